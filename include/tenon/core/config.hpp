@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+
+// Kernels are assembled from many small functions whose values must stay in registers. Forcing
+// them inline in an unoptimised build would only pile all their locals into one stack frame.
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
+#define TENON_INLINE [[gnu::always_inline]] inline
+#define TENON_INLINE_LAMBDA __attribute__((always_inline))
+#else
+#define TENON_INLINE inline
+#define TENON_INLINE_LAMBDA
+#endif
+
+#if defined(__GNUC__)
+#define TENON_NOINLINE [[gnu::noinline]]
+#else
+#define TENON_NOINLINE
+#endif
+
+namespace tenon::detail {
+
+/// Every size, stride and element index.
+using Index = std::int64_t;
+
+inline constexpr int max_rank = 6;
+
+/// The alignment of the memory that Tenon allocates: a cache line, and the widest vector.
+inline constexpr Index memory_alignment = 64;
+
+constexpr Index round_up(Index value, Index multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+}  // namespace tenon::detail
