@@ -1,0 +1,83 @@
+#pragma once
+
+// Loads and stores of the first lanes of a batch, for the tail of a row. The elements are float,
+// double, int32_t or int64_t; pointers need no alignment; 0 <= count <= lanes; and no memory past
+// `count` elements is touched.
+
+#include <concepts>
+#include <cstdint>
+#include <xsimd/xsimd.hpp>
+
+#include <tenon/core/config.hpp>
+
+namespace tenon::detail::cpu {
+
+#if XSIMD_WITH_AVX
+/// All ones in the first `count` lanes of T.
+template <class Arch, class T>
+TENON_INLINE __m256i avx_first_lanes(Index count) {
+  static constexpr std::int32_t window[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
+  const Index words = count * Index{sizeof(T) / sizeof(std::int32_t)};
+  return xsimd::batch<std::int32_t, Arch>::load_unaligned(window + 8 - words);
+}
+#endif
+
+/// The first `count` elements at `from`, followed by zeros.
+template <class Arch, class T>
+TENON_INLINE xsimd::batch<T, Arch> load_first(const T* from, Index count) {
+  static_assert(sizeof(T) == 4 || sizeof(T) == 8);
+  using Batch = xsimd::batch<T, Arch>;
+#if XSIMD_WITH_AVX512F
+  if constexpr (std::derived_from<Arch, xsimd::avx512f>) {
+    const auto mask = static_cast<__mmask16>((1u << count) - 1);
+    if constexpr (sizeof(T) == 4) {
+      return xsimd::bitwise_cast<T>(xsimd::batch<float, Arch>(_mm512_maskz_loadu_ps(mask, from)));
+    } else {
+      return xsimd::bitwise_cast<T>(
+          xsimd::batch<double, Arch>(_mm512_maskz_loadu_pd(static_cast<__mmask8>(mask), from)));
+    }
+  }
+#endif
+#if XSIMD_WITH_AVX
+  if constexpr (std::derived_from<Arch, xsimd::avx>) {
+    return xsimd::bitwise_cast<T>(xsimd::batch<float, Arch>(
+        _mm256_maskload_ps(reinterpret_cast<const float*>(from), avx_first_lanes<Arch, T>(count))));
+  }
+#endif
+  // A fixed trip count keeps the compiler from turning the loop into a call to memcpy.
+  T lanes[Batch::size];
+  for (Index i = 0; i < Index{Batch::size}; ++i) lanes[i] = i < count ? from[i] : T{};
+  return Batch::load_unaligned(lanes);
+}
+
+/// Writes the first `count` lanes of `value` to `to`.
+template <class Arch, class T>
+TENON_INLINE void store_first(T* to, xsimd::batch<T, Arch> value, Index count) {
+  static_assert(sizeof(T) == 4 || sizeof(T) == 8);
+  using Batch = xsimd::batch<T, Arch>;
+#if XSIMD_WITH_AVX512F
+  if constexpr (std::derived_from<Arch, xsimd::avx512f>) {
+    const auto mask = static_cast<__mmask16>((1u << count) - 1);
+    if constexpr (sizeof(T) == 4) {
+      _mm512_mask_storeu_ps(to, mask, xsimd::bitwise_cast<float>(value));
+    } else {
+      _mm512_mask_storeu_pd(to, static_cast<__mmask8>(mask), xsimd::bitwise_cast<double>(value));
+    }
+    return;
+  }
+#endif
+#if XSIMD_WITH_AVX
+  if constexpr (std::derived_from<Arch, xsimd::avx>) {
+    _mm256_maskstore_ps(reinterpret_cast<float*>(to), avx_first_lanes<Arch, T>(count),
+                        xsimd::bitwise_cast<float>(value));
+    return;
+  }
+#endif
+  T lanes[Batch::size];
+  value.store_unaligned(lanes);
+  for (Index i = 0; i < Index{Batch::size}; ++i) {
+    if (i < count) to[i] = lanes[i];
+  }
+}
+
+}  // namespace tenon::detail::cpu
