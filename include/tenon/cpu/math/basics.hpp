@@ -1,0 +1,118 @@
+#pragma once
+
+#include <tenon/core/config.hpp>
+#include <tenon/cpu/math/instructions.hpp>
+
+#include <concepts>
+#include <cstddef>
+#include <limits>
+
+// The bit layout of floating-point numbers, and the steps that the functions have in common.
+namespace tenon::detail::cpu::vector_math {
+
+template <class B>
+using Word = xsimd::as_unsigned_integer_t<Scalar<B>>;
+
+template <class B>
+using Bits = xsimd::batch<Word<B>, typename B::arch_type>;
+
+template <class B>
+inline constexpr int mantissa_bits = std::numeric_limits<Scalar<B>>::digits - 1;
+
+template <class B>
+inline constexpr int exponent_bias = std::numeric_limits<Scalar<B>>::max_exponent - 1;
+
+template <class B>
+inline constexpr Word<B> sign_bit = Word<B>{1} << (8 * sizeof(Word<B>) - 1);
+
+/// The power of two from which consecutive numbers are consecutive integers.
+template <class B>
+inline constexpr auto integer_threshold = static_cast<Scalar<B>>(Word<B>{1} << mantissa_bits<B>);
+
+template <RealBatch B>
+TENON_INLINE B splat(double value) {
+  return B(static_cast<Scalar<B>>(value));
+}
+
+template <RealBatch B>
+TENON_INLINE Bits<B> to_bits(B x) {
+  return xsimd::bitwise_cast<Word<B>>(x);
+}
+
+template <RealBatch B>
+TENON_INLINE B from_bits(Bits<B> bits) {
+  return xsimd::bitwise_cast<Scalar<B>>(bits);
+}
+
+/// Opaque, because under -ffast-math an operation on a known infinity or NaN is undefined.
+template <RealBatch B>
+TENON_INLINE B plus_infinity() {
+  return opaque(from_bits<B>(Word<B>{2 * exponent_bias<B> + 1} << mantissa_bits<B>));
+}
+
+template <RealBatch B>
+TENON_INLINE B not_a_number() {
+  return opaque(from_bits<B>(Word<B>{4 * exponent_bias<B> + 3} << (mantissa_bits<B> - 1)));
+}
+
+// Signs are handled as integers: -ffast-math may merge the constants -0.0 and 0.0.
+template <RealBatch B>
+TENON_INLINE B abs(B x) {
+  return from_bits<B>(to_bits(x) & Bits<B>(~sign_bit<B>));
+}
+
+/// `x`, negated where the sign bit of `sign` is set.
+template <RealBatch B>
+TENON_INLINE B flip_sign(B x, B sign) {
+  return from_bits<B>(to_bits(x) ^ (to_bits(sign) & Bits<B>(sign_bit<B>)));
+}
+
+template <RealBatch B>
+TENON_INLINE B copy_sign(B magnitude, B sign) {
+  return flip_sign(abs(magnitude), sign);
+}
+
+/// The sum of `coefficients[First + i] * x^i`, by Horner's rule.
+template <std::size_t First = 0, RealBatch B, std::size_t N>
+TENON_INLINE B polynomial(B x, const Scalar<B> (&coefficients)[N]) {
+  if constexpr (First + 1 == N) {
+    return B(coefficients[First]);
+  } else {
+    return xsimd::fma(polynomial<First + 1>(x, coefficients), x, B(coefficients[First]));
+  }
+}
+
+/// An integer n in two forms, which saves a conversion that most instruction sets lack for double.
+template <RealBatch B>
+struct Integer {
+  B value;
+  Bits<B> low_bits;  ///< n + Offset modulo 2^(mantissa_bits - 1); the bits above are unspecified.
+};
+
+/// The integer nearest to `x * factor`, which must be below 2^(mantissa_bits - 2) in magnitude.
+/// Adding a number whose last place is 1 does the rounding.
+template <int Offset = 0, RealBatch B>
+TENON_INLINE Integer<B> round_product(B x, double factor) {
+  const B shifter = splat<B>(1.5 * double{integer_threshold<B>} + Offset);
+  const B shifted = opaque(xsimd::fma(x, splat<B>(factor), shifter));
+  return {opaque(shifted - shifter), to_bits(shifted)};
+}
+
+template <RealBatch B>
+struct Lanes {
+  explicit Lanes(B x) { x.store_unaligned(values); }
+  Scalar<B> values[B::size];
+};
+
+/// Applies a scalar function lane by lane.
+template <class Function, RealBatch B, std::same_as<B>... Rest>
+B map_lanes(Function function, B first, Rest... rest) {
+  return [&](Lanes<B> lanes, Lanes<Rest>... others) {
+    for (std::size_t i = 0; i < B::size; ++i) {
+      lanes.values[i] = function(lanes.values[i], others.values[i]...);
+    }
+    return B::load_unaligned(lanes.values);
+  }(Lanes(first), Lanes(rest)...);
+}
+
+}  // namespace tenon::detail::cpu::vector_math

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <tenon/core/config.hpp>
+#include <tenon/cpu/math/basics.hpp>
+#include <tenon/cpu/math/coefficients.hpp>
+
+#include <cmath>
+#include <numbers>
+
+// xsimd's sin, cos and tan choose a range reduction for the whole batch, so a lane's result would
+// depend on its neighbours, and -ffast-math reassociates those reductions.
+namespace tenon::detail::cpu::vector_math {
+
+/// Up to here, the multiples of the terms of pi / 2 are exact.
+template <class B>
+inline constexpr double reduction_limit = is_single<B> ? 25e3 : 13e6;
+
+/// An angle n pi / 2 + r, with |r| <= pi / 4.
+template <RealBatch B>
+struct ReducedAngle {
+  Bits<B> n;
+  B sin_r;
+  B cos_r;
+
+  /// The sine of the angle after some more quarter turns.
+  TENON_INLINE B sine(Word<B> quarter_turns) const {
+    constexpr int sign_position = 8 * sizeof(Word<B>) - 1;
+    const Bits<B> quadrant = n + Bits<B>(quarter_turns);
+    const auto even = xsimd::batch_bool_cast<Scalar<B>>((quadrant & Bits<B>(1)) == Bits<B>(0));
+    return flip_sign(xsimd::select(even, sin_r, cos_r),
+                     from_bits<B>(quadrant << (sign_position - 1)));
+  }
+};
+
+/// Subtracts n pi / 2 term by term, and keeps the rounding errors to add them back at the end.
+template <RealBatch B>
+TENON_INLINE ReducedAngle<B> reduce_angle(B x) {
+  using Table = Coefficients<Scalar<B>>;
+  const auto n = round_product(x, 2 * std::numbers::inv_pi);
+  B r = x;
+  B error(0);
+  for (const Scalar<B> term : Table::half_pi) {
+    const B step = opaque(n.value * B(term));
+    const B next = opaque(r - step);
+    error += opaque(opaque(r - next) - step);
+    r = next;
+  }
+  const B z = opaque(r * r);
+  const B sin_tail = opaque(xsimd::fma(polynomial(z, Table::sin), z * r, error));
+  const B cos_tail = opaque(xsimd::fms(polynomial(z, Table::cos), z, error * r));
+  return {n.low_bits, r + sin_tail, B(1) + cos_tail};
+}
+
+/// Replaces the lanes of `result` whose `x` is too large to reduce by the C library's answer.
+template <RealBatch B, class Function>
+TENON_INLINE B mend_large_angles(B x, B result, Function function) {
+  const Mask<B> large = abs(x) > splat<B>(reduction_limit<B>);
+  if (xsimd::none(large)) return result;
+  return xsimd::select(large, map_lanes(function, x), result);
+}
+
+template <RealBatch B>
+TENON_NOINLINE B sin(B x) {
+  const B result = flip_sign(reduce_angle(abs(x)).sine(0), x);
+  return mend_large_angles(x, result, [](Scalar<B> lane) { return std::sin(lane); });
+}
+
+template <RealBatch B>
+TENON_NOINLINE B cos(B x) {
+  const B result = reduce_angle(x).sine(1);
+  return mend_large_angles(x, result, [](Scalar<B> lane) { return std::cos(lane); });
+}
+
+template <RealBatch B>
+TENON_NOINLINE B tan(B x) {
+  const auto angle = reduce_angle(abs(x));
+  const B result = flip_sign(divide(angle.sine(0), angle.sine(1)), x);
+  return mend_large_angles(x, result, [](Scalar<B> lane) { return std::tan(lane); });
+}
+
+// xsimd's inverse functions get magnitudes only: under -ffast-math its sign mask may become 0.
+template <RealBatch B>
+TENON_NOINLINE B asin(B x) {
+  return flip_sign(xsimd::asin(abs(x)), x);
+}
+
+/// acos(a) = 2 asin(sqrt((1 - a) / 2)) keeps the digits that pi / 2 - asin(a) loses close to 1.
+template <RealBatch B>
+TENON_NOINLINE B acos(B x) {
+  const B half = splat<B>(0.5);
+  const Mask<B> outer = abs(x) > half;
+  const B angle = asin(xsimd::select(outer, sqrt(half * opaque(B(1) - abs(x))), x));
+  const B twice = angle + angle;
+  return xsimd::select(outer, xsimd::select(x < B(0), splat<B>(std::numbers::pi) - twice, twice),
+                       splat<B>(std::numbers::pi / 2) - angle);
+}
+
+template <RealBatch B>
+TENON_NOINLINE B atan(B x) {
+  return flip_sign(xsimd::atan(abs(x)), x);
+}
+
+template <RealBatch B>
+TENON_NOINLINE B atan2(B y, B x) {
+  const B rise = abs(y);
+  const B run = abs(x);
+  const Mask<B> steep = rise > run;
+  B slope = divide(xsimd::select(steep, run, rise), xsimd::select(steep, rise, run));
+  // C gives 0 / 0 the slope 0, and infinity / infinity the slope 1.
+  slope = xsimd::select(rise == run, zero_where(rise == B(0), B(1)), slope);
+
+  B angle = atan(slope);
+  angle = xsimd::select(steep, splat<B>(std::numbers::pi / 2) - angle, angle);
+  angle = xsimd::select(flip_sign(B(1), x) < B(0), splat<B>(std::numbers::pi) - angle, angle);
+  return flip_sign(angle, y);
+}
+
+}  // namespace tenon::detail::cpu::vector_math
