@@ -114,6 +114,14 @@ def fits(single: bool) -> list[Fit]:
             lambda r: r**2 / abs(mp.expm1(r)),
         ),
         Fit(
+            "coth",
+            "r coth(r) = 1 + r^2 P(r^2), |r| <= ln(2) / 4",
+            2 if single else 5,
+            (0, (exp_interval[1] / 2) ** 2),
+            lambda z: (mp.sqrt(z) * mp.coth(mp.sqrt(z)) - 1) / z,
+            lambda z: z,
+        ),
+        Fit(
             "log",
             "2 atanh(s) = 2 s + s^3 P(s^2), |s| <= 1 / 5",
             3 if single else 8,
@@ -124,7 +132,7 @@ def fits(single: bool) -> list[Fit]:
         Fit(
             "erf",
             f"log(erfc(a)) = a P(a) - a, 0 <= a <= {erf_limit}",
-            8 if single else 23,
+            9 if single else 24,
             (0, erf_limit),
             lambda a: mp.log(mp.erfc(a)) / a + 1,
             lambda a: a * mp.erfc(a) / mp.erf(a),
@@ -144,6 +152,14 @@ def fits(single: bool) -> list[Fit]:
             trig_interval,
             lambda z: (mp.cos(mp.sqrt(z)) - 1) / z,
             lambda z: z / mp.cos(mp.sqrt(z)),
+        ),
+        Fit(
+            "asin",
+            "asin(s) = s + s^3 P(s^2), |s| <= 1 / 2",
+            5 if single else 12,
+            (0, mp.mpf(1) / 4),
+            lambda z: (mp.asin(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+            lambda z: z,
         ),
     ]
 

@@ -38,7 +38,7 @@ struct VectorMath {
   template <class T, class Arch>
   TENON_INLINE static Batch<T, Arch> abs(Batch<T, Arch> x) {
     if constexpr (std::floating_point<T>) {
-      return vector_math::abs(x);
+      return vector_math::absolute(x);
     } else {
       return xsimd::abs(x);
     }
@@ -66,7 +66,7 @@ struct VectorMath {
 
   template <vector_math::RealBatch B>
   TENON_INLINE static B sqrt(B x) {
-    return vector_math::sqrt(x);
+    return vector_math::square_root(x);
   }
 
   template <vector_math::RealBatch B>

@@ -8,6 +8,7 @@
 #include <limits>
 
 // The bit layout of floating-point numbers, and the steps that the functions have in common.
+// Calls to functions that xsimd also has must be qualified, or lookup by argument prefers those.
 namespace tenon::detail::cpu::vector_math {
 
 template <class B>
@@ -57,7 +58,7 @@ TENON_INLINE B not_a_number() {
 
 // Signs are handled as integers: -ffast-math may merge the constants -0.0 and 0.0.
 template <RealBatch B>
-TENON_INLINE B abs(B x) {
+TENON_INLINE B absolute(B x) {
   return from_bits<B>(to_bits(x) & Bits<B>(~sign_bit<B>));
 }
 
@@ -69,16 +70,30 @@ TENON_INLINE B flip_sign(B x, B sign) {
 
 template <RealBatch B>
 TENON_INLINE B copy_sign(B magnitude, B sign) {
-  return flip_sign(abs(magnitude), sign);
+  return flip_sign(absolute(magnitude), sign);
 }
 
-/// The sum of `coefficients[First + i] * x^i`, by Horner's rule.
-template <std::size_t First = 0, RealBatch B, std::size_t N>
-TENON_INLINE B polynomial(B x, const Scalar<B> (&coefficients)[N]) {
-  if constexpr (First + 1 == N) {
-    return B(coefficients[First]);
+/// The sum of `scale * coefficients[First + i * Step] * x^i`, by Horner's rule.
+template <std::size_t First, std::size_t Step, RealBatch B, std::size_t N>
+TENON_INLINE B horner(B x, const Scalar<B> (&coefficients)[N], Scalar<B> scale) {
+  const B coefficient(scale * coefficients[First]);
+  if constexpr (First + Step >= N) {
+    return coefficient;
   } else {
-    return xsimd::fma(polynomial<First + 1>(x, coefficients), x, B(coefficients[First]));
+    return xsimd::fma(horner<First + Step, Step>(x, coefficients, scale), x, coefficient);
+  }
+}
+
+/// The sum of `scale * coefficients[i] * x^i`; a constant scale is free. The even and the odd
+/// terms of a long polynomial form two chains, which halves its latency.
+template <RealBatch B, std::size_t N>
+TENON_INLINE B polynomial(B x, const Scalar<B> (&coefficients)[N], Scalar<B> scale = 1) {
+  if constexpr (N < 8) {
+    return horner<0, 1>(x, coefficients, scale);
+  } else {
+    const B square = x * x;
+    return xsimd::fma(horner<1, 2>(square, coefficients, scale), x,
+                      horner<0, 2>(square, coefficients, scale));
   }
 }
 

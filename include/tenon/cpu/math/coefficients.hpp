@@ -17,19 +17,26 @@ struct Coefficients<float> {
   static constexpr float expm1[] = {0x1.fffffep-2f, 0x1.5554bp-3f, 0x1.555674p-5f, 0x1.122776p-7f,
                                     0x1.6bec04p-10f};
 
+  /// r coth(r) = 1 + r^2 P(r^2), |r| <= ln(2) / 4; relative error 2.2e-09.
+  static constexpr float coth[] = {0x1.55551ep-2f, -0x1.6aa4d8p-6f};
+
   /// 2 atanh(s) = 2 s + s^3 P(s^2), |s| <= 1 / 5; relative error 2.8e-09.
   static constexpr float log[] = {0x1.5555b4p-1f, 0x1.992b0ap-2f, 0x1.36e464p-2f};
 
-  /// log(erfc(a)) = a P(a) - a, 0 <= a <= 4; relative error 3.5e-08.
-  static constexpr float erf[] = {-0x1.06ebaep-3f, -0x1.45f298p-1f,  -0x1.a520bap-4f,
-                                  0x1.3c912ap-6f,  -0x1.af6e74p-13f, -0x1.4822fp-10f,
-                                  0x1.8f8184p-12f, -0x1.557aeep-15f};
+  /// log(erfc(a)) = a P(a) - a, 0 <= a <= 4; relative error 4.0e-09.
+  static constexpr float erf[] = {-0x1.06eba8p-3f, -0x1.45f2fap-1f,  -0x1.a4fa5ep-4f,
+                                  0x1.39cdc6p-6f,  0x1.505f56p-13f,  -0x1.b5003cp-10f,
+                                  0x1.4bc9d4p-11f, -0x1.ed6c1cp-14f, 0x1.369676p-17f};
 
   /// sin(r) = r + r^3 P(r^2), |r| <= pi / 4; relative error 3.9e-09.
   static constexpr float sin[] = {-0x1.555544p-3f, 0x1.110726p-7f, -0x1.993ce2p-13f};
 
   /// cos(r) = 1 + r^2 P(r^2), |r| <= pi / 4; relative error 6.5e-11.
   static constexpr float cos[] = {-0x1p-1f, 0x1.55553cp-5f, -0x1.6c07d2p-10f, 0x1.990f5cp-16f};
+
+  /// asin(s) = s + s^3 P(s^2), |s| <= 1 / 2; relative error 5.0e-09.
+  static constexpr float asin[] = {0x1.5555cap-3f, 0x1.33014ep-4f, 0x1.748c6p-5f, 0x1.8ba27cp-6f,
+                                   0x1.59daaap-5f};
 
   /// Terms of ln(2); all but the last times an integer below 2^8 are exact.
   static constexpr float ln2[] = {0x1.62e4p-1f, 0x1.7f7d1cp-20f};
@@ -67,21 +74,26 @@ struct Coefficients<double> {
                                      0x1.af5e74d88f5c1p-26,
                                      0x1.1ee890e137fd2p-29};
 
+  /// r coth(r) = 1 + r^2 P(r^2), |r| <= ln(2) / 4; relative error 8.5e-19.
+  static constexpr double coth[] = {0x1.555555555553ep-2, -0x1.6c16c16bebd3ep-6,
+                                    0x1.1566aaf2563dcp-9, -0x1.bbd41c53deefp-13,
+                                    0x1.637694e86760dp-16};
+
   /// 2 atanh(s) = 2 s + s^3 P(s^2), |s| <= 1 / 5; relative error 1.4e-19.
   static constexpr double log[] = {0x1.555555555554fp-1, 0x1.999999999c0f7p-2, 0x1.24924921ec0eep-2,
                                    0x1.c71c7488d7f49p-3, 0x1.745c4c7b16dffp-3, 0x1.3b358ba9e3575p-3,
                                    0x1.0dcf13fb3b49p-3,  0x1.1b69eb2abdc59p-3};
 
-  /// log(erfc(a)) = a P(a) - a, 0 <= a <= 6; relative error 7.1e-17.
+  /// log(erfc(a)) = a P(a) - a, 0 <= a <= 6; relative error 2.2e-17.
   static constexpr double erf[] = {
-      -0x1.06eba8214db66p-3,  -0x1.45f306dc9c993p-1,  -0x1.a4f4e2a193989p-4,
-      0x1.396685884a57bp-6,   0x1.b6b6d58d39ep-13,    -0x1.bca6c30815edep-10,
-      0x1.35682a397de6bp-11,  -0x1.b374cdedacc39p-16, -0x1.0da6daf707962p-14,
-      0x1.ebf786e0d3cecp-16,  -0x1.773ff855d9d0fp-19, -0x1.de72e451f21d3p-19,
-      0x1.4620391b8176p-19,   -0x1.ca583cb9e2c51p-21, 0x1.75e199b42d3dbp-23,
-      -0x1.1fb929bd5a229p-27, -0x1.0b62c86c2f3c2p-27, 0x1.b15b1a2f8a1e9p-29,
-      -0x1.7670355ebebc9p-31, 0x1.a3f1c0779aba4p-34,  -0x1.32dadd118e6ddp-37,
-      0x1.0bafc49e48a9bp-41,  -0x1.a929ea14206b4p-47};
+      -0x1.06eba8214db68p-3,  -0x1.45f306dc9c8d9p-1,  -0x1.a4f4e2a1a9b29p-4,
+      0x1.396685908c9d1p-6,   0x1.b6b6a1ce1bddp-13,   -0x1.bca691e2bf99bp-10,
+      0x1.35663bfa40a5bp-11,  -0x1.b29b02060d8ddp-16, -0x1.0e32f07c7c5b4p-14,
+      0x1.f0326be9f6517p-16,  -0x1.a96c08845e3b5p-19, -0x1.a480d7515f04bp-19,
+      0x1.116e260f6e041p-19,  -0x1.325d769cefd1bp-21, 0x1.92990a90b4869p-27,
+      0x1.1a4eb58f649d7p-24,  -0x1.29123418922ap-25,  0x1.72289f32505f6p-27,
+      -0x1.446b0319fd822p-29, 0x1.9d7bea1b2f2fbp-32,  -0x1.7a612eebfb84ep-35,
+      0x1.d97a76fdcb7dfp-39,  -0x1.6ba0a87d27acbp-43, 0x1.02d6a469e8ef9p-48};
 
   /// sin(r) = r + r^3 P(r^2), |r| <= pi / 4; relative error 3.7e-18.
   static constexpr double sin[] = {-0x1.5555555555548p-3,  0x1.111111110f74dp-7,
@@ -96,6 +108,12 @@ struct Coefficients<double> {
                                    -0x1.27e4f71e094b1p-22,
                                    0x1.1ee964349ad7bp-29,
                                    -0x1.8f7100169b7f1p-37};
+
+  /// asin(s) = s + s^3 P(s^2), |s| <= 1 / 2; relative error 1.5e-17.
+  static constexpr double asin[] = {
+      0x1.5555555555387p-3, 0x1.333333336f8cep-4, 0x1.6db6db41d1b5dp-5,  0x1.f1c72c6ddd377p-6,
+      0x1.6e89ef6ed03a4p-6, 0x1.1c6c284a620b8p-6, 0x1.c6f8748c83121p-7,  0x1.8ee4da4a9d5abp-7,
+      0x1.aab22985830c5p-8, 0x1.40b2c779eef19p-6, -0x1.0af610f5ff965p-6, 0x1.05ceb91974e05p-5};
 
   /// Terms of ln(2); all but the last times an integer below 2^11 are exact.
   static constexpr double ln2[] = {0x1.62e42fefa38p-1, 0x1.ef35793c7673p-45};

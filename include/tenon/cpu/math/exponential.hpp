@@ -21,25 +21,30 @@ inline constexpr double exp_overflow = is_single<B> ? 90 : 711;
 template <class B>
 inline constexpr double exp_saturation = is_single<B> ? 18 : 38;
 
-/// x - n ln(2), without the error that a rounded ln(2) would bring for large n.
+/// x + sign n ln(2), without the error that a rounded ln(2) would bring for large n.
 template <RealBatch B>
-TENON_INLINE B subtract_ln2s(B x, B n) {
+TENON_INLINE B add_ln2s(B x, B n, Scalar<B> sign) {
   constexpr auto& ln2 = Coefficients<Scalar<B>>::ln2;
-  return opaque(xsimd::fma(n, B(-ln2[1]), opaque(xsimd::fma(n, B(-ln2[0]), x))));
+  return opaque(xsimd::fma(n, B(sign * ln2[1]), opaque(xsimd::fma(n, B(sign * ln2[0]), x))));
 }
 
-/// exp(min(x, limit)) * 2^Power, for a limit of at most `exp_overflow`.
+template <RealBatch B>
+TENON_INLINE B power_of_two(Bits<B> biased_exponent) {
+  return from_bits<B>(biased_exponent << mantissa_bits<B>);
+}
+
+/// exp(x) * 2^Power, for a power of 0 or -1.
 ///
 /// Lanes that underflow to 0 are masked, not computed: an underflowing multiplication takes many
 /// processors a hundred cycles, and masked attention is full of them.
 template <int Power = 0, RealBatch B>
-TENON_INLINE B bounded_exp(B x, double limit) {
+TENON_INLINE B exp(B x) {
   const Mask<B> vanishes = x < splat<B>(exp_underflow<B>);
-  x = at_most(splat<B>(limit), x);
+  x = at_most(splat<B>(exp_overflow<B>), x);
   if constexpr (!is_avx512<B>) x = zero_where(vanishes, x);
 
   const auto n = round_product<2 * exponent_bias<B> + Power>(x, std::numbers::log2e);
-  const B r = subtract_ln2s(x, n.value);
+  const B r = add_ln2s(x, n.value, -1);
   const B exp_r = xsimd::fma(polynomial(r, Coefficients<Scalar<B>>::exp), r, B(1));
 
   if constexpr (is_avx512<B>) {
@@ -51,37 +56,34 @@ TENON_INLINE B bounded_exp(B x, double limit) {
   } else {
     // 2^n itself may be out of range, so it is applied in two halves.
     const Bits<B> half = n.low_bits >> 1;
-    const B first = zero_where(vanishes, from_bits<B>(half << mantissa_bits<B>));
-    const B second = from_bits<B>((n.low_bits - half) << mantissa_bits<B>);
+    const B first = zero_where(vanishes, power_of_two<B>(half));
+    const B second = power_of_two<B>(n.low_bits - half);
     return opaque(opaque(exp_r * first) * second);
   }
 }
 
-template <RealBatch B>
-TENON_INLINE B exp(B x) {
-  return bounded_exp(x, exp_overflow<B>);
-}
-
-/// Unlike 1 / (1 + exp(-x)), this form needs one clamp and keeps the subnormal results.
+/// exp(r) / (exp(r) + 2^-n). Both terms are scaled down so that 2^-n stays finite while the result
+/// is subnormal; at the lower clamp it is infinite, which gives 0 without an underflow.
 template <RealBatch B>
 TENON_INLINE B sigmoid(B x) {
-  const B e = bounded_exp(x, exp_saturation<B>);
-  return divide(e, e + B(1));
+  constexpr int headroom = 60;
+  constexpr auto scale = Scalar<B>{1} / (1LL << headroom);
+  constexpr double lowest = -(exponent_bias<B> + headroom + 1) * std::numbers::ln2;
+  x = at_least(splat<B>(lowest), at_most(splat<B>(exp_saturation<B>), x));
+
+  const auto minus_n = round_product<exponent_bias<B> - headroom>(x, -std::numbers::log2e);
+  const B r = add_ln2s(x, minus_n.value, +1);
+  const B exp_r =
+      opaque(xsimd::fma(polynomial(r, Coefficients<Scalar<B>>::exp, scale), r, B(scale)));
+  return divide(exp_r, exp_r + power_of_two<B>(minus_n.low_bits));
 }
 
 /// 2^n exp(r) - 1, for an n rounded with the exponent bias as its offset and a normal 2^n.
 template <RealBatch B>
 TENON_INLINE B reduced_expm1(Integer<B> n, B r) {
   const B expm1_r = opaque(xsimd::fma(polynomial(r, Coefficients<Scalar<B>>::expm1), r * r, r));
-  const B scale = from_bits<B>(n.low_bits << mantissa_bits<B>);
+  const B scale = power_of_two<B>(n.low_bits);
   return opaque(xsimd::fma(scale, expm1_r, opaque(scale - B(1))));
-}
-
-/// expm1(x) for callers that saturate as |x| grows, and so damp the error of a rounded ln(2).
-template <RealBatch B>
-TENON_INLINE B damped_expm1(B x) {
-  const auto n = round_product<exponent_bias<B>>(x, std::numbers::log2e);
-  return reduced_expm1(n, opaque(xsimd::fma(n.value, splat<B>(-std::numbers::ln2), x)));
 }
 
 template <RealBatch B>
@@ -89,23 +91,33 @@ TENON_NOINLINE B expm1(B x) {
   const B limit = splat<B>(exp_saturation<B>);
   const B bounded = at_least(-limit, at_most(limit, x));
   const auto n = round_product<exponent_bias<B>>(bounded, std::numbers::log2e);
-  const B moderate = reduced_expm1(n, subtract_ln2s(bounded, n.value));
-  return xsimd::select(x > limit, exp(at_least(limit, x)), copy_sign(moderate, x));
+  const B moderate = reduced_expm1(n, add_ln2s(bounded, n.value, -1));
+  return xsimd::select(x > limit, vector_math::exp(at_least(limit, x)), copy_sign(moderate, x));
 }
 
+/// With |x| = n ln(2) / 2 + r and c = r coth(r), exp(2 |x|) = 2^n (c + r) / (c - r). The series of
+/// c is short, and its quotient merges with the one that tanh needs anyway. Here and in erf,
+/// saturation damps the error of a rounded ln(2).
 template <RealBatch B>
 TENON_INLINE B tanh(B x) {
-  const B a = at_most(splat<B>(is_single<B> ? 10 : 20), abs(x));
-  const B e = damped_expm1(a + a);
-  return flip_sign(divide(e, e + B(2)), x);
+  const B a = at_most(splat<B>(is_single<B> ? 10 : 20), absolute(x));
+  const auto n = round_product<exponent_bias<B>>(a, 2 * std::numbers::log2e);
+  const B r = opaque(xsimd::fma(n.value, splat<B>(-std::numbers::ln2 / 2), a));
+  const B z = r * r;
+  const B c = opaque(xsimd::fma(polynomial(z, Coefficients<Scalar<B>>::coth), z, B(1)));
+  const B scale = power_of_two<B>(n.low_bits);
+  const B numerator = opaque(xsimd::fma(opaque(scale - B(1)), c, opaque(scale + B(1)) * r));
+  return flip_sign(divide(numerator, xsimd::fma(opaque(c - r), B(2), numerator)), x);
 }
 
 /// erf(a) = -expm1(log(erfc(a))), and that logarithm is smooth enough for one polynomial.
 template <RealBatch B>
 TENON_INLINE B erf(B x) {
-  const B a = at_most(splat<B>(is_single<B> ? 4 : 6), abs(x));
+  const B a = at_most(splat<B>(is_single<B> ? 4 : 6), absolute(x));
   const B log_erfc = opaque(xsimd::fms(polynomial(a, Coefficients<Scalar<B>>::erf), a, a));
-  return copy_sign(damped_expm1(log_erfc), x);
+  const auto n = round_product<exponent_bias<B>>(log_erfc, std::numbers::log2e);
+  const B r = opaque(xsimd::fma(n.value, splat<B>(-std::numbers::ln2), log_erfc));
+  return copy_sign(reduced_expm1(n, r), x);
 }
 
 }  // namespace tenon::detail::cpu::vector_math

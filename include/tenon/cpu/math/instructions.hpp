@@ -64,7 +64,7 @@ TENON_INLINE B divide(B a, B b) {
 
 /// Correctly rounded; -ffast-math would use an estimate here too.
 template <RealBatch B>
-TENON_INLINE B sqrt(B x) {
+TENON_INLINE B square_root(B x) {
 #if defined(__FAST_MATH__) && defined(__GNUC__) && defined(__SSE2__)
   if constexpr (is_single<B>) {
 #ifdef __AVX__

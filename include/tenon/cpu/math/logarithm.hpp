@@ -52,7 +52,7 @@ TENON_INLINE Factors<B> factorise(B x) {
     exponent = _mm512_maskz_getexp_pd(0xff, x);
   }
   // getexp assumes a mantissa in [1, 2), and getmant maps -0 to -1.
-  mantissa = abs(mantissa);
+  mantissa = absolute(mantissa);
   return {mantissa, xsimd::select(mantissa < B(1), exponent + B(1), exponent)};
 }
 #endif
@@ -75,7 +75,7 @@ TENON_NOINLINE B log1p(B x) {
   const B u = opaque(x + B(1));
   const B lost = x - opaque(u - B(1));
   const B correction = zero_where((u == B(0)) | (u == plus_infinity<B>()), divide(lost, u));
-  return copy_sign(opaque(log(u)) + correction, x);
+  return copy_sign(opaque(vector_math::log(u)) + correction, x);
 }
 
 }  // namespace tenon::detail::cpu::vector_math

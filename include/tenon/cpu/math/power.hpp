@@ -21,7 +21,8 @@ TENON_INLINE xsimd::batch<float, Arch> widened_pow(xsimd::batch<float, Arch> x,
   x.store_unaligned(xs);
   y.store_unaligned(ys);
   for (std::size_t i = 0; i < B::size; i += Wide::size) {
-    exp(Wide::load_unaligned(ys + i) * log(Wide::load_unaligned(xs + i))).store_unaligned(xs + i);
+    vector_math::exp(Wide::load_unaligned(ys + i) * vector_math::log(Wide::load_unaligned(xs + i)))
+        .store_unaligned(xs + i);
   }
   return B::load_unaligned(xs);
 }
@@ -29,7 +30,7 @@ TENON_INLINE xsimd::batch<float, Arch> widened_pow(xsimd::batch<float, Arch> x,
 /// Infinities count as integers; NaN does not.
 template <RealBatch B>
 TENON_INLINE Mask<B> is_integer(B x) {
-  const B a = abs(x);
+  const B a = absolute(x);
   const B threshold(integer_threshold<B>);
   return (a >= threshold) | (opaque(opaque(a + threshold) - threshold) == a);
 }
@@ -39,10 +40,11 @@ TENON_NOINLINE xsimd::batch<float, Arch> pow(xsimd::batch<float, Arch> x,
                                              xsimd::batch<float, Arch> y) {
   using B = xsimd::batch<float, Arch>;
   const B one(1);
-  const B magnitude = xsimd::select((y == B(0)) | (abs(x) == one), one, widened_pow(abs(x), y));
+  const B magnitude =
+      xsimd::select((y == B(0)) | (absolute(x) == one), one, widened_pow(absolute(x), y));
   const Mask<B> integral = is_integer(y);
   const Mask<B> odd = integral & !is_integer(B(0.5f) * y);
-  const Mask<B> undefined = (x < B(0)) & (abs(x) < plus_infinity<B>()) & !integral;
+  const Mask<B> undefined = (x < B(0)) & (absolute(x) < plus_infinity<B>()) & !integral;
   return xsimd::select(undefined, not_a_number<B>(),
                        xsimd::select(odd, flip_sign(magnitude, x), magnitude));
 }

@@ -54,14 +54,14 @@ TENON_INLINE ReducedAngle<B> reduce_angle(B x) {
 /// Replaces the lanes of `result` whose `x` is too large to reduce by the C library's answer.
 template <RealBatch B, class Function>
 TENON_INLINE B mend_large_angles(B x, B result, Function function) {
-  const Mask<B> large = abs(x) > splat<B>(reduction_limit<B>);
+  const Mask<B> large = absolute(x) > splat<B>(reduction_limit<B>);
   if (xsimd::none(large)) return result;
   return xsimd::select(large, map_lanes(function, x), result);
 }
 
 template <RealBatch B>
 TENON_NOINLINE B sin(B x) {
-  const B result = flip_sign(reduce_angle(abs(x)).sine(0), x);
+  const B result = flip_sign(reduce_angle(absolute(x)).sine(0), x);
   return mend_large_angles(x, result, [](Scalar<B> lane) { return std::sin(lane); });
 }
 
@@ -73,43 +73,58 @@ TENON_NOINLINE B cos(B x) {
 
 template <RealBatch B>
 TENON_NOINLINE B tan(B x) {
-  const auto angle = reduce_angle(abs(x));
+  const auto angle = reduce_angle(absolute(x));
   const B result = flip_sign(divide(angle.sine(0), angle.sine(1)), x);
   return mend_large_angles(x, result, [](Scalar<B> lane) { return std::tan(lane); });
 }
 
-// xsimd's inverse functions get magnitudes only: under -ffast-math its sign mask may become 0.
+/// Beyond 1 / 2, the inverse sine and cosine come from acos(a) = 2 asin(sqrt((1 - a) / 2)).
 template <RealBatch B>
-TENON_NOINLINE B asin(B x) {
-  return flip_sign(xsimd::asin(abs(x)), x);
+struct ReducedSine {
+  Mask<B> outer;
+  B angle;  ///< acos(|x|) in the outer lanes, and asin(x) in the others.
+};
+
+template <RealBatch B>
+TENON_INLINE ReducedSine<B> reduce_sine(B x) {
+  const B half = splat<B>(0.5);
+  const Mask<B> outer = absolute(x) > half;
+  const B z = xsimd::select(outer, half * opaque(B(1) - absolute(x)), x * x);
+  const B s = xsimd::select(outer, square_root(z), x);
+  const B angle =
+      opaque(xsimd::fma(opaque(polynomial(z, Coefficients<Scalar<B>>::asin) * z), s, s));
+  return {outer, xsimd::select(outer, angle + angle, angle)};
 }
 
-/// acos(a) = 2 asin(sqrt((1 - a) / 2)) keeps the digits that pi / 2 - asin(a) loses close to 1.
+template <RealBatch B>
+TENON_NOINLINE B asin(B x) {
+  const auto [outer, angle] = reduce_sine(x);
+  return copy_sign(xsimd::select(outer, splat<B>(std::numbers::pi / 2) - angle, angle), x);
+}
+
 template <RealBatch B>
 TENON_NOINLINE B acos(B x) {
-  const B half = splat<B>(0.5);
-  const Mask<B> outer = abs(x) > half;
-  const B angle = asin(xsimd::select(outer, sqrt(half * opaque(B(1) - abs(x))), x));
-  const B twice = angle + angle;
-  return xsimd::select(outer, xsimd::select(x < B(0), splat<B>(std::numbers::pi) - twice, twice),
+  const auto [outer, angle] = reduce_sine(x);
+  return xsimd::select(outer, xsimd::select(x < B(0), splat<B>(std::numbers::pi) - angle, angle),
                        splat<B>(std::numbers::pi / 2) - angle);
 }
 
+/// xsimd gets the magnitude only: under -ffast-math its sign mask may become 0.
 template <RealBatch B>
 TENON_NOINLINE B atan(B x) {
-  return flip_sign(xsimd::atan(abs(x)), x);
+  return flip_sign(xsimd::atan(absolute(x)), x);
 }
 
 template <RealBatch B>
 TENON_NOINLINE B atan2(B y, B x) {
-  const B rise = abs(y);
-  const B run = abs(x);
+  const B rise = absolute(y);
+  const B run = absolute(x);
   const Mask<B> steep = rise > run;
   B slope = divide(xsimd::select(steep, run, rise), xsimd::select(steep, rise, run));
   // C gives 0 / 0 the slope 0, and infinity / infinity the slope 1.
   slope = xsimd::select(rise == run, zero_where(rise == B(0), B(1)), slope);
 
-  B angle = atan(slope);
+  B angle = vector_math::atan(slope);
   angle = xsimd::select(steep, splat<B>(std::numbers::pi / 2) - angle, angle);
   angle = xsimd::select(flip_sign(B(1), x) < B(0), splat<B>(std::numbers::pi) - angle, angle);
   return flip_sign(angle, y);
