@@ -1,0 +1,83 @@
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <xsimd/xsimd.hpp>
+
+#include <tenon/core/config.hpp>
+#include <tenon/cpu/gemm/operands.hpp>
+
+namespace tenon::detail::cpu {
+
+/// How a product is cut up to fit the registers and caches of an instruction set.
+///
+/// A *tile* of c lives in registers. It is the product of a *strip* of a, which stays in L1, and a
+/// *panel* of b. A *slab* of b is as many panels, side by side, as stay in L2.
+template <class Arch, class T>
+struct GemmBlocking {
+  static constexpr Index lanes = xsimd::batch<T, Arch>::size;
+  static constexpr Index element_bytes = sizeof(T);
+
+  static constexpr int registers =
+      std::derived_from<Arch, xsimd::avx512f> || std::derived_from<Arch, xsimd::neon64> ? 32 : 16;
+
+  /// Three quarters of the registers accumulate; the rest hold a row of b and an element of a.
+  static constexpr int tile_rows = 6;
+  static constexpr int tile_vectors = registers / 8;
+  static constexpr Index panel_columns = tile_vectors * lanes;
+
+  /// Rows of a that are packed at a time: a whole number both of strips and of vectors.
+  static constexpr Index band_rows = 3 * lanes;
+
+  /// Processors with 64-byte vectors have at least 1 MiB of L2; others may have only 256 KiB.
+  static constexpr Index slab_bytes = (lanes * element_bytes >= 64 ? 512 : 192) * 1024;
+  static constexpr Index slab_elements = slab_bytes / element_bytes;
+  static constexpr Index max_slab_depth = lanes * element_bytes >= 64 ? 512 : 256;
+  static constexpr Index max_slab_columns = 2048;
+
+  /// What may be assumed to stay in L1 beside the other operands.
+  static constexpr Index l1_elements = 16 * 1024 / element_bytes;
+
+  static_assert(band_rows % tile_rows == 0);
+  static_assert(panel_columns % Index{xsimd::batch<float, Arch>::size} == 0,
+                "epilogue blocks start at a whole vector of floats");
+
+  struct Slab {
+    Index depth;
+    Index columns;
+  };
+
+  /// A slab for a product with no empty axis.
+  static constexpr Slab slab(GemmSizes sizes, Index max_depth) {
+    const Index depth = (std::min)(sizes.depth, even_step(sizes.depth, max_depth, lanes));
+    if (depth * round_up(sizes.columns, panel_columns) <= slab_elements &&
+        sizes.columns <= max_slab_columns) {
+      return {depth, sizes.columns};
+    }
+    const Index fitting = slab_elements / depth / panel_columns * panel_columns;
+    const Index max_columns = (std::min)(fitting, Index{max_slab_columns});
+    return {depth, even_step(sizes.columns, max_columns, panel_columns)};
+  }
+
+  /// Bounds on the packed copies, in whole vectors, over all products no larger than `largest`.
+  static constexpr Index packed_slab_elements(GemmSizes largest) {
+    const Index depth = (std::min)(largest.depth, Index{max_slab_depth});
+    const Index columns = (std::min)(round_up(largest.columns, lanes), Index{max_slab_columns});
+    return (std::min)(depth * columns, Index{slab_elements});
+  }
+  static constexpr Index packed_band_elements(GemmSizes largest) {
+    const Index depth = (std::min)(largest.depth, Index{max_slab_depth});
+    return depth * (std::min)(round_up(largest.rows, lanes), Index{band_rows});
+  }
+
+ private:
+  /// The step that covers `size` in the fewest pieces of at most `limit`, with no sliver left over.
+  /// Both the step and `limit` are multiples of `unit`.
+  static constexpr Index even_step(Index size, Index limit, Index unit) {
+    if (size <= limit) return round_up(size, unit);
+    const Index pieces = (size + limit - 1) / limit;
+    return round_up((size + pieces - 1) / pieces, unit);
+  }
+};
+
+}  // namespace tenon::detail::cpu

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <tenon/core/config.hpp>
+
+namespace tenon::detail::cpu {
+
+/// A read-only matrix. Strides count elements and may be anything, zero and negative included.
+template <class T>
+struct MatrixRef {
+  const T* data;
+  Index row_stride;
+  Index column_stride;
+
+  /// The part that starts at the given element.
+  TENON_INLINE constexpr MatrixRef from(Index row, Index column) const {
+    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
+  }
+
+  TENON_INLINE constexpr MatrixRef transposed() const { return {data, column_stride, row_stride}; }
+};
+
+/// The product of a rows x depth matrix and a depth x columns one.
+struct GemmSizes {
+  Index rows;
+  Index columns;
+  Index depth;
+};
+
+/// A rectangle of the result, as two half-open ranges.
+struct Block {
+  Index row_begin;
+  Index row_end;
+  Index column_begin;
+  Index column_end;
+};
+
+/// Work to do on each finished block of the result while it is still in cache.
+struct Epilogue {
+  void (*run)(void* context, const Block&) = nullptr;
+  void* context = nullptr;
+
+  TENON_INLINE void operator()(const Block& block) const {
+    if (run != nullptr) run(context, block);
+  }
+};
+
+}  // namespace tenon::detail::cpu

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <algorithm>
+#include <xsimd/xsimd.hpp>
+
+#include <tenon/core/config.hpp>
+#include <tenon/cpu/gemm/operands.hpp>
+#include <tenon/cpu/gemm/square.hpp>
+#include <tenon/cpu/partial.hpp>
+
+namespace tenon::detail::cpu {
+
+/// Transposes `depth` elements, a multiple of the lanes, of a vector's worth of contiguous columns.
+template <class Arch, class T>
+TENON_NOINLINE void transpose_columns(const T* from, Index from_stride, Index depth, T* to,
+                                      Index to_stride) {
+  using Batch = xsimd::batch<T, Arch>;
+  constexpr Index lanes = Batch::size;
+  for (Index k = 0; k < depth; k += lanes) {
+    Batch square[Batch::size];
+#pragma GCC unroll 16
+    for (Index i = 0; i < lanes; ++i) square[i] = Batch::load_unaligned(from + i * from_stride + k);
+    transpose_square(square);
+#pragma GCC unroll 16
+    for (Index i = 0; i < lanes; ++i) square[i].store_aligned(to + (k + i) * to_stride);
+  }
+}
+
+/// Packs one panel whose columns are contiguous.
+template <class Arch, class T>
+void pack_from_columns(MatrixRef<T> from, Index depth, Index columns, T* to) {
+  using Batch = xsimd::batch<T, Arch>;
+  constexpr Index lanes = Batch::size;
+  const Index stride = round_up(columns, lanes);
+  for (Index j = 0; j < columns; j += lanes) {
+    const Index width = (std::min)(lanes, columns - j);
+    const Index whole = width == lanes ? depth / lanes * lanes : 0;
+    transpose_columns<Arch>(from.from(0, j).data, from.column_stride, whole, to + j, stride);
+
+    // Squares that overhang the matrix go through a padded copy.
+    for (Index k = whole; k < depth; k += lanes) {
+      const Index height = (std::min)(lanes, depth - k);
+      alignas(Batch) T square[Batch::size * Batch::size];
+      for (Index i = 0; i < lanes; ++i) {
+        const T* column = from.from(k, j + (std::min)(i, width - 1)).data;
+        load_first<Arch>(column, i < width ? height : 0).store_aligned(square + i * lanes);
+      }
+      if (height == lanes) {
+        transpose_columns<Arch>(square, lanes, lanes, to + k * stride + j, stride);
+        continue;
+      }
+      transpose_columns<Arch>(square, lanes, lanes, square, lanes);
+      for (Index i = 0; i < height; ++i) {
+        Batch::load_aligned(square + i * lanes).store_aligned(to + (k + i) * stride + j);
+      }
+    }
+  }
+}
+
+/// Packs one panel whose rows are contiguous.
+template <class Arch, class T>
+void pack_from_rows(MatrixRef<T> from, Index depth, Index columns, T* to) {
+  using Batch = xsimd::batch<T, Arch>;
+  constexpr Index lanes = Batch::size;
+  for (Index k = 0; k < depth; ++k) {
+    const T* row = from.from(k, 0).data;
+    for (Index j = 0; j < columns; j += lanes, to += lanes) {
+      const Index rest = columns - j;
+      (rest >= lanes ? Batch::load_unaligned(row + j) : load_first<Arch>(row + j, rest))
+          .store_aligned(to);
+    }
+  }
+}
+
+/// Packs one panel with any strides.
+template <class Arch, class T>
+void pack_from_elements(MatrixRef<T> from, Index depth, Index columns, T* to) {
+  const Index stride = round_up(columns, xsimd::batch<T, Arch>::size);
+  for (Index k = 0; k < depth; ++k) {
+    for (Index j = 0; j < stride; ++j) *to++ = j < columns ? *from.from(k, j).data : T{};
+  }
+}
+
+/// Copies a depth x columns matrix to aligned memory as consecutive row-major panels. All but the
+/// last are `panel_columns` wide, a multiple of the lanes; zeros pad the last to whole vectors.
+template <class Arch, class T>
+TENON_NOINLINE void pack_panels(MatrixRef<T> from, Index depth, Index columns, Index panel_columns,
+                                T* to) {
+  // Crossing all panels a few rows at a time reads contiguous rows in order, as prefetchers like.
+  const Index step = from.column_stride == 1 ? 8 : depth;
+  for (Index k = 0; k < depth; k += step) {
+    const Index height = (std::min)(step, depth - k);
+    for (Index j = 0; j < columns; j += panel_columns) {
+      const Index width = (std::min)(panel_columns, columns - j);
+      T* const panel = to + j * depth + k * round_up(width, xsimd::batch<T, Arch>::size);
+      if (from.column_stride == 1) {
+        pack_from_rows<Arch>(from.from(k, j), height, width, panel);
+      } else if (from.row_stride == 1) {
+        pack_from_columns<Arch>(from.from(k, j), height, width, panel);
+      } else {
+        pack_from_elements<Arch>(from.from(k, j), height, width, panel);
+      }
+    }
+  }
+}
+
+}  // namespace tenon::detail::cpu
