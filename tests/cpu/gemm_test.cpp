@@ -205,6 +205,7 @@ TEMPLATE_TEST_CASE("gemm is right around every cache block", "[cpu][gemm]", floa
     }
   }
   check_product<TestType>({13, Blocking::slab_elements / depth + 1, 2 * depth - 1}, dense_layouts);
+  check_product<TestType>({3, Blocking::slab_elements / 128, 47}, dense_layouts);
   check_product<TestType>({131, Blocking::panel_columns + 1, depth + 1}, dense_layouts);
 }
 

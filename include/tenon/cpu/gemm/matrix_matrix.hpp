@@ -26,9 +26,7 @@ class BlockedProduct {
         epilogue_(epilogue) {}
 
   void run() const {
-    const bool streams_b =
-        !packs_b() && sizes_.depth * sizes_.columns > Blocking::slab_elements / 4;
-    const auto slab = Blocking::slab(sizes_, streams_b ? 16 : Blocking::max_slab_depth);
+    const auto slab = Blocking::slab(sizes_, max_slab_depth());
     for (Index column = 0; column < sizes_.columns; column += slab.columns) {
       for (Index k = 0; k < sizes_.depth; k += slab.depth) {
         multiply_slab(k, (std::min)(slab.depth, sizes_.depth - k), column,
@@ -55,6 +53,13 @@ class BlockedProduct {
   /// even a page, for each step in depth, and long strides map those lines to few cache sets.
   bool packs_a() const {
     return a_.row_stride == 1 && a_.column_stride > 64 && sizes_.columns > panel_columns;
+  }
+
+  Index max_slab_depth() const {
+    // Each row of a large b that is read in place is a stream; a prefetcher follows only so many.
+    if (!packs_b() && sizes_.depth * sizes_.columns > Blocking::slab_elements / 4) return 16;
+    // A band is packed anew for each slab, so shallower and wider slabs pack a less often.
+    return packs_a() ? Blocking::max_slab_depth / 2 : Blocking::max_slab_depth;
   }
 
   void multiply_slab(Index k, Index depth, Index column, Index columns) const {

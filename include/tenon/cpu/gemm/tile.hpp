@@ -39,7 +39,8 @@ template <class Arch, class T, int Rows, int Vectors>
 void multiply_tile(const Strip<T>& strip, const T* b, Index b_stride, T* c, Index columns) {
   using Batch = xsimd::batch<T, Arch>;
   constexpr Index lanes = Batch::size;
-  const auto [a, rows, depth, c_stride, accumulate] = strip;
+  const MatrixRef<T>& a = strip.a;
+  const Index rows = strip.rows;
 
   // A missing last row repeats the one before it, which halves the number of kernels.
   const T* a_rows[std::size_t{Rows}];
@@ -63,17 +64,23 @@ void multiply_tile(const Strip<T>& strip, const T* b, Index b_stride, T* c, Inde
 #pragma GCC unroll 4
       for (int v = 0; v < Vectors; ++v) sums[i][v] = xsimd::fma(element, b_row[v], sums[i][v]);
     }
-  } while (++k < depth);
+  } while (++k < strip.depth);
 
-  const Index last_lanes = columns - (Vectors - 1) * lanes;
+  const auto write = [&](Index last_lanes, bool add) TENON_INLINE_LAMBDA {
 #pragma GCC unroll 8
-  for (int i = 0; i < Rows; ++i) {
-    if (i == Rows - 1 && rows < Rows) break;
-    T* const row = c + i * c_stride;
+    for (int i = 0; i < Rows; ++i, c += strip.c_stride) {
+      if (i == Rows - 1 && rows < Rows) break;
 #pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v) {
-      write_sum(row + v * lanes, sums[i][v], v < Vectors - 1 ? lanes : last_lanes, accumulate);
+      for (int v = 0; v < Vectors; ++v) {
+        write_sum(c + v * lanes, sums[i][v], v < Vectors - 1 ? lanes : last_lanes, add);
+      }
     }
+  };
+  // Shallow products spend much of their time here, so their usual case is free of branches.
+  if (columns == Vectors * lanes && !strip.accumulate) {
+    write(lanes, false);
+  } else {
+    write(columns - (Vectors - 1) * lanes, strip.accumulate);
   }
 }
 
