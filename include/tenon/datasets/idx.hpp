@@ -1,0 +1,174 @@
+#pragma once
+
+#include <tenon/datasets/byte_reader.hpp>
+
+#include <xtensor/containers/xarray.hpp>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <limits>
+#include <span>
+#include <sstream>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+namespace tenon::detail {
+
+template <class T>
+T load_big_endian(const unsigned char* bytes) {
+  std::array<unsigned char, sizeof(T)> native{};
+  for (std::size_t i = 0; i < sizeof(T); ++i)
+    native[i] = bytes[std::endian::native == std::endian::big ? i : sizeof(T) - 1 - i];
+  return std::bit_cast<T>(native);
+}
+
+/// Whether an integer T holds the value exactly, or a floating T holds it up to rounding.
+/// Stored is an IDX element type, so a double holds any of its values.
+template <class T, class Stored>
+bool fits_in(Stored stored) {
+  using Limits = std::numeric_limits<T>;
+  const auto value = static_cast<double>(stored);
+  if constexpr (std::is_integral_v<T>) {
+    // A power of two, and so exact even where the largest T is not.
+    constexpr double past_max = 2.0 * static_cast<double>(1ULL << (Limits::digits - 1));
+    return value >= static_cast<double>(Limits::min()) && value < past_max &&
+           (std::is_integral_v<Stored> || value == std::trunc(value));
+  } else if constexpr (sizeof(Stored) > sizeof(T)) {
+    return !std::isfinite(value) || std::abs(value) <= static_cast<double>(Limits::max());
+  } else {
+    return true;
+  }
+}
+
+/// An IDX file whose header has been read and found plausible.
+class IdxFile {
+ public:
+  explicit IdxFile(const std::filesystem::path& path) : bytes_(path) {
+    const std::uint32_t magic = read_header_word();
+    if (magic >> 16 != 0) reject("not an IDX file: it does not begin with two zero bytes");
+    type_code_ = magic >> 8;
+    shape_.resize(magic & 0xff);
+    for (std::size_t& extent : shape_) extent = read_header_word();
+    with_stored_type([&]<class Stored>(Stored) { count_elements(sizeof(Stored)); });
+  }
+
+  const std::vector<std::size_t>& shape() const { return shape_; }
+
+  std::string shape_text() const {
+    std::string text;
+    for (const std::size_t extent : shape_)
+      text.append(text.empty() ? "" : ", ").append(std::to_string(extent));
+    return '[' + text + ']';
+  }
+
+  /// The elements, as a row-major Tensor of a shape with the file's volume. The file is read twice,
+  /// so that nothing is allocated on the word of a header: first to check it, then to keep it.
+  template <class Tensor>
+  Tensor read(const typename Tensor::shape_type& shape) {
+    static_assert(Tensor::static_layout == xt::layout_type::row_major);
+    using T = typename Tensor::value_type;
+    for_each_element<T>([](std::size_t, T) {});
+    auto tensor = Tensor::from_shape(shape);
+    for_each_element<T>([out = tensor.data()](std::size_t i, T value) { out[i] = value; });
+    return tensor;
+  }
+
+  [[noreturn]] void reject(const std::string& cause) const { bytes_.reject(cause); }
+
+ private:
+  template <class Function>
+  void with_stored_type(Function function) const {
+    switch (type_code_) {
+      case 0x08: return function(std::uint8_t{});
+      case 0x09: return function(std::int8_t{});
+      case 0x0b: return function(std::int16_t{});
+      case 0x0c: return function(std::int32_t{});
+      case 0x0d: return function(float{});
+      case 0x0e: return function(double{});
+      default: reject("not an IDX file: unknown element type " + std::to_string(type_code_));
+    }
+  }
+
+  std::uint32_t read_header_word() {
+    std::array<unsigned char, 4> word{};
+    if (bytes_.read(word) < word.size()) reject("truncated: the IDX header is incomplete");
+    return load_big_endian<std::uint32_t>(word.data());
+  }
+
+  std::size_t header_bytes() const { return 4 * (1 + shape_.size()); }
+
+  void count_elements(std::size_t element_bytes) {
+    // Strides must not overflow either, so a zero extent does not excuse the others.
+    std::size_t room = std::numeric_limits<std::ptrdiff_t>::max() / sizeof(double);
+    for (const std::size_t extent : shape_) {
+      if (extent > room) reject("the header's shape " + shape_text() + " is too large to address");
+      room /= std::max<std::size_t>(extent, 1);
+      count_ *= extent;
+    }
+    if (!bytes_.could_hold(header_bytes() + count_ * element_bytes)) reject_truncated();
+  }
+
+  template <class T, class Sink>
+  void for_each_element(Sink sink) {
+    std::vector<unsigned char> chunk(file_chunk_bytes);
+    bytes_.rewind();
+    bytes_.read({chunk.data(), header_bytes()});
+    with_stored_type([&]<class Stored>(Stored) { decode<T, Stored>(chunk, sink); });
+    if (bytes_.read({chunk.data(), 1}) > 0)
+      reject("trailing bytes after the elements of shape " + shape_text());
+  }
+
+  template <class T, class Stored, class Sink>
+  void decode(std::span<unsigned char> chunk, Sink sink) {
+    for (std::size_t done = 0; done < count_;) {
+      const std::size_t count = std::min(count_ - done, chunk.size() / sizeof(Stored));
+      const auto bytes = chunk.first(count * sizeof(Stored));
+      if (bytes_.read(bytes) < bytes.size()) reject_truncated();
+      for (std::size_t i = 0; i < count; ++i) {
+        const auto value = load_big_endian<Stored>(&bytes[i * sizeof(Stored)]);
+        if (!fits_in<T>(value)) reject_value(done + i, static_cast<double>(value));
+        sink(done + i, static_cast<T>(value));
+      }
+      done += count;
+    }
+  }
+
+  [[noreturn]] void reject_truncated() const {
+    reject("truncated: too few bytes for the header's shape " + shape_text());
+  }
+
+  [[noreturn]] void reject_value(std::size_t index, double value) const {
+    std::ostringstream cause;
+    cause.precision(std::numeric_limits<double>::max_digits10);
+    cause << "element " << index << " is " << value << ", which does not fit the requested type";
+    reject(cause.str());
+  }
+
+  ByteReader bytes_;
+  std::uint32_t type_code_ = 0;
+  std::vector<std::size_t> shape_;
+  std::size_t count_ = 1;
+};
+
+}  // namespace tenon::detail
+
+namespace tenon::datasets {
+
+/// Reads an IDX file of any element type, plain or gzip, converting its elements to T.
+///
+/// Throws FileError, before allocating the result, if the file is missing or malformed or holds a
+/// value that does not fit: an integer T must hold it exactly, a floating T may round it.
+template <class T>
+  requires std::is_arithmetic_v<T>
+xt::xarray<T> read_idx(const std::filesystem::path& path) {
+  detail::IdxFile file{path};
+  return file.read<xt::xarray<T, xt::layout_type::row_major>>(file.shape());
+}
+
+}  // namespace tenon::datasets

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <tenon/datasets/byte_reader.hpp>
+#include <tenon/datasets/idx.hpp>
+
+#include <xtensor/containers/xtensor.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <system_error>
+
+namespace tenon::datasets {
+
+/// A data set in MNIST's format: grey images of one size, each with a class.
+struct Mnist {
+  struct Split {
+    /// One row of height * width unscaled pixels for each image.
+    xt::xtensor<float, 2, xt::layout_type::row_major> images;
+    xt::xtensor<std::int32_t, 1, xt::layout_type::row_major> labels;
+  };
+
+  Split train;
+  Split test;
+  std::size_t height = 0;
+  std::size_t width = 0;
+};
+
+}  // namespace tenon::datasets
+
+namespace tenon::detail {
+
+/// Opens `<name>-idx<rank>-ubyte` under any of the spellings in circulation.
+inline IdxFile open_mnist_file(const std::filesystem::path& folder, const std::string& name,
+                               std::size_t rank) {
+  const auto spelling = [&](const char* separator, const char* extension) {
+    return name + separator + "idx" + std::to_string(rank) + "-ubyte" + extension;
+  };
+  for (const char* extension : {"", ".gz"}) {
+    for (const char* separator : {"-", "."}) {
+      const auto path = folder / spelling(separator, extension);
+      if (std::error_code error; is_regular_file(path, error)) return IdxFile{path};
+    }
+  }
+  fail_file(folder,
+            "found no " + spelling("-", "") + " or " + spelling(".", "") + ", with or without .gz");
+}
+
+/// The two files of a split, whose headers agree with each other.
+struct MnistFiles {
+  using Split = datasets::Mnist::Split;
+
+  MnistFiles(const std::filesystem::path& folder, const std::string& split)
+      : images(open_mnist_file(folder, split + "-images", 3)),
+        labels(open_mnist_file(folder, split + "-labels", 1)) {
+    if (images.shape().size() != 3)
+      images.reject("expected the shape [images, height, width], found " + images.shape_text());
+    if (labels.shape().size() != 1)
+      labels.reject("expected the shape [labels], found " + labels.shape_text());
+    if (labels.shape()[0] != count()) {
+      labels.reject("holds " + std::to_string(labels.shape()[0]) + " labels for " +
+                    std::to_string(count()) + " images");
+    }
+  }
+
+  std::size_t count() const { return images.shape()[0]; }
+  std::size_t height() const { return images.shape()[1]; }
+  std::size_t width() const { return images.shape()[2]; }
+
+  Split read() {
+    return {.images = images.read<decltype(Split::images)>({count(), height() * width()}),
+            .labels = labels.read<decltype(Split::labels)>({count()})};
+  }
+
+  IdxFile images;
+  IdxFile labels;
+};
+
+}  // namespace tenon::detail
+
+namespace tenon::datasets {
+
+/// Loads `train-images-idx3-ubyte`, `train-labels-idx1-ubyte` and their `t10k-` counterparts.
+/// A name may have a dot before `idx`, and `.gz` at its end.
+///
+/// Throws FileError if a file is missing or malformed, or disagrees with the others.
+inline Mnist load_mnist(const std::filesystem::path& folder) {
+  if (std::error_code error; !is_directory(folder, error))
+    detail::fail_file(folder, error ? "cannot open: " + error.message() : "not a folder");
+  detail::MnistFiles train{folder, "train"};
+  detail::MnistFiles test{folder, "t10k"};
+  if (test.height() != train.height() || test.width() != train.width()) {
+    test.images.reject("the image size in " + test.images.shape_text() +
+                       " differs from that of the training set, " + train.images.shape_text());
+  }
+  return {
+      .train = train.read(), .test = test.read(), .height = train.height(), .width = train.width()};
+}
+
+}  // namespace tenon::datasets

@@ -1,0 +1,65 @@
+#include <tenon/datasets.hpp>
+
+#include <datasets/files.hpp>
+
+#include <catch2/catch_test_macros.hpp>
+
+#include <cstddef>
+#include <cstdlib>
+#include <new>
+
+namespace {
+
+using namespace tenon::datasets;
+using namespace tenon::testing;
+
+std::size_t allocated_bytes = 0;
+
+std::size_t bytes_allocated_by(auto call) {
+  const std::size_t before = allocated_bytes;
+  call();
+  return allocated_bytes - before;
+}
+
+}  // namespace
+
+TENON_NOINLINE void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
+  allocated_bytes += size;
+  return std::malloc(size == 0 ? 1 : size);
+}
+TENON_NOINLINE void* operator new(std::size_t size) {
+  if (void* memory = operator new(size, std::nothrow)) return memory;
+  throw std::bad_alloc();
+}
+TENON_NOINLINE void operator delete(void* memory) noexcept { std::free(memory); }
+TENON_NOINLINE void operator delete(void* memory, std::size_t /*size*/) noexcept {
+  std::free(memory);
+}
+
+TEST_CASE("a pass over the batches allocates nothing") {
+  const xt::xarray<float> rank_six(xt::svector<std::size_t>{5, 1, 2, 1, 2, 1}, 1.0f);
+  const xt::xtensor<int, 1> labels{0, 1, 2, 3, 4};
+  Batches batches{2, 0, rank_six, labels};
+  std::size_t elements = 0;
+  CHECK(bytes_allocated_by([&] {
+          for (auto [x, y] : batches.shuffled()) elements += x.size() + y.size();
+          for (auto [x, y] : batches) elements += x.size() + y.size();
+        }) == 0);
+  CHECK(elements == 50);
+}
+
+TEST_CASE("a bad file is rejected before its tensor is allocated") {
+  constexpr std::size_t megabyte = 1 << 20;
+  const ScratchFolder folder;
+  const auto cost_of_rejecting = [&](const std::string& content) {
+    const auto path = folder.write("sample", content);
+    return bytes_allocated_by([&] { CHECK_THROWS_AS(read_idx<unsigned>(path), tenon::FileError); });
+  };
+  CHECK(cost_of_rejecting(idx(0x08, {1 << 30}, "x")) < megabyte);
+  CHECK(cost_of_rejecting(idx(0x09, {megabyte}, std::string(megabyte - 1, 'x') + '\xff')) <
+        megabyte);
+#ifdef TENON_WITH_ZLIB
+  const auto plausible = idx(0x08, {1 << 29}, std::string(megabyte, 'x'));
+  CHECK(cost_of_rejecting(gzip(plausible, Z_NO_COMPRESSION)) < megabyte);
+#endif
+}
