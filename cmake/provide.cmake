@@ -1,0 +1,86 @@
+# Obtains missing dependencies at pinned versions, from conda-forge or else from their sources.
+
+include(FetchContent)
+
+set(tenon_xsimd_version 13.2.0)
+set(tenon_xtl_version 0.8.2)
+set(tenon_xtensor_version 0.27.1)
+set(tenon_boost_version 1.91.0)
+set(tenon_catch2_version 3.5.4) # later conda-forge builds need a newer libstdc++ than g++ 12's
+
+set(tenon_xsimd_packages xsimd=${tenon_xsimd_version})
+set(tenon_xtensor_packages xtensor=${tenon_xtensor_version} xtl=${tenon_xtl_version})
+set(tenon_hana_packages libboost-headers=${tenon_boost_version})
+set(tenon_catch2_packages catch2=${tenon_catch2_version})
+
+find_program(TENON_CONDA NAMES micromamba mamba conda
+  DOC "Installs missing dependencies into .deps/; OFF fetches their sources instead")
+
+# Sets `result` to a prefix under .deps/ that holds the dependency, or to nothing.
+#
+# Each dependency has its own prefix, so that it cannot shadow one that was found installed.
+# --no-deps keeps conda's libstdc++ out, where no rpath or library path can pick it up.
+function(tenon_install_with_conda name result)
+  set(${result} "" PARENT_SCOPE)
+  if(NOT TENON_CONDA)
+    return()
+  endif()
+
+  set(packages ${tenon_${name}_packages})
+  string(REGEX REPLACE "[=;]" "-" folder "${packages}")
+  set(prefix "${PROJECT_SOURCE_DIR}/.deps/${folder}")
+  file(LOCK "${PROJECT_SOURCE_DIR}/.deps" DIRECTORY GUARD FUNCTION) # presets share the folder
+  if(NOT EXISTS "${prefix}/complete")
+    message(STATUS "Installing ${folder} from conda-forge into .deps/")
+    file(REMOVE_RECURSE "${prefix}")
+    execute_process(
+      COMMAND "${TENON_CONDA}" create --yes --quiet --no-deps --prefix "${prefix}"
+              --override-channels --channel conda-forge ${packages}
+      RESULT_VARIABLE status OUTPUT_VARIABLE log ERROR_VARIABLE log)
+    if(NOT status EQUAL 0)
+      message(WARNING "${TENON_CONDA} failed, so the sources will be fetched instead:\n${log}")
+      return()
+    endif()
+    file(TOUCH "${prefix}/complete")
+  endif()
+  set(${result} "${prefix}" PARENT_SCOPE)
+endfunction()
+
+# Defines `target` from a repository's include/ folder. Its own build is not run: an imported target
+# brings system headers and no install rules, exactly as an installed package does.
+function(tenon_fetch_headers target repository tag)
+  cmake_path(GET repository FILENAME name)
+  message(STATUS "Fetching ${repository} ${tag}")
+  FetchContent_Declare(${name}
+    URL "https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz"
+    SOURCE_SUBDIR headers-only)
+  FetchContent_MakeAvailable(${name})
+  add_library(${target} INTERFACE IMPORTED)
+  target_include_directories(${target} INTERFACE "${${name}_SOURCE_DIR}/include")
+endfunction()
+
+function(tenon_fetch_xsimd)
+  tenon_fetch_headers(xsimd xtensor-stack/xsimd ${tenon_xsimd_version})
+endfunction()
+
+function(tenon_fetch_xtensor)
+  if(NOT TARGET xtl)
+    tenon_fetch_headers(xtl xtensor-stack/xtl ${tenon_xtl_version})
+  endif()
+  tenon_fetch_headers(xtensor xtensor-stack/xtensor ${tenon_xtensor_version})
+  target_link_libraries(xtensor INTERFACE xtl)
+endfunction()
+
+function(tenon_fetch_hana)
+  tenon_fetch_headers(BoostHana::BoostHana boostorg/hana boost-${tenon_boost_version})
+endfunction()
+
+function(tenon_fetch_catch2)
+  message(STATUS "Fetching catchorg/Catch2 v${tenon_catch2_version}")
+  set(CMAKE_CXX_STANDARD 20) # or it lacks the printers for std::string_view and its like
+  FetchContent_Declare(catch2
+    URL "https://github.com/catchorg/Catch2/archive/refs/tags/v${tenon_catch2_version}.tar.gz"
+    SYSTEM)
+  FetchContent_MakeAvailable(catch2)
+  include("${catch2_SOURCE_DIR}/extras/Catch.cmake")
+endfunction()
