@@ -161,6 +161,14 @@ def fits(single: bool) -> list[Fit]:
             lambda z: (mp.asin(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
             lambda z: z,
         ),
+        Fit(
+            "atan",
+            "atan(s) = s + s^3 P(s^2), |s| <= 1",
+            8 if single else 20,
+            (0, 1),
+            lambda z: (mp.atan(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+            lambda z: z * mp.sqrt(z) / mp.atan(mp.sqrt(z)),
+        ),
     ]
 
 
@@ -175,7 +183,9 @@ def specialisation(form: Format) -> str:
         ("ln2", "ln(2)", mp.ln2, 8 if single else 11, 2),
         ("half_pi", "pi / 2", mp.pi / 2, 14 if single else 23, 6 if single else 4),
     ]:
-        comment = f"Terms of {label}; all but the last times an integer below 2^{spare_bits} are exact."
+        comment = (
+            f"Terms of {label}; all but the last have {spare_bits} spare bits, for exact products."
+        )
         members.append(form.array(name, comment, split(value, form.digits - spare_bits, parts)))
     body = "\n\n".join(members)
     return f"template <>\nstruct Coefficients<{form.name}> {{\n{body}\n}};\n"

@@ -69,6 +69,8 @@ Exact call(Exact x, Exact y) {
 
 Exact sigmoidl(Exact x) { return 1 / (1 + call<expl>(-x, 0)); }
 
+Exact dividel(Exact a, Exact b) { return a / b; }
+
 #define UNARY(name) #name, [](Batch<T> x, Batch<T>) { return math.name(x); }, call<name##l>
 #define BINARY(name) #name, [](Batch<T> x, Batch<T> y) { return math.name(x, y); }, call<name##l>
 
@@ -80,6 +82,7 @@ std::vector<Function<T>> functions() {
   const Range overflow_edge{overflow - 1, overflow + 1};
   const std::vector<Range> angles{{-7, 7}, {-3e4, 3e4}, {1e3, 2e7, true}};
   return {
+      {BINARY(divide), 0.501, {{-4, 4}}, true},
       {UNARY(sqrt), 0.501, {{0, 4}}},
       {UNARY(exp), single ? 3 : 1.5, {{-2, 2}, exp_range, overflow_edge}},
       {UNARY(expm1), 3, {{-2, 2}, {-45, 45}, overflow_edge}},
@@ -99,7 +102,7 @@ std::vector<Function<T>> functions() {
       {UNARY(asinh), 3, {{-2, 2}, {1e-9L, 1e10, true}}},
       {UNARY(acosh), 3, {{1, 1.01L}, {1, 4}, {1, 1e10, true}}},
       {UNARY(atanh), 3, {{-1, 1}, {1e-9L, 1, true}}},
-      {BINARY(atan2), 4, {{-2, 2}, {1e-3L, 1e3, true}}, true},
+      {BINARY(atan2), 3, {{-2, 2}, {1e-3L, 1e3, true}}, true},
       {BINARY(pow), 1, {{0, 4}, {0, 40}, {1e-3L, 1e2, true}}, true},
   };
 }

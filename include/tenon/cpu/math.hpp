@@ -64,6 +64,12 @@ struct VectorMath {
     }
   }
 
+  /// Correctly rounded, which `a / b` is not on NEON or under -ffast-math.
+  template <vector_math::RealBatch B>
+  TENON_INLINE static B divide(B a, B b) {
+    return vector_math::divide(a, b);
+  }
+
   template <vector_math::RealBatch B>
   TENON_INLINE static B sqrt(B x) {
     return vector_math::square_root(x);

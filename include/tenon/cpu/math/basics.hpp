@@ -97,6 +97,12 @@ TENON_INLINE B polynomial(B x, const Scalar<B> (&coefficients)[N], Scalar<B> sca
   }
 }
 
+/// x + x^3 P(x^2), given z = x^2. The sum is kept from becoming x (1 + ...), which rounds twice.
+template <RealBatch B, std::size_t N>
+TENON_INLINE B odd_series(B x, B z, const Scalar<B> (&coefficients)[N]) {
+  return opaque(xsimd::fma(polynomial(z, coefficients), opaque(z * x), x));
+}
+
 /// An integer n in two forms, which saves a conversion that most instruction sets lack for double.
 template <RealBatch B>
 struct Integer {
@@ -124,7 +130,9 @@ template <class Function, RealBatch B, std::same_as<B>... Rest>
 B map_lanes(Function function, B first, Rest... rest) {
   return [&](Lanes<B> lanes, Lanes<Rest>... others) {
     for (std::size_t i = 0; i < B::size; ++i) {
-      lanes.values[i] = function(lanes.values[i], others.values[i]...);
+      // Volatile, or -ffast-math may call a less accurate vector library instead.
+      const volatile Scalar<B> result = function(lanes.values[i], others.values[i]...);
+      lanes.values[i] = result;
     }
     return B::load_unaligned(lanes.values);
   }(Lanes(first), Lanes(rest)...);

@@ -38,10 +38,15 @@ struct Coefficients<float> {
   static constexpr float asin[] = {0x1.5555cap-3f, 0x1.33014ep-4f, 0x1.748c6p-5f, 0x1.8ba27cp-6f,
                                    0x1.59daaap-5f};
 
-  /// Terms of ln(2); all but the last times an integer below 2^8 are exact.
+  /// atan(s) = s + s^3 P(s^2), |s| <= 1; relative error 1.7e-08.
+  static constexpr float atan[] = {-0x1.5554dcp-2f, 0x1.9978f4p-3f,  -0x1.230adcp-3f,
+                                   0x1.b4e12ap-4f,  -0x1.3556b6p-4f, 0x1.61fddap-5f,
+                                   -0x1.0c2c16p-6f, 0x1.7ed236p-9f};
+
+  /// Terms of ln(2); all but the last have 8 spare bits, for exact products.
   static constexpr float ln2[] = {0x1.62e4p-1f, 0x1.7f7d1cp-20f};
 
-  /// Terms of pi / 2; all but the last times an integer below 2^14 are exact.
+  /// Terms of pi / 2; all but the last have 14 spare bits, for exact products.
   static constexpr float half_pi[] = {0x1.92p+0f,   0x1.fb8p-12f,  -0x1.5ep-23f,
                                       0x1.0b8p-34f, -0x1.cf8p-45f, 0x1.a62634p-58f};
 };
@@ -115,10 +120,18 @@ struct Coefficients<double> {
       0x1.6e89ef6ed03a4p-6, 0x1.1c6c284a620b8p-6, 0x1.c6f8748c83121p-7,  0x1.8ee4da4a9d5abp-7,
       0x1.aab22985830c5p-8, 0x1.40b2c779eef19p-6, -0x1.0af610f5ff965p-6, 0x1.05ceb91974e05p-5};
 
-  /// Terms of ln(2); all but the last times an integer below 2^11 are exact.
+  /// atan(s) = s + s^3 P(s^2), |s| <= 1; relative error 4.6e-18.
+  static constexpr double atan[] = {
+      -0x1.5555555555526p-2, 0x1.999999999554ap-3,  -0x1.249249237e2c5p-3, 0x1.c71c717f9649bp-4,
+      -0x1.745d11ab0e0a4p-4, 0x1.3b1366771bbddp-4,  -0x1.110e50254839p-4,  0x1.e1bb9b7c0a402p-5,
+      -0x1.ae5e45c138bc7p-5, 0x1.82da491196097p-5,  -0x1.59a29fccc2065p-5, 0x1.2c2bb7413d49cp-5,
+      -0x1.e9f210a53749bp-6, 0x1.6833664dc6663p-6,  -0x1.c77ed0c04ef42p-7, 0x1.d7a1f6f8bc768p-8,
+      -0x1.7a22838b1072ep-9, 0x1.b3db298f3a00ap-11, -0x1.3f1ba8811a65p-13, 0x1.bbc408a8a383dp-17};
+
+  /// Terms of ln(2); all but the last have 11 spare bits, for exact products.
   static constexpr double ln2[] = {0x1.62e42fefa38p-1, 0x1.ef35793c7673p-45};
 
-  /// Terms of pi / 2; all but the last times an integer below 2^23 are exact.
+  /// Terms of pi / 2; all but the last have 23 spare bits, for exact products.
   static constexpr double half_pi[] = {0x1.921fb548p+0, -0x1.de973dc8p-31, -0x1.9d9cceb8p-62,
                                        -0x1.1fc8f8cbb5bf7p-93};
 };

@@ -35,8 +35,8 @@ TENON_INLINE B power_of_two(Bits<B> biased_exponent) {
 
 /// exp(x) * 2^Power, for a power of 0 or -1.
 ///
-/// Lanes that underflow to 0 are masked, not computed: an underflowing multiplication takes many
-/// processors a hundred cycles, and masked attention is full of them.
+/// Lanes that underflow to 0 are masked, not computed: on many processors an underflow is a slow
+/// path, and masked attention is full of such lanes.
 template <int Power = 0, RealBatch B>
 TENON_INLINE B exp(B x) {
   const Mask<B> vanishes = x < splat<B>(exp_underflow<B>);
@@ -114,7 +114,7 @@ TENON_INLINE B tanh(B x) {
 template <RealBatch B>
 TENON_INLINE B erf(B x) {
   const B a = at_most(splat<B>(is_single<B> ? 4 : 6), absolute(x));
-  const B log_erfc = opaque(xsimd::fms(polynomial(a, Coefficients<Scalar<B>>::erf), a, a));
+  const B log_erfc = opaque(xsimd::fms(polynomial(a, Coefficients<Scalar<B>>::erf), a, opaque(a)));
   const auto n = round_product<exponent_bias<B>>(log_erfc, std::numbers::log2e);
   const B r = opaque(xsimd::fma(n.value, splat<B>(-std::numbers::ln2), log_erfc));
   return copy_sign(reduced_expm1(n, r), x);

@@ -31,6 +31,9 @@ inline constexpr bool is_avx = std::is_base_of_v<xsimd::avx, typename B::arch_ty
 template <class B>
 inline constexpr bool is_avx512 = std::is_base_of_v<xsimd::avx512f, typename B::arch_type>;
 
+template <class B>
+inline constexpr bool is_neon = std::is_base_of_v<xsimd::neon, typename B::arch_type>;
+
 /// `x`, with its origin hidden from the optimiser, which therefore cannot reassociate across it.
 /// Costs no instruction.
 template <RealBatch B>
@@ -45,8 +48,8 @@ TENON_INLINE B opaque(B x) {
   return x;
 }
 
-/// `a / b`, correctly rounded. With -ffast-math, x86 compilers would use a reciprocal estimate,
-/// for which 1 / 1 is not 1 and a large divisor gives 0.
+/// `a / b`, correctly rounded. For float, xsimd on NEON and -ffast-math on x86 would use a
+/// reciprocal estimate, for which 1 / 1 is not 1 and a large divisor gives 0.
 template <RealBatch B>
 TENON_INLINE B divide(B a, B b) {
 #if defined(__FAST_MATH__) && defined(__GNUC__) && defined(__SSE2__)
@@ -58,11 +61,13 @@ TENON_INLINE B divide(B a, B b) {
 #endif
     return a;
   }
+#elif XSIMD_WITH_NEON64
+  if constexpr (is_single<B> && is_neon<B>) return vdivq_f32(a, b);
 #endif
   return a / b;
 }
 
-/// Correctly rounded; -ffast-math would use an estimate here too.
+/// Correctly rounded; it avoids the same estimates as `divide`.
 template <RealBatch B>
 TENON_INLINE B square_root(B x) {
 #if defined(__FAST_MATH__) && defined(__GNUC__) && defined(__SSE2__)
@@ -74,6 +79,8 @@ TENON_INLINE B square_root(B x) {
 #endif
     return x;
   }
+#elif XSIMD_WITH_NEON64
+  if constexpr (is_single<B> && is_neon<B>) return vsqrtq_f32(x);
 #endif
   return xsimd::sqrt(x);
 }

@@ -91,8 +91,7 @@ TENON_INLINE ReducedSine<B> reduce_sine(B x) {
   const Mask<B> outer = absolute(x) > half;
   const B z = xsimd::select(outer, half * opaque(B(1) - absolute(x)), x * x);
   const B s = xsimd::select(outer, square_root(z), x);
-  const B angle =
-      opaque(xsimd::fma(opaque(polynomial(z, Coefficients<Scalar<B>>::asin) * z), s, s));
+  const B angle = odd_series(s, z, Coefficients<Scalar<B>>::asin);
   return {outer, xsimd::select(outer, angle + angle, angle)};
 }
 
@@ -109,12 +108,6 @@ TENON_NOINLINE B acos(B x) {
                        splat<B>(std::numbers::pi / 2) - angle);
 }
 
-/// xsimd gets the magnitude only: under -ffast-math its sign mask may become 0.
-template <RealBatch B>
-TENON_NOINLINE B atan(B x) {
-  return flip_sign(xsimd::atan(absolute(x)), x);
-}
-
 template <RealBatch B>
 TENON_NOINLINE B atan2(B y, B x) {
   const B rise = absolute(y);
@@ -124,10 +117,15 @@ TENON_NOINLINE B atan2(B y, B x) {
   // C gives 0 / 0 the slope 0, and infinity / infinity the slope 1.
   slope = xsimd::select(rise == run, zero_where(rise == B(0), B(1)), slope);
 
-  B angle = vector_math::atan(slope);
+  B angle = odd_series(slope, slope * slope, Coefficients<Scalar<B>>::atan);
   angle = xsimd::select(steep, splat<B>(std::numbers::pi / 2) - angle, angle);
   angle = xsimd::select(flip_sign(B(1), x) < B(0), splat<B>(std::numbers::pi) - angle, angle);
   return flip_sign(angle, y);
+}
+
+template <RealBatch B>
+TENON_INLINE B atan(B x) {
+  return vector_math::atan2(x, B(1));
 }
 
 }  // namespace tenon::detail::cpu::vector_math
