@@ -1,6 +1,7 @@
 """The Conan 2 recipe. `conan create conan -s compiler.cppstd=20` packages this checkout."""
 
 from pathlib import Path
+from typing import Any, ClassVar
 
 from conan import ConanFile
 from conan.tools.build import check_min_cppstd
@@ -21,9 +22,10 @@ class TenonRecipe(ConanFile):
     license = "MIT"
     topics = ("tensor", "autodiff", "simd", "header-only")
     package_type = "header-library"
-    settings = ("os", "arch", "compiler", "build_type")
-    options = {"with_zlib": [True, False]}  # noqa: RUF012
-    default_options = {"with_zlib": False, "boost/*:header_only": True}  # noqa: RUF012
+    # Conan replaces these two with objects of its own.
+    settings: ClassVar[Any] = ("os", "arch", "compiler", "build_type")
+    options: ClassVar[Any] = {"with_zlib": [True, False]}
+    default_options: ClassVar = {"with_zlib": False, "boost/*:header_only": True}
     no_copy_source = True
 
     def export_sources(self) -> None:
