@@ -1,0 +1,125 @@
+#pragma once
+
+#include <cstddef>
+#include <iterator>
+#include <span>
+#include <string_view>
+#include <type_traits>
+
+#include <tenon/core/element.hpp>
+#include <tenon/core/error.hpp>
+#include <tenon/core/shape.hpp>
+
+// The caller's memory: an xtensor container, view or adaptor, a View, a span, vector or array.
+namespace tenon::detail {
+
+template <class Source>
+using ElementIn = std::remove_cvref_t<decltype(*std::data(std::declval<Source&>()))>;
+
+template <class Source>
+concept HostTensor = requires(Source& source) { std::size(source); } && Element<ElementIn<Source>>;
+
+/// Memory that can be written, and that outlives the expression naming it.
+template <class Target>
+concept WritableTensor =
+    HostTensor<Target> &&
+    !std::is_const_v<std::remove_reference_t<decltype(*std::data(std::declval<Target&>()))>> &&
+    (std::is_lvalue_reference_v<Target> || std::ranges::enable_borrowed_range<Target> ||
+     requires(Target& view) { view.expression(); });
+
+inline constexpr int flat = -1;
+
+struct Argument {
+  const void* data;
+  ElementType element;
+  Index size;
+  int rank;  // or flat, for memory that has no shape
+  Index shape[max_rank];
+  bool is_dense;  // and row-major
+};
+
+template <class Source>
+  requires Element<Source> || HostTensor<const Source>
+Argument argument_of(const Source& source) {
+  if constexpr (Element<Source>) {
+    return {&source, element_type_of<Source>, 1, flat, {}, true};
+  } else {
+    const auto* data = std::data(source);
+    if constexpr (requires { source.data_offset(); }) data += source.data_offset();
+    Argument argument{data, element_type_of<ElementIn<Source>>, Index(std::size(source)), flat, {}, true};
+    if constexpr (requires { source.shape(); }) {
+      const auto& shape = source.shape();
+      argument.rank = int(shape.size());
+      Index dense_stride = 1;
+      for (std::size_t axis = shape.size(); axis-- > 0;) {
+        const auto length = Index(shape[axis]);
+        if (axis < max_rank) argument.shape[axis] = length;
+        if constexpr (requires { source.strides(); }) {
+          const bool matters = length > 1 && argument.size > 0;
+          if (matters && Index(source.strides()[axis]) != dense_stride) argument.is_dense = false;
+        }
+        dense_stride *= length;
+      }
+    }
+    return argument;
+  }
+}
+
+/// The n, of any size, at which `shape` would suit `argument`, or `none` if `argument` does not
+/// settle it. The caller still has to check the fit.
+inline Index implied_size(const Argument& argument, const Shape& shape) {
+  for (int axis = 0; axis < shape.rank; ++axis) {
+    const Extent& extent = shape[axis];
+    if (extent.is_static() || argument.rank != shape.rank) continue;
+    return argument.shape[axis] < extent.fixed ? 0 : (argument.shape[axis] - extent.fixed) / extent.scale;
+  }
+  const Index bound = shape.bound();
+  if (bound == 0 || shape.volume_at(bound) == 0) return none;
+  const Size volume = shape.volume();
+  if (volume.degree == 1) {
+    return argument.size < volume.terms[0] ? 0 : (argument.size - volume.terms[0]) / volume.terms[1];
+  }
+  Index low = 0;
+  for (Index high = bound + 1; low < high;) {
+    const Index middle = (low + high) / 2;
+    if (volume.at(middle) < argument.size) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
+inline bool suits(const Argument& argument, const TensorInfo& type, Index n) {
+  bool same = argument.is_dense && argument.element == type.element &&
+              argument.size == type.shape.volume_at(n) &&
+              (argument.rank == flat || argument.rank == type.shape.rank);
+  for (int axis = 0; same && axis < argument.rank; ++axis) same = argument.shape[axis] == type.shape[axis].at(n);
+  return same;
+}
+
+/// Throws a DataError that says how `argument` differs from the `type` of `subject`.
+[[noreturn]] TENON_NOINLINE inline void reject_argument(const Argument& argument, const TensorInfo& type,
+                                                        Index n, std::string_view subject) {
+  Text text = concatenate(subject, " is ", type);
+  if (type.shape.bound() > 0 && n > type.shape.bound()) {
+    text << " and cannot take more than " << type.shape.bound() << " rows";
+  } else if (type.shape.bound() > 0) {
+    text << " with n = " << n;
+  }
+  text << ", but was given ";
+  if (argument.rank == flat) {
+    text << argument.size << " elements of " << name_of(argument.element);
+  } else {
+    text << name_of(argument.element) << "[";
+    for (int axis = 0; axis < argument.rank && axis < max_rank; ++axis) {
+      text << (axis == 0 ? "" : ", ") << argument.shape[axis];
+    }
+    text << (argument.rank > max_rank ? ", ...]" : "]");
+  }
+  if (!argument.is_dense) text << " with strides that are not dense and row-major";
+  fail<DataError>(text);
+}
+
+}  // namespace tenon::detail

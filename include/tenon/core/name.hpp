@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+namespace tenon {
+
+/// A compile-time string that can be a template argument:
+/// `template <Name N> constexpr auto block(auto x) { return nn::linear<N + ".fc", 8>(x); }`
+template <std::size_t Size>
+struct Name {
+  char chars[Size]{};  // ends in a NUL
+
+  constexpr Name() = default;
+  constexpr Name(const char (&literal)[Size]) : Name(std::string_view(literal, Size - 1)) {}
+  constexpr explicit Name(std::string_view text) {
+    for (std::size_t i = 0; i < text.size(); ++i) chars[i] = text[i];
+  }
+
+  constexpr std::string_view view() const { return {chars, Size - 1}; }
+  constexpr operator std::string_view() const { return view(); }
+
+  friend constexpr bool operator==(const Name& a, std::string_view b) { return a.view() == b; }
+};
+
+template <std::size_t A, std::size_t B>
+constexpr Name<A + B - 1> operator+(const Name<A>& a, const Name<B>& b) {
+  Name<A + B - 1> joined{a.view()};
+  for (std::size_t i = 0; i < B; ++i) joined.chars[A - 1 + i] = b.chars[i];
+  return joined;
+}
+
+template <std::size_t A, std::size_t B>
+constexpr auto operator+(const Name<A>& a, const char (&b)[B]) {
+  return a + Name<B>(b);
+}
+
+template <std::size_t A, std::size_t B>
+constexpr auto operator+(const char (&a)[A], const Name<B>& b) {
+  return Name<A>(a) + b;
+}
+
+}  // namespace tenon

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+#include <climits>
+#include <cstddef>
+#include <string>
+#include <utility>
+
+#include <tenon/core/element.hpp>
+#include <tenon/core/shape.hpp>
+
+namespace tenon {
+
+/// The element type and row-major shape of a tensor. Each of `Dims` is an int or an Extent.
+template <Element T, auto... Dims>
+struct TensorType {
+  static_assert(sizeof...(Dims) <= detail::max_rank, "tenon: a tensor has at most 6 axes");
+
+  using value_type = T;
+
+  static constexpr detail::TensorInfo info{detail::element_type_of<T>,
+                                           {int(sizeof...(Dims)), {Extent(Dims)...}}};
+
+  static constexpr ElementType element_type() { return info.element; }
+  static constexpr std::size_t rank() { return sizeof...(Dims); }
+
+  /// The number of elements, at the bound if the shape has one.
+  static constexpr std::size_t volume() { return std::size_t(info.shape.largest_volume()); }
+
+  /// An array of std::size_t, or of Extent if an axis has a run-time length.
+  static constexpr auto shape() {
+    if constexpr (info.shape.bound() == 0) {
+      return std::array<std::size_t, rank()>{std::size_t(Extent(Dims).fixed)...};
+    } else {
+      return std::array<Extent, rank()>{Extent(Dims)...};
+    }
+  }
+
+  static std::string to_string() { return std::string(detail::concatenate(info).view()); }
+};
+
+namespace detail {
+
+/// One spelling for each extent, so that equal shapes are one type.
+template <Index Fixed, Index Scale, Index Bound>
+consteval auto spelling_of() {
+  if constexpr (Scale == 0 && Fixed >= INT_MIN && Fixed <= INT_MAX) {
+    return int(Fixed);
+  } else {
+    return Extent(Fixed, Scale, Bound);
+  }
+}
+
+template <auto Dim>
+inline constexpr auto canonical_dim = spelling_of<Extent(Dim).fixed, Extent(Dim).scale, Extent(Dim).bound>();
+
+template <TensorInfo Info, class Axes = std::make_integer_sequence<int, Info.shape.rank>>
+struct TensorTypeFor;
+
+template <TensorInfo Info, int... Axis>
+struct TensorTypeFor<Info, std::integer_sequence<int, Axis...>> {
+  using type = TensorType<ElementOf<Info.element>,
+                          spelling_of<Info.shape[Axis].fixed, Info.shape[Axis].scale, Info.shape[Axis].bound>()...>;
+};
+
+template <TensorInfo Info>
+using TensorTypeOf = typename TensorTypeFor<Info>::type;
+
+}  // namespace detail
+}  // namespace tenon

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <span>
+
+#include <tenon/core/element.hpp>
+#include <tenon/core/error.hpp>
+#include <tenon/core/shape.hpp>
+#include <tenon/core/text.hpp>
+
+namespace tenon {
+
+/// The rank of a View whose rank is known only at run time.
+inline constexpr std::size_t dynamic_rank = std::dynamic_extent;
+
+/// A read-only, dense, row-major tensor that somebody else owns.
+template <Element T, std::size_t Rank = dynamic_rank>
+class View {
+ public:
+  using value_type = T;
+
+  View(const T* data, const detail::Shape& shape, detail::Index n)
+      : data_(data), rank_(shape.size()) {
+    for (std::size_t axis = 0; axis < rank(); ++axis) {
+      shape_[axis] = std::size_t(shape[int(axis)].at(n));
+      size_ *= shape_[axis];
+    }
+  }
+
+  const T* data() const { return data_; }
+  std::size_t size() const { return size_; }
+  std::size_t rank() const { return Rank == dynamic_rank ? rank_ : Rank; }
+  const T* begin() const { return data_; }
+  const T* end() const { return data_ + size_; }
+
+  /// A std::array by value, or for a dynamic rank a container like one.
+  auto shape() const {
+    if constexpr (Rank == dynamic_rank) {
+      return Lengths{shape_, rank_};
+    } else {
+      return shape_;
+    }
+  }
+
+  /// The element at one index per axis. Throws DataError if there is none.
+  template <std::integral... Indices>
+    requires(Rank == dynamic_rank || sizeof...(Indices) == Rank)
+  const T& operator()(Indices... indices) const {
+    if (sizeof...(Indices) != rank()) {
+      detail::fail<DataError>(
+          detail::concatenate(sizeof...(Indices), " indices into a view of rank ", rank()));
+    }
+    std::size_t offset = 0;
+    [[maybe_unused]] std::size_t axis = 0;
+    ((offset = offset * shape_[axis] + checked(indices, axis), ++axis), ...);
+    return data_[offset];
+  }
+
+  /// The only element. Throws DataError if there are more or none.
+  T item() const {
+    if (size_ != 1) {
+      detail::fail<DataError>(detail::concatenate("item() of a view with ", size_, " elements"));
+    }
+    return *data_;
+  }
+
+ private:
+  using Storage = std::array<std::size_t, Rank == dynamic_rank ? detail::max_rank : Rank>;
+
+  struct Lengths {
+    Storage lengths;
+    std::size_t count;
+
+    std::size_t size() const { return count; }
+    std::size_t operator[](std::size_t axis) const { return lengths[axis]; }
+    const std::size_t* begin() const { return lengths.data(); }
+    const std::size_t* end() const { return lengths.data() + count; }
+  };
+
+  std::size_t checked(std::integral auto index, std::size_t axis) const {
+    if (std::size_t(index) >= shape_[axis]) {
+      detail::fail<DataError>(detail::concatenate("index ", index, " is out of range for axis ",
+                                                  axis, " of length ", shape_[axis]));
+    }
+    return std::size_t(index);
+  }
+
+  const T* data_;
+  std::size_t rank_;
+  std::size_t size_ = 1;
+  Storage shape_{};
+};
+
+}  // namespace tenon

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <type_traits>
+#include <utility>
+
+#include <tenon/core/argument.hpp>
+#include <tenon/core/error.hpp>
+#include <tenon/core/name.hpp>
+
+namespace tenon::detail {
+
+/// What `input = source` makes. It refers to a named source and owns a temporary one.
+template <Name Identity, class Type, class Source>
+struct Binding {
+  static constexpr std::string_view name = Identity;
+  static constexpr TensorInfo type = Type::info;
+
+  Source source;
+};
+
+template <Name Identity, class Type, class Source>
+constexpr auto bind(Source&& source) {
+  using T = typename Type::value_type;
+  using Given = std::remove_cvref_t<Source>;
+  if constexpr (std::is_arithmetic_v<Given>) {
+    static_assert(std::floating_point<T> || !std::floating_point<Given>,
+                  "tenon: a floating value cannot be bound to an integer input");
+    if (!fits(source, element_type_of<T>)) {
+      fail<DataError>(concatenate("input '", Identity, "': the value does not fit ", Type::info));
+    }
+    return Binding<Identity, Type, T>{T(source)};
+  } else {
+    return Binding<Identity, Type, Source>{std::forward<Source>(source)};
+  }
+}
+
+/// What `into<Output>(target)` makes.
+template <std::size_t Output, class T>
+struct Destination {
+  static constexpr std::size_t output = Output;
+  static constexpr ElementType element = element_type_of<T>;
+
+  Argument target;
+};
+
+}  // namespace tenon::detail
+
+namespace tenon {
+
+/// Among a call's bindings, has output number `Output` written to the caller's memory.
+template <std::size_t Output = 0, detail::WritableTensor Target>
+auto into(Target&& target) {
+  return detail::Destination<Output, detail::ElementIn<Target>>{detail::argument_of(target)};
+}
+
+}  // namespace tenon

@@ -1,0 +1,132 @@
+#pragma once
+
+#include <concepts>
+#include <type_traits>
+#include <utility>
+
+#include <tenon/expr/make.hpp>
+#include <tenon/ops/generate.hpp>
+
+// The expressions that start a program: inputs, variables, constant tensors and random draws.
+namespace tenon {
+namespace detail {
+
+template <class T>
+concept Dimension = std::convertible_to<T, Extent>;
+
+template <class T>
+concept DimensionOrInitializer = Dimension<T> || std::convertible_to<T, Initializer>;
+
+struct Declaration {
+  TensorInfo type;
+  Initializer initializer;
+  std::string_view fault;
+
+  constexpr void take(const Extent& extent) {
+    if (type.shape.rank == max_rank) {
+      fault = "a tensor has at most 6 axes";
+    } else {
+      type.shape.push(extent);
+    }
+  }
+  constexpr void take(const Initializer& given) { initializer = given; }
+};
+
+template <class T, auto... Arguments>
+struct Declared {
+  static constexpr Declaration value = [] {
+    Declaration declaration{{element_type_of<T>, {}}, {}, ""};
+    (declaration.take(Arguments), ...);
+    if (declaration.fault.empty()) declaration.fault = shape_fault(declaration.type.shape);
+    return declaration;
+  }();
+  static constexpr Verdict verdict{value.fault};
+  static_assert(sizeof(std::conditional_t<value.fault.empty(), int, CompileError<verdict>>) > 0);
+
+  using type = TensorTypeOf<value.type>;
+};
+
+template <class T, auto... Dims>
+using TypeFor = typename Declared<T, Dims...>::type;
+
+/// Every leaf has a handle, which is how parameters() gets from a blueprint back to a type.
+template <class E>
+using Registered = Resolved<HandleOf<E::blueprint.hash, E>>;
+
+template <Role R, Name Identity, class T, auto... Arguments>
+consteval auto make_leaf() {
+  using Given = Declared<T, Arguments...>;
+  static_assert(R == Role::input || Given::value.type.shape.bound() == 0,
+                "tenon: only an input can have an upto<N> extent");
+  static_assert(can_fill(Given::value.initializer, element_type_of<T>),
+                "tenon: the initialiser does not suit the element type");
+  return Registered<Operation<Named<ops::Leaf<R>, Identity, R, Given::value.initializer>, typename Given::type>>{};
+}
+
+template <auto Values, class Type, std::size_t... I>
+consteval auto make_literal(std::index_sequence<I...> /*elements*/) {
+  static_assert(Type::info.shape.bound() == 0 && Type::volume() == sizeof...(I),
+                "tenon: a literal's shape must have as many elements as it has values");
+  constexpr ElementType element = Type::element_type();
+  return Operation<Holding<ops::Literal, element, to_bits(Values[I], element)...>, Type>{};
+}
+
+template <class T, auto Value, auto... Dims>
+consteval auto make_full() {
+  constexpr ElementType element = element_type_of<T>;
+  return broadcast_to<Dims...>(Operation<Holding<ops::Constant, element, to_bits(Value, element)>, TensorType<T>>{});
+}
+
+}  // namespace detail
+
+/// A tensor that is bound at each call.
+template <Name N, Element T, detail::Dimension auto... Dims>
+inline constexpr auto input = detail::make_leaf<detail::Role::input, N, T, Dims...>();
+
+/// A variable that is trained, saved and shared. Like the other variables, it starts at zero
+/// unless an Initializer follows its extents: `parameter<"w", float, 3, 4, init::normal(0, 1)>`.
+template <Name N, Element T, detail::DimensionOrInitializer auto... Dims>
+inline constexpr auto parameter = detail::make_leaf<detail::Role::parameter, N, T, Dims...>();
+
+/// A variable that is saved and shared but not trained, such as a running mean.
+template <Name N, Element T, detail::DimensionOrInitializer auto... Dims>
+inline constexpr auto buffer = detail::make_leaf<detail::Role::buffer, N, T, Dims...>();
+
+/// A variable that is private to its Workspace, and that Plan::reset restores.
+template <Name N, Element T, detail::DimensionOrInitializer auto... Dims>
+inline constexpr auto state = detail::make_leaf<detail::Role::state, N, T, Dims...>();
+
+template <Element T, detail::Dimension auto... Dims>
+inline constexpr auto zeros = detail::make_full<T, 0, Dims...>();
+
+template <Element T, detail::Dimension auto... Dims>
+inline constexpr auto ones = detail::make_full<T, 1, Dims...>();
+
+/// Every element is `Value`, and has its type.
+template <Element auto Value, detail::Dimension auto... Dims>
+inline constexpr auto full = detail::make_full<decltype(Value), Value, Dims...>();
+
+/// 0, 1, ..., Count - 1.
+template <Element T, detail::Dimension auto Count>
+inline constexpr Operation<detail::ops::Arange, detail::TypeFor<T, Count>> arange{};
+
+template <Element T, detail::Dimension auto Rows, detail::Dimension auto Columns = Rows>
+inline constexpr Operation<detail::ops::Eye, detail::TypeFor<T, Rows, Columns>> eye{};
+
+/// The elements of a std::array, as a vector or in the given shape:
+/// `literal<std::array{1.f, 2.f, 3.f, 4.f}, 2, 2>`.
+template <auto Values, detail::Dimension auto... Dims>
+inline constexpr auto literal = detail::make_literal<
+    Values, std::conditional_t<sizeof...(Dims) == 0, detail::TypeFor<detail::ElementIn<decltype(Values)>, Values.size()>,
+                               detail::TypeFor<detail::ElementIn<decltype(Values)>, Dims...>>>(
+    std::make_index_sequence<Values.size()>{});
+
+/// Uniform on [0, 1), drawn anew at each call. All uses of one name see the same draw.
+template <Name N, std::floating_point T, detail::Dimension auto... Dims>
+inline constexpr Operation<detail::Named<detail::ops::RandomUniform, N>, detail::TypeFor<T, Dims...>> randu{};
+
+/// Standard normal, drawn anew at each call.
+template <Name N, std::floating_point T, detail::Dimension auto... Dims>
+inline constexpr Operation<detail::Named<detail::ops::RandomNormal, N>, detail::TypeFor<T, Dims...>> randn{};
+
+}  // namespace tenon

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <type_traits>
+
+#include <tenon/core/compile_error.hpp>
+#include <tenon/expr/operation.hpp>
+#include <tenon/ops/structure.hpp>
+
+// Applies an op to typed operands: runs its type rule in the compiler and forms the Operation.
+namespace tenon::detail {
+
+/// The result of an op whose error has been reported. Ops on it give it back and say nothing more.
+using Rejected = Operation<ops::Unknown, TensorType<float>>;
+
+template <class... Es>
+inline constexpr bool any_rejected = (std::same_as<std::remove_cvref_t<Es>, Rejected> || ...);
+
+/// Deps that spell out more nodes than this are replaced by handles.
+inline constexpr int longest_spelling = 12;
+
+template <class E, bool Long = (E::spelled > longest_spelling)>
+struct DepFor {
+  using type = E;
+};
+
+template <class E>
+struct DepFor<E, true> {
+  using type = HandleOf<E::blueprint.hash, E>;
+};
+
+/// One use of a type rule. It depends on types alone, so equal layers share it.
+template <class Op, class... Types>
+struct Rule {
+  static constexpr auto apply(auto read) {
+    const TensorInfo inputs[] = {Types::info...};
+    const Attributes attributes = OpTraits<Op>::attributes();
+    Signature signature{inputs, attributes};
+    const OpDef& def = op_def<typename OpTraits<Op>::Base>;
+    const TensorInfo type = def.check(signature);
+    return read(signature, type, def.name);
+  }
+
+  struct Outcome {
+    bool ok;
+    TensorInfo type;
+  };
+
+  static constexpr Outcome outcome = apply([](const Signature& signature, const TensorInfo& type, auto /*op*/) {
+    return Outcome{signature.ok(), type};
+  });
+
+  static constexpr Verdict verdict = outcome.ok ? Verdict() : apply([](const Signature& signature, auto /*type*/, auto op) {
+    return Verdict(signature.complaint(op));
+  });
+};
+
+template <class Op, ElementType Type, class Scalar>
+struct ScalarRule {
+  static constexpr bool is_real = std::floating_point<decltype(number_in(Scalar{}))>;
+  static constexpr bool ok = fits(number_in(Scalar{}), Type);
+  static constexpr Verdict verdict{
+      ok ? Text()
+         : concatenate(OpTraits<Op>::Base::name, is_real ? ": a floating scalar needs a floating tensor; got "
+                                                         : ": the scalar must fit the tensor's element type; got ",
+                       name_of(Type))};
+};
+
+/// An operand as an Operation. A scalar takes the element type `Type`.
+template <class Op, ElementType Type, class Arg>
+constexpr decltype(auto) as_operation([[maybe_unused]] const Arg& arg) {
+  using ScalarType = TensorType<ElementOf<Type>>;
+  if constexpr (Expression<Arg>) {
+    return arg;
+  } else if constexpr (!ScalarRule<Op, Type, Arg>::ok) {
+    static_assert(sizeof(CompileError<ScalarRule<Op, Type, Arg>::verdict>) > 0);
+    return Rejected{};
+  } else if constexpr (is_scalar_constant<Arg>) {
+    return Operation<Holding<ops::Constant, Type, to_bits(Arg::value, Type)>, ScalarType>{};
+  } else {
+    if (!fits(arg, Type)) fail<GraphError>("a scalar must fit the tensor's element type");
+    return Operation<PlainScalar, ScalarType>{{to_bits(arg, Type)}};
+  }
+}
+
+template <class Arg>
+consteval ElementType static_element() {
+  if constexpr (Expression<Arg>) {
+    return Arg::element_type();
+  } else {
+    return own_element<Arg>();
+  }
+}
+
+template <class Op, class... Args>
+constexpr auto make_operation(OpTag<Op> tag, [[maybe_unused]] const Args&... args) {
+  if constexpr (any_rejected<Args...>) {
+    return Rejected{};
+  } else if constexpr (!(Expression<Args> && ...)) {
+    constexpr ElementType element = scalar_element<Op, Args...>({static_element<Args>()...});
+    return make_operation(tag, as_operation<Op, element>(args)...);
+  } else if constexpr (!Rule<Op, OutputTypeOf<Args>...>::outcome.ok) {
+    static_assert(sizeof(CompileError<Rule<Op, OutputTypeOf<Args>...>::verdict>) > 0);
+    return Rejected{};
+  } else {
+    using Type = TensorTypeOf<Rule<Op, OutputTypeOf<Args>...>::outcome.type>;
+    using Result = Operation<Op, Type, typename DepFor<Args>::type...>;
+    // Naming it here instantiates it now, one level deep, and not later from the top of the model.
+    [[maybe_unused]] constexpr Hash hash = Result::blueprint.hash;
+    Result result{};
+    if constexpr (Result::room != no_scalars) gather_scalars(result.scalars, hash, {args.scalars.ref()...});
+    return result;
+  }
+}
+
+}  // namespace tenon::detail

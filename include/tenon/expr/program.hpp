@@ -1,0 +1,100 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <utility>
+
+#include <tenon/core/compile_error.hpp>
+#include <tenon/expr/lower.hpp>
+#include <tenon/passes/pipeline.hpp>
+
+// Runs the passes in the compiler. Memory allocated during constant evaluation cannot outlive it,
+// so results leave in lists of a fixed capacity, whose unused part costs a compiler nothing.
+namespace tenon::detail {
+
+template <class T>
+struct StagedList {
+  static constexpr int capacity = sizeof(T) > 64 ? 1 << 14 : 1 << 18;
+
+  int count;
+  T items[capacity];
+
+  constexpr int size() const { return count; }
+  constexpr const T* begin() const { return items; }
+  constexpr const T& operator[](int i) const { return items[i]; }
+};
+
+struct StagedSchedule : BasicSchedule<StagedList> {
+  Verdict verdict;
+};
+
+constexpr StagedSchedule stage_schedule(ValueGraph graph) {
+  StagedSchedule staged{};
+  graph = optimize(std::move(graph));
+  if (graph.rejected()) {
+    staged.verdict = Verdict(graph.tables.error);
+    return staged;
+  }
+  make_schedule(std::move(graph)).copy_to(staged, [&staged](const auto& from, auto& to) {
+    if (from.size() > to.capacity) {
+      staged.verdict = Verdict("the program is too large to schedule at compile time; use a Graph");
+      return;
+    }
+    for (const auto& item : from) to.items[to.count++] = item;
+  });
+  return staged;
+}
+
+template <class T>
+using ConstantList = std::span<const T>;
+
+/// The schedule of typed outputs, as constants. `Source::graph()` lowers them.
+template <class Source>
+struct Program {
+  static constexpr StagedSchedule staged = stage_schedule(Source::graph());
+  static constexpr Verdict verdict = staged.verdict;
+
+  /// A list of the staged schedule cut to size, so that it can be kept in the binary.
+  template <auto Member>
+  static constexpr auto trimmed = [] {
+    constexpr const auto& list = staged.*Member;
+    std::array<std::remove_cvref_t<decltype(list[0])>, std::size_t(list.count)> items{};
+    auto* item = items.data();
+    for (int i = 0; i < list.count; ++i) item[i] = list.items[i];
+    return items;
+  }();
+
+  /// The same schedule as a run-time value.
+  static Schedule schedule() {
+    using S = StagedSchedule;
+    static constexpr BasicSchedule<ConstantList> constant{
+        staged.limits,         trimmed<&S::steps>,   trimmed<&S::operands>, trimmed<&S::kernels>,
+        trimmed<&S::instructions>, trimmed<&S::layouts>, trimmed<&S::buffers>,  trimmed<&S::types>,
+        trimmed<&S::outputs>,  trimmed<&S::literals>, trimmed<&S::names>};
+    Schedule copy{};
+    constant.copy_to(copy, [](const auto& from, auto& to) { to.append(from); });
+    return copy;
+  }
+};
+
+template <auto... Outputs>
+struct Lowered {
+  static constexpr ValueGraph graph() { return lower(Outputs...); }
+};
+
+template <class E>
+constexpr Hash identity_of(const E& expression) {
+  return mix(E::blueprint.hash, expression.scalars.ref().fingerprint);
+}
+
+template <class Short>
+struct Through {
+  static constexpr ValueGraph graph() { return Resolved<Short>::graph(); }
+};
+
+/// Goes by a handle, which keeps the outputs' long types out of every symbol that follows.
+template <auto... Outputs>
+using ProgramOf = Program<Through<HandleOf<mix(sizeof...(Outputs), identity_of(Outputs)...), Lowered<Outputs...>>>>;
+
+}  // namespace tenon::detail

@@ -1,0 +1,23 @@
+#pragma once
+
+// Tensor programs built at run time: Graph and its plan.
+
+#include <tenon/tenon.hpp>
+
+#include <tenon/core/push_macros.hpp>
+
+#include <tenon/cpu/tiled.hpp>
+#include <tenon/runtime/graph.hpp>
+#include <tenon/runtime/graph_plan.hpp>
+
+namespace tenon {
+
+/// A plan that computes the graph's outputs. Creates, in `ws`, the variables that are not there yet.
+template <Device D = Cpu>
+GraphPlan<D> compile(const Graph& graph, Workspace& ws, const D& device = {}) {
+  return {graph, ws, device};
+}
+
+}  // namespace tenon
+
+#include <tenon/core/pop_macros.hpp>

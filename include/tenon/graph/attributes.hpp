@@ -1,0 +1,142 @@
+#pragma once
+
+#include <bit>
+#include <concepts>
+#include <initializer_list>
+#include <span>
+#include <string_view>
+
+#include <tenon/core/element.hpp>
+#include <tenon/core/extent.hpp>
+#include <tenon/core/hash.hpp>
+#include <tenon/core/shape.hpp>
+#include <tenon/core/text.hpp>
+#include <tenon/core/vector.hpp>
+
+namespace tenon {
+namespace detail {
+class Attributes;
+}
+
+/// One setting of a node: a key with a number, a list of integers or extents, or a string.
+class Attribute {
+ public:
+  constexpr Attribute() = default;
+  constexpr Attribute(std::string_view key, std::initializer_list<Extent> values)
+      : key_(key), integers_(values) {}
+  constexpr Attribute(std::string_view key, std::span<const Extent> values)
+      : key_(key), integers_(values) {}
+  constexpr Attribute(std::string_view key, Extent value) : key_(key), integers_{value} {}
+  constexpr Attribute(std::string_view key, std::floating_point auto value)
+      : key_(key), reals_{std::bit_cast<detail::ElementBits>(double(value))} {}
+  template <std::convertible_to<std::string_view> String>
+  constexpr Attribute(std::string_view key, const String& value) : key_(key), text_(value) {}
+  constexpr Attribute(std::string_view key, ElementType value)
+      : Attribute(key, detail::name_of(value)) {}
+
+  friend constexpr bool operator==(const Attribute&, const Attribute&) = default;
+
+ private:
+  friend class detail::Attributes;
+
+  detail::Text key_;
+  detail::Vector<Extent> integers_;
+  detail::Vector<detail::ElementBits> reals_;
+  detail::Text text_;
+};
+
+namespace detail {
+
+/// A node's settings. Keys that its op does not know are carried along untouched.
+class Attributes {
+ public:
+  constexpr Attributes() = default;
+  constexpr Attributes(std::initializer_list<Attribute> entries) : entries_(entries) {}
+  constexpr explicit Attributes(std::span<const Attribute> entries) : entries_(entries) {}
+
+  /// The attributes of a constant or a literal tensor: its elements under the key "value".
+  static constexpr Attributes of_elements(std::span<const ElementBits> values, ElementType type) {
+    Attribute entry;
+    entry.key_ << "value";
+    for (const ElementBits bits : values) {
+      if (is_floating(type)) {
+        entry.reals_.push(bits);
+      } else {
+        entry.integers_.push(from_bits<Index>(bits));
+      }
+    }
+    Attributes attributes;
+    attributes.entries_.push(std::move(entry));
+    return attributes;
+  }
+
+  constexpr ElementBits element(int i) const {
+    const Attribute& entry = entries_[0];
+    return entry.reals_.empty() ? ElementBits(entry.integers_[i].fixed) : entry.reals_[i];
+  }
+
+  constexpr bool has(std::string_view key) const { return find(key) != none; }
+
+  /// Empty if the key is absent. The span stays valid when these Attributes are moved.
+  constexpr std::span<const Extent> integers(std::string_view key) const {
+    const int at = find(key);
+    if (at == none) return {};
+    return {entries_[at].integers_.begin(), entries_[at].integers_.end()};
+  }
+
+  constexpr Index integer(std::string_view key, Index otherwise = 0) const {
+    const auto values = integers(key);
+    return values.empty() ? otherwise : values[0].fixed;
+  }
+
+  constexpr double real(std::string_view key, double otherwise) const {
+    const int at = find(key);
+    if (at == none || entries_[at].reals_.empty()) return otherwise;
+    return from_bits<double>(entries_[at].reals_[0]);
+  }
+
+  constexpr std::string_view text(std::string_view key) const {
+    const int at = find(key);
+    return at == none ? std::string_view() : entries_[at].text_.view();
+  }
+
+  constexpr Hash hash() const {
+    Hash hash = 0;
+    for (const Attribute& entry : entries_) {
+      hash = mix(hash, entry.key_.size(), entry.text_.empty() ? 0 : entry.text_.hash());
+      for (const Extent& value : entry.integers_) hash = mix(hash, value.fixed, value.scale);
+      for (const ElementBits value : entry.reals_) hash = mix(hash, value);
+    }
+    return hash;
+  }
+
+  /// Writes the integer and string settings, as in "axes = [0, 1], keepdim = 1".
+  constexpr void describe(Text& text) const {
+    std::string_view separator;
+    for (const Attribute& entry : entries_) {
+      if (entry.integers_.empty() && entry.text_.empty()) continue;
+      text << separator << entry.key_ << " = " << entry.text_;
+      const bool list = entry.integers_.size() > 1;
+      for (int i = 0; i < entry.integers_.size(); ++i) {
+        text << (i > 0 ? ", " : list ? "[" : "") << entry.integers_[i];
+      }
+      if (list) text << "]";
+      separator = ", ";
+    }
+  }
+
+  friend constexpr bool operator==(const Attributes&, const Attributes&) = default;
+
+ private:
+  constexpr int find(std::string_view key) const {
+    for (int at = 0; at < entries_.size(); ++at) {
+      if (entries_[at].key_.size() == key.size() && entries_[at].key_.view() == key) return at;
+    }
+    return none;
+  }
+
+  Vector<Attribute> entries_;
+};
+
+}  // namespace detail
+}  // namespace tenon

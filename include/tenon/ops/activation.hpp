@@ -1,0 +1,87 @@
+#pragma once
+
+#include <numbers>
+
+#include <tenon/ops/elementwise.hpp>
+
+namespace tenon::detail::ops {
+
+struct Relu : PointwiseComposite<1, Domain::numeric> {
+  static constexpr std::string_view name = "relu";
+  static constexpr Symbol expand(const Call& call) { return maximum(call[0], 0); }
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/) {
+    return where(call.result() <= 0, 0, g);
+  }
+};
+
+struct Gelu : PointwiseComposite<1> {
+  static constexpr std::string_view name = "gelu";
+  static constexpr Symbol expand(const Call& call) {
+    const Symbol x = call[0];
+    const Symbol half = x * 0.5;
+    return half * (erf(x * (std::numbers::sqrt2 / 2)) + 1);
+  }
+};
+
+/// x / 2 * (1 + tanh(z)) is x * sigmoid(2 z), which is cheaper and does not cancel.
+struct GeluTanh : PointwiseComposite<1> {
+  static constexpr std::string_view name = "gelu_tanh";
+  static constexpr Symbol expand(const Call& call) {
+    constexpr double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+    const Symbol x = call[0];
+    return x * sigmoid(x * (x * x * (slope * 0.044715) + slope));
+  }
+};
+
+struct Rsqrt : PointwiseComposite<1> {
+  static constexpr std::string_view name = "rsqrt";
+  static constexpr Symbol expand(const Call& call) { return 1 / sqrt(call[0]); }
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/) {
+    const Symbol y = call.result();
+    return g * (y * y * y * -0.5);
+  }
+};
+
+struct Square : PointwiseComposite<1, Domain::numeric> {
+  static constexpr std::string_view name = "square";
+  static constexpr Symbol expand(const Call& call) { return call[0] * call[0]; }
+};
+
+/// Unlike maximum and minimum, it gives x the whole gradient at the limits.
+struct Clamp : PointwiseComposite<3, Domain::numeric> {
+  static constexpr std::string_view name = "clamp";
+  static constexpr Symbol expand(const Call& call) {
+    return minimum(maximum(call[0], call[1]), call[2]);
+  }
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int operand) {
+    const Symbol x = call[0];
+    const Symbol low = call[1];
+    const Symbol high = call[2];
+    if (operand == 0) return where(x >= low, where(x <= high, g, 0), 0);
+    if (operand == 1) return where(x < low, where(low <= high, g, 0), 0);
+    return where(maximum(x, low) > high, g, 0);
+  }
+};
+
+}  // namespace tenon::detail::ops
+
+namespace tenon {
+
+constexpr auto relu(const Expression auto& x) { return detail::emit<detail::ops::Relu>(x); }
+constexpr auto rsqrt(const Expression auto& x) { return detail::emit<detail::ops::Rsqrt>(x); }
+constexpr auto square(const Expression auto& x) { return detail::emit<detail::ops::Square>(x); }
+
+/// The exact GELU, by erf.
+constexpr auto gelu(const Expression auto& x) { return detail::emit<detail::ops::Gelu>(x); }
+
+/// PyTorch's gelu(approximate="tanh").
+constexpr auto gelu_tanh(const Expression auto& x) {
+  return detail::emit<detail::ops::GeluTanh>(x);
+}
+
+template <Expression X, detail::Operand Low, detail::Operand High>
+constexpr auto clamp(const X& x, const Low& low, const High& high) {
+  return detail::emit<detail::ops::Clamp>(x, low, high);
+}
+
+}  // namespace tenon

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <tenon/ops/emit.hpp>
+
+// Ops that tell a pass what to do. None is left by the time a graph is scheduled.
+namespace tenon::detail::ops {
+
+template <int Arity>
+struct Directive {
+  static constexpr OpKind kind = OpKind::directive;
+  static constexpr int arity = Arity;
+  static constexpr TensorInfo infer(Signature& s) { return s[0]; }
+};
+
+struct Grad : Directive<2> {
+  static constexpr std::string_view name = "grad";
+  static constexpr TensorInfo infer(Signature& s) {
+    s.require(s[0].shape.squeezed().rank == 0, "the first operand must be a scalar");
+    s.require(is_floating(s[0].element) && is_floating(s[1].element), "operands must be float or double");
+    return s[1];
+  }
+};
+
+struct StopGradient : Directive<1> {
+  static constexpr std::string_view name = "stop_gradient";
+};
+
+struct Assign : Directive<2> {
+  static constexpr std::string_view name = "assign";
+  static constexpr TensorInfo infer(Signature& s) {
+    s.require(s[0] == s[1], "the value must have the variable's type");
+    return s[0];
+  }
+};
+
+struct WithUpdates : Directive<1> {
+  static constexpr std::string_view name = "with_updates";
+  static constexpr int max_arity = any_number;
+};
+
+struct Training : Directive<1> {
+  static constexpr std::string_view name = "training";
+};
+
+struct Inference : Directive<1> {
+  static constexpr std::string_view name = "inference";
+};
+
+struct IfTraining : Directive<2> {
+  static constexpr std::string_view name = "if_training";
+  static constexpr TensorInfo infer(Signature& s) {
+    s.require(s[0] == s[1], "both alternatives must have one type");
+    return s[0];
+  }
+};
+
+}  // namespace tenon::detail::ops
+
+namespace tenon {
+
+/// The gradient of the scalar `y` with respect to `x`, any leaf or inner expression that `y` uses.
+constexpr auto grad(const Expression auto& y, const Expression auto& x) {
+  return detail::emit<detail::ops::Grad>(y, x);
+}
+
+/// The value of `x`, as a constant for grad.
+constexpr auto stop_gradient(const Expression auto& x) {
+  return detail::emit<detail::ops::StopGradient>(x);
+}
+
+/// Yields `next`, and stores it in `variable` when the call ends: all reads see the old value.
+template <Expression Variable, detail::Operand Next>
+constexpr auto assign(const Variable& variable, const Next& next) {
+  return detail::emit<detail::ops::Assign>(variable, next);
+}
+
+/// Yields `value`, and makes the assigns within `updates` part of the same call.
+constexpr auto with_updates(const Expression auto& value, const Expression auto&... updates) {
+  return detail::emit<detail::ops::WithUpdates>(value, updates...);
+}
+
+/// `x` in training mode. The innermost training() or inference() wins.
+constexpr auto training(const Expression auto& x) { return detail::emit<detail::ops::Training>(x); }
+
+constexpr auto inference(const Expression auto& x) {
+  return detail::emit<detail::ops::Inference>(x);
+}
+
+/// `when_training` in training mode and `otherwise` outside it. The alternative not taken is left
+/// out of the plan, with its assigns and random draws.
+constexpr auto if_training(const Expression auto& when_training, const Expression auto& otherwise) {
+  return detail::emit<detail::ops::IfTraining>(when_training, otherwise);
+}
+
+}  // namespace tenon

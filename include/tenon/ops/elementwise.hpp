@@ -1,0 +1,28 @@
+#pragma once
+
+// The gradients of the elementwise ops use one another, so they are included together.
+#include <tenon/ops/elementwise/arithmetic.hpp>
+#include <tenon/ops/elementwise/cast.hpp>
+#include <tenon/ops/elementwise/exponential.hpp>
+#include <tenon/ops/elementwise/logic.hpp>
+#include <tenon/ops/elementwise/trigonometric.hpp>
+
+namespace tenon::detail::ops {
+
+struct Sign : PointwiseComposite<1, Domain::numeric> {
+  static constexpr std::string_view name = "sign";
+  static constexpr Symbol expand(const Call& call);
+};
+
+}  // namespace tenon::detail::ops
+
+namespace tenon {
+
+constexpr auto sign(const Expression auto& x) { return detail::emit<detail::ops::Sign>(x); }
+
+constexpr Symbol detail::ops::Sign::expand(const Call& call) {
+  const Symbol x = call[0];
+  return cast_to(x > 0, x.element_type()) - cast_to(x < 0, x.element_type());
+}
+
+}  // namespace tenon

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <tenon/ops/elementwise/base.hpp>
+
+namespace tenon::detail::ops {
+
+struct Add : Binary<Add, Domain::numeric> {
+  static constexpr std::string_view name = "add";
+  TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a + b; }
+  static constexpr Symbol left(auto g, auto /*a*/, auto /*b*/, auto /*y*/) { return g; }
+  static constexpr Symbol right(auto g, auto /*a*/, auto /*b*/, auto /*y*/) { return g; }
+};
+
+struct Sub : Binary<Sub, Domain::numeric> {
+  static constexpr std::string_view name = "sub";
+  TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a - b; }
+  static constexpr Symbol left(auto g, auto /*a*/, auto /*b*/, auto /*y*/) { return g; }
+  static constexpr Symbol right(auto g, auto /*a*/, auto /*b*/, auto /*y*/) { return -g; }
+};
+
+struct Mul : Binary<Mul, Domain::numeric> {
+  static constexpr std::string_view name = "mul";
+  TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a * b; }
+  static constexpr Symbol left(auto g, auto /*a*/, auto b, auto /*y*/) { return g * b; }
+  static constexpr Symbol right(auto g, auto a, auto /*b*/, auto /*y*/) { return g * a; }
+};
+
+struct Div : Binary<Div> {
+  static constexpr std::string_view name = "div";
+  TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) { return math.divide(a, b); }
+  static constexpr Symbol left(auto g, auto /*a*/, auto b, auto /*y*/) { return g / b; }
+  static constexpr Symbol right(auto g, auto /*a*/, auto b, auto y) { return -g * y / b; }
+};
+
+/// NaN wins, and a tie shares the gradient.
+struct Maximum : Binary<Maximum, Domain::numeric> {
+  static constexpr std::string_view name = "maximum";
+  TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) { return math.maximum(a, b); }
+  static constexpr Symbol left(auto g, auto a, auto b, auto /*y*/) { return where(a < b, 0, where(a == b, g * 0.5, g)); }
+  static constexpr Symbol right(auto g, auto a, auto b, auto /*y*/) { return where(b < a, 0, where(a == b, g * 0.5, g)); }
+};
+
+struct Minimum : Binary<Minimum, Domain::numeric> {
+  static constexpr std::string_view name = "minimum";
+  TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) { return math.minimum(a, b); }
+  static constexpr Symbol left(auto g, auto a, auto b, auto /*y*/) { return where(a > b, 0, where(a == b, g * 0.5, g)); }
+  static constexpr Symbol right(auto g, auto a, auto b, auto /*y*/) { return where(b > a, 0, where(a == b, g * 0.5, g)); }
+};
+
+struct Neg : Unary<Neg, Domain::numeric> {
+  static constexpr std::string_view name = "neg";
+  TENON_INLINE static constexpr auto compute(auto /*math*/, auto x) { return -x; }
+  static constexpr Symbol gradient(auto g, auto /*x*/, auto /*y*/) { return -g; }
+};
+
+struct Abs : Unary<Abs, Domain::numeric> {
+  static constexpr std::string_view name = "abs";
+  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.abs(x); }
+  static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return g * sign(x); }
+};
+
+}  // namespace tenon::detail::ops
+
+namespace tenon {
+
+template <class A, class B>
+  requires detail::Operands<A, B>
+constexpr auto operator+(const A& a, const B& b) {
+  return detail::emit<detail::ops::Add>(a, b);
+}
+
+template <class A, class B>
+  requires detail::Operands<A, B>
+constexpr auto operator-(const A& a, const B& b) {
+  return detail::emit<detail::ops::Sub>(a, b);
+}
+
+template <class A, class B>
+  requires detail::Operands<A, B>
+constexpr auto operator*(const A& a, const B& b) {
+  return detail::emit<detail::ops::Mul>(a, b);
+}
+
+template <class A, class B>
+  requires detail::Operands<A, B>
+constexpr auto operator/(const A& a, const B& b) {
+  return detail::emit<detail::ops::Div>(a, b);
+}
+
+template <class A, class B>
+  requires detail::Operands<A, B>
+constexpr auto maximum(const A& a, const B& b) {
+  return detail::emit<detail::ops::Maximum>(a, b);
+}
+
+template <class A, class B>
+  requires detail::Operands<A, B>
+constexpr auto minimum(const A& a, const B& b) {
+  return detail::emit<detail::ops::Minimum>(a, b);
+}
+
+constexpr auto operator-(const Expression auto& x) { return detail::emit<detail::ops::Neg>(x); }
+constexpr auto abs(const Expression auto& x) { return detail::emit<detail::ops::Abs>(x); }
+
+}  // namespace tenon

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <tenon/ops/emit.hpp>
+
+// An elementwise primitive gives its arithmetic as `compute(math, operands...)`, generic over the
+// value type: `math` supplies the functions for that type. Its gradient is written in ordinary
+// ops, from g (the gradient of the result), the operands, and y (the result). Those ops have
+// gradients that use this one, so the differentiator finds `chain` through the list of arithmetic
+// ops: through the OpDef, each op's definition would need itself.
+namespace tenon::detail::ops {
+
+/// The element types that an op accepts.
+enum class Domain : std::uint8_t { floating, numeric, boolean, any, int64 };
+
+constexpr bool accepts(Domain domain, ElementType element) {
+  switch (domain) {
+    case Domain::floating: return is_floating(element);
+    case Domain::numeric: return element != ElementType::boolean;
+    case Domain::boolean: return element == ElementType::boolean;
+    case Domain::int64: return element == ElementType::int64;
+    default: return true;
+  }
+}
+
+/// Operands of one element type, broadcast together, and a result of that type.
+template <int Arity, Domain Accepted>
+struct Pointwise {
+  static constexpr int arity = Arity;
+  static constexpr Domain domain = Accepted;
+
+  static constexpr TensorInfo infer(Signature& s) {
+    constexpr std::string_view rules[] = {"operands must be float or double",
+                                          "operands must be numbers, not bool",
+                                          "operands must be bool", "", "operands must be int64"};
+    s.require_same_element();
+    s.require(accepts(domain, s[0].element), rules[int(domain)]);
+    return {s[0].element, s.broadcast()};
+  }
+};
+
+template <int Arity, Domain Accepted>
+struct Elementwise : Pointwise<Arity, Accepted> {
+  static constexpr OpKind kind = OpKind::elementwise;
+};
+
+template <int Arity, Domain Accepted = Domain::floating>
+struct PointwiseComposite : Pointwise<Arity, Accepted> {
+  static constexpr OpKind kind = OpKind::composite;
+};
+
+template <class Op, Domain Accepted = Domain::floating>
+struct Unary : Elementwise<1, Accepted> {
+  static constexpr Symbol chain(const Call& call, Symbol g, int /*operand*/) {
+    return Op::gradient(g, call[0], call.result());
+  }
+};
+
+template <class Op, Domain Accepted = Domain::floating>
+struct Binary : Elementwise<2, Accepted> {
+  static constexpr Symbol chain(const Call& call, Symbol g, int operand) {
+    return operand == 0 ? Op::left(g, call[0], call[1], call.result())
+                        : Op::right(g, call[0], call[1], call.result());
+  }
+};
+
+}  // namespace tenon::detail::ops

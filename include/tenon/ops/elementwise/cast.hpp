@@ -1,0 +1,47 @@
+#pragma once
+
+#include <tenon/ops/elementwise/base.hpp>
+
+namespace tenon::detail::ops {
+
+/// Floating to integer truncates and saturates, with NaN as 0. Narrowing an integer wraps.
+struct Cast : Elementwise<1, Domain::any> {
+  static constexpr std::string_view name = "cast";
+  static constexpr TensorInfo infer(Signature& s) {
+    for (int i = 0; i < element_type_count; ++i) {
+      if (name_of(ElementType(i)) == s.attributes.text("to")) return {ElementType(i), s[0].shape};
+    }
+    s.require(false, "'to' must name an element type");
+    return {};
+  }
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/);
+};
+
+/// The same value as a node of its own.
+struct Identity : Elementwise<1, Domain::any> {
+  static constexpr std::string_view name = "identity";
+  TENON_INLINE static constexpr auto compute(auto /*math*/, auto x) { return x; }
+  static constexpr Symbol differentiate(const Call& /*call*/, Symbol g, int /*operand*/) {
+    return g;
+  }
+};
+
+constexpr Symbol cast_to(Symbol x, ElementType element) {
+  return x.element_type() == element ? x : add_op<Cast>({{"to", element}}, x);
+}
+
+constexpr Symbol Cast::differentiate(const Call& call, Symbol g, int /*operand*/) {
+  return cast_to(g, call[0].element_type());
+}
+
+}  // namespace tenon::detail::ops
+
+namespace tenon {
+
+template <Element T>
+constexpr auto cast(const Expression auto& x) {
+  using namespace detail;
+  return emit<With<ops::Cast, Setting<"to", element_type_of<T>>>>(x);
+}
+
+}  // namespace tenon

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <numbers>
+
+#include <tenon/ops/elementwise/base.hpp>
+
+namespace tenon::detail::ops {
+
+struct Exp : Unary<Exp> {
+  static constexpr std::string_view name = "exp";
+  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.exp(x); }
+  static constexpr Symbol gradient(auto g, auto /*x*/, auto y) { return g * y; }
+};
+
+struct Expm1 : Unary<Expm1> {
+  static constexpr std::string_view name = "expm1";
+  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.expm1(x); }
+  static constexpr Symbol gradient(auto g, auto /*x*/, auto y) { return g * (y + 1); }
+};
+
+struct Log : Unary<Log> {
+  static constexpr std::string_view name = "log";
+  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.log(x); }
+  static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return g / x; }
+};
+
+struct Log1p : Unary<Log1p> {
+  static constexpr std::string_view name = "log1p";
+  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.log1p(x); }
+  static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return g / (x + 1); }
+};
+
+struct Sqrt : Unary<Sqrt> {
+  static constexpr std::string_view name = "sqrt";
+  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.sqrt(x); }
+  static constexpr Symbol gradient(auto g, auto /*x*/, auto y) { return g / (y * 2); }
+};
+
+struct Sigmoid : Unary<Sigmoid> {
+  static constexpr std::string_view name = "sigmoid";
+  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.sigmoid(x); }
+  static constexpr Symbol gradient(auto g, auto /*x*/, auto y) { return g * y * (1 - y); }
+};
+
+struct Erf : Unary<Erf> {
+  static constexpr std::string_view name = "erf";
+  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.erf(x); }
+  static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return g * (2 * std::numbers::inv_sqrtpi) * exp(-(x * x)); }
+};
+
+/// Where the formulas give 0 * inf, the gradients are 0, as in PyTorch.
+struct Pow : Binary<Pow> {
+  static constexpr std::string_view name = "pow";
+  TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) { return math.pow(a, b); }
+  static constexpr Symbol left(auto g, auto a, auto b, auto /*y*/) { return where(b == 0, 0, g * b * pow(a, b - 1)); }
+  static constexpr Symbol right(auto g, auto a, auto b, auto y) { return where(a == 0 && b >= 0, 0, g * y * log(a)); }
+};
+
+}  // namespace tenon::detail::ops
+
+namespace tenon {
+
+constexpr auto exp(const Expression auto& x) { return detail::emit<detail::ops::Exp>(x); }
+constexpr auto expm1(const Expression auto& x) { return detail::emit<detail::ops::Expm1>(x); }
+constexpr auto log(const Expression auto& x) { return detail::emit<detail::ops::Log>(x); }
+constexpr auto log1p(const Expression auto& x) { return detail::emit<detail::ops::Log1p>(x); }
+constexpr auto sqrt(const Expression auto& x) { return detail::emit<detail::ops::Sqrt>(x); }
+constexpr auto sigmoid(const Expression auto& x) { return detail::emit<detail::ops::Sigmoid>(x); }
+constexpr auto erf(const Expression auto& x) { return detail::emit<detail::ops::Erf>(x); }
+
+template <class A, class B>
+  requires detail::Operands<A, B>
+constexpr auto pow(const A& a, const B& b) {
+  return detail::emit<detail::ops::Pow>(a, b);
+}
+
+
+}  // namespace tenon

@@ -1,0 +1,139 @@
+#pragma once
+
+#include <tenon/ops/elementwise/base.hpp>
+
+namespace tenon::detail::ops {
+
+/// Gives bool, through which no gradient flows.
+template <Domain Accepted>
+struct Predicate : Elementwise<2, Accepted> {
+  static constexpr TensorInfo infer(Signature& s) {
+    return {ElementType::boolean, Elementwise<2, Accepted>::infer(s).shape};
+  }
+};
+
+struct Less : Predicate<Domain::numeric> {
+  static constexpr std::string_view name = "lt";
+  TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a < b; }
+};
+
+struct LessEqual : Predicate<Domain::numeric> {
+  static constexpr std::string_view name = "le";
+  TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a <= b; }
+};
+
+struct Greater : Predicate<Domain::numeric> {
+  static constexpr std::string_view name = "gt";
+  TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a > b; }
+};
+
+struct GreaterEqual : Predicate<Domain::numeric> {
+  static constexpr std::string_view name = "ge";
+  TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a >= b; }
+};
+
+struct Equal : Predicate<Domain::any> {
+  static constexpr std::string_view name = "eq";
+  TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a == b; }
+};
+
+struct NotEqual : Predicate<Domain::any> {
+  static constexpr std::string_view name = "ne";
+  TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a != b; }
+};
+
+struct And : Predicate<Domain::boolean> {
+  static constexpr std::string_view name = "logical_and";
+  TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a && b; }
+};
+
+struct Or : Predicate<Domain::boolean> {
+  static constexpr std::string_view name = "logical_or";
+  TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a || b; }
+};
+
+struct Not : Elementwise<1, Domain::boolean> {
+  static constexpr std::string_view name = "logical_not";
+  TENON_INLINE static constexpr auto compute(auto /*math*/, auto x) { return !x; }
+};
+
+struct Where : Elementwise<3, Domain::any> {
+  static constexpr std::string_view name = "where";
+  static constexpr TensorInfo infer(Signature& s) {
+    s.require(s[0].element == ElementType::boolean, "the condition must be bool");
+    s.require_same_element(1);
+    return {s[1].element, s.broadcast()};
+  }
+  TENON_INLINE static constexpr auto compute(auto math, auto condition, auto a, auto b) {
+    return math.select(condition, a, b);
+  }
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int operand);
+};
+
+}  // namespace tenon::detail::ops
+
+namespace tenon {
+
+template <>
+inline constexpr int detail::first_peer<detail::ops::Where> = 1;
+
+template <class A, class B>
+  requires detail::Operands<A, B>
+constexpr auto operator<(const A& a, const B& b) {
+  return detail::emit<detail::ops::Less>(a, b);
+}
+
+template <class A, class B>
+  requires detail::Operands<A, B>
+constexpr auto operator<=(const A& a, const B& b) {
+  return detail::emit<detail::ops::LessEqual>(a, b);
+}
+
+template <class A, class B>
+  requires detail::Operands<A, B>
+constexpr auto operator>(const A& a, const B& b) {
+  return detail::emit<detail::ops::Greater>(a, b);
+}
+
+template <class A, class B>
+  requires detail::Operands<A, B>
+constexpr auto operator>=(const A& a, const B& b) {
+  return detail::emit<detail::ops::GreaterEqual>(a, b);
+}
+
+template <class A, class B>
+  requires detail::Operands<A, B>
+constexpr auto operator==(const A& a, const B& b) {
+  return detail::emit<detail::ops::Equal>(a, b);
+}
+
+template <class A, class B>
+  requires detail::Operands<A, B>
+constexpr auto operator!=(const A& a, const B& b) {
+  return detail::emit<detail::ops::NotEqual>(a, b);
+}
+
+template <class A, class B>
+  requires detail::Operands<A, B>
+constexpr auto operator&&(const A& a, const B& b) {
+  return detail::emit<detail::ops::And>(a, b);
+}
+
+template <class A, class B>
+  requires detail::Operands<A, B>
+constexpr auto operator||(const A& a, const B& b) {
+  return detail::emit<detail::ops::Or>(a, b);
+}
+
+constexpr auto operator!(const Expression auto& x) { return detail::emit<detail::ops::Not>(x); }
+
+template <Expression Condition, detail::Operand A, detail::Operand B>
+constexpr auto where(const Condition& condition, const A& a, const B& b) {
+  return detail::emit<detail::ops::Where>(condition, a, b);
+}
+
+constexpr Symbol detail::ops::Where::differentiate(const Call& call, Symbol g, int operand) {
+  return operand == 1 ? where(call[0], g, 0) : where(call[0], 0, g);
+}
+
+}  // namespace tenon

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <string_view>
+
+#include <tenon/graph/builder.hpp>
+
+// Ops that read no other node. Their type comes with them, so they have no type rule.
+namespace tenon::detail::ops {
+
+template <Role R>
+struct Leaf {
+  static constexpr std::string_view name = name_of(R);
+  static constexpr OpKind kind = OpKind::leaf;
+  static constexpr int arity = 0;
+};
+
+struct Source {
+  static constexpr OpKind kind = OpKind::source;
+  static constexpr int arity = 0;
+};
+
+/// One number, of rank 0.
+struct Constant : Source {
+  static constexpr std::string_view name = "constant";
+};
+
+/// A tensor with all its elements spelt out.
+struct Literal : Source {
+  static constexpr std::string_view name = "literal";
+};
+
+/// Each element is its own row-major index, as an int32 or an int64.
+struct Iota : Source {
+  static constexpr std::string_view name = "iota";
+};
+
+/// The attribute "extent" at this call's n, as an int64 of rank 0.
+struct Length : Source {
+  static constexpr std::string_view name = "length";
+};
+
+/// Memory that is about to be overwritten whole.
+struct Uninitialized : Source {
+  static constexpr std::string_view name = "uninitialized";
+};
+
+}  // namespace tenon::detail::ops
+
+namespace tenon::detail {
+
+constexpr const OpDef& leaf_op(Role role) {
+  switch (role) {
+    case Role::input: return op_def<ops::Leaf<Role::input>>;
+    case Role::parameter: return op_def<ops::Leaf<Role::parameter>>;
+    case Role::buffer: return op_def<ops::Leaf<Role::buffer>>;
+    default: return op_def<ops::Leaf<Role::state>>;
+  }
+}
+
+constexpr Symbol leaf(Builder& builder, Role role, std::string_view name, const TensorInfo& type,
+                      const Initializer& initializer) {
+  const int type_id = builder.intern(type);
+  return {builder, builder.named(leaf_op(role), type_id, builder.label(name, role, initializer))};
+}
+
+template <class Op>
+constexpr Symbol source(Builder& builder, const TensorInfo& type, int attributes = no_attributes) {
+  return {builder, builder.add({&op_def<Op>, nullptr, 0, builder.intern(type), attributes, none})};
+}
+
+constexpr Symbol constant_of_bits(Builder& builder, ElementBits bits, ElementType element) {
+  HashMap& known = builder.graph.tables.constants;
+  const Hash key = mix(bits, is_floating(element));
+  int attributes = known.find(key);
+  if (attributes == none) {
+    attributes = known.insert(key, builder.intern(Attributes::of_elements({&bits, 1}, element)));
+  }
+  return source<ops::Constant>(builder, {element, {}}, attributes);
+}
+
+template <class Number>
+constexpr Symbol constant_of(Builder& builder, Number value, ElementType element) {
+  if (!fits(value, element)) {
+    fail<GraphError>(concatenate("a scalar must fit the tensor's element type, ", name_of(element)));
+  }
+  return constant_of_bits(builder, to_bits(value, element), element);
+}
+
+constexpr Symbol length_of(Builder& builder, const Extent& extent) {
+  if (extent.is_static()) return constant_of(builder, extent.fixed, ElementType::int64);
+  return source<ops::Length>(builder, {ElementType::int64, {}},
+                             builder.intern(Attributes{{"extent", extent}}));
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <tenon/ops/reshape.hpp>
+
+namespace tenon::detail::ops {
+
+/// NumPy's matmul: a vector operand is a row on the left and a column on the right, and the axes
+/// before the last two broadcast.
+struct Matmul {
+  static constexpr std::string_view name = "matmul";
+  static constexpr OpKind kind = OpKind::composite;
+  static constexpr int arity = 2;
+
+  static constexpr Shape batch_of(const Shape& shape) {
+    return shape.without(~all_axes(shape.rank < 2 ? 0 : shape.rank - 2));
+  }
+
+  static constexpr TensorInfo infer(Signature& s) {
+    const Shape& a = s[0].shape;
+    const Shape& b = s[1].shape;
+    s.require_same_element();
+    s.require_floating();
+    if (!s.require(a.rank > 0 && b.rank > 0, "operands must have at least one axis")) return {};
+    s.require(a[a.rank - 1] == b[b.rank < 2 ? 0 : b.rank - 2], "inner sizes must agree");
+    Shape shape = batch_of(a);
+    s.require(broadcast_into(shape, batch_of(b)), "batch axes must broadcast together");
+    if (a.rank > 1) shape.push(a[a.rank - 2]);
+    if (b.rank > 1) shape.push(b[b.rank - 1]);
+    return {s[0].element, shape};
+  }
+
+  static constexpr Symbol expand(const Call& call);
+};
+
+/// A matmul whose operands both have rank 2 or more.
+struct Gemm {
+  static constexpr std::string_view name = "gemm";
+  static constexpr OpKind kind = OpKind::primitive;
+  static constexpr int arity = 2;
+  static constexpr TensorInfo infer(Signature& s) { return Matmul::infer(s); }
+
+  /// An operand that is a transposed tensor gets its gradient as a transposed product. The two
+  /// transposes cancel, and the product lands in that tensor's own layout.
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int operand) {
+    const Symbol other = call[1 - operand];
+    if (call.builder.graph.is<Transpose>(call[operand].node())) {
+      const Symbol flipped = matrix_transposed(g);
+      return matrix_transposed(operand == 0 ? emit<Gemm>(other, flipped) : emit<Gemm>(flipped, other));
+    }
+    const Symbol flipped = matrix_transposed(other);
+    return operand == 0 ? emit<Gemm>(g, flipped) : emit<Gemm>(flipped, g);
+  }
+};
+
+constexpr Symbol Matmul::expand(const Call& call) {
+  Symbol a = call[0];
+  Symbol b = call[1];
+  if (a.rank() == 2 && b.rank() == 2) return emit<Gemm>(a, b);
+  const Shape left = a.shape();
+  const Extent depth = left[left.rank - 1];
+  if (b.rank() == 1) b = reshaped(b, Shape::of({depth, 1}));
+  // Against one matrix, all of a's leading axes are rows of one product.
+  Extent rows{};
+  const Size leading = left.without(1 << (left.rank - 1)).volume();
+  if ((b.rank() == 2 || left.rank == 1) &&
+      divide_into_extent(leading, Size::of(1), left.bound(), rows)) {
+    a = reshaped(a, Shape::of({rows, depth}));
+  }
+  return reshaped(emit<Gemm>(a, b), call.type().shape);
+}
+
+/// `x W^T + b`, with the weight in PyTorch's layout and the bias optional.
+struct Linear {
+  static constexpr std::string_view name = "linear";
+  static constexpr OpKind kind = OpKind::composite;
+  static constexpr int arity = 2;
+  static constexpr int max_arity = 3;
+  static constexpr TensorInfo infer(Signature& s) {
+    Shape shape = s[0].shape;
+    const Shape& weight = s[1].shape;
+    s.require_same_element();
+    s.require_floating();
+    if (!s.require(shape.rank > 0 && weight.rank == 2 && weight[1] == shape[shape.rank - 1],
+                   "the weight must be [out, in] for an input of [..., in]")) {
+      return {};
+    }
+    s.require(s.arity() == 2 || s[2].shape == Shape::of({weight[0]}), "the bias must be [out]");
+    shape[shape.rank - 1] = weight[0];
+    return {s[0].element, shape};
+  }
+  static constexpr Symbol expand(const Call& call) {
+    const Symbol product = emit<Matmul>(call[0], matrix_transposed(call[1]));
+    return call.arity() == 3 ? product + call[2] : product;
+  }
+};
+
+}  // namespace tenon::detail::ops
+
+namespace tenon {
+
+constexpr auto matmul(const Expression auto& a, const Expression auto& b) {
+  return detail::emit<detail::ops::Matmul>(a, b);
+}
+
+}  // namespace tenon

@@ -1,0 +1,229 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include <tenon/ops/reshape.hpp>
+
+namespace tenon::detail::ops {
+
+/// Combines elements along the AxisSet "over", and keeps those axes with length 1.
+struct Reduction : OfOneTensor<OpKind::reduction> {
+  static constexpr AxisSet axes(const Attributes& attributes) {
+    return AxisSet(attributes.integer("over"));
+  }
+  static constexpr TensorInfo infer(Signature& s) {
+    return {s[0].element, s[0].shape.collapsed(axes(s.attributes))};
+  }
+};
+
+template <class Op>
+constexpr Symbol reduced(Symbol x, AxisSet axes) {
+  axes &= ~x.shape().unit_axes();
+  return axes == 0 ? x : add_op<Op>({{"over", axes}}, x);
+}
+
+struct ReduceSum : Reduction {
+  static constexpr std::string_view name = "reduce_sum";
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/) {
+    return broadcasted(g, call[0].shape());
+  }
+};
+
+/// Tied elements share the gradient evenly.
+struct ReduceExtreme : Reduction {
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/) {
+    const AxisSet over = axes(call.attributes());
+    const Symbol chosen = cast_to(call[0] == call.result(), g.element_type());
+    return chosen * (g / reduced<ReduceSum>(chosen, over));
+  }
+};
+
+struct ReduceMax : ReduceExtreme {
+  static constexpr std::string_view name = "reduce_max";
+};
+
+struct ReduceMin : ReduceExtreme {
+  static constexpr std::string_view name = "reduce_min";
+};
+
+/// Undoes broadcasting: sums `x` down to `shape`.
+constexpr Symbol summed_to(Symbol x, const Shape& shape) {
+  const int extra = x.rank() - shape.rank;
+  return reshaped(reduced<ReduceSum>(x, all_axes(extra) | (shape.unit_axes() << extra)), shape);
+}
+
+/// The number of elements along `axes` at this call's n, as an int64 of rank 0.
+constexpr Symbol count_of(Builder& builder, const Shape& shape, AxisSet axes) {
+  Symbol count = constant_of(builder, 1, ElementType::int64);
+  for (int axis = 0; axis < shape.rank; ++axis) {
+    if (contains(axes, axis)) count = count * length_of(builder, shape[axis]);
+  }
+  return count;
+}
+
+/// The mean along `axes`, which are kept with length 1.
+constexpr Symbol averaged(Symbol x, AxisSet axes) {
+  const Symbol count = cast_to(count_of(x.builder(), x.shape(), axes), x.element_type());
+  return reduced<ReduceSum>(x, axes) / count;
+}
+
+/// Each element's row-major index within `axes` of `shape`.
+constexpr Symbol index_along(Builder& builder, const Shape& shape, AxisSet axes,
+                             ElementType element = ElementType::int64) {
+  return source<Iota>(builder, {element, shape.collapsed(~axes)});
+}
+
+/// Reduces along "axes", or along all if there are none, and drops them unless "keepdim" is set.
+struct OverAxes : OfOneTensor<OpKind::composite> {
+  static constexpr Shape shape(Signature& s) {
+    const AxisSet axes = s.axes();
+    return s.attributes.integer("keepdim") != 0 ? s[0].shape.collapsed(axes)
+                                                : s[0].shape.without(axes);
+  }
+
+  /// For the ops that pick an element, and so need one.
+  static constexpr Shape shape_of_choice(Signature& s) {
+    const AxisSet axes = s.axes();
+    for (int axis = 0; axis < s[0].shape.rank; ++axis) {
+      if (contains(axes, axis)) s.require_nonnegative(s[0].shape[axis] - 1, "the axis cannot be empty");
+    }
+    return shape(s);
+  }
+
+  /// Kernels reduce int32 and wider.
+  static constexpr Symbol widened(Symbol x) {
+    return bytes_of(x.element_type()) == 1 ? cast_to(x, ElementType::int32) : x;
+  }
+};
+
+/// Integers and bools sum to int64.
+struct Sum : OverAxes {
+  static constexpr std::string_view name = "sum";
+  static constexpr TensorInfo infer(Signature& s) {
+    return {is_floating(s[0].element) ? s[0].element : ElementType::int64, shape(s)};
+  }
+  static constexpr Symbol expand(const Call& call) {
+    const TensorInfo type = call.type();
+    return reshaped(reduced<ReduceSum>(cast_to(call[0], type.element), call.axes()), type.shape);
+  }
+};
+
+struct Mean : OverAxes {
+  static constexpr std::string_view name = "mean";
+  static constexpr TensorInfo infer(Signature& s) {
+    s.require_floating();
+    return {s[0].element, shape(s)};
+  }
+  static constexpr Symbol expand(const Call& call) {
+    return reshaped(averaged(call[0], call.axes()), call.type().shape);
+  }
+};
+
+template <class Reduce>
+struct Extreme : OverAxes {
+  static constexpr TensorInfo infer(Signature& s) { return {s[0].element, shape_of_choice(s)}; }
+  static constexpr Symbol expand(const Call& call) {
+    const TensorInfo type = call.type();
+    return reshaped(cast_to(reduced<Reduce>(widened(call[0]), call.axes()), type.element), type.shape);
+  }
+};
+
+struct Max : Extreme<ReduceMax> {
+  static constexpr std::string_view name = "max";
+};
+
+struct Min : Extreme<ReduceMin> {
+  static constexpr std::string_view name = "min";
+};
+
+/// The index of the first extreme element, or of the first NaN. Several axes count as one, flat.
+template <class Reduce>
+struct IndexOfExtreme : OverAxes {
+  static constexpr TensorInfo infer(Signature& s) { return {ElementType::int64, shape_of_choice(s)}; }
+  static constexpr Symbol expand(const Call& call) {
+    const AxisSet axes = call.axes();
+    const Symbol x = widened(call[0]);
+    Symbol chosen = x == reduced<Reduce>(x, axes);
+    if (is_floating(x.element_type())) chosen = chosen || x != x;  // NOLINT(misc-redundant-expression)
+    const Symbol index = index_along(call.builder, x.shape(), axes);
+    const Symbol candidates = where(chosen, index, std::numeric_limits<std::int64_t>::max());
+    return reshaped(reduced<ReduceMin>(candidates, axes), call.type().shape);
+  }
+};
+
+struct ArgMax : IndexOfExtreme<ReduceMax> {
+  static constexpr std::string_view name = "argmax";
+};
+
+struct ArgMin : IndexOfExtreme<ReduceMin> {
+  static constexpr std::string_view name = "argmin";
+};
+
+}  // namespace tenon::detail::ops
+
+namespace tenon {
+namespace detail {
+
+struct KeepDim {};
+
+/// Sorts the template arguments of a reduction into its axes and the keepdim flag.
+template <class Op, class Axes, bool Keep, auto... Arguments>
+struct ReductionWith {
+  using type = With<Op, Axes>;
+};
+
+template <class Op, class Axes>
+struct ReductionWith<Op, Axes, true> {
+  using type = With<Op, Axes, Setting<"keepdim", true>>;
+};
+
+template <class Op, auto... Axes, bool Keep, std::integral auto Axis, auto... Rest>
+struct ReductionWith<Op, Settings<"axes", Axes...>, Keep, Axis, Rest...>
+    : ReductionWith<Op, Settings<"axes", Axes..., int(Axis)>, Keep, Rest...> {};
+
+template <class Op, class Axes, bool Keep, KeepDim Flag, auto... Rest>
+struct ReductionWith<Op, Axes, Keep, Flag, Rest...> : ReductionWith<Op, Axes, true, Rest...> {};
+
+template <class T>
+concept AxisOrKeepDim = std::integral<T> || std::same_as<std::remove_const_t<T>, KeepDim>;
+
+template <class Op, auto... Arguments>
+using Reducing = typename ReductionWith<Op, Settings<"axes">, false, Arguments...>::type;
+
+}  // namespace detail
+
+/// Among a reduction's axes, keeps them with length 1: `sum<1, keepdim>(x)`.
+inline constexpr detail::KeepDim keepdim{};
+
+template <detail::AxisOrKeepDim auto... Axes>
+constexpr auto sum(const Expression auto& x) {
+  return detail::emit<detail::Reducing<detail::ops::Sum, Axes...>>(x);
+}
+
+template <detail::AxisOrKeepDim auto... Axes>
+constexpr auto mean(const Expression auto& x) {
+  return detail::emit<detail::Reducing<detail::ops::Mean, Axes...>>(x);
+}
+
+template <detail::AxisOrKeepDim auto... Axes>
+constexpr auto max(const Expression auto& x) {
+  return detail::emit<detail::Reducing<detail::ops::Max, Axes...>>(x);
+}
+
+template <detail::AxisOrKeepDim auto... Axes>
+constexpr auto min(const Expression auto& x) {
+  return detail::emit<detail::Reducing<detail::ops::Min, Axes...>>(x);
+}
+
+template <detail::AxisOrKeepDim auto... Axes>
+constexpr auto argmax(const Expression auto& x) {
+  return detail::emit<detail::Reducing<detail::ops::ArgMax, Axes...>>(x);
+}
+
+template <detail::AxisOrKeepDim auto... Axes>
+constexpr auto argmin(const Expression auto& x) {
+  return detail::emit<detail::Reducing<detail::ops::ArgMin, Axes...>>(x);
+}
+
+}  // namespace tenon

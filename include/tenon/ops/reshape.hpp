@@ -1,0 +1,235 @@
+#pragma once
+
+#include <tenon/core/tensor_type.hpp>
+#include <tenon/ops/elementwise.hpp>
+
+// Ops that give a tensor's elements another shape or order.
+namespace tenon::detail::ops {
+
+template <OpKind Kind>
+struct OfOneTensor {
+  static constexpr OpKind kind = Kind;
+  static constexpr int arity = 1;
+};
+
+/// `volume / divisor` as an extent, if it divides exactly and the result is linear in n.
+constexpr bool divide_into_extent(const Size& volume, const Size& divisor, Index bound,
+                                  Extent& quotient) {
+  const int degree = volume.degree - divisor.degree;
+  const Index leading = divisor.terms[divisor.degree];
+  if (leading == 0) return false;
+  if (volume.is(0)) {
+    quotient = 0;
+    return true;
+  }
+  if (degree < 0 || degree > 1) return false;
+  const Index scale = degree == 1 ? volume.terms[volume.degree] / leading : 0;
+  const Index below = divisor.degree > 0 ? divisor.terms[divisor.degree - 1] : 0;
+  quotient = Extent((volume.terms[divisor.degree] - scale * below) / leading, scale, bound);
+  return Size::of(quotient) * divisor == volume;
+}
+
+struct Reshape : OfOneTensor<OpKind::view> {
+  static constexpr std::string_view name = "reshape";
+  static constexpr TensorInfo infer(Signature& s) {
+    Shape shape = s.shape();
+    int open = none;
+    for (int axis = 0; axis < shape.rank; ++axis) {
+      if (shape[axis] != -1) continue;
+      s.require(open == none, "only one extent can be -1");
+      shape[open = axis] = 1;
+    }
+    if (!s.require(shape_fault(shape).empty(), shape_fault(shape))) return {};
+    const Size volume = s[0].shape.volume();
+    if (open != none) {
+      s.require(divide_into_extent(volume, shape.volume(), s[0].shape.bound(), shape[open]),
+                "the extents must divide the number of elements");
+    }
+    s.require(shape.volume() == volume, "the number of elements must stay the same");
+    return {s[0].element, shape};
+  }
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/);
+};
+
+constexpr Symbol reshaped(Symbol x, const Shape& shape) {
+  return x.shape() == shape ? x : add_op<Reshape>({{"shape", shape}}, x);
+}
+
+constexpr Symbol Reshape::differentiate(const Call& call, Symbol g, int /*operand*/) {
+  return reshaped(g, call[0].shape());
+}
+
+struct BroadcastTo : OfOneTensor<OpKind::view> {
+  static constexpr std::string_view name = "broadcast_to";
+  static constexpr TensorInfo infer(Signature& s) {
+    const Shape wanted = s.shape();
+    Shape shape = wanted;
+    s.require(broadcast_into(shape, s[0].shape) && shape == wanted,
+              "the operand must broadcast to the shape");
+    return {s[0].element, wanted};
+  }
+  /// The differentiator sums every gradient down to its operand's shape.
+  static constexpr Symbol differentiate(const Call& /*call*/, Symbol g, int /*operand*/) {
+    return g;
+  }
+};
+
+constexpr Symbol broadcasted(Symbol x, const Shape& shape) {
+  return x.shape() == shape ? x : add_op<BroadcastTo>({{"shape", shape}}, x);
+}
+
+constexpr Symbol zeros_like(Symbol x) {
+  return broadcasted(constant_of(x.builder(), 0, x.element_type()), x.shape());
+}
+
+/// With no "axes" it reverses them all, with two it swaps those, and with more it takes them as
+/// the new order.
+struct Transpose : OfOneTensor<OpKind::view> {
+  static constexpr std::string_view name = "transpose";
+
+  /// For each axis of the result, the operand's axis.
+  struct Order {
+    int rank;
+    int from[max_rank];
+  };
+
+  static constexpr Order order(const Attributes& attributes, int rank) {
+    const auto axes = attributes.integers("axes");
+    const auto listed = [&](int i) { return wrap_axis(axes[std::size_t(i)].fixed, rank); };
+    Order order{rank, {}};
+    for (int axis = 0; axis < rank; ++axis) {
+      order.from[axis] = axes.empty() ? rank - 1 - axis : axes.size() == 2 ? axis : listed(axis);
+    }
+    if (axes.size() == 2) std::swap(order.from[listed(0)], order.from[listed(1)]);
+    return order;
+  }
+
+  static constexpr TensorInfo infer(Signature& s) {
+    const Shape& from = s[0].shape;
+    const std::size_t count = s.attributes.integers("axes").size();
+    s.axes();
+    if (!s.require(count == 0 || count == 2 || count == from.size(),
+                   "it takes no axes, two to swap, or all in their new order")) {
+      return {};
+    }
+    const Order axes = order(s.attributes, from.rank);
+    Shape shape{};
+    for (int axis = 0; axis < from.rank; ++axis) shape.push(from[axes.from[axis]]);
+    return {s[0].element, shape};
+  }
+
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/);
+};
+
+constexpr Symbol permuted(Symbol x, const Transpose::Order& order) {
+  Shape axes{};
+  bool moves = false;
+  for (int axis = 0; axis < order.rank; ++axis) {
+    axes.push(order.from[axis]);
+    moves = moves || order.from[axis] != axis;
+  }
+  if (!moves) return x;
+  return order.rank == 2 ? add_op<Transpose>(no_attributes, x) : add_op<Transpose>({{"axes", axes}}, x);
+}
+
+/// Swaps the last two axes.
+constexpr Symbol matrix_transposed(Symbol x) {
+  return x.rank() == 2 ? add_op<Transpose>(no_attributes, x)
+                       : add_op<Transpose>({{"axes", {-2, -1}}}, x);
+}
+
+constexpr Symbol Transpose::differentiate(const Call& call, Symbol g, int /*operand*/) {
+  const Order forward = order(call.attributes(), g.rank());
+  Order backward = forward;
+  for (int axis = 0; axis < forward.rank; ++axis) backward.from[forward.from[axis]] = axis;
+  return permuted(g, backward);
+}
+
+/// Repeats the whole tensor "repeats" times along each axis, counted from the last.
+struct Tile : OfOneTensor<OpKind::composite> {
+  static constexpr std::string_view name = "tile";
+  static constexpr TensorInfo infer(Signature& s) {
+    const auto repeats = s.attributes.integers("repeats");
+    if (!s.require(repeats.size() <= max_rank, "a tensor has at most 6 axes")) return {};
+    Shape shape = Shape::of(repeats).collapsed(all_axes(max_rank));
+    broadcast_into(shape, s[0].shape);
+    int axis = shape.rank - int(repeats.size());
+    for (const Extent& times : repeats) {
+      if (!s.require(times.is_static() && times.fixed >= 0 && times.fixed < (1 << 15) * Index{1 << 15} &&
+                     shape[axis].largest() < Index{1} << 32, "repeats must be from 0 to 2^30")) {
+        return {};
+      }
+      shape[axis] = shape[axis] * times.fixed;
+      ++axis;
+    }
+    return {s[0].element, shape};
+  }
+
+  /// One axis at a time, seen as [before, 1, rest] and broadcast along the new middle axis.
+  static constexpr Symbol expand(const Call& call) {
+    const Shape wanted = call.type().shape;
+    Shape shape = wanted.collapsed(all_axes(max_rank));
+    broadcast_into(shape, call[0].shape());
+    Symbol x = reshaped(call[0], shape);
+    int axis = wanted.rank - int(call.attributes().integers("repeats").size());
+    for (const Extent& times : call.attributes().integers("repeats")) {
+      if (times != 1) x = repeated(x, axis, times.fixed);
+      ++axis;
+    }
+    return x;
+  }
+
+ private:
+  static constexpr Symbol repeated(Symbol x, int axis, Index times) {
+    Shape shape = x.shape();
+    // Static neighbours merge, which keeps a tensor of rank 6 within the limit.
+    Shape split{};
+    int copies = none;
+    for (int i = 0; i < shape.rank; ++i) {
+      if (i == axis) split.push(1);
+      if (i == axis) copies = split.rank - 1;
+      const bool merges = i != axis && i > 0 && shape[i].is_static();
+      if (merges) {
+        split[split.rank - 1] = split[split.rank - 1] * shape[i].fixed;
+      } else {
+        if (split.rank == max_rank) fail<GraphError>("tile: too many axes of run-time length");
+        split.push(shape[i]);
+      }
+    }
+    x = reshaped(x, split);
+    split[copies] = times;
+    shape[axis] = shape[axis] * times;
+    return reshaped(broadcasted(x, split), shape);
+  }
+};
+
+}  // namespace tenon::detail::ops
+
+namespace tenon {
+
+/// One extent may be -1, and is then worked out.
+template <auto... Dims>
+constexpr auto reshape(const Expression auto& x) {
+  using namespace detail;
+  return emit<With<ops::Reshape, Settings<"shape", canonical_dim<Dims>...>>>(x);
+}
+
+template <auto... Dims>
+constexpr auto broadcast_to(const Expression auto& x) {
+  using namespace detail;
+  return emit<With<ops::BroadcastTo, Settings<"shape", canonical_dim<Dims>...>>>(x);
+}
+
+/// `transpose(x)` reverses the axes, `transpose<a, b>(x)` swaps two, and `transpose<2, 0, 1>(x)`
+/// puts them all in that order.
+template <int... Axes>
+constexpr auto transpose(const Expression auto& x) {
+  return detail::emit<detail::With<detail::ops::Transpose, detail::Settings<"axes", Axes...>>>(x);
+}
+
+template <int... Repeats>
+constexpr auto tile(const Expression auto& x) {
+  return detail::emit<detail::With<detail::ops::Tile, detail::Settings<"repeats", Repeats...>>>(x);
+}
+
+}  // namespace tenon

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <tenon/ops/emit.hpp>
+
+// Ops that give a graph its structure: further outputs, subgraphs, and ops from elsewhere.
+namespace tenon::detail::ops {
+
+/// The output numbered "index" of the node that it reads.
+struct Output {
+  static constexpr std::string_view name = "output";
+  static constexpr OpKind kind = OpKind::directive;
+  static constexpr int arity = 1;
+};
+
+/// An op that Tenon has no definition of. Its name is in its label and its type is given.
+struct Unknown {
+  static constexpr std::string_view name = "unknown";
+  static constexpr OpKind kind = OpKind::unknown;
+  static constexpr int arity = 0;
+  static constexpr int max_arity = any_number;
+};
+
+/// Copies the nodes of another graph into `builder`, and returns where each went. Its inputs, in
+/// order, become `arguments`; its variables are the builder's of the same names.
+constexpr Vector<int> import_graph(Builder& builder, const ValueGraph& from, const int* arguments) {
+  Vector<int> copies;
+  builder.require_size(from.tables.least_size);
+  for (int at = 0; at < from.nodes.size(); ++at) {
+    const Node& node = from.nodes[at];
+    if (from.is<Leaf<Role::input>>(at)) {
+      copies.push(*arguments++);
+      continue;
+    }
+    int label = none;
+    if (node.label != none) {
+      const Label& old = from.label(at);
+      label = builder.label(from.name(at), old.role, old.initializer);
+      if (old.subgraph != none) {
+        builder.graph.tables.labels[label].subgraph =
+            builder.graph.tables.subgraphs.push(from.tables.subgraphs[old.subgraph]);
+      }
+    }
+    Vector<int> inputs;
+    for (int i = 0; i < node.arity; ++i) inputs.push(copies[from.input(at, i)]);
+    const int type = builder.intern(from.type(at));
+    const NodeSpec spec{node.op, inputs.begin(), node.arity, type, builder.intern(from.attributes(at)), label};
+    copies.push(is_named(spec) ? builder.named(*node.op, type, label) : builder.add(spec));
+  }
+  return copies;
+}
+
+/// Runs its subgraph on its operands, and has that graph's outputs.
+struct Subgraph {
+  static constexpr std::string_view name = "call";
+  static constexpr OpKind kind = OpKind::composite;
+  static constexpr int arity = 1;
+  static constexpr int max_arity = any_number;
+  static constexpr TensorInfo infer(Signature& s) {
+    const ValueGraph& body = *s.subgraph;
+    int count = 0;
+    for (int at = 0; at < body.nodes.size(); ++at) {
+      if (!body.is<Leaf<Role::input>>(at)) continue;
+      s.require(count < s.arity() && s[count] == body.type(at), "operands must match the subgraph's inputs");
+      ++count;
+    }
+    s.require(count == s.arity(), "operands must match the subgraph's inputs");
+    if (!s.require(!body.outputs.empty(), "the subgraph must have an output")) return {};
+    s.output_count = body.outputs.size();
+    return body.type(body.outputs[s.output]);
+  }
+  static constexpr Symbol expand(const Call& call) {
+    const Tables& tables = call.builder.graph.tables;
+    const ValueGraph body = tables.subgraphs[tables.labels[call.spec.label].subgraph];
+    return {call.builder, import_graph(call.builder, body, call.spec.inputs)[body.outputs[call.output]]};
+  }
+};
+
+}  // namespace tenon::detail::ops

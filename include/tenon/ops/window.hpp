@@ -1,0 +1,218 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include <tenon/ops/reshape.hpp>
+
+// Ops that read or write a regular part of a tensor.
+namespace tenon::detail::ops {
+
+/// For each axis, the first index of a part and the distance between its indices.
+struct Grid {
+  Shape start;
+  Shape step;
+
+  static constexpr Grid whole(const Shape& shape) {
+    Grid grid{{shape.rank, {}}, shape.collapsed(all_axes(max_rank))};
+    return grid;
+  }
+  static constexpr Grid in(const Attributes& attributes) {
+    return {Shape::of(attributes.integers("start")), Shape::of(attributes.integers("step"))};
+  }
+};
+
+/// The part of a tensor on a Grid. Only expansions make it, with a grid known to fit.
+struct Window : OfOneTensor<OpKind::view> {
+  static constexpr std::string_view name = "window";
+  static constexpr TensorInfo infer(Signature& s) { return {s[0].element, s.shape()}; }
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/);
+};
+
+/// The first operand, with the second written over its part on a Grid.
+struct Overwrite {
+  static constexpr std::string_view name = "overwrite";
+  static constexpr OpKind kind = OpKind::primitive;
+  static constexpr int arity = 2;
+  static constexpr TensorInfo infer(Signature& s) { return s[0]; }
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int operand);
+};
+
+constexpr Symbol window(Symbol x, const Grid& grid, const Shape& shape) {
+  if (shape == x.shape()) return x;
+  return add_op<Window>({{"start", grid.start}, {"step", grid.step}, {"shape", shape}}, x);
+}
+
+constexpr Symbol overwritten(Symbol base, const Grid& grid, Symbol part) {
+  return add_op<Overwrite>({{"start", grid.start}, {"step", grid.step}}, base, part);
+}
+
+constexpr Symbol Window::differentiate(const Call& call, Symbol g, int /*operand*/) {
+  const Grid grid = Grid::in(call.attributes());
+  return overwritten(zeros_like(call[0]), grid, g);
+}
+
+constexpr Symbol Overwrite::differentiate(const Call& call, Symbol g, int operand) {
+  const Grid grid = Grid::in(call.attributes());
+  return operand == 0 ? overwritten(g, grid, zeros_like(call[1])) : window(g, grid, call[1].shape());
+}
+
+/// Python's `x[start:stop:step]` on one axis. On a static axis the limits clamp as Python's do.
+/// On a run-time axis they cannot, so a call with too small an n is refused.
+struct Slice : OfOneTensor<OpKind::composite> {
+  static constexpr std::string_view name = "slice";
+  static constexpr Index to_end = std::numeric_limits<Index>::max();
+
+  static constexpr Extent position(Index index, const Extent& length) {
+    if (index >= length.largest()) return length;
+    if (index <= -length.largest() && index < 0) return 0;
+    return index < 0 ? length + index : Extent(index);
+  }
+
+  static constexpr TensorInfo infer(Signature& s) {
+    const int axis = s.axis(0);
+    const Index step = s.attributes.integer("step", 1);
+    if (!s.require(step > 0 && step <= INT32_MAX, "the step must be positive")) return {};
+    TensorInfo type = s[0];
+    const Extent length = type.shape[axis];
+    const Extent start = position(s.attributes.integer("start"), length);
+    const Extent stop = position(s.attributes.integer("stop", to_end), length);
+    Extent span = stop - start;
+    if (span.is_static() && span.fixed < 0) span = 0;
+    constexpr std::string_view rule = "on a run-time axis the length must be a * n + b, with a >= 0";
+    s.require(span.scale % step == 0, rule);
+    for (const Extent& extent : {start, stop, span, length - stop}) s.require_nonnegative(extent, rule);
+    const Index steps = span.fixed > 0 ? (span.fixed + step - 1) / step : span.fixed / step;
+    type.shape[axis] = Extent(steps, span.scale / step, span.bound);
+    return type;
+  }
+
+  static constexpr Symbol expand(const Call& call) {
+    const int axis = call.axis(0);
+    const Shape shape = call[0].shape();
+    Grid grid = Grid::whole(shape);
+    grid.start[axis] = position(call.attributes().integer("start"), shape[axis]);
+    grid.step[axis] = call.attributes().integer("step", 1);
+    return window(call[0], grid, call.type().shape);
+  }
+};
+
+/// Cuts an axis into "sections" equal parts, one output for each.
+struct Split : OfOneTensor<OpKind::composite> {
+  static constexpr std::string_view name = "split";
+  static constexpr TensorInfo infer(Signature& s) {
+    const int axis = s.axis(0);
+    const Index sections = s.attributes.integer("sections");
+    if (!s.require(sections > 0 && sections < any_number, "'sections' must be positive")) return {};
+    TensorInfo type = s[0];
+    s.require(divide_into_extent(Size::of(type.shape[axis]), Size::of(sections), type.shape.bound(),
+                                 type.shape[axis]),
+              "the sections must divide the axis");
+    s.output_count = int(sections);
+    return type;
+  }
+  static constexpr Symbol expand(const Call& call) {
+    const int axis = call.axis(0);
+    const Shape shape = call.type().shape;
+    Grid grid = Grid::whole(shape);
+    grid.start[axis] = shape[axis] * call.output;
+    return window(call[0], grid, shape);
+  }
+};
+
+/// "widths" holds a pair (before, after) for each axis from the last, as in PyTorch.
+struct Pad {
+  static constexpr std::string_view name = "pad";
+  static constexpr OpKind kind = OpKind::composite;
+  static constexpr int arity = 2;
+  static constexpr TensorInfo infer(Signature& s) {
+    const auto widths = s.attributes.integers("widths");
+    TensorInfo type = s[0];
+    s.require_same_element();
+    s.require(s[1].shape.rank == 0, "the fill value must be a scalar");
+    s.require(widths.size() % 2 == 0 && widths.size() <= 2 * type.shape.size(),
+              "it takes a pair of widths for each padded axis");
+    for (std::size_t i = 0; i < widths.size(); ++i) {
+      const Extent& width = widths[i];
+      if (!s.require(width.is_static() && width.fixed >= 0 && width.fixed <= INT32_MAX,
+                     "widths cannot be negative")) {
+        return {};
+      }
+      Extent& extent = type.shape[type.shape.rank - 1 - int(i / 2)];
+      extent = extent + width;
+    }
+    return type;
+  }
+  static constexpr Symbol expand(const Call& call) {
+    const auto widths = call.attributes().integers("widths");
+    const Shape shape = call.type().shape;
+    Grid grid = Grid::whole(shape);
+    for (std::size_t i = 0; i < widths.size(); i += 2) {
+      grid.start[shape.rank - 1 - int(i / 2)] = widths[i];
+    }
+    return overwritten(broadcasted(call[1], shape), grid, call[0]);
+  }
+};
+
+struct Concat {
+  static constexpr std::string_view name = "concat";
+  static constexpr OpKind kind = OpKind::composite;
+  static constexpr int arity = 1;
+  static constexpr int max_arity = any_number;
+  static constexpr TensorInfo infer(Signature& s) {
+    const int axis = s.axis(0);
+    if (!s.require_same_element()) return {};
+    TensorInfo type = s[0];
+    for (int i = 1; i < s.arity(); ++i) {
+      if (!s.require(s[i].shape.collapsed(1 << axis) == type.shape.collapsed(1 << axis),
+                     "shapes must agree on every other axis")) {
+        return {};
+      }
+      type.shape[axis] = type.shape[axis] + s[i].shape[axis];
+    }
+    return type;
+  }
+  static constexpr Symbol expand(const Call& call) {
+    const int axis = call.axis(0);
+    Symbol joined = source<Uninitialized>(call.builder, call.type());
+    Grid grid = Grid::whole(joined.shape());
+    for (int i = 0; i < call.arity(); ++i) {
+      joined = overwritten(joined, grid, call[i]);
+      grid.start[axis] = grid.start[axis] + call[i].shape()[axis];
+    }
+    return joined;
+  }
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int operand) {
+    const int axis = call.axis(0);
+    Grid grid = Grid::whole(g.shape());
+    for (int i = 0; i < operand; ++i) grid.start[axis] = grid.start[axis] + call[i].shape()[axis];
+    return window(g, grid, call[operand].shape());
+  }
+};
+
+}  // namespace tenon::detail::ops
+
+namespace tenon {
+
+/// `x[Start:Stop:Step]` along `Axis`. Negative positions count from the end.
+template <int Axis, std::int64_t Start, std::int64_t Stop = detail::ops::Slice::to_end, int Step = 1>
+constexpr auto slice(const Expression auto& x) {
+  using namespace detail;
+  return emit<With<ops::Slice, Setting<"axis", Axis>, Setting<"start", Start>, Setting<"stop", Stop>,
+                   Setting<"step", Step>>>(x);
+}
+
+/// `pad<left, right, top, bottom>(x)`: a pair of widths for each axis, starting from the last.
+template <int... Widths, Expression X, detail::Operand Value = detail::ScalarConstant<0>>
+constexpr auto pad(const X& x, const Value& value = {}) {
+  using namespace detail;
+  return emit<With<ops::Pad, Settings<"widths", Widths...>>>(x, value);
+}
+
+template <int Axis = 0>
+constexpr auto concat(const Expression auto& first, const Expression auto&... rest) {
+  using namespace detail;
+  return emit<With<ops::Concat, Setting<"axis", Axis>>>(first, rest...);
+}
+
+}  // namespace tenon

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+
+#include <tenon/ops/catalogue.hpp>
+
+namespace tenon::detail {
+
+struct ScalarMath {
+  static constexpr auto maximum(auto a, auto b) { return a < b ? b : a; }
+  static constexpr auto minimum(auto a, auto b) { return b < a ? b : a; }
+  static constexpr auto divide(auto a, auto b) { return a / b; }
+  static constexpr auto abs(auto x) { return x <= 0 ? 0 - x : x; }
+};
+
+/// The ops whose result is exactly rounded, and so the same here as on any device.
+using Foldable = ops::OpList<ops::Add, ops::Sub, ops::Mul, ops::Div, ops::Neg, ops::Abs, ops::Maximum,
+                             ops::Minimum, ops::Less, ops::LessEqual, ops::Greater,
+                             ops::GreaterEqual, ops::Equal, ops::NotEqual>;
+
+/// Constant evaluation rejects overflow and NaN, so only numbers that cannot lead there are folded.
+constexpr bool is_tame(double value) {
+  const double size = value < 0 ? -value : value;
+  return value == 0 || (size > 1e-18 && size < 1e18);
+}
+constexpr bool is_tame(std::int64_t value) { return value >= INT32_MIN && value <= INT32_MAX; }
+
+template <class Number>
+constexpr std::optional<ElementBits> fold_as(Hash op, Number a, Number b, ElementType result) {
+  if (!is_tame(a) || !is_tame(b) || (op == op_id<ops::Div> && b == 0)) return {};
+  std::optional<ElementBits> bits;
+  const auto keep = [&](auto value) {
+    if (fits(value, result)) bits = to_bits(value, result);
+  };
+  if (op == op_id<ops::Cast>) keep(a);
+  Foldable::visit(op, [&]<class Op>(Op /*op*/) {
+    if constexpr (Op::arity == 1) {
+      keep(Op::compute(ScalarMath{}, a));
+    } else {
+      keep(Op::compute(ScalarMath{}, a, b));
+    }
+  });
+  return bits;
+}
+
+/// The value of an elementwise op on the constants `a` and `b` (`a` twice for a unary op), if it
+/// can be worked out ahead of time.
+constexpr std::optional<ElementBits> fold(Hash op, ElementBits a, ElementBits b, ElementType operands,
+                                          ElementType result) {
+  if (is_floating(operands)) return fold_as(op, from_bits<double>(a), from_bits<double>(b), result);
+  return fold_as(op, from_bits<std::int64_t>(a), from_bits<std::int64_t>(b), result);
+}
+
+}  // namespace tenon::detail

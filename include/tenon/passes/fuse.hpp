@@ -1,0 +1,155 @@
+#pragma once
+
+#include <tenon/ops/gather.hpp>
+#include <tenon/passes/work.hpp>
+
+namespace tenon::detail {
+
+/// The most items in one kernel. Larger bodies spill registers and are slow to compile.
+inline constexpr int largest_group = 48;
+
+/// For each group, its items in order.
+struct Members {
+  Vector<int> first;
+  Vector<int> next;
+
+  constexpr explicit Members(const WorkList& work)
+      : first(work.groups.size(), none), next(work.items.size(), none) {
+    for (int at = work.items.size() - 1; at >= 0; --at) {
+      const int group = work.items[at].group;
+      if (group == none) continue;
+      next[at] = first[group];
+      first[group] = at;
+    }
+  }
+};
+
+/// The groups that must run before a variable is written.
+struct Hazards {
+  Vector<int> last_reader;  // of each item
+  int last_check = none;
+
+  constexpr explicit Hazards(const WorkList& work) : last_reader(work.items.size(), none) {
+    for (const Item& item : work.items) {
+      if (item.op == op_id<ops::CheckIndex> && item.group > last_check) last_check = item.group;
+      for (int i = 0; i < item.arity; ++i) {
+        int& last = last_reader[item.reads[i].item];
+        if (item.group > last) last = item.group;
+      }
+    }
+  }
+};
+
+class Fuser {
+ public:
+  constexpr explicit Fuser(WorkList& work) : work_(work) {}
+
+  /// Walks from consumers to producers. An item joins the first group that reads it, if that group
+  /// can take it from a register. Its other readers run later, so no cycle can form.
+  constexpr void sink_producers() {
+    Vector<Demand> demands(work_.items.size(), {none, none, 0, false});
+    Vector<Group> backwards;
+    for (int at = work_.items.size() - 1; at >= 0; --at) {
+      Item& item = work_.items[at];
+      if (!item.runs()) continue;
+      const Demand& demand = demands[at];
+      const Group own{item.space, item.over, item.work == Work::matmul ? at : none, 1};
+      const bool joined = demand.group != none && join(backwards[demand.group], own, item, demand);
+      item.group = joined ? demand.group : backwards.push(own);
+      for (int i = 0; i < item.arity; ++i) demands[item.reads[i].item].add(item, item.reads[i].spread);
+    }
+    const int last = backwards.size() - 1;
+    for (int group = last; group >= 0; --group) work_.groups.push(backwards[group]);
+    for (Item& item : work_.items) {
+      if (item.group != none) item.group = last - item.group;
+    }
+  }
+
+  /// Walks from producers to consumers. A group joins the last group that it reads, which gives
+  /// kernels their further outputs and stages, and matmuls their epilogues.
+  constexpr void hoist_consumers() {
+    const Members members(work_);
+    const Hazards hazards(work_);
+    for (int id = 0; id < work_.groups.size(); ++id) {
+      Group& group = work_.groups[id];
+      Demand demand{none, none, 0, false};
+      int floor = none;  // moving above this group would cost an update its right to work in place
+      for (int at = members.first[id]; at != none; at = members.next[at]) {
+        const Item& item = work_.items[at];
+        for (int i = 0; i < item.arity; ++i) {
+          const int source = work_.items[item.reads[i].item].group;
+          if (source != id && source != none) demand.add(source, item.space, item.reads[i].spread);
+        }
+        if (item.variable == none) continue;
+        if (hazards.last_check < id && hazards.last_check > floor) floor = hazards.last_check;
+        const int reader = hazards.last_reader[item.variable];
+        if (reader < id && reader > floor) floor = reader;
+      }
+      if (demand.group == none || demand.group < floor || group.matmul != none) continue;
+      if (!merge(work_.groups[demand.group], group, demand)) continue;
+      for (int at = members.first[id]; at != none; at = members.next[at]) work_.items[at].group = demand.group;
+      group.size = 0;
+    }
+  }
+
+ private:
+  /// The reads between one thing and its nearest neighbour, the group with the highest number.
+  struct Demand {
+    int group;
+    int space;  // of the readers that spread
+    AxisSet spread;
+    bool shared;  // other groups take part too
+
+    constexpr void add(const Item& reader, AxisSet axes) { add(reader.group, reader.space, axes); }
+
+    constexpr void add(int other, int reader_space, AxisSet axes) {
+      if (group != none && other != group) shared = true;
+      if (other < group) return;
+      if (other > group) *this = {other, none, 0, shared};
+      if (axes == 0) return;
+      spread = spread == 0 || (spread == axes && space == reader_space) ? axes : opaque;
+      space = reader_space;
+    }
+  };
+
+  constexpr bool join(Group& group, const Group& own, const Item& item, const Demand& demand) {
+    if (own.matmul != none || group.matmul != none || item.in_place()) return false;
+    // Scalar set-up that serves one kernel runs once at its start.
+    if (item.scalar_setup && item.work == Work::compute && !demand.shared && demand.spread != opaque &&
+        item.buffer == none && item.variable == none && item.op != op_id<ops::CheckIndex> &&
+        group.size < largest_group) {
+      ++group.size;
+      return true;
+    }
+    return merge(group, own, demand);
+  }
+
+  /// Whether the loops of `part` are those of `whole`, or its outer ones.
+  constexpr bool fits_within(const Group& part, const Group& whole) const {
+    if (part.over != 0) return part.space == whole.space && part.over == whole.over;
+    return part.space == whole.space ||
+           (whole.over != 0 && work_.spaces[part.space] == work_.spaces[whole.space].without(whole.over));
+  }
+
+  /// Adds `other` to `group` if one nest serves both and the reads between them need no memory.
+  constexpr bool merge(Group& group, const Group& other, const Demand& demand) {
+    if (demand.spread == opaque || group.size + other.size > largest_group) return false;
+    if (group.matmul != none && other.over != 0) return false;
+    const Group nest = group.over != 0 || other.over == 0 ? group : other;
+    if (!fits_within(group, nest) || !fits_within(other, nest)) return false;
+    if (demand.spread != 0 && (demand.spread != nest.over || demand.space != nest.space)) return false;
+    group = {nest.space, nest.over, group.matmul, group.size + other.size};
+    return true;
+  }
+
+  WorkList& work_;
+};
+
+/// Sorts the items into groups, each of which becomes one kernel.
+constexpr void fuse(WorkList& work) {
+  Fuser fuser(work);
+  fuser.sink_producers();
+  fuser.hoist_consumers();
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <tenon/passes/body.hpp>
+
+namespace tenon::detail {
+
+class KernelWriter {
+ public:
+  constexpr explicit KernelWriter(WorkList& work) : work_(work), schedule_(work.schedule), body_(work) {}
+
+  constexpr void run() {
+    for (int id = 0; id < work_.groups.size(); ++id) {
+      const Group& group = work_.groups[id];
+      if (group.size == 0) continue;
+      body_.write(id);
+      Hash key = mix(Hash(group.space), group.over);
+      if (group.matmul != none) key = mix(key, work_.items[group.matmul].type, work_.items[group.matmul].part);
+      for (const Instruction& line : body_.lines) key = mix(key, line.hash());
+      const int first_operand = schedule_.operands.size();
+      for (const Slot& slot : body_.slots) {
+        key = mix(key, slot.layout, slot.space);
+        const Index offset = slot.layout == dense ? 0 : work_.layouts[slot.layout].offset.terms[0];
+        schedule_.operands.push({slot.buffer, slot.written, slot.layout == dense && slot.space == group.space, offset});
+      }
+      const int known = kernels_.find(key);
+      schedule_.steps.push({known != none ? known : kernels_.insert(key, add_kernel(group)), first_operand});
+    }
+    for (int type = 0; type < work_.types.size(); ++type) schedule_.types.push(work_.types[type]);
+  }
+
+ private:
+  /// A slot's layout over all axes of the group.
+  constexpr Layout spread_over(const Group& group, const Slot& slot) const {
+    Layout own = slot.layout == dense ? Layout::dense(work_.spaces[slot.space]) : work_.layouts[slot.layout];
+    own.offset.terms[0] = 0;  // the step has it
+    if (slot.space == group.space || slot.space == none) return own;
+    Layout layout{own.offset, {}};
+    for (int axis = 0, next = 0; axis < work_.spaces[group.space].rank; ++axis) {
+      if (!contains(group.over, axis)) layout.strides[axis] = own.strides[next++];
+    }
+    return layout;
+  }
+
+  constexpr int add_kernel(const Group& group) {
+    Vector<Layout> sources;
+    for (const Slot& slot : body_.slots) sources.push(spread_over(group, slot));
+    Vector<Layout> layouts;
+    for (const Layout& source : sources) layouts.push({source.offset, {}});
+    Kernel kernel{};
+    if (group.matmul == none) {
+      nest_loops(group, sources, kernel, layouts);
+    } else {
+      nest_matmul(work_.items[group.matmul], sources, kernel, layouts);
+    }
+    kernel.stages = body_.stages;
+    kernel.first_instruction = schedule_.instructions.size();
+    kernel.instruction_count = body_.lines.size();
+    kernel.first_layout = schedule_.layouts.size();
+    kernel.operand_count = layouts.size();
+    schedule_.instructions.append(body_.lines);
+    schedule_.layouts.append(layouts);
+    return schedule_.kernels.push(kernel);
+  }
+
+  /// Kept axes go outside and reduced ones inside. Neighbours become one loop where every operand
+  /// steps through them as one.
+  constexpr void nest_loops(const Group& group, const Vector<Layout>& sources, Kernel& kernel,
+                            Vector<Layout>& layouts) const {
+    const Shape& space = work_.spaces[group.space];
+    for (const bool reduced : {false, true}) {
+      for (int axis = 0; axis < space.rank; ++axis) {
+        if (contains(group.over, axis) != reduced) continue;
+        const Size extent = Size::of(space[axis]);
+        bool continues = kernel.rank > kernel.kept;
+        for (int i = 0; continues && i < layouts.size(); ++i) {
+          continues = layouts[i].strides[kernel.rank - 1] == sources[i].strides[axis] * extent;
+        }
+        const int loop = continues ? kernel.rank - 1 : kernel.rank++;
+        kernel.extents[loop] = continues ? kernel.extents[loop] * extent : extent;
+        for (int i = 0; i < layouts.size(); ++i) layouts[i].strides[loop] = sources[i].strides[axis];
+      }
+      if (kernel.rank == 0 && group.over == 0) kernel.extents[kernel.rank++] = Size::of(1);
+      if (!reduced) kernel.kept = kernel.rank;
+    }
+    kernel.vectorises_reduced = group.over != 0 && contains(group.over, space.rank - 1);
+  }
+
+  /// The loops are the product's own axes, unit ones included.
+  constexpr void nest_matmul(const Item& matmul, const Vector<Layout>& sources, Kernel& kernel,
+                             Vector<Layout>& layouts) const {
+    const Shape& shape = work_.types[matmul.type].shape;
+    kernel.is_matmul = true;
+    kernel.element = matmul.element;
+    kernel.rank = kernel.kept = shape.rank;
+    kernel.depth = work_.layouts[matmul.part].offset;
+    layouts[0] = sources[0];
+    layouts[1] = sources[1];
+    for (int axis = 0, source = 0; axis < shape.rank; ++axis) {
+      kernel.extents[axis] = Size::of(shape[axis]);
+      if (shape[axis] == 1) continue;
+      for (int i = 2; i < layouts.size(); ++i) layouts[i].strides[axis] = sources[i].strides[source];
+      ++source;
+    }
+  }
+
+  WorkList& work_;
+  Schedule& schedule_;
+  BodyWriter body_;
+  HashMap kernels_;
+};
+
+/// Adds a step for each group, and a kernel for each step unlike those before it.
+constexpr void write_kernels(WorkList& work) { KernelWriter(work).run(); }
+
+}  // namespace tenon::detail

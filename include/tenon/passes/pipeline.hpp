@@ -1,0 +1,36 @@
+#pragma once
+
+#include <utility>
+
+#include <tenon/passes/commit.hpp>
+#include <tenon/passes/differentiate.hpp>
+#include <tenon/passes/flatten.hpp>
+#include <tenon/passes/fuse.hpp>
+#include <tenon/passes/itemize.hpp>
+#include <tenon/passes/kernels.hpp>
+#include <tenon/passes/memory.hpp>
+#include <tenon/passes/resolve.hpp>
+#include <tenon/passes/simplify.hpp>
+
+// The compiler runs these for typed programs, and the program runs them for Graphs.
+namespace tenon::detail {
+
+/// From a graph as written to one of primitives alone. Stops at the first error.
+constexpr ValueGraph optimize(ValueGraph graph) {
+  for (const auto pass : {flatten, resolve, differentiate, simplify}) {
+    if (!graph.rejected()) graph = pass(std::move(graph));
+  }
+  return graph;
+}
+
+/// From an optimised graph to its kernels and memory plan.
+constexpr Schedule make_schedule(ValueGraph graph) {
+  WorkList work = itemize(std::move(graph));
+  fuse(work);
+  place_updates(work);
+  write_kernels(work);
+  plan_memory(work.schedule);
+  return std::move(work.schedule);
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <utility>
+
+#include <tenon/ops/directives.hpp>
+#include <tenon/ops/elementwise.hpp>
+#include <tenon/passes/rewriter.hpp>
+
+namespace tenon::detail {
+
+class Resolver final : Rewriter {
+ public:
+  constexpr explicit Resolver(ValueGraph&& old)
+      : Rewriter(std::move(old)), facts_(from.nodes.size(), Facts{}) {}
+  constexpr ~Resolver() {}  // NOLINT(modernize-use-equals-default)
+
+  constexpr ValueGraph run() {
+    find_modal_nodes();
+    find_needed_modes();
+    for (int at = 0; at < from.nodes.size(); ++at) {
+      Facts& facts = facts_[at];
+      if (facts.needed[inferring]) facts.copy[inferring] = resolve(at, inferring);
+      if (facts.needed[learning]) facts.copy[learning] = resolve(at, learning);
+    }
+    for (const int output : from.outputs) graph.outputs.push(facts_[output].copy[inferring]);
+    return std::move(graph);
+  }
+
+ private:
+  enum Mode : std::uint8_t { inferring, learning, skipped };
+
+  struct Facts {
+    bool modal;  // its value depends on the mode; if not, one copy serves both
+    bool needed[2];
+    int copy[2];
+  };
+
+  constexpr bool sets_mode(int at) const {
+    return from.is<ops::Training>(at) || from.is<ops::Inference>(at);
+  }
+
+  /// The mode in which a node in `mode` reads its operand i.
+  constexpr Mode operand_mode(int at, int i, Mode mode) const {
+    const Node& node = from.nodes[at];
+    if (node.op->kind == OpKind::directive) {
+      if (from.is<ops::IfTraining>(at) && (i == 0) != (mode == learning)) return skipped;
+      // In grad(training(y), x), x is the one that y uses.
+      const int setter = from.is<ops::Grad>(at) && i == 1 ? from.input(at, 0) : at;
+      if (sets_mode(setter)) mode = from.is<ops::Training>(setter) ? learning : inferring;
+    }
+    return facts_[from.edges[node.first_input + i]].modal ? mode : inferring;
+  }
+
+  constexpr void find_modal_nodes() {
+    for (int at = 0; at < from.nodes.size(); ++at) {
+      const Node& node = from.nodes[at];
+      bool modal = node.op->id == op_id<ops::IfTraining>;
+      for (int i = 0; i < node.arity; ++i) modal = modal || facts_[from.edges[node.first_input + i]].modal;
+      facts_[at].modal = modal && !sets_mode(at);
+    }
+  }
+
+  constexpr void find_needed_modes() {
+    for (const int output : from.outputs) facts_[output].needed[inferring] = true;
+    for (int at = from.nodes.size() - 1; at >= 0; --at) {
+      const Node& node = from.nodes[at];
+      const Facts& facts = facts_[at];
+      for (int mode = inferring; mode <= learning; ++mode) {
+        for (int i = 0; facts.needed[mode] && i < node.arity; ++i) {
+          const Mode read_in = operand_mode(at, i, Mode(mode));
+          if (read_in != skipped) facts_[from.edges[node.first_input + i]].needed[read_in] = true;
+        }
+      }
+    }
+  }
+
+  constexpr int resolve(int at, Mode mode) {
+    const Node& node = from.nodes[at];
+    operands_.clear();
+    for (int i = 0; i < node.arity; ++i) {
+      const Mode read_in = operand_mode(at, i, mode);
+      if (read_in != skipped) operands_.push(facts_[from.edges[node.first_input + i]].copy[read_in]);
+    }
+    if (node.op->kind == OpKind::directive) {
+      if (sets_mode(at)) return operands_[0];
+      if (from.is<ops::Assign>(at)) return record_update(operands_[0], operands_[1]);
+      if (from.is<ops::WithUpdates>(at) || from.is<ops::IfTraining>(at)) return alias(operands_[0]);
+    }
+    return carry({node.op, operands_.begin(), node.arity, node.type, node.attributes, node.label});
+  }
+
+  constexpr int record_update(int variable, int value) {
+    if (graph.nodes[variable].op->kind != OpKind::leaf || graph.label(variable).role == Role::input) {
+      graph.reject(concatenate("assign: the target must be a parameter, buffer or state; got ",
+                               graph.op_name(variable), " ", graph.type(variable)));
+    }
+    graph.updates.push({variable, value});
+    return alias(value);
+  }
+
+  Vector<Facts> facts_;
+  Vector<int> operands_;
+};
+
+/// Keeps what the outputs reach, settles the mode of every node, and moves assigns to the graph's
+/// list of updates, where no later pass can lose them.
+constexpr ValueGraph resolve(ValueGraph graph) { return Resolver(std::move(graph)).run(); }
+
+}  // namespace tenon::detail

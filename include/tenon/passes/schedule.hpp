@@ -1,0 +1,184 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include <tenon/core/hash.hpp>
+#include <tenon/core/initializer.hpp>
+#include <tenon/core/shape.hpp>
+#include <tenon/core/size.hpp>
+#include <tenon/core/vector.hpp>
+
+// What the passes hand to a device: kernels, the order to run them in, and where their data lives.
+namespace tenon::detail {
+
+/// The element at position p of some loops is `offset + sum(p[axis] * strides[axis])`.
+struct Layout {
+  Size offset;
+  Size strides[max_rank];
+
+  static constexpr Layout dense(const Shape& shape) {
+    Layout layout{};
+    Size stride = Size::of(1);
+    for (int axis = shape.rank - 1; axis >= 0; --axis) {
+      layout.strides[axis] = stride;
+      if (axis > 0) stride = stride * Size::of(shape[axis]);
+    }
+    return layout;
+  }
+
+  /// Whether every position has the same element.
+  constexpr bool is_uniform() const {
+    for (const Size& stride : strides) {
+      if (stride.degree != 0 || stride.terms[0] != 0) return false;
+    }
+    return true;
+  }
+
+  constexpr Hash hash() const {
+    Hash hash = offset.hash();
+    for (const Size& stride : strides) hash = mix(hash, stride.degree == 0 ? Hash(stride.terms[0]) : stride.hash());
+    return hash;
+  }
+
+  friend constexpr bool operator==(const Layout&, const Layout&) = default;
+};
+
+enum class Action : std::uint8_t {
+  constant,    // `bits`
+  load,        // the operand's element
+  index,       // the number of the operand's element, with no memory behind it
+  compute,     // the arithmetic op whose id is `bits`, of the arguments
+  cast,        // argument 0 as `element`
+  check,       // argument 0, which must lie in [0, argument 1); the operand is where it came from
+  take,        // the operand's element number (argument 0)
+  accumulate,  // feeds argument 0 to the reduction whose id is `bits`
+  finish,      // the total of the accumulate that is argument 0, which then starts afresh
+  store,       // writes argument 0 to the operand's element
+  add_at,      // adds argument 1 to the operand's element number (argument 0)
+};
+
+/// One line of a kernel's body. Arguments are the numbers of earlier lines.
+struct Instruction {
+  Action action;
+  ElementType element;
+  int section;
+  int arity;
+  int arguments[3];
+  int operand;
+  std::uint64_t bits;
+
+  constexpr Hash hash() const {
+    return mix(bits, int(action) * 8 + int(element), section, arguments[0], arguments[1], arguments[2], operand);
+  }
+};
+
+/// A nest of loops and the body they run, with no names or addresses: equal layers share one.
+///
+/// The first `kept` axes are the outer loops and the rest are reduced. The body is in sections:
+/// 0 runs once, the odd ones at each outer position, and the other even ones at each position of
+/// the reduced axes. Softmax is: nothing, maximum, -, exp and sum, reciprocal, scale, -.
+///
+/// A matmul has the axes [batch..., rows, columns] and the operands A, B and C first. A's last
+/// two strides are by row and depth, and B's by depth and column. Its body is the epilogue.
+struct Kernel {
+  bool is_matmul;
+  bool vectorises_reduced;  // lanes lie along the last reduced axis, not the last kept one
+  ElementType element;      // of a matmul
+  int rank;
+  int kept;
+  int stages;  // passes over the reduced axes
+  Size extents[max_rank];
+  Size depth;  // of a matmul
+  int first_instruction;
+  int instruction_count;
+  int first_layout;
+  int operand_count;
+
+  constexpr int vector_axis() const { return (vectorises_reduced ? rank : kept) - 1; }
+};
+
+constexpr int outer_section(int stage) { return 2 * stage + 1; }
+constexpr int inner_section(int stage) { return 2 * stage + 2; }
+constexpr bool is_inner(int section) { return section > 0 && section % 2 == 0; }
+
+/// The memory behind one of a kernel's layouts, in one step.
+struct StepOperand {
+  int buffer;    // or none
+  bool written;
+  bool whole;    // each position of the loops is that same element of the buffer
+  Index offset;  // in elements, added to the layout's
+};
+
+struct Step {
+  int kernel;
+  int first_operand;
+};
+
+enum class Storage : std::uint8_t { input, variable, literal, output, temporary };
+
+struct Buffer {
+  Storage storage;
+  Role role;     // of a leaf
+  bool written;  // of a variable
+  int type;
+  int first;  // a leaf's name in Schedule::names, or a literal's elements in Schedule::literals
+  int count;
+  Initializer initializer;
+  Index offset;  // in the arena, in bytes
+
+  constexpr bool in_arena() const { return storage >= Storage::literal; }
+};
+
+struct ScheduleLimits {
+  Index bound;       // the largest n, or 0 if no size varies
+  Index least_size;  // the smallest
+  Index arena_bytes;
+  bool has_checks;  // a step may throw, though none after a variable is written
+};
+
+/// `List` is Vector, except while the compiler carries a schedule out of constant evaluation.
+template <template <class> class List>
+struct BasicSchedule {
+  ScheduleLimits limits;
+  List<Step> steps;
+  List<StepOperand> operands;
+  List<Kernel> kernels;
+  List<Instruction> instructions;
+  List<Layout> layouts;
+  List<Buffer> buffers;
+  List<TensorInfo> types;
+  List<int> outputs;
+  List<ElementBits> literals;
+  List<char> names;
+
+  /// Fills `other` by calling `visitor` with each list of this schedule and the same list of it.
+  constexpr void copy_to(auto& other, auto visitor) const {
+    other.limits = limits;
+    visitor(steps, other.steps);
+    visitor(operands, other.operands);
+    visitor(kernels, other.kernels);
+    visitor(instructions, other.instructions);
+    visitor(layouts, other.layouts);
+    visitor(buffers, other.buffers);
+    visitor(types, other.types);
+    visitor(outputs, other.outputs);
+    visitor(literals, other.literals);
+    visitor(names, other.names);
+  }
+
+  constexpr const TensorInfo& type(int buffer) const { return types[buffers[buffer].type]; }
+
+  constexpr std::string_view name(int buffer) const {
+    return {names.begin() + buffers[buffer].first, std::size_t(buffers[buffer].count)};
+  }
+
+  constexpr std::span<const Instruction> body(const Kernel& kernel) const {
+    return {instructions.begin() + kernel.first_instruction, std::size_t(kernel.instruction_count)};
+  }
+};
+
+using Schedule = BasicSchedule<Vector>;
+
+}  // namespace tenon::detail

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstdint>
+
+#include <tenon/graph/value_graph.hpp>
+#include <tenon/passes/schedule.hpp>
+
+// The scheduler's picture of a graph: items of work, with views turned into the way they are read.
+namespace tenon::detail {
+
+enum class Work : std::uint8_t {
+  // Nothing runs for these.
+  memory,
+  constant,
+  index,
+  // These run in a kernel's body. The last read of the final three is the memory they address.
+  compute,
+  reduce,
+  take,
+  overwrite,
+  add_at,
+  // This starts a kernel.
+  matmul,
+};
+
+/// As a layout: the reader's position i is the item's element i, and all are read.
+inline constexpr int dense = -1;
+/// As a layout: every position is the item's element 0.
+inline constexpr int uniform = 0;
+/// As a spread: the item can only be read from memory.
+inline constexpr AxisSet opaque = -1;
+
+struct Read {
+  int item;
+  int layout;      // over the reader's space, in WorkList::layouts
+  AxisSet spread;  // the axes of that space along which the item, otherwise read in order, repeats
+};
+
+struct Item {
+  Work work;
+  ElementType element;
+  bool scalar_setup;  // of rank 0, and made from leaves and constants alone
+  Hash op;
+  ElementBits bits;  // of a constant
+  int type;          // of the result
+  int space;         // the positions it loops over: a shape without unit axes, in WorkList::spaces
+  int result_space;  // the same, less the axes it reduces
+  AxisSet over;      // the axes of `space` it reduces
+  int arity;
+  Read reads[3];
+  int part;      // the layout that an overwrite writes, or one whose offset is a matmul's depth
+  int storage;   // the item whose memory holds the result: itself, unless it works in place
+  int buffer;    // or none, until it turns out to need one
+  int variable;  // the leaf that takes this value, or none
+  int origin;    // the buffer of an integer leaf that it derives from, to name in errors
+  int group;     // or none
+
+  constexpr bool runs() const { return work >= Work::compute; }
+  constexpr bool in_place() const { return work == Work::overwrite || work == Work::add_at; }
+};
+
+/// Items that run as one kernel. Those whose space is not the group's run outside the reduced axes.
+struct Group {
+  int space;
+  AxisSet over;
+  int matmul;  // an item, or none
+  int size;
+};
+
+struct WorkList {
+  Vector<Item> items;
+  Vector<Group> groups;  // in the order they run; merged ones are left empty
+  Pool<Shape> spaces;
+  Pool<Layout> layouts;
+  Pool<TensorInfo> types;
+  Schedule schedule{};
+
+  constexpr int add_buffer(Storage storage, int type) {
+    Buffer buffer{};
+    buffer.storage = storage;
+    buffer.type = type;
+    return schedule.buffers.push(buffer);
+  }
+
+  /// An item that reads nothing yet, with a result of `type` over `space`.
+  constexpr Item new_item(Work work, Hash op, int type, int space) const {
+    return {work, types[type].element, false, op, 0, type, space, space, 0, 0, {}, dense,
+            items.size(), none, none, none, none};
+  }
+
+  constexpr bool is_inside(const Item& item) const {
+    const Group& group = groups[item.group];
+    return group.over != 0 && item.space == group.space;
+  }
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <tenon/ops/catalogue.hpp>
+#include <tenon/passes/schedule.hpp>
+
+namespace tenon::detail {
+
+/// What one step does, at the bound.
+struct StepSummary {
+  std::string kind;
+  std::string loops;
+  std::vector<std::string_view> ops;
+  Index flops = 0;  // a multiply-add is 2, and any other op on one element is 1
+  Index bytes = 0;  // each operand's distinct elements, once
+};
+
+/// The name to show for an instruction, or nothing for one that only moves data.
+inline std::string_view op_name(const Instruction& line) {
+  std::string_view name;
+  const auto take_name = [&name]<class Op>(Op /*op*/) { name = Op::name; };
+  switch (line.action) {
+    case Action::compute: ops::Arithmetic::visit(line.bits, take_name); return name;
+    case Action::accumulate: ops::Reductions::visit(line.bits, take_name); return name;
+    case Action::cast: return ops::Cast::name;
+    case Action::check: return ops::CheckIndex::name;
+    case Action::take: return ops::Take::name;
+    case Action::add_at: return ops::AddAt::name;
+    default: return name;
+  }
+}
+
+inline StepSummary summarize(const Schedule& schedule, const Step& step) {
+  const Kernel& kernel = schedule.kernels[step.kernel];
+  const Index n = schedule.limits.bound;
+  StepSummary summary;
+  summary.kind = kernel.is_matmul ? "matmul" : kernel.stages > 0 ? "reduce" : "map";
+  Index outer = 1;
+  Index all = 1;
+  for (int axis = 0; axis < kernel.rank; ++axis) {
+    const Index extent = kernel.extents[axis].at(n);
+    summary.loops += (axis == kernel.kept ? " / " : axis > 0 ? "x" : "") + std::to_string(extent);
+    all *= extent;
+    if (axis < kernel.kept) outer *= extent;
+  }
+  if (kernel.kept == 0) summary.loops.insert(0, "1");
+  if (kernel.is_matmul) {
+    summary.loops += " / " + std::to_string(kernel.depth.at(n));
+    summary.ops.emplace_back("matmul");
+    summary.flops = 2 * all * kernel.depth.at(n);
+  }
+  for (const Instruction& line : schedule.body(kernel)) {
+    if (op_name(line).empty()) continue;
+    summary.ops.push_back(op_name(line));
+    summary.flops += line.section == 0 ? 1 : is_inner(line.section) ? all : outer;
+  }
+  if (summary.ops.empty()) summary.ops.emplace_back("copy");
+  for (int i = 0; i < kernel.operand_count; ++i) {
+    const int buffer = schedule.operands[step.first_operand + i].buffer;
+    if (buffer == none) continue;
+    Index elements = 1;
+    for (int axis = 0; axis < kernel.rank; ++axis) {
+      const bool is_depth = kernel.is_matmul && i < 2 && axis == kernel.rank - 1 - i;
+      if (schedule.layouts[kernel.first_layout + i].strides[axis].is(0)) continue;
+      elements *= (is_depth ? kernel.depth : kernel.extents[axis]).at(n);
+    }
+    summary.bytes += elements * bytes_of(schedule.type(buffer).element);
+  }
+  return summary;
+}
+
+/// The names, with each repeat counted in: "mul x3, add".
+inline std::string tally(const std::vector<std::string_view>& names) {
+  std::string text;
+  for (auto name = names.begin(); name != names.end(); ++name) {
+    if (std::find(names.begin(), name, *name) != name) continue;
+    const auto count = std::count(name, names.end(), *name);
+    text.append(text.empty() ? "" : ", ").append(*name);
+    if (count > 1) text.append(" x").append(std::to_string(count));
+  }
+  return text;
+}
+
+/// A table of the steps, then their totals and the arena's size.
+inline std::string explain(const Schedule& schedule, std::string_view device, std::size_t arena_bytes) {
+  using Row = std::array<std::string, 6>;
+  constexpr std::array is_number{true, false, false, true, true, false};
+  std::vector<Row> rows{{"#", "kernel", "loops", "FLOPs", "bytes", "fused ops"}};
+  Index flops = 0;
+  Index bytes = 0;
+  for (const Step& step : schedule.steps) {
+    const StepSummary summary = summarize(schedule, step);
+    rows.push_back({std::to_string(rows.size()), summary.kind, summary.loops, std::to_string(summary.flops),
+                    std::to_string(summary.bytes), tally(summary.ops)});
+    flops += summary.flops;
+    bytes += summary.bytes;
+  }
+  std::array<std::size_t, 6> widths{};
+  for (const Row& row : rows) {
+    for (std::size_t i = 0; i + 1 < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string table;
+  for (const Row& row : rows) {
+    for (std::size_t i = 0; i + 1 < row.size(); ++i) {
+      const std::size_t padding = widths[i] - row[i].size();
+      table.append(is_number[i] ? padding : 0, ' ').append(row[i]).append(is_number[i] ? 2 : padding + 2, ' ');
+    }
+    table.append(row.back()).append("\n");
+  }
+  Text totals = concatenate(schedule.steps.size(), schedule.steps.size() == 1 ? " kernel on " : " kernels on ", device);
+  if (schedule.limits.bound > 0) totals << " at n = " << schedule.limits.bound;
+  totals << ": " << flops << " FLOPs, " << bytes << " bytes moved, arena " << arena_bytes << " bytes\n";
+  return table.append(totals.view());
+}
+
+}  // namespace tenon::detail

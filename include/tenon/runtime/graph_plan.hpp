@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstddef>
+#include <initializer_list>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include <tenon/passes/pipeline.hpp>
+#include <tenon/runtime/graph.hpp>
+#include <tenon/runtime/plan_base.hpp>
+
+namespace tenon {
+
+template <Device D>
+class GraphPlan;
+
+/// An input's name and its values, for one call of a GraphPlan. It owns neither.
+class Feed {
+ public:
+  template <class Source>
+  Feed(std::string_view name, const Source& source) : name_(name), argument_(detail::argument_of(source)) {}
+
+ private:
+  template <Device D>
+  friend class GraphPlan;
+
+  std::string_view name_;
+  detail::Argument argument_;
+};
+
+/// The results of one call of a GraphPlan, good until the next call or a move of the plan.
+class GraphResults {
+ public:
+  explicit GraphResults(const detail::PlanMemory& memory) : memory_(&memory) {}
+
+  std::size_t size() const { return std::size_t(memory_->schedule().outputs.size()); }
+
+  ElementType element_type(std::size_t output) const { return type(output).element; }
+
+  template <Element T>
+  View<T> get(std::size_t output = 0) const {
+    if (element_type(output) != detail::element_type_of<T>) {
+      detail::fail<DataError>(detail::concatenate("output ", output, " is ", type(output), ", not of ",
+                                                  detail::name_of(detail::element_type_of<T>)));
+    }
+    return memory_->output<T, dynamic_rank>(output);
+  }
+
+ private:
+  const detail::TensorInfo& type(std::size_t output) const {
+    if (output >= size()) detail::fail<DataError>(detail::concatenate("the plan has no output ", output));
+    return memory_->schedule().type(memory_->schedule().outputs[int(output)]);
+  }
+
+  const detail::PlanMemory* memory_;
+};
+
+/// The compiled form of a Graph. It means what a Plan means, and no longer needs the Graph.
+template <Device D>
+class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
+ public:
+  GraphPlan(const Graph& graph, Workspace& ws, const D& device = {})
+      : GraphPlan::PlanBase(schedule_of(graph), ws, device), inputs_(this->memory().input_count()) {}
+
+  std::size_t arena_bytes() const { return this->arena_bytes_of(this->memory().schedule()); }
+
+  /// `plan({{"x", xs}, {"y", ys}})`. Every input must be fed exactly once.
+  GraphResults operator()(std::initializer_list<Feed> feeds = {}) & {
+    return (*this)(std::span(feeds.begin(), feeds.size()));
+  }
+
+  GraphResults operator()(std::span<const Feed> feeds) & {
+    for (const Feed& feed : feeds) {
+      std::size_t at = 0;
+      while (at < inputs_.size() && this->memory().input_name(at) != feed.name_) ++at;
+      if (at == inputs_.size()) detail::fail<DataError>(detail::concatenate("the plan has no input '", feed.name_, "'"));
+      inputs_[at] = feed.argument_;
+    }
+    for (std::size_t at = 0; at < inputs_.size(); ++at) {
+      const std::string_view name = this->memory().input_name(at);
+      const auto count = std::ranges::count(feeds, name, &Feed::name_);
+      if (count != 1) {
+        detail::fail<DataError>(detail::concatenate("input '", name, count == 0 ? "' is missing" : "' is fed twice"));
+      }
+    }
+    this->run(inputs_, {});
+    return GraphResults(this->memory());
+  }
+
+ private:
+  static detail::Schedule schedule_of(const Graph& graph) {
+    const detail::ValueGraph& written = detail::value_graph(graph);
+    if (written.outputs.empty()) detail::fail<GraphError>("the graph has no outputs");
+    return detail::make_schedule(detail::optimize(written));
+  }
+
+  std::vector<detail::Argument> inputs_;
+};
+
+}  // namespace tenon

@@ -1,0 +1,202 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include <tenon/core/argument.hpp>
+#include <tenon/core/view.hpp>
+#include <tenon/runtime/device.hpp>
+#include <tenon/runtime/workspace.hpp>
+
+namespace tenon::detail {
+
+/// The part of a plan that is the same on every device, typed or not: it owns the arena, checks a
+/// call's arguments, and gives every buffer an address that aliases nothing written.
+class PlanMemory {
+ public:
+  PlanMemory(Schedule schedule, std::pmr::memory_resource& resource)
+      : schedule_(std::move(schedule)), addresses_(std::size_t(schedule_.buffers.size())) {
+    Index largest_written = 0;
+    for (int id = 0; id < schedule_.buffers.size(); ++id) {
+      const Buffer& buffer = schedule_.buffers[id];
+      if (buffer.storage == Storage::variable) variable_ids_.push_back(id);
+      if (buffer.storage == Storage::output || buffer.written) {
+        largest_written = std::max(largest_written, schedule_.type(id).largest_bytes());
+      }
+    }
+    Index bytes = schedule_.limits.arena_bytes;
+    for (int id = 0; id < schedule_.buffers.size(); ++id) {
+      if (schedule_.buffers[id].storage != Storage::input) continue;
+      const Index room = std::min(schedule_.type(id).largest_bytes(), largest_written);
+      inputs_.push_back({id, bytes, room, {}});
+      bytes += round_up(room, memory_alignment);
+    }
+    for (const int id : schedule_.outputs) outputs_.push_back({id, nullptr, 0});
+    arena_ = Allocation(bytes, resource);
+    for (int id = 0; id < schedule_.buffers.size(); ++id) {
+      if (schedule_.buffers[id].in_arena()) address(id) = arena_.data() + schedule_.buffers[id].offset;
+      if (schedule_.buffers[id].storage == Storage::literal) write_literal(id);
+    }
+  }
+
+  /// Takes the schedule's variables from `ws`, creating those absent.
+  void attach(Workspace& ws) { variables_ = WorkspaceAccess::declare(ws, schedule_); }
+
+  const Schedule& schedule() const { return schedule_; }
+  std::size_t input_count() const { return inputs_.size(); }
+  std::string_view input_name(std::size_t i) const { return schedule_.name(inputs_[i].buffer); }
+
+  /// Checks a call and readies it, changing no variable. `inputs` are in the order of their
+  /// buffers, and `targets` has, for each output, the caller's memory or null.
+  Frame bind(std::span<const Argument> inputs, std::span<const Argument* const> targets) {
+    if (arena_.data() == nullptr) fail<Error>("a plan was called after being moved from");
+    n_ = checked_size(inputs);
+    for (const int id : variable_ids_) address(id) = variable(id).data;
+    for (std::size_t i = 0; i < inputs.size(); ++i) bind_input(inputs_[i], inputs[i]);
+    for (std::size_t i = 0; i < outputs_.size(); ++i) bind_output(i, targets.empty() ? nullptr : targets[i]);
+    return {schedule_, addresses_.data(), n_};
+  }
+
+  /// Ends a call, by copying out the results that could not be written to their targets directly.
+  void deliver() const {
+    for (const Output& output : outputs_) {
+      const void* result = addresses_[std::size_t(output.buffer)];
+      if (output.target != nullptr && output.target != result) Region{result, output.bytes}.copy_to(output.target);
+    }
+  }
+
+  template <class T, std::size_t Rank>
+  View<T, Rank> output(std::size_t i) const {
+    const Output& output = outputs_[i];
+    const void* data = output.target != nullptr ? output.target : addresses_[std::size_t(output.buffer)];
+    return {static_cast<const T*>(data), schedule_.type(output.buffer).shape, n_};
+  }
+
+  void reset() const {
+    for (const int id : variable_ids_) {
+      const Buffer& buffer = schedule_.buffers[id];
+      if (buffer.role == Role::state && buffer.written) variable(id).initialize();
+    }
+  }
+
+  void use_weights(const Workspace& other) {
+    const auto find = [&](int id) {
+      auto found = WorkspaceAccess::find(other, schedule_.name(id), schedule_.buffers[id].role, schedule_.type(id));
+      if (!found) fail<WorkspaceError>(concatenate("workspace '", other.name(), "' has no variable '", schedule_.name(id), "'"));
+      return found;
+    };
+    for (const bool checked : {false, true}) {
+      for (const int id : variable_ids_) {
+        if (schedule_.buffers[id].role == Role::state) continue;
+        auto found = find(id);
+        if (checked) variables_[std::size_t(id)] = std::move(found);
+      }
+    }
+  }
+
+ private:
+  struct Input {
+    int buffer;
+    // Past the arena, room for a copy, should the input be an earlier result or a variable that
+    // the call writes. It is never larger than those are.
+    Index staging_offset;
+    Index staging_bytes;
+    Region given;
+  };
+
+  struct Output {
+    int buffer;
+    void* target;  // the caller's memory, or null
+    Index bytes;
+  };
+
+  void*& address(int buffer) { return addresses_[std::size_t(buffer)]; }
+  const Variable& variable(int buffer) const { return *variables_[std::size_t(buffer)]; }
+
+  void write_literal(int id) {
+    const Buffer& buffer = schedule_.buffers[id];
+    visit_element(schedule_.type(id).element, [&]<class T>(T /*zero*/) {
+      for (int i = 0; i < buffer.count; ++i) static_cast<T*>(address(id))[i] = from_bits<T>(schedule_.literals[buffer.first + i]);
+    });
+  }
+
+  /// The n that the inputs agree on: the bound, if none of them has a say.
+  Index checked_size(std::span<const Argument> arguments) const {
+    const ScheduleLimits& limits = schedule_.limits;
+    Index n = limits.bound;
+    int source = none;
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      const int id = inputs_[i].buffer;
+      const TensorInfo& type = schedule_.type(id);
+      const Index implied = source == none && limits.bound > 0 ? implied_size(arguments[i], type.shape) : none;
+      if (implied != none) {
+        n = implied;
+        source = id;
+      }
+      if (n > limits.bound || !suits(arguments[i], type, n)) {
+        reject_argument(arguments[i], type, n, concatenate("input '", schedule_.name(id), "'"));
+      }
+    }
+    if (n < limits.least_size) {
+      fail<DataError>(concatenate("input '", schedule_.name(source), "' has too few rows: n is ", n,
+                                  ", and this plan needs at least ", limits.least_size));
+    }
+    return n;
+  }
+
+  bool overlaps_arena(const Region& region) const {
+    return region.overlaps({arena_.data(), schedule_.limits.arena_bytes});
+  }
+
+  bool overlaps_variable(const Region& region, bool written_only) const {
+    return std::ranges::any_of(variable_ids_, [&](int id) {
+      return (schedule_.buffers[id].written || !written_only) && region.overlaps(variable(id).region());
+    });
+  }
+
+  void bind_input(Input& input, const Argument& argument) {
+    input.given = {argument.data, argument.size * bytes_of(argument.element)};
+    address(input.buffer) = const_cast<void*>(argument.data);
+    if (!overlaps_arena(input.given) && !overlaps_variable(input.given, true)) return;
+    if (input.given.bytes > input.staging_bytes) {
+      fail<DataError>(concatenate("input '", schedule_.name(input.buffer), "' partly overlaps a variable that the call writes"));
+    }
+    address(input.buffer) = arena_.data() + input.staging_offset;
+    input.given.copy_to(address(input.buffer));
+  }
+
+  void bind_output(std::size_t index, const Argument* target) {
+    Output& output = outputs_[index];
+    output.target = nullptr;
+    address(output.buffer) = arena_.data() + schedule_.buffers[output.buffer].offset;
+    if (target == nullptr) return;
+    const TensorInfo& type = schedule_.type(output.buffer);
+    const bool sized_for_bound = target->rank == flat && suits(*target, type, schedule_.limits.bound);
+    if (!sized_for_bound && !suits(*target, type, n_)) reject_argument(*target, type, n_, concatenate("output ", index));
+    const Region region{target->data, type.shape.volume_at(n_) * bytes_of(type.element)};
+    for (std::size_t other = 0; other < index; ++other) {
+      if (outputs_[other].target != nullptr && region.overlaps({outputs_[other].target, outputs_[other].bytes})) {
+        fail<DataError>(concatenate("outputs ", other, " and ", index, " are given overlapping memory"));
+      }
+    }
+    output.target = const_cast<void*>(region.data);
+    output.bytes = region.bytes;
+    const bool is_read = overlaps_variable(region, false) ||
+                         std::ranges::any_of(inputs_, [&](const Input& input) { return region.overlaps(input.given); });
+    if (!is_read && !schedule_.limits.has_checks && !overlaps_arena(region)) address(output.buffer) = output.target;
+  }
+
+  Schedule schedule_;
+  std::vector<void*> addresses_;
+  std::vector<std::shared_ptr<Variable>> variables_;  // by buffer
+  std::vector<int> variable_ids_;
+  std::vector<Input> inputs_;
+  std::vector<Output> outputs_;
+  Allocation arena_;
+  Index n_ = 0;
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <tuple>
+#include <vector>
+#include <xtensor/containers/xadapt.hpp>
+#include <xtensor/containers/xtensor.hpp>
+
+#include <tenon/core/view.hpp>
+
+namespace tenon {
+
+/// A read-only xtensor over the view's memory. It copies nothing, and is good as long as the view.
+template <class T, std::size_t Rank>
+auto as_xtensor(const View<T, Rank>& view) {
+  const auto shape = view.shape();
+  if constexpr (Rank == dynamic_rank) {
+    return xt::adapt(view.data(), view.size(), xt::no_ownership(), xt::svector<std::size_t, detail::max_rank>(shape.begin(), shape.end()));
+  } else {
+    return xt::adapt(view.data(), view.size(), xt::no_ownership(), shape);
+  }
+}
+
+namespace detail {
+
+template <class T, std::size_t Rank>
+xt::xtensor<T, Rank> owning(const View<T, Rank>& view) {
+  auto copy = xt::xtensor<T, Rank>::from_shape(view.shape());
+  std::copy(view.begin(), view.end(), copy.data());
+  return copy;
+}
+
+template <class... Views>
+auto owning(const std::tuple<Views...>& views) {
+  return std::apply([](const Views&... each) { return std::tuple{owning(each)...}; }, views);
+}
+
+}  // namespace detail
+}  // namespace tenon

@@ -1,0 +1,44 @@
+#pragma once
+
+// Typed tensor programs on the CPU: expressions, ops, layers, optimisers, Workspace and Plan.
+
+#include <tenon/core/push_macros.hpp>
+
+#include <tenon/cpu/device.hpp>
+#include <tenon/expr/leaves.hpp>
+#include <tenon/expr/parameters.hpp>
+#include <tenon/nn/linear.hpp>
+#include <tenon/nn/loss.hpp>
+#include <tenon/ops/catalogue.hpp>
+#include <tenon/optim/adam.hpp>
+#include <tenon/optim/sgd.hpp>
+#include <tenon/runtime/plan.hpp>
+#include <tenon/runtime/workspace.hpp>
+#include <tenon/runtime/xtensor.hpp>
+
+namespace tenon {
+
+/// A plan that computes `Outputs`. Creates, in `ws`, the variables that are not there yet.
+template <auto... Outputs, Device D = Cpu>
+auto compile(Workspace& ws, const D& device = {}) {
+  return Plan<D, Outputs...>(ws, device);
+}
+
+/// Compiles `Outputs`, runs them once, and returns an xtensor or a tuple of xtensors.
+template <auto... Outputs, class... Bindings, Device D = Cpu>
+auto evaluate(Workspace& ws, const Bindings&... bindings) {
+  Plan<D, Outputs...> plan(ws);
+  return detail::owning(plan(bindings...));
+}
+
+/// The same in a Workspace of its own, so that any variables have their first values.
+template <auto... Outputs, class... Bindings, Device D = Cpu>
+  requires(!std::same_as<Bindings, Workspace> && ...)
+auto evaluate(const Bindings&... bindings) {
+  Workspace ws;
+  return evaluate<Outputs...>(ws, bindings...);
+}
+
+}  // namespace tenon
+
+#include <tenon/core/pop_macros.hpp>
