@@ -27,7 +27,8 @@ target_link_libraries(tenon INTERFACE xtensor xsimd BoostHana::BoostHana)
 target_compile_options(tenon INTERFACE
   $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fconstexpr-ops-limit=4294967296>
   $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fconstexpr-loop-limit=16777216>
-  $<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:-fconstexpr-steps=2147483647>)
+  $<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:-fconstexpr-steps=2147483647>
+  $<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:-fbracket-depth=2048>)
 
 if(ZLIB_FOUND)
   target_link_libraries(tenon INTERFACE ZLIB::ZLIB)

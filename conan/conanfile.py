@@ -10,8 +10,8 @@ from conan.tools.files import copy
 # The same flags as the CMake target carries.
 CONSTEXPR_LIMITS = {
     "gcc": ["-fconstexpr-ops-limit=4294967296", "-fconstexpr-loop-limit=16777216"],
-    "clang": ["-fconstexpr-steps=2147483647"],
-    "apple-clang": ["-fconstexpr-steps=2147483647"],
+    "clang": ["-fconstexpr-steps=2147483647", "-fbracket-depth=2048"],
+    "apple-clang": ["-fconstexpr-steps=2147483647", "-fbracket-depth=2048"],
 }
 
 

@@ -4,7 +4,7 @@
 
 #include <tenon/tenon.hpp>
 
-#include <tenon/core/push_macros.hpp>
+#include <tenon/core/begin_header.hpp>
 
 #include <tenon/cpu/tiled.hpp>
 #include <tenon/runtime/graph.hpp>
@@ -12,7 +12,8 @@
 
 namespace tenon {
 
-/// A plan that computes the graph's outputs. Creates, in `ws`, the variables that are not there yet.
+/// A plan that computes the graph's outputs. Creates, in `ws`, the variables that are not there
+/// yet.
 template <Device D = Cpu>
 GraphPlan<D> compile(const Graph& graph, Workspace& ws, const D& device = {}) {
   return {graph, ws, device};
@@ -20,4 +21,4 @@ GraphPlan<D> compile(const Graph& graph, Workspace& ws, const D& device = {}) {
 
 }  // namespace tenon
 
-#include <tenon/core/pop_macros.hpp>
+#include <tenon/core/end_header.hpp>

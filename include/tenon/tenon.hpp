@@ -2,7 +2,7 @@
 
 // Typed tensor programs on the CPU: expressions, ops, layers, optimisers, Workspace and Plan.
 
-#include <tenon/core/push_macros.hpp>
+#include <tenon/core/begin_header.hpp>
 
 #include <tenon/cpu/device.hpp>
 #include <tenon/expr/leaves.hpp>
@@ -41,4 +41,4 @@ auto evaluate(const Bindings&... bindings) {
 
 }  // namespace tenon
 
-#include <tenon/core/pop_macros.hpp>
+#include <tenon/core/end_header.hpp>

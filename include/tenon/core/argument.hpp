@@ -46,7 +46,8 @@ Argument argument_of(const Source& source) {
   } else {
     const auto* data = std::data(source);
     if constexpr (requires { source.data_offset(); }) data += source.data_offset();
-    Argument argument{data, element_type_of<ElementIn<Source>>, Index(std::size(source)), flat, {}, true};
+    Argument argument{data, element_type_of<ElementIn<Source>>, Index(std::size(source)), flat, {},
+                      true};
     if constexpr (requires { source.shape(); }) {
       const auto& shape = source.shape();
       argument.rank = int(shape.size());
@@ -71,13 +72,16 @@ inline Index implied_size(const Argument& argument, const Shape& shape) {
   for (int axis = 0; axis < shape.rank; ++axis) {
     const Extent& extent = shape[axis];
     if (extent.is_static() || argument.rank != shape.rank) continue;
-    return argument.shape[axis] < extent.fixed ? 0 : (argument.shape[axis] - extent.fixed) / extent.scale;
+    return argument.shape[axis] < extent.fixed
+               ? 0
+               : (argument.shape[axis] - extent.fixed) / extent.scale;
   }
   const Index bound = shape.bound();
   if (bound == 0 || shape.volume_at(bound) == 0) return none;
   const Size volume = shape.volume();
   if (volume.degree == 1) {
-    return argument.size < volume.terms[0] ? 0 : (argument.size - volume.terms[0]) / volume.terms[1];
+    return argument.size < volume.terms[0] ? 0
+                                           : (argument.size - volume.terms[0]) / volume.terms[1];
   }
   Index low = 0;
   for (Index high = bound + 1; low < high;) {
@@ -95,13 +99,15 @@ inline bool suits(const Argument& argument, const TensorInfo& type, Index n) {
   bool same = argument.is_dense && argument.element == type.element &&
               argument.size == type.shape.volume_at(n) &&
               (argument.rank == flat || argument.rank == type.shape.rank);
-  for (int axis = 0; same && axis < argument.rank; ++axis) same = argument.shape[axis] == type.shape[axis].at(n);
+  for (int axis = 0; same && axis < argument.rank; ++axis)
+    same = argument.shape[axis] == type.shape[axis].at(n);
   return same;
 }
 
 /// Throws a DataError that says how `argument` differs from the `type` of `subject`.
-[[noreturn]] TENON_NOINLINE inline void reject_argument(const Argument& argument, const TensorInfo& type,
-                                                        Index n, std::string_view subject) {
+[[noreturn]] TENON_NOINLINE inline void reject_argument(const Argument& argument,
+                                                        const TensorInfo& type, Index n,
+                                                        std::string_view subject) {
   Text text = concatenate(subject, " is ", type);
   if (type.shape.bound() > 0 && n > type.shape.bound()) {
     text << " and cannot take more than " << type.shape.bound() << " rows";

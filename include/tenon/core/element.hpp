@@ -29,19 +29,19 @@ concept Element = std::same_as<T, float> || std::same_as<T, double> || std::same
 namespace detail {
 
 template <Element T>
-inline constexpr ElementType element_type_of =
-    std::same_as<T, float>    ? ElementType::float32
-    : std::same_as<T, double> ? ElementType::float64
-    : std::same_as<T, bool>   ? ElementType::boolean
-    : sizeof(T) == 1          ? ElementType::uint8
-    : sizeof(T) == 4          ? ElementType::int32
-                              : ElementType::int64;
+inline constexpr ElementType element_type_of = std::same_as<T, float>    ? ElementType::float32
+                                               : std::same_as<T, double> ? ElementType::float64
+                                               : std::same_as<T, bool>   ? ElementType::boolean
+                                               : sizeof(T) == 1          ? ElementType::uint8
+                                               : sizeof(T) == 4          ? ElementType::int32
+                                                                         : ElementType::int64;
 
 inline constexpr int element_type_count = 6;
 
 template <ElementType Type>
-using ElementOf = std::tuple_element_t<
-    std::size_t(Type), std::tuple<float, double, std::int32_t, std::int64_t, std::uint8_t, bool>>;
+using ElementOf =
+    std::tuple_element_t<std::size_t(Type),
+                         std::tuple<float, double, std::int32_t, std::int64_t, std::uint8_t, bool>>;
 
 /// Calls `visitor` with a zero of the C++ type that `type` names.
 template <class Visitor>

@@ -52,8 +52,9 @@ namespace detail {
 constexpr bool can_fill(const Initializer& initializer, ElementType element) {
   if (is_floating(element)) return true;
   const double value = initializer.first;
-  return initializer.fill != Fill::uniform && initializer.fill != Fill::normal && value >= -0x1p63 &&
-         value < 0x1p63 && value == double(std::int64_t(value)) && fits(std::int64_t(value), element);
+  return initializer.fill != Fill::uniform && initializer.fill != Fill::normal &&
+         value >= -0x1p63 && value < 0x1p63 && value == double(std::int64_t(value)) &&
+         fits(std::int64_t(value), element);
 }
 
 /// What a leaf of a graph is. All but inputs are variables, and live in a Workspace.

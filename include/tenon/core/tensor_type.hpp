@@ -52,18 +52,20 @@ consteval auto spelling_of() {
 }
 
 template <auto Dim>
-inline constexpr auto canonical_dim = spelling_of<Extent(Dim).fixed, Extent(Dim).scale, Extent(Dim).bound>();
+inline constexpr auto canonical_dim =
+    spelling_of<Extent(Dim).fixed, Extent(Dim).scale, Extent(Dim).bound>();
 
-template <TensorInfo Info, class Axes = std::make_integer_sequence<int, Info.shape.rank>>
+template <const TensorInfo& Info, class Axes = std::make_integer_sequence<int, Info.shape.rank>>
 struct TensorTypeFor;
 
-template <TensorInfo Info, int... Axis>
+template <const TensorInfo& Info, int... Axis>
 struct TensorTypeFor<Info, std::integer_sequence<int, Axis...>> {
-  using type = TensorType<ElementOf<Info.element>,
-                          spelling_of<Info.shape[Axis].fixed, Info.shape[Axis].scale, Info.shape[Axis].bound>()...>;
+  using type = TensorType<
+      ElementOf<Info.element>,
+      spelling_of<Info.shape[Axis].fixed, Info.shape[Axis].scale, Info.shape[Axis].bound>()...>;
 };
 
-template <TensorInfo Info>
+template <const TensorInfo& Info>
 using TensorTypeOf = typename TensorTypeFor<Info>::type;
 
 }  // namespace detail

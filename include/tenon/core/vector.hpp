@@ -13,7 +13,8 @@ template <class T>
 class Vector {
  public:
   constexpr Vector() = default;
-  constexpr Vector(int count, const T& value) : data_(new T[unsigned(count)]), size_(count), capacity_(count) {
+  constexpr Vector(int count, const T& value)
+      : data_(new T[unsigned(count)]), size_(count), capacity_(count) {
     for (int i = 0; i < count; ++i) data_[i] = value;
   }
   constexpr Vector(std::initializer_list<T> values) { append(values); }

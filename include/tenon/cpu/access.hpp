@@ -53,7 +53,8 @@ TENON_INLINE void store(Stored<T>* to, Index stride, const Pack<T, Arch>& value,
     *to = Stored<T>(Lanes<T, Arch>::of(value).at[0]);
   } else if constexpr (P == Pace::strided || sizeof(T) == 1) {
     const auto lanes = Lanes<T, Arch>::of(value);
-    for (Index i = 0; i < count; ++i) to[P == Pace::strided ? i * stride : i] = Stored<T>(lanes.at[i]);
+    for (Index i = 0; i < count; ++i)
+      to[P == Pace::strided ? i * stride : i] = Stored<T>(lanes.at[i]);
   } else if constexpr (sizeof(T) == 4 && whole) {
     value.store_unaligned(to);
   } else if constexpr (sizeof(T) == 4) {
@@ -95,7 +96,8 @@ TENON_INLINE Pack<T, Arch> take(const Stored<T>* from, const Offsets<Arch>& offs
 
 /// Lane by lane, since offsets may repeat.
 template <class T, class Arch>
-TENON_INLINE void add_at(T* to, const Offsets<Arch>& offsets, const Pack<T, Arch>& value, Index count) {
+TENON_INLINE void add_at(T* to, const Offsets<Arch>& offsets, const Pack<T, Arch>& value,
+                         Index count) {
   const auto where = Lanes<std::int64_t, Arch>::of(offsets);
   const auto lanes = Lanes<T, Arch>::of(value);
   for (Index i = 0; i < count; ++i) to[where.at[i]] += lanes.at[i];

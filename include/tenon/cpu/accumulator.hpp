@@ -45,7 +45,8 @@ class Accumulator {
   static constexpr bool sums = std::same_as<Reduce, ops::ReduceSum>;
   static constexpr bool takes_largest = std::same_as<Reduce, ops::ReduceMax>;
   static constexpr bool carries = Long && sums && std::floating_point<T>;
-  using Combine = std::conditional_t<sums, ops::Add, std::conditional_t<takes_largest, ops::Maximum, ops::Minimum>>;
+  using Combine = std::conditional_t<sums, ops::Add,
+                                     std::conditional_t<takes_largest, ops::Maximum, ops::Minimum>>;
 
   struct Carry {
     Pack<double, Arch> total = splat<double, Arch>(0);

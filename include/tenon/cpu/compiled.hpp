@@ -21,8 +21,8 @@ struct Descriptor {
   Layout layouts[Operands + 1];
 
   constexpr Hash hash() const {
-    Hash hash = mix(kernel.depth.hash(), kernel.is_matmul, kernel.vectorises_reduced, kernel.element, kernel.rank,
-                    kernel.kept, kernel.stages, Lines, Operands);
+    Hash hash = mix(kernel.depth.hash(), kernel.is_matmul, kernel.vectorises_reduced,
+                    kernel.element, kernel.rank, kernel.kept, kernel.stages, Lines, Operands);
     for (const Size& extent : kernel.extents) hash = mix(hash, extent.hash());
     for (const Instruction& line : lines) hash = mix(hash, line.hash());
     for (const Layout& layout : layouts) hash = mix(hash, layout.hash());
@@ -47,8 +47,10 @@ consteval auto describe() {
   constexpr Kernel kernel = Program::staged.kernels[K];
   Descriptor<kernel.instruction_count, kernel.operand_count> descriptor{kernel, {}, {}};
   descriptor.kernel.first_instruction = descriptor.kernel.first_layout = 0;
-  for (int i = 0; i < kernel.instruction_count; ++i) descriptor.lines[i] = Program::staged.instructions[kernel.first_instruction + i];
-  for (int i = 0; i < kernel.operand_count; ++i) descriptor.layouts[i] = Program::staged.layouts[kernel.first_layout + i];
+  for (int i = 0; i < kernel.instruction_count; ++i)
+    descriptor.lines[i] = Program::staged.instructions[kernel.first_instruction + i];
+  for (int i = 0; i < kernel.operand_count; ++i)
+    descriptor.layouts[i] = Program::staged.layouts[kernel.first_layout + i];
   return descriptor;
 }
 
@@ -157,7 +159,8 @@ class CompiledKernel {
 
   template <int... I>
   struct RegisterFile<std::integer_sequence<int, I...>>
-      : Register<I, typename ValueOf<d.lines[I].action, d.lines[I].element, d.lines[I].bits, Arch, sums_are_long>::type>... {};
+      : Register<I, typename ValueOf<d.lines[I].action, d.lines[I].element, d.lines[I].bits, Arch,
+                                     sums_are_long>::type>... {};
 
   TENON_INLINE explicit CompiledKernel(const Launch& launch) : launch_(launch), n_(launch.frame.n) {
     find_operands(std::make_integer_sequence<int, kernel.instruction_count>{});
@@ -188,7 +191,8 @@ class CompiledKernel {
 
   template <int Operand, int... A>
   TENON_INLINE Index position(std::integer_sequence<int, A...> /*axes*/) const {
-    return (size_at<d.layouts[Operand].offset>(n_) + ... + (at[A] * size_at<d.layouts[Operand].strides[A]>(n_)));
+    return (size_at<d.layouts[Operand].offset>(n_) + ... +
+            (at[A] * size_at<d.layouts[Operand].strides[A]>(n_)));
   }
 
   template <int Section>
@@ -216,7 +220,8 @@ class CompiledKernel {
       using Op = ops::Arithmetic::Find<d.lines[I].bits>;
       if constexpr (arity == 1) result = compute<Op, Last, Arch>(a);
       if constexpr (arity == 2) result = compute<Op, Last, Arch>(a, b);
-      if constexpr (arity == 3) result = compute<Op, Last, Arch>(a, b, held<d.lines[I].arguments[2]>(registers_));
+      if constexpr (arity == 3)
+        result = compute<Op, Last, Arch>(a, b, held<d.lines[I].arguments[2]>(registers_));
     } else if constexpr (action == Action::cast) {
       result = cast<T, Last, Arch>(a);
     } else if constexpr (action == Action::accumulate) {
@@ -241,7 +246,8 @@ class CompiledKernel {
       if constexpr (action == Action::index) {
         result = ramp<T, Arch>(launch_.operands[operand].offset + offset, stride);
       } else if constexpr (action == Action::load) {
-        result = load<T, Arch, pace>(static_cast<Stored<T>*>(bases_[operand]) + offset, stride, count);
+        result =
+            load<T, Arch, pace>(static_cast<Stored<T>*>(bases_[operand]) + offset, stride, count);
       } else {
         store<T, Arch, pace>(static_cast<Stored<T>*>(bases_[operand]) + offset, stride, a, count);
       }

@@ -37,14 +37,19 @@ struct BasicCpu {
   template <class Program>
   class Executor {
    public:
-    Executor(const BasicCpu& device, const detail::Schedule& schedule, std::pmr::memory_resource& resource)
-        : flush_denormals_(device.flush_denormals), kernels_(schedule, resource), scratch_(scratch_bytes(schedule), resource) {}
+    Executor(const BasicCpu& device, const detail::Schedule& schedule,
+             std::pmr::memory_resource& resource)
+        : flush_denormals_(device.flush_denormals),
+          kernels_(schedule, resource),
+          scratch_(scratch_bytes(schedule), resource) {}
 
     void run(const detail::Frame& frame) {
       const detail::cpu::FlushDenormals mode(flush_denormals_);
       const detail::Schedule& schedule = frame.schedule;
       for (const detail::Step& step : schedule.steps) {
-        kernels_.run(step.kernel, {frame, schedule.kernels[step.kernel], schedule.operands.begin() + step.first_operand, scratch_.data()});
+        kernels_.run(step.kernel,
+                     {frame, schedule.kernels[step.kernel],
+                      schedule.operands.begin() + step.first_operand, scratch_.data()});
       }
     }
 

@@ -29,7 +29,9 @@ class FlushDenormals {
     __asm__ volatile("mrs %0, fpcr" : "=r"(bits));
     return bits;
   }
-  static void set_mode(std::uint64_t bits) { __asm__ volatile("msr fpcr, %0" : : "r"(bits) : "memory"); }
+  static void set_mode(std::uint64_t bits) {
+    __asm__ volatile("msr fpcr, %0" : : "r"(bits) : "memory");
+  }
 #else
   // Other processors have no such mode that Tenon knows how to set.
   static constexpr std::uint64_t flush_bits = 0;

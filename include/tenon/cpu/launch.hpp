@@ -17,7 +17,9 @@ struct Launch {
     return static_cast<T*>(frame.addresses[operands[operand].buffer]) + operands[operand].offset;
   }
 
-  const Layout& layout(int operand) const { return frame.schedule.layouts[kernel.first_layout + operand]; }
+  const Layout& layout(int operand) const {
+    return frame.schedule.layouts[kernel.first_layout + operand];
+  }
 };
 
 /// The part of a kernel's loops to run: [begin, end) on each axis.
@@ -36,7 +38,8 @@ TENON_INLINE void check_range(const Launch& launch, int origin, const Offsets<Ar
   const auto faults = (outside & first_lanes<Arch>(count)).mask();
   if (faults != 0) {
     reject_index(launch.frame.schedule, launch.operands[origin].buffer,
-                 Lanes<Int, Arch>::of(index).at[std::countr_zero(faults)], Lanes<Int, Arch>::of(length).at[0]);
+                 Lanes<Int, Arch>::of(index).at[std::countr_zero(faults)],
+                 Lanes<Int, Arch>::of(length).at[0]);
   }
 }
 

@@ -13,7 +13,8 @@ template <int Value>
 using Fixed = std::integral_constant<int, Value>;
 
 template <class Body, int... I>
-TENON_INLINE void repeat(std::integer_sequence<int, I...> /*times*/, [[maybe_unused]] const Body& body) {
+TENON_INLINE void repeat(std::integer_sequence<int, I...> /*times*/,
+                         [[maybe_unused]] const Body& body) {
   (body(Fixed<I>{}), ...);
 }
 
@@ -29,7 +30,8 @@ void repeat(int times, const Body& body) {
 
 /// Calls `body` at each position of the axes [First, End).
 template <int First, int End, class Body>
-TENON_INLINE void sweep(Fixed<First> /*first*/, Fixed<End> end, const Box& box, Index* at, const Body& body) {
+TENON_INLINE void sweep(Fixed<First> /*first*/, Fixed<End> end, const Box& box, Index* at,
+                        const Body& body) {
   if constexpr (First == End) {
     body();
   } else {
@@ -42,7 +44,8 @@ TENON_INLINE void sweep(Fixed<First> /*first*/, Fixed<End> end, const Box& box, 
 template <class Body>
 void sweep(int first, int end, const Box& box, Index* at, const Body& body) {
   if (first == end) return body();
-  for (at[first] = box.begin[first]; at[first] < box.end[first]; ++at[first]) sweep(first + 1, end, box, at, body);
+  for (at[first] = box.begin[first]; at[first] < box.end[first]; ++at[first])
+    sweep(first + 1, end, box, at, body);
 }
 
 /// Runs a kernel's sections over `box`. The engine holds the position `at` and the values, runs a
@@ -50,22 +53,26 @@ void sweep(int first, int end, const Box& box, Index* at, const Body& body) {
 template <bool VectorisesReduced, class Engine>
 TENON_INLINE void run_loops(Engine& engine, const Box& box) {
   const auto sweep_strips = [&](auto first, const auto& body) TENON_INLINE_LAMBDA {
-    sweep(first, engine.vector_axis(), box, engine.at, [&]() TENON_INLINE_LAMBDA { engine.for_each_strip(box, body); });
+    sweep(first, engine.vector_axis(), box, engine.at,
+          [&]() TENON_INLINE_LAMBDA { engine.for_each_strip(box, body); });
   };
   const auto run_stages = [&](auto count) TENON_INLINE_LAMBDA {
     repeat(engine.stages(), [&](auto stage) TENON_INLINE_LAMBDA {
       engine.run_outer(stage, count);
       if constexpr (VectorisesReduced) {
-        sweep_strips(engine.kept(), [&](auto strip) TENON_INLINE_LAMBDA { engine.run_inner(stage, strip); });
+        sweep_strips(engine.kept(),
+                     [&](auto strip) TENON_INLINE_LAMBDA { engine.run_inner(stage, strip); });
       } else {
-        sweep(engine.kept(), engine.rank(), box, engine.at, [&]() TENON_INLINE_LAMBDA { engine.run_inner(stage, count); });
+        sweep(engine.kept(), engine.rank(), box, engine.at,
+              [&]() TENON_INLINE_LAMBDA { engine.run_inner(stage, count); });
       }
     });
     engine.run_outer(engine.stages(), count);
   };
   engine.run_setup();
   if constexpr (VectorisesReduced) {
-    sweep(Fixed<0>{}, engine.kept(), box, engine.at, [&]() TENON_INLINE_LAMBDA { run_stages(Index{1}); });
+    sweep(Fixed<0>{}, engine.kept(), box, engine.at,
+          [&]() TENON_INLINE_LAMBDA { run_stages(Index{1}); });
   } else {
     sweep_strips(Fixed<0>{}, run_stages);
   }

@@ -8,7 +8,8 @@
 namespace tenon::detail::cpu {
 
 constexpr GemmSizes gemm_sizes(const Kernel& kernel, Index n) {
-  return {kernel.extents[kernel.rank - 2].at(n), kernel.extents[kernel.rank - 1].at(n), kernel.depth.at(n)};
+  return {kernel.extents[kernel.rank - 2].at(n), kernel.extents[kernel.rank - 1].at(n),
+          kernel.depth.at(n)};
 }
 
 /// Enough scratch for every matmul of a schedule.
@@ -19,8 +20,9 @@ constexpr Index matmul_scratch_bytes(const auto& schedule) {
     const Kernel& kernel = schedule.kernels[i];
     if (!kernel.is_matmul) continue;
     const GemmSizes sizes = gemm_sizes(kernel, schedule.limits.bound);
-    bytes = std::max(bytes, kernel.element == ElementType::float32 ? gemm_scratch_bytes<Arch, float>(sizes)
-                                                                   : gemm_scratch_bytes<Arch, double>(sizes));
+    bytes = std::max(bytes, kernel.element == ElementType::float32
+                                ? gemm_scratch_bytes<Arch, float>(sizes)
+                                : gemm_scratch_bytes<Arch, double>(sizes));
   }
   return bytes;
 }
@@ -52,7 +54,10 @@ void run_matmul(const Launch& launch, BodyRunner body, void* state) {
   };
   Epilogue epilogue;
   if (kernel.instruction_count > 0) {
-    epilogue = {[](void* finish, const Block& block) { (*static_cast<decltype(finish_block)*>(finish))(block); }, &finish_block};
+    epilogue = {[](void* finish, const Block& block) {
+                  (*static_cast<decltype(finish_block)*>(finish))(block);
+                },
+                &finish_block};
   }
 
   const auto start = [&](int operand) {
@@ -63,9 +68,11 @@ void run_matmul(const Launch& launch, BodyRunner body, void* state) {
   };
   const auto matrix = [&](int operand) {
     const Size* strides = launch.layout(operand).strides;
-    return MatrixRef<T>{sizes.depth == 0 ? nullptr : start(operand), strides[row].at(n), strides[row + 1].at(n)};
+    return MatrixRef<T>{sizes.depth == 0 ? nullptr : start(operand), strides[row].at(n),
+                        strides[row + 1].at(n)};
   };
-  sweep(0, row, batch, at, [&] { gemm<Arch>(sizes, matrix(0), matrix(1), start(2), launch.scratch, epilogue); });
+  sweep(0, row, batch, at,
+        [&] { gemm<Arch>(sizes, matrix(0), matrix(1), start(2), launch.scratch, epilogue); });
 }
 
 }  // namespace tenon::detail::cpu

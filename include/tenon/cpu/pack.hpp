@@ -34,9 +34,10 @@ template <class Arch>
 using Mask = xsimd::batch_bool<float, Arch>;
 
 template <class T, class Arch>
-using Pack = std::conditional_t<
-    std::same_as<T, bool>, Mask<Arch>,
-    std::conditional_t<sizeof(T) == 8, Pair<xsimd::batch<Lane<T>, Arch>>, xsimd::batch<Lane<T>, Arch>>>;
+using Pack =
+    std::conditional_t<std::same_as<T, bool>, Mask<Arch>,
+                       std::conditional_t<sizeof(T) == 8, Pair<xsimd::batch<Lane<T>, Arch>>,
+                                          xsimd::batch<Lane<T>, Arch>>>;
 
 template <class T, class Arch>
 TENON_INLINE Pack<T, Arch> splat(T value) {
@@ -59,7 +60,8 @@ struct Lanes {
   TENON_INLINE static Lanes of(const Pack<T, Arch>& pack) {
     Lanes lanes;
     if constexpr (std::same_as<T, bool>) {
-      xsimd::select(xsimd::batch_bool_cast<std::int32_t>(pack), Batch(1), Batch(0)).store_aligned(lanes.at);
+      xsimd::select(xsimd::batch_bool_cast<std::int32_t>(pack), Batch(1), Batch(0))
+          .store_aligned(lanes.at);
     } else if constexpr (sizeof(T) == 8) {
       pack.low.store_aligned(lanes.at);
       pack.high.store_aligned(lanes.at + Batch::size);
@@ -95,8 +97,8 @@ struct PackMath : VectorMath {
   using VectorMath::select;
 
   template <class T, class Arch>
-  TENON_INLINE static auto select(xsimd::batch_bool<T, Arch> condition, xsimd::batch_bool<T, Arch> a,
-                                  xsimd::batch_bool<T, Arch> b) {
+  TENON_INLINE static auto select(xsimd::batch_bool<T, Arch> condition,
+                                  xsimd::batch_bool<T, Arch> a, xsimd::batch_bool<T, Arch> b) {
     return (condition & a) | (~condition & b);
   }
 
@@ -104,7 +106,8 @@ struct PackMath : VectorMath {
   static auto random_bits(Batch<std::int64_t, Arch> index, Batch<std::int64_t, Arch> count,
                           Batch<std::int64_t, Arch> key, int bits) {
     const auto words = [](auto x) { return xsimd::bitwise_cast<std::uint64_t>(x); };
-    return xsimd::bitwise_cast<std::int64_t>(philox(words(index), words(count), words(key)) >> (64 - bits));
+    return xsimd::bitwise_cast<std::int64_t>(philox(words(index), words(count), words(key)) >>
+                                             (64 - bits));
   }
 };
 
@@ -114,7 +117,8 @@ TENON_INLINE auto part_for(const Operand& operand) {
   constexpr bool is_mask = std::same_as<Operand, Mask<Arch>>;
   if constexpr (is_mask && sizeof(T) == 8) {
     constexpr Index half = lanes_of<Arch> / 2;
-    return xsimd::batch_bool<T, Arch>::from_mask((operand.mask() >> (High ? half : 0)) & ((1U << half) - 1));
+    return xsimd::batch_bool<T, Arch>::from_mask((operand.mask() >> (High ? half : 0)) &
+                                                 ((1U << half) - 1));
   } else if constexpr (is_mask) {
     return xsimd::batch_bool_cast<std::int32_t>(operand);
   } else if constexpr (sizeof(T) == 8) {

@@ -48,21 +48,34 @@ class TileOps {
   static constexpr Index width = lanes_of<Arch>;
   static constexpr Index packs = tile_elements / width;
   static constexpr Index value_bytes = sizeof(Pack<double, Arch>);
-  static constexpr Index accumulator_bytes = sizeof(Accumulator<ops::ReduceSum, double, Arch, true>);
+  static constexpr Index accumulator_bytes =
+      sizeof(Accumulator<ops::ReduceSum, double, Arch, true>);
 
   /// The routine for a line, given the one that is its last argument.
-  static TileRoutine routine_for(const Instruction& line, const Instruction& last, Pace pace, bool across) {
+  static TileRoutine routine_for(const Instruction& line, const Instruction& last, Pace pace,
+                                 bool across) {
     return visit_element(line.element, [&]<class T>(T /*zero*/) -> TileRoutine {
       switch (line.action) {
         case Action::constant: return run_constant<T>;
-        case Action::load: return pace == Pace::still ? run_load<T, Pace::still> : pace == Pace::adjacent ? run_load<T, Pace::adjacent> : run_load<T, Pace::strided>;
-        case Action::store: return pace == Pace::adjacent ? run_store<T, Pace::adjacent> : run_store<T, Pace::strided>;
-        case Action::index: return line.element == ElementType::int32 ? run_index<std::int32_t> : run_index<std::int64_t>;
+        case Action::load:
+          return pace == Pace::still      ? run_load<T, Pace::still>
+                 : pace == Pace::adjacent ? run_load<T, Pace::adjacent>
+                                          : run_load<T, Pace::strided>;
+        case Action::store:
+          return pace == Pace::adjacent ? run_store<T, Pace::adjacent>
+                                        : run_store<T, Pace::strided>;
+        case Action::index:
+          return line.element == ElementType::int32 ? run_index<std::int32_t>
+                                                    : run_index<std::int64_t>;
         case Action::compute: return arithmetic(line.bits, last.element);
-        case Action::cast: return visit_element(last.element, []<class From>(From /*zero*/) -> TileRoutine { return run_cast<T, From>; });
+        case Action::cast:
+          return visit_element(last.element, []<class From>(From /*zero*/) -> TileRoutine {
+            return run_cast<T, From>;
+          });
         case Action::check: return run_check;
         case Action::take: return run_take<T>;
-        case Action::add_at: return line.element == ElementType::float32 ? run_add_at<float> : run_add_at<double>;
+        case Action::add_at:
+          return line.element == ElementType::float32 ? run_add_at<float> : run_add_at<double>;
         case Action::accumulate: return reduction(line, across).add;
         default: return reduction(last, across).finish;
       }
@@ -117,12 +130,14 @@ class TileOps {
     const Layout& layout = launch.layout(line.operand);
     const Index n = launch.frame.n;
     Index offset = layout.offset.at(n);
-    for (int axis = 0; axis < launch.kernel.rank; ++axis) offset += position.at[axis] * layout.strides[axis].at(n);
+    for (int axis = 0; axis < launch.kernel.rank; ++axis)
+      offset += position.at[axis] * layout.strides[axis].at(n);
     return {offset, layout.strides[launch.kernel.vector_axis()].at(n)};
   }
 
   template <class T>
-  static void run_constant(const TileLine& line, const TilePosition& /*position*/, Index /*count*/) {
+  static void run_constant(const TileLine& line, const TilePosition& /*position*/,
+                           Index /*count*/) {
     line.result.at<Pack<T, Arch>>(0) = splat<T, Arch>(from_bits<T>(line.bits));
   }
 
@@ -142,7 +157,8 @@ class TileOps {
     auto* to = position.launch->address<Stored<T>>(line.operand) + along.offset;
     const Tile value = line.arguments[0];
     for_each_pack(count, [&](Index i, auto lanes) TENON_INLINE_LAMBDA {
-      store<T, Arch, P>(to + i * width * along.stride, along.stride, value.at<Pack<T, Arch>>(i), lanes);
+      store<T, Arch, P>(to + i * width * along.stride, along.stride, value.at<Pack<T, Arch>>(i),
+                        lanes);
     });
   }
 
@@ -151,7 +167,8 @@ class TileOps {
     const Stream along = stream(line, position);
     const Index first = position.launch->operands[line.operand].offset + along.offset;
     for (Index i = 0; i * width < count; ++i) {
-      line.result.at<Pack<T, Arch>>(i) = ramp<T, Arch>(first + i * width * along.stride, along.stride);
+      line.result.at<Pack<T, Arch>>(i) =
+          ramp<T, Arch>(first + i * width * along.stride, along.stride);
     }
   }
 
@@ -161,18 +178,23 @@ class TileOps {
     using P = Pack<T, Arch>;
     const auto [a, b, c] = line.arguments;
     void* const result = line.result.packs;
-    const auto put = [result]<class R>(Index i, const R& value) TENON_INLINE_LAMBDA { static_cast<R*>(result)[i] = value; };
+    const auto put = [result]<class R>(Index i, const R& value)
+                         TENON_INLINE_LAMBDA { static_cast<R*>(result)[i] = value; };
     for (Index i = 0; i * width < count; ++i) {
       if constexpr (Op::arity == 1) put(i, compute<Op, T, Arch>(a.template at<First>(i)));
-      if constexpr (Op::arity == 2) put(i, compute<Op, T, Arch>(a.template at<First>(i), b.template at<P>(i)));
-      if constexpr (Op::arity == 3) put(i, compute<Op, T, Arch>(a.template at<First>(i), b.template at<P>(i), c.template at<P>(i)));
+      if constexpr (Op::arity == 2)
+        put(i, compute<Op, T, Arch>(a.template at<First>(i), b.template at<P>(i)));
+      if constexpr (Op::arity == 3)
+        put(i, compute<Op, T, Arch>(a.template at<First>(i), b.template at<P>(i),
+                                    c.template at<P>(i)));
     }
   }
 
   template <class To, class From>
   static void run_cast(const TileLine& line, const TilePosition& /*position*/, Index count) {
     for (Index i = 0; i * width < count; ++i) {
-      line.result.at<Pack<To, Arch>>(i) = cast<To, From, Arch>(line.arguments[0].at<Pack<From, Arch>>(i));
+      line.result.at<Pack<To, Arch>>(i) =
+          cast<To, From, Arch>(line.arguments[0].at<Pack<From, Arch>>(i));
     }
   }
 
@@ -181,7 +203,8 @@ class TileOps {
   static void run_check(const TileLine& line, const TilePosition& position, Index count) {
     for (Index i = 0; i * width < count; ++i) {
       const auto& index = line.result.at<Offsets<Arch>>(i) = line.arguments[0].at<Offsets<Arch>>(i);
-      check_range<Arch>(*position.launch, line.operand, index, line.arguments[1].at<Offsets<Arch>>(i), lanes_in(i, count));
+      check_range<Arch>(*position.launch, line.operand, index,
+                        line.arguments[1].at<Offsets<Arch>>(i), lanes_in(i, count));
     }
   }
 
@@ -189,7 +212,8 @@ class TileOps {
   static void run_take(const TileLine& line, const TilePosition& position, Index count) {
     const auto* from = position.launch->address<Stored<T>>(line.operand);
     for (Index i = 0; i * width < count; ++i) {
-      line.result.at<Pack<T, Arch>>(i) = take<T, Arch>(from, line.arguments[0].at<Offsets<Arch>>(i), lanes_in(i, count));
+      line.result.at<Pack<T, Arch>>(i) =
+          take<T, Arch>(from, line.arguments[0].at<Offsets<Arch>>(i), lanes_in(i, count));
     }
   }
 
@@ -197,13 +221,15 @@ class TileOps {
   static void run_add_at(const TileLine& line, const TilePosition& position, Index count) {
     T* const to = position.launch->address<T>(line.operand);
     for (Index i = 0; i * width < count; ++i) {
-      add_at<T, Arch>(to, line.arguments[0].at<Offsets<Arch>>(i), line.arguments[1].at<Pack<T, Arch>>(i), lanes_in(i, count));
+      add_at<T, Arch>(to, line.arguments[0].at<Offsets<Arch>>(i),
+                      line.arguments[1].at<Pack<T, Arch>>(i), lanes_in(i, count));
     }
   }
 
   template <class Sum>
   static void run_start(const TileLine& line, const TilePosition& /*position*/, Index /*count*/) {
-    std::uninitialized_default_construct_n(&line.result.at<Sum>(0), line.result.step == 0 ? 1 : packs);
+    std::uninitialized_default_construct_n(&line.result.at<Sum>(0),
+                                           line.result.step == 0 ? 1 : packs);
   }
 
   template <class Sum, class T, bool Across>
@@ -216,7 +242,8 @@ class TileOps {
       if (i * width < count) sum.add(values.at<Pack<T, Arch>>(i), count - i * width);
       line.result.at<Sum>(0) = sum;
     } else {
-      for (Index i = 0; i * width < count; ++i) line.result.at<Sum>(i).add(values.at<Pack<T, Arch>>(i));
+      for (Index i = 0; i * width < count; ++i)
+        line.result.at<Sum>(i).add(values.at<Pack<T, Arch>>(i));
     }
   }
 

@@ -33,8 +33,15 @@ class TiledKernel {
     int number = 0;
     for (const Instruction& line : body) {
       const Instruction& last = body[std::size_t(line.arguments[std::max(line.arity - 1, 0)])];
-      const Pace pace = line.operand == none ? Pace::still : pace_of(schedule.layouts[kernel.first_layout + line.operand].strides[kernel.vector_axis()]);
-      TileLine entry{Ops::routine_for(line, last, pace, kernel.vectorises_reduced), tile_of(number++), {}, line.operand, line.bits};
+      const Pace pace = line.operand == none
+                            ? Pace::still
+                            : pace_of(schedule.layouts[kernel.first_layout + line.operand]
+                                          .strides[kernel.vector_axis()]);
+      TileLine entry{Ops::routine_for(line, last, pace, kernel.vectorises_reduced),
+                     tile_of(number++),
+                     {},
+                     line.operand,
+                     line.bits};
       for (int i = 0; i < line.arity; ++i) entry.arguments[i] = tile_of(line.arguments[i]);
       sections_[std::size_t(line.section)].push_back(entry);
       if (line.action != Action::accumulate) continue;
@@ -49,7 +56,8 @@ class TiledKernel {
     const Kernel& kernel = launch.kernel;
     if (!kernel.is_matmul) {
       Box box{};
-      for (int axis = 0; axis < kernel.rank; ++axis) box.end[axis] = kernel.extents[axis].at(launch.frame.n);
+      for (int axis = 0; axis < kernel.rank; ++axis)
+        box.end[axis] = kernel.extents[axis].at(launch.frame.n);
       run_box(this, launch, box);
     } else if (kernel.element == ElementType::float32) {
       run_matmul<Arch, float>(launch, run_box, this);
@@ -68,7 +76,8 @@ class TiledKernel {
     int vector_axis() const { return launch->kernel.vector_axis(); }
 
     void run(int section, Index count) const {
-      for (const TileLine& line : owner.sections_[std::size_t(section)]) line.routine(line, *this, count);
+      for (const TileLine& line : owner.sections_[std::size_t(section)])
+        line.routine(line, *this, count);
     }
     void run_setup() const { run(0, 1); }
     void run_outer(int stage, Index count) const { run(outer_section(stage), count); }
@@ -105,7 +114,8 @@ class TiledKernel {
       if (line.action >= Action::store) continue;
       if (spare.empty() || body[last_use[at]].section != line.section) {
         offsets[at] = tile_bytes_;
-        tile_bytes_ += Ops::packs * (line.action == Action::accumulate ? Ops::accumulator_bytes : Ops::value_bytes);
+        tile_bytes_ += Ops::packs * (line.action == Action::accumulate ? Ops::accumulator_bytes
+                                                                       : Ops::value_bytes);
       } else {
         offsets[at] = spare.back();
         spare.pop_back();
@@ -129,9 +139,11 @@ class Kernels<RunTimeProgram, Arch> {
  public:
   Kernels(const Schedule& schedule, std::pmr::memory_resource& resource) {
     Index bytes = 0;
-    for (const Kernel& kernel : schedule.kernels) bytes = std::max(bytes, TiledKernel<Arch>(schedule, kernel, nullptr).tile_bytes());
+    for (const Kernel& kernel : schedule.kernels)
+      bytes = std::max(bytes, TiledKernel<Arch>(schedule, kernel, nullptr).tile_bytes());
     tiles_ = Allocation(bytes, resource);
-    for (const Kernel& kernel : schedule.kernels) kernels_.emplace_back(schedule, kernel, tiles_.data());
+    for (const Kernel& kernel : schedule.kernels)
+      kernels_.emplace_back(schedule, kernel, tiles_.data());
   }
 
   void run(int kernel, const Launch& launch) { kernels_[std::size_t(kernel)].launch(launch); }

@@ -31,12 +31,18 @@ struct OpBlueprint {
 
 template <class Op>
 inline constexpr OpBlueprint op_blueprint{
-    mix(op_id<typename OpTraits<Op>::Base>, OpTraits<Op>::has_attributes, OpTraits<Op>::attributes().hash()),
+    mix(op_id<typename OpTraits<Op>::Base>, OpTraits<Op>::has_attributes,
+        OpTraits<Op>::attributes().hash()),
     &op_def<typename OpTraits<Op>::Base>, &OpTraits<Op>::attributes};
 
 template <class Op, Name Identity, Role R, Initializer Start>
 inline constexpr OpBlueprint op_blueprint<Named<Op, Identity, R, Start>>{
-    mix(op_id<Op>, hash_of(Identity), Start.hash()), &op_def<Op>, &OpTraits<Op>::attributes, Identity, R, Start};
+    mix(op_id<Op>, hash_of(Identity), Start.hash()),
+    &op_def<Op>,
+    &OpTraits<Op>::attributes,
+    Identity,
+    R,
+    Start};
 
 template <class Op, ElementType Type, ElementBits... Values>
 struct OpTraits<Holding<Op, Type, Values...>> {
@@ -113,16 +119,18 @@ class Walker {
 
 /// Fills in the scalars of dep number `index` from those of the node that reads it.
 template <int Room>
-constexpr void extract_scalars(Scalars<Room>& own, const Blueprint& reader, ScalarsRef all, int index) {
+constexpr void extract_scalars(Scalars<Room>& own, const Blueprint& reader, ScalarsRef all,
+                               int index) {
   const int fork = all.find(fork_key(reader.hash, all.fingerprint, index));
   own.fingerprint = all.fingerprint = fork == none ? all.fingerprint : all.forks[fork].fingerprint;
-  Walker().walk(*reader.deps[index], all, [&](const Blueprint& node, Hash fingerprint, const int* /*deps*/) {
-    for (int i = 0; i < node.arity; ++i) {
-      const int at = all.find(fork_key(node.hash, fingerprint, i));
-      if (at != none) own.merge(all.forks + at, 1);
-    }
-    return 0;
-  });
+  Walker().walk(*reader.deps[index], all,
+                [&](const Blueprint& node, Hash fingerprint, const int* /*deps*/) {
+                  for (int i = 0; i < node.arity; ++i) {
+                    const int at = all.find(fork_key(node.hash, fingerprint, i));
+                    if (at != none) own.merge(all.forks + at, 1);
+                  }
+                  return 0;
+                });
 }
 
 }  // namespace tenon::detail

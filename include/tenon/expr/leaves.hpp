@@ -43,7 +43,8 @@ struct Declared {
   static constexpr Verdict verdict{value.fault};
   static_assert(sizeof(std::conditional_t<value.fault.empty(), int, CompileError<verdict>>) > 0);
 
-  using type = TensorTypeOf<value.type>;
+  static constexpr TensorInfo info = value.type;
+  using type = TensorTypeOf<info>;
 };
 
 template <class T, auto... Dims>
@@ -60,7 +61,8 @@ consteval auto make_leaf() {
                 "tenon: only an input can have an upto<N> extent");
   static_assert(can_fill(Given::value.initializer, element_type_of<T>),
                 "tenon: the initialiser does not suit the element type");
-  return Registered<Operation<Named<ops::Leaf<R>, Identity, R, Given::value.initializer>, typename Given::type>>{};
+  return Registered<Operation<Named<ops::Leaf<R>, Identity, R, Given::value.initializer>,
+                              typename Given::type>>{};
 }
 
 template <auto Values, class Type, std::size_t... I>
@@ -74,7 +76,8 @@ consteval auto make_literal(std::index_sequence<I...> /*elements*/) {
 template <class T, auto Value, auto... Dims>
 consteval auto make_full() {
   constexpr ElementType element = element_type_of<T>;
-  return broadcast_to<Dims...>(Operation<Holding<ops::Constant, element, to_bits(Value, element)>, TensorType<T>>{});
+  return broadcast_to<Dims...>(
+      Operation<Holding<ops::Constant, element, to_bits(Value, element)>, TensorType<T>>{});
 }
 
 }  // namespace detail
@@ -117,16 +120,20 @@ inline constexpr Operation<detail::ops::Eye, detail::TypeFor<T, Rows, Columns>> 
 /// `literal<std::array{1.f, 2.f, 3.f, 4.f}, 2, 2>`.
 template <auto Values, detail::Dimension auto... Dims>
 inline constexpr auto literal = detail::make_literal<
-    Values, std::conditional_t<sizeof...(Dims) == 0, detail::TypeFor<detail::ElementIn<decltype(Values)>, Values.size()>,
+    Values, std::conditional_t<sizeof...(Dims) == 0,
+                               detail::TypeFor<detail::ElementIn<decltype(Values)>, Values.size()>,
                                detail::TypeFor<detail::ElementIn<decltype(Values)>, Dims...>>>(
     std::make_index_sequence<Values.size()>{});
 
 /// Uniform on [0, 1), drawn anew at each call. All uses of one name see the same draw.
 template <Name N, std::floating_point T, detail::Dimension auto... Dims>
-inline constexpr Operation<detail::Named<detail::ops::RandomUniform, N>, detail::TypeFor<T, Dims...>> randu{};
+inline constexpr Operation<detail::Named<detail::ops::RandomUniform, N>,
+                           detail::TypeFor<T, Dims...>>
+    randu{};
 
 /// Standard normal, drawn anew at each call.
 template <Name N, std::floating_point T, detail::Dimension auto... Dims>
-inline constexpr Operation<detail::Named<detail::ops::RandomNormal, N>, detail::TypeFor<T, Dims...>> randn{};
+inline constexpr Operation<detail::Named<detail::ops::RandomNormal, N>, detail::TypeFor<T, Dims...>>
+    randn{};
 
 }  // namespace tenon

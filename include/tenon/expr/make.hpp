@@ -36,8 +36,8 @@ struct Rule {
     const Attributes attributes = OpTraits<Op>::attributes();
     Signature signature{inputs, attributes};
     const OpDef& def = op_def<typename OpTraits<Op>::Base>;
-    const TensorInfo type = def.check(signature);
-    return read(signature, type, def.name);
+    const TensorInfo result = def.check(signature);
+    return read(signature, result, def.name);
   }
 
   struct Outcome {
@@ -45,13 +45,17 @@ struct Rule {
     TensorInfo type;
   };
 
-  static constexpr Outcome outcome = apply([](const Signature& signature, const TensorInfo& type, auto /*op*/) {
-    return Outcome{signature.ok(), type};
-  });
+  static constexpr Outcome outcome =
+      apply([](const Signature& signature, const TensorInfo& result, auto /*op*/) {
+        return Outcome{signature.ok(), result};
+      });
 
-  static constexpr Verdict verdict = outcome.ok ? Verdict() : apply([](const Signature& signature, auto /*type*/, auto op) {
-    return Verdict(signature.complaint(op));
-  });
+  static constexpr TensorInfo type = outcome.type;
+
+  static constexpr Verdict verdict =
+      outcome.ok ? Verdict() : apply([](const Signature& signature, auto /*type*/, auto op) {
+        return Verdict(signature.complaint(op));
+      });
 };
 
 template <class Op, ElementType Type, class Scalar>
@@ -60,8 +64,9 @@ struct ScalarRule {
   static constexpr bool ok = fits(number_in(Scalar{}), Type);
   static constexpr Verdict verdict{
       ok ? Text()
-         : concatenate(OpTraits<Op>::Base::name, is_real ? ": a floating scalar needs a floating tensor; got "
-                                                         : ": the scalar must fit the tensor's element type; got ",
+         : concatenate(OpTraits<Op>::Base::name,
+                       is_real ? ": a floating scalar needs a floating tensor; got "
+                               : ": the scalar must fit the tensor's element type; got ",
                        name_of(Type))};
 };
 
@@ -102,12 +107,13 @@ constexpr auto make_operation(OpTag<Op> tag, [[maybe_unused]] const Args&... arg
     static_assert(sizeof(CompileError<Rule<Op, OutputTypeOf<Args>...>::verdict>) > 0);
     return Rejected{};
   } else {
-    using Type = TensorTypeOf<Rule<Op, OutputTypeOf<Args>...>::outcome.type>;
+    using Type = TensorTypeOf<Rule<Op, OutputTypeOf<Args>...>::type>;
     using Result = Operation<Op, Type, typename DepFor<Args>::type...>;
     // Naming it here instantiates it now, one level deep, and not later from the top of the model.
     [[maybe_unused]] constexpr Hash hash = Result::blueprint.hash;
     Result result{};
-    if constexpr (Result::room != no_scalars) gather_scalars(result.scalars, hash, {args.scalars.ref()...});
+    if constexpr (Result::room != no_scalars)
+      gather_scalars(result.scalars, hash, {args.scalars.ref()...});
     return result;
   }
 }

@@ -24,7 +24,8 @@ constexpr auto hana_key(std::index_sequence<I...> /*chars*/) {
 
 template <Name Key>
 constexpr auto hana_entry(auto value) {
-  return boost::hana::make_pair(hana_key<Key>(std::make_index_sequence<Key.view().size()>{}), value);
+  return boost::hana::make_pair(hana_key<Key>(std::make_index_sequence<Key.view().size()>{}),
+                                value);
 }
 
 template <Name Key, auto Value>
@@ -61,7 +62,8 @@ constexpr auto hana_attributes(Holding<Op, Type, Values...> /*op*/, Hash /*finge
   if constexpr (std::same_as<Op, ops::Constant>) {
     return boost::hana::make_map(hana_entry<"value">(from_bits<T>(Values))...);
   } else {
-    return boost::hana::make_map(hana_entry<"value">(std::array<T, sizeof...(Values)>{from_bits<T>(Values)...}));
+    return boost::hana::make_map(
+        hana_entry<"value">(std::array<T, sizeof...(Values)>{from_bits<T>(Values)...}));
   }
 }
 
@@ -124,7 +126,8 @@ struct Operation {
   std::string to_string() const {
     detail::Text text = detail::concatenate(op_type(), "(");
     if (!blueprint.op->name.empty()) text << "\"" << blueprint.op->name << "\"";
-    for (int i = 0; i < blueprint.arity; ++i) text << (i == 0 ? "" : ", ") << *blueprint.deps[i]->type;
+    for (int i = 0; i < blueprint.arity; ++i)
+      text << (i == 0 ? "" : ", ") << *blueprint.deps[i]->type;
     detail::Text settings;
     blueprint.op->attributes().describe(settings);
     if (!settings.empty()) text << (blueprint.arity == 0 ? "" : "; ") << settings;
@@ -148,11 +151,14 @@ struct Operation {
   // The rest is Tenon's own, and public only because a template argument can have nothing private.
   using Leaf = detail::LeafTraits<Op>;
   static constexpr int spelled = (1 + ... + detail::spelled_nodes<Deps>);
-  static constexpr int room =
-      std::same_as<Op, detail::PlainScalar> ? 0 : detail::room_for({detail::Resolved<Deps>::room...});
-  static constexpr const detail::Blueprint* dep_blueprints[] = {&detail::Resolved<Deps>::blueprint..., nullptr};
+  static constexpr int room = std::same_as<Op, detail::PlainScalar>
+                                  ? 0
+                                  : detail::room_for({detail::Resolved<Deps>::room...});
+  static constexpr const detail::Blueprint* dep_blueprints[] = {
+      &detail::Resolved<Deps>::blueprint..., nullptr};
   static constexpr detail::Blueprint blueprint{
-      detail::mix(detail::op_blueprint<Op>.hash, detail::type_hash<OutputType>, detail::Resolved<Deps>::blueprint.hash...),
+      detail::mix(detail::op_blueprint<Op>.hash, detail::type_hash<OutputType>,
+                  detail::Resolved<Deps>::blueprint.hash...),
       &detail::op_blueprint<Op>,
       &OutputType::info,
       detail::type_hash<OutputType>,

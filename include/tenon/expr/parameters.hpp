@@ -20,13 +20,14 @@ constexpr bool is_within(std::string_view name, std::string_view scope) {
 constexpr Vector<Hash> find_parameters(const Blueprint& root, std::string_view scope) {
   Vector<Hash> found;
   HashMap names;
-  Walker().walk(root, {0, nullptr, 0}, [&](const Blueprint& node, Hash /*fingerprint*/, const int* /*deps*/) {
-    if (node.op->role == Role::parameter && is_within(node.op->name, scope)) {
-      const Hash name = hash_of(node.op->name);
-      if (names.find(name) == none) names.insert(name, found.push(node.hash));
-    }
-    return 0;
-  });
+  Walker().walk(root, {0, nullptr, 0},
+                [&](const Blueprint& node, Hash /*fingerprint*/, const int* /*deps*/) {
+                  if (node.op->role == Role::parameter && is_within(node.op->name, scope)) {
+                    const Hash name = hash_of(node.op->name);
+                    if (names.find(name) == none) names.insert(name, found.push(node.hash));
+                  }
+                  return 0;
+                });
   return found;
 }
 
@@ -39,9 +40,10 @@ struct Parameters {
     for (const Hash hash : find_parameters(E::blueprint, Scope)) list[at++] = hash;
     return list;
   }();
-  static constexpr Verdict verdict{concatenate("parameters: the expression uses none within '", Scope, "'")};
-  static_assert(sizeof(std::conditional_t<(count > 0 || Scope.view().empty() || any_rejected<E>), int,
-                                          CompileError<verdict>>) > 0);
+  static constexpr Verdict verdict{
+      concatenate("parameters: the expression uses none within '", Scope, "'")};
+  static_assert(sizeof(std::conditional_t<(count > 0 || Scope.view().empty() || any_rejected<E>),
+                                          int, CompileError<verdict>>) > 0);
 
   template <std::size_t... I>
   static constexpr auto tuple(std::index_sequence<I...> /*each*/) {

@@ -69,9 +69,10 @@ struct Program {
   static Schedule schedule() {
     using S = StagedSchedule;
     static constexpr BasicSchedule<ConstantList> constant{
-        staged.limits,         trimmed<&S::steps>,   trimmed<&S::operands>, trimmed<&S::kernels>,
-        trimmed<&S::instructions>, trimmed<&S::layouts>, trimmed<&S::buffers>,  trimmed<&S::types>,
-        trimmed<&S::outputs>,  trimmed<&S::literals>, trimmed<&S::names>};
+        staged.limits,         trimmed<&S::steps>,        trimmed<&S::operands>,
+        trimmed<&S::kernels>,  trimmed<&S::instructions>, trimmed<&S::layouts>,
+        trimmed<&S::buffers>,  trimmed<&S::types>,        trimmed<&S::outputs>,
+        trimmed<&S::literals>, trimmed<&S::names>};
     Schedule copy{};
     constant.copy_to(copy, [](const auto& from, auto& to) { to.append(from); });
     return copy;
@@ -95,6 +96,7 @@ struct Through {
 
 /// Goes by a handle, which keeps the outputs' long types out of every symbol that follows.
 template <auto... Outputs>
-using ProgramOf = Program<Through<HandleOf<mix(sizeof...(Outputs), identity_of(Outputs)...), Lowered<Outputs...>>>>;
+using ProgramOf = Program<
+    Through<HandleOf<mix(sizeof...(Outputs), identity_of(Outputs)...), Lowered<Outputs...>>>>;
 
 }  // namespace tenon::detail

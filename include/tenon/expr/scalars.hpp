@@ -8,7 +8,8 @@
 // `x * 2.f` and `x * 3.f` have one type, so an expression object carries its plain scalars. Listed
 // in tree order they would double at each reuse of a subexpression. Instead a fingerprint stands
 // for all the scalars below a node: a scalar's is its own bits, and a node whose deps agree shares
-// theirs. Only a node whose deps differ needs Forks to lead back to them, once however it is reused.
+// theirs. Only a node whose deps differ needs Forks to lead back to them, once however it is
+// reused.
 namespace tenon::detail {
 
 struct Fork {
@@ -18,7 +19,9 @@ struct Fork {
 
 inline constexpr int most_forks = 2048;
 
-constexpr Hash fork_key(Hash node, Hash fingerprint, int dep) { return mix(node, fingerprint, dep); }
+constexpr Hash fork_key(Hash node, Hash fingerprint, int dep) {
+  return mix(node, fingerprint, dep);
+}
 
 /// A view of any Scalars.
 struct ScalarsRef {
@@ -104,7 +107,8 @@ constexpr int room_for(std::initializer_list<int> deps) {
 
 /// Fills in the scalars of the node with this hash from those of its deps.
 template <int Room>
-constexpr void gather_scalars(Scalars<Room>& own, Hash node, std::initializer_list<ScalarsRef> deps) {
+constexpr void gather_scalars(Scalars<Room>& own, Hash node,
+                              std::initializer_list<ScalarsRef> deps) {
   bool first = true;
   bool differ = false;
   Hash combined = node;

@@ -122,7 +122,8 @@ class Builder {
   }
 
   constexpr int label(std::string_view name, Role role = {}, const Initializer& initializer = {}) {
-    return graph.tables.labels.push({graph.tables.names.intern(Text(name)), none, role, initializer});
+    return graph.tables.labels.push(
+        {graph.tables.names.intern(Text(name)), none, role, initializer});
   }
 
   /// The node of a leaf or a random op, whose identity is its name: all mentions share one node.

@@ -20,7 +20,8 @@ inline std::string to_string(const ValueGraph& graph) {
     out << '%' << at << " = " << graph.op_name(at) << '(' << operands.view();
     if (!settings.empty()) out << (operands.empty() ? "" : "; ") << settings.view();
     if (settings.empty() && graph.attributes(at).has("value")) {
-      out << graph.attributes(at).real("value", 0) << (graph.type(at).shape.rank > 0 ? ", ..." : "");
+      out << graph.attributes(at).real("value", 0)
+          << (graph.type(at).shape.rank > 0 ? ", ..." : "");
     }
     out << ") : " << concatenate(graph.type(at)).view() << '\n';
   }

@@ -27,7 +27,7 @@ struct Node {
 
 /// What only some nodes have.
 struct Label {
-  int name;  // into Tables::names: a leaf's or a random op's identity, or an unknown op's name
+  int name;      // into Tables::names: a leaf's or a random op's identity, or an unknown op's name
   int subgraph;  // into Tables::subgraphs, or none
   Role role;
   Initializer initializer;
@@ -49,8 +49,8 @@ struct Tables {
   Pool<Text> names;
   Vector<Label> labels;
   Vector<ValueGraph> subgraphs;
-  HashMap inferred;   // op, attributes and operand types -> type
-  HashMap constants;  // an element's bits -> attributes
+  HashMap inferred;      // op, attributes and operand types -> type
+  HashMap constants;     // an element's bits -> attributes
   Index bound = 0;       // the N of upto<N>, or 0
   Index least_size = 0;  // the smallest n that every node accepts
   Text error;            // the first error met during constant evaluation

@@ -16,21 +16,25 @@ constexpr double inverse_root(Index count) {
 
 /// PyTorch's default for weights and biases.
 template <Index FanIn>
-inline constexpr Initializer default_uniform = init::uniform(-inverse_root(FanIn), inverse_root(FanIn));
+inline constexpr Initializer default_uniform =
+    init::uniform(-inverse_root(FanIn), inverse_root(FanIn));
 
 /// The length of the last axis of the input to a layer, which sizes the layer's parameters.
 template <Name Layer, class Type>
 struct Features {
   static constexpr Shape shape = Type::info.shape;
-  static constexpr bool ok = is_floating(Type::element_type()) && shape.rank > 0 && shape[shape.rank - 1].is_static();
+  static constexpr bool ok = is_floating(Type::element_type()) && shape.rank > 0 &&
+                             shape[shape.rank - 1].is_static();
   static constexpr Index count = ok ? shape[shape.rank - 1].fixed : 0;
-  static constexpr Verdict verdict{concatenate(Layer, ": the input must be floating, with a last axis of static length; got ", Type::info)};
+  static constexpr Verdict verdict{concatenate(
+      Layer, ": the input must be floating, with a last axis of static length; got ", Type::info)};
 };
 
 template <Name Layer, class X>
 consteval bool has_features() {
   using Rule = Features<Layer, OutputTypeOf<X>>;
-  if constexpr (!Rule::ok && !any_rejected<X>) static_assert(sizeof(CompileError<Rule::verdict>) > 0);
+  if constexpr (!Rule::ok && !any_rejected<X>)
+    static_assert(sizeof(CompileError<Rule::verdict>) > 0);
   return Rule::ok;
 }
 
@@ -52,7 +56,8 @@ constexpr auto linear([[maybe_unused]] const X& x) {
     constexpr detail::Index in = detail::Features<"linear", detail::OutputTypeOf<X>>::count;
     constexpr auto weight = parameter<N + ".weight", T, Out, in, detail::default_uniform<in>>;
     if constexpr (Options.bias) {
-      return detail::emit<detail::ops::Linear>(x, weight, parameter<N + ".bias", T, Out, detail::default_uniform<in>>);
+      return detail::emit<detail::ops::Linear>(
+          x, weight, parameter<N + ".bias", T, Out, detail::default_uniform<in>>);
     } else {
       return detail::emit<detail::ops::Linear>(x, weight);
     }

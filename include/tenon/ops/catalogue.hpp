@@ -58,7 +58,7 @@ using Reductions = OpList<ReduceSum, ReduceMax, ReduceMin>;
 using HighLevel =
     OpList<Cast, Sign, Relu, Gelu, GeluTanh, Rsqrt, Square, Clamp, Reshape, BroadcastTo, Transpose,
            Tile, Slice, Split, Pad, Concat, Gather, Sum, Mean, Max, Min, ArgMax, ArgMin, Matmul,
-           Linear, Softmax, LogSoftmax, LayerNorm, CrossEntropy, MseLoss, Grad, StopGradient, Assign,
-           WithUpdates, Training, Inference, IfTraining>;
+           Linear, Softmax, LogSoftmax, LayerNorm, CrossEntropy, MseLoss, Grad, StopGradient,
+           Assign, WithUpdates, Training, Inference, IfTraining>;
 
 }  // namespace tenon::detail::ops

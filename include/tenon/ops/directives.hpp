@@ -16,7 +16,8 @@ struct Grad : Directive<2> {
   static constexpr std::string_view name = "grad";
   static constexpr TensorInfo infer(Signature& s) {
     s.require(s[0].shape.squeezed().rank == 0, "the first operand must be a scalar");
-    s.require(is_floating(s[0].element) && is_floating(s[1].element), "operands must be float or double");
+    s.require(is_floating(s[0].element) && is_floating(s[1].element),
+              "operands must be float or double");
     return s[1];
   }
 };

@@ -89,9 +89,8 @@ constexpr ElementType scalar_element(std::initializer_list<ElementType> elements
   for (int i = first_peer<Op>; i < int(sizeof...(Args)); ++i) {
     const ElementType element = elements.begin()[i];
     if (is_tensor[i]) return element;
-    const bool wider = is_floating(element) != is_floating(own)
-                           ? is_floating(element)
-                           : bytes_of(element) > bytes_of(own);
+    const bool wider = is_floating(element) != is_floating(own) ? is_floating(element)
+                                                                : bytes_of(element) > bytes_of(own);
     if (wider) own = element;
   }
   return own;

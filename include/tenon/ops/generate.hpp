@@ -16,7 +16,8 @@ struct Arange : Generator {
   static constexpr std::string_view name = "arange";
   static constexpr Symbol expand(const Call& call) {
     const TensorInfo type = call.type();
-    const bool narrow = type.element != ElementType::int64 && type.shape.largest_volume() <= INT32_MAX;
+    const bool narrow =
+        type.element != ElementType::int64 && type.shape.largest_volume() <= INT32_MAX;
     const ElementType counter = narrow ? ElementType::int32 : ElementType::int64;
     return cast_to(source<Iota>(call.builder, {counter, type.shape}), type.element);
   }

@@ -81,7 +81,8 @@ constexpr Symbol constant_of_bits(Builder& builder, ElementBits bits, ElementTyp
 template <class Number>
 constexpr Symbol constant_of(Builder& builder, Number value, ElementType element) {
   if (!fits(value, element)) {
-    fail<GraphError>(concatenate("a scalar must fit the tensor's element type, ", name_of(element)));
+    fail<GraphError>(
+        concatenate("a scalar must fit the tensor's element type, ", name_of(element)));
   }
   return constant_of_bits(builder, to_bits(value, element), element);
 }

@@ -9,7 +9,9 @@ struct Loss {
   static constexpr OpKind kind = OpKind::composite;
   static constexpr int arity = 2;
 
-  static constexpr Symbol mean_of_all(Symbol x) { return reshaped(averaged(x, all_axes(x.rank())), {}); }
+  static constexpr Symbol mean_of_all(Symbol x) {
+    return reshaped(averaged(x, all_axes(x.rank())), {});
+  }
 };
 
 /// The classes lie along axis 1, or along the only axis. The target holds a class for each
@@ -20,7 +22,8 @@ struct CrossEntropy : Loss {
 
   static constexpr TensorInfo infer(Signature& s) {
     const Shape& shape = s[0].shape;
-    s.require(is_floating(s[0].element) && shape.rank > 0, "logits must be floating, with a class axis");
+    s.require(is_floating(s[0].element) && shape.rank > 0,
+              "logits must be floating, with a class axis");
     if (is_integer(s[1].element)) {
       s.require(s[1].shape == shape.without(1 << class_axis(shape.rank)),
                 "labels must have the logits' shape without the class axis");
@@ -37,8 +40,9 @@ struct CrossEntropy : Loss {
     const bool labelled = is_integer(target.element_type());
     if (labelled) target = reshaped(checked_index(target, shape[axis]), shape.collapsed(1 << axis));
     const Symbol scores = add_op<LogSoftmax>({{"axis", axis}}, call[0]);
-    const Symbol terms = labelled ? where(index_along(call.builder, shape, 1 << axis) == target, scores, 0)
-                                  : scores * target;
+    const Symbol terms =
+        labelled ? where(index_along(call.builder, shape, 1 << axis) == target, scores, 0)
+                 : scores * target;
     return -mean_of_all(reduced<ReduceSum>(terms, 1 << axis));
   }
 };
@@ -52,7 +56,9 @@ struct MseLoss : Loss {
     s.require(s[0].shape == s[1].shape, "shapes must agree");
     return {s[0].element, {}};
   }
-  static constexpr Symbol expand(const Call& call) { return mean_of_all(square(call[0] - call[1])); }
+  static constexpr Symbol expand(const Call& call) {
+    return mean_of_all(square(call[0] - call[1]));
+  }
 };
 
 }  // namespace tenon::detail::ops

@@ -45,7 +45,8 @@ struct Gemm {
     const Symbol other = call[1 - operand];
     if (call.builder.graph.is<Transpose>(call[operand].node())) {
       const Symbol flipped = matrix_transposed(g);
-      return matrix_transposed(operand == 0 ? emit<Gemm>(other, flipped) : emit<Gemm>(flipped, other));
+      return matrix_transposed(operand == 0 ? emit<Gemm>(other, flipped)
+                                            : emit<Gemm>(flipped, other));
     }
     const Symbol flipped = matrix_transposed(other);
     return operand == 0 ? emit<Gemm>(g, flipped) : emit<Gemm>(flipped, g);

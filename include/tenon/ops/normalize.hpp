@@ -56,8 +56,9 @@ struct LayerNorm : OfOneTensor<OpKind::composite> {
     s.require(shape.rank > 0, "the operand must have at least one axis");
     for (int i = 1; i < s.arity(); ++i) {
       const int leading = shape.rank - s[1].shape.rank;
-      s.require(leading >= 0 && leading < shape.rank && s[i].shape == shape.without(all_axes(leading)),
-                "the weight and bias must have the shape of the last axes");
+      s.require(
+          leading >= 0 && leading < shape.rank && s[i].shape == shape.without(all_axes(leading)),
+          "the weight and bias must have the shape of the last axes");
     }
     return s[0];
   }

@@ -86,7 +86,8 @@ struct OverAxes : OfOneTensor<OpKind::composite> {
   static constexpr Shape shape_of_choice(Signature& s) {
     const AxisSet axes = s.axes();
     for (int axis = 0; axis < s[0].shape.rank; ++axis) {
-      if (contains(axes, axis)) s.require_nonnegative(s[0].shape[axis] - 1, "the axis cannot be empty");
+      if (contains(axes, axis))
+        s.require_nonnegative(s[0].shape[axis] - 1, "the axis cannot be empty");
     }
     return shape(s);
   }
@@ -125,7 +126,8 @@ struct Extreme : OverAxes {
   static constexpr TensorInfo infer(Signature& s) { return {s[0].element, shape_of_choice(s)}; }
   static constexpr Symbol expand(const Call& call) {
     const TensorInfo type = call.type();
-    return reshaped(cast_to(reduced<Reduce>(widened(call[0]), call.axes()), type.element), type.shape);
+    return reshaped(cast_to(reduced<Reduce>(widened(call[0]), call.axes()), type.element),
+                    type.shape);
   }
 };
 
@@ -140,12 +142,15 @@ struct Min : Extreme<ReduceMin> {
 /// The index of the first extreme element, or of the first NaN. Several axes count as one, flat.
 template <class Reduce>
 struct IndexOfExtreme : OverAxes {
-  static constexpr TensorInfo infer(Signature& s) { return {ElementType::int64, shape_of_choice(s)}; }
+  static constexpr TensorInfo infer(Signature& s) {
+    return {ElementType::int64, shape_of_choice(s)};
+  }
   static constexpr Symbol expand(const Call& call) {
     const AxisSet axes = call.axes();
     const Symbol x = widened(call[0]);
     Symbol chosen = x == reduced<Reduce>(x, axes);
-    if (is_floating(x.element_type())) chosen = chosen || x != x;  // NOLINT(misc-redundant-expression)
+    if (is_floating(x.element_type()))
+      chosen = chosen || x != x;  // NOLINT(misc-redundant-expression)
     const Symbol index = index_along(call.builder, x.shape(), axes);
     const Symbol candidates = where(chosen, index, std::numeric_limits<std::int64_t>::max());
     return reshaped(reduced<ReduceMin>(candidates, axes), call.type().shape);

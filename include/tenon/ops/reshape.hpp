@@ -129,7 +129,8 @@ constexpr Symbol permuted(Symbol x, const Transpose::Order& order) {
     moves = moves || order.from[axis] != axis;
   }
   if (!moves) return x;
-  return order.rank == 2 ? add_op<Transpose>(no_attributes, x) : add_op<Transpose>({{"axes", axes}}, x);
+  return order.rank == 2 ? add_op<Transpose>(no_attributes, x)
+                         : add_op<Transpose>({{"axes", axes}}, x);
 }
 
 /// Swaps the last two axes.
@@ -155,8 +156,10 @@ struct Tile : OfOneTensor<OpKind::composite> {
     broadcast_into(shape, s[0].shape);
     int axis = shape.rank - int(repeats.size());
     for (const Extent& times : repeats) {
-      if (!s.require(times.is_static() && times.fixed >= 0 && times.fixed < (1 << 15) * Index{1 << 15} &&
-                     shape[axis].largest() < Index{1} << 32, "repeats must be from 0 to 2^30")) {
+      if (!s.require(times.is_static() && times.fixed >= 0 &&
+                         times.fixed < (1 << 15) * Index{1 << 15} &&
+                         shape[axis].largest() < Index{1} << 32,
+                     "repeats must be from 0 to 2^30")) {
         return {};
       }
       shape[axis] = shape[axis] * times.fixed;

@@ -43,7 +43,8 @@ constexpr Vector<int> import_graph(Builder& builder, const ValueGraph& from, con
     Vector<int> inputs;
     for (int i = 0; i < node.arity; ++i) inputs.push(copies[from.input(at, i)]);
     const int type = builder.intern(from.type(at));
-    const NodeSpec spec{node.op, inputs.begin(), node.arity, type, builder.intern(from.attributes(at)), label};
+    const NodeSpec spec{
+        node.op, inputs.begin(), node.arity, type, builder.intern(from.attributes(at)), label};
     copies.push(is_named(spec) ? builder.named(*node.op, type, label) : builder.add(spec));
   }
   return copies;
@@ -60,7 +61,8 @@ struct Subgraph {
     int count = 0;
     for (int at = 0; at < body.nodes.size(); ++at) {
       if (!body.is<Leaf<Role::input>>(at)) continue;
-      s.require(count < s.arity() && s[count] == body.type(at), "operands must match the subgraph's inputs");
+      s.require(count < s.arity() && s[count] == body.type(at),
+                "operands must match the subgraph's inputs");
       ++count;
     }
     s.require(count == s.arity(), "operands must match the subgraph's inputs");
@@ -71,7 +73,8 @@ struct Subgraph {
   static constexpr Symbol expand(const Call& call) {
     const Tables& tables = call.builder.graph.tables;
     const ValueGraph body = tables.subgraphs[tables.labels[call.spec.label].subgraph];
-    return {call.builder, import_graph(call.builder, body, call.spec.inputs)[body.outputs[call.output]]};
+    return {call.builder,
+            import_graph(call.builder, body, call.spec.inputs)[body.outputs[call.output]]};
   }
 };
 

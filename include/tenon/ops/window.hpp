@@ -54,7 +54,8 @@ constexpr Symbol Window::differentiate(const Call& call, Symbol g, int /*operand
 
 constexpr Symbol Overwrite::differentiate(const Call& call, Symbol g, int operand) {
   const Grid grid = Grid::in(call.attributes());
-  return operand == 0 ? overwritten(g, grid, zeros_like(call[1])) : window(g, grid, call[1].shape());
+  return operand == 0 ? overwritten(g, grid, zeros_like(call[1]))
+                      : window(g, grid, call[1].shape());
 }
 
 /// Python's `x[start:stop:step]` on one axis. On a static axis the limits clamp as Python's do.
@@ -79,9 +80,11 @@ struct Slice : OfOneTensor<OpKind::composite> {
     const Extent stop = position(s.attributes.integer("stop", to_end), length);
     Extent span = stop - start;
     if (span.is_static() && span.fixed < 0) span = 0;
-    constexpr std::string_view rule = "on a run-time axis the length must be a * n + b, with a >= 0";
+    constexpr std::string_view rule =
+        "on a run-time axis the length must be a * n + b, with a >= 0";
     s.require(span.scale % step == 0, rule);
-    for (const Extent& extent : {start, stop, span, length - stop}) s.require_nonnegative(extent, rule);
+    for (const Extent& extent : {start, stop, span, length - stop})
+      s.require_nonnegative(extent, rule);
     const Index steps = span.fixed > 0 ? (span.fixed + step - 1) / step : span.fixed / step;
     type.shape[axis] = Extent(steps, span.scale / step, span.bound);
     return type;
@@ -195,11 +198,12 @@ struct Concat {
 namespace tenon {
 
 /// `x[Start:Stop:Step]` along `Axis`. Negative positions count from the end.
-template <int Axis, std::int64_t Start, std::int64_t Stop = detail::ops::Slice::to_end, int Step = 1>
+template <int Axis, std::int64_t Start, std::int64_t Stop = detail::ops::Slice::to_end,
+          int Step = 1>
 constexpr auto slice(const Expression auto& x) {
   using namespace detail;
-  return emit<With<ops::Slice, Setting<"axis", Axis>, Setting<"start", Start>, Setting<"stop", Stop>,
-                   Setting<"step", Step>>>(x);
+  return emit<With<ops::Slice, Setting<"axis", Axis>, Setting<"start", Start>,
+                   Setting<"stop", Stop>, Setting<"step", Step>>>(x);
 }
 
 /// `pad<left, right, top, bottom>(x)`: a pair of widths for each axis, starting from the last.

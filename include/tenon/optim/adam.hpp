@@ -24,11 +24,15 @@ struct Adam {
   static constexpr auto update(const Parameter& p, const auto& objective) {
     using P = typename Parameter::value_type;
     constexpr auto mean = state_like<N + ".exp_avg." + Parameter::name()>(Parameter::output_type());
-    constexpr auto power = state_like<N + ".exp_avg_sq." + Parameter::name()>(Parameter::output_type());
+    constexpr auto power =
+        state_like<N + ".exp_avg_sq." + Parameter::name()>(Parameter::output_type());
     const auto g = grad(objective, p);
-    const auto m = assign(mean, as_element<P>(beta1) * mean + as_element<P>(constant<1> - beta1) * g);
-    const auto v = assign(power, as_element<P>(beta2) * power + as_element<P>(constant<1> - beta2) * (g * g));
-    return assign(p, p - as_element<P>(step_size) * m / (sqrt(v) * as_element<P>(correction) + as_element<P>(epsilon)));
+    const auto m =
+        assign(mean, as_element<P>(beta1) * mean + as_element<P>(constant<1> - beta1) * g);
+    const auto v =
+        assign(power, as_element<P>(beta2) * power + as_element<P>(constant<1> - beta2) * (g * g));
+    return assign(p, p - as_element<P>(step_size) * m /
+                             (sqrt(v) * as_element<P>(correction) + as_element<P>(epsilon)));
   }
 };
 
@@ -40,9 +44,11 @@ namespace optim {
 /// `N.beta1`, `N.beta2` and `N.eps` start at PyTorch's defaults.
 template <Name N = "adam", detail::TypedExpression Loss, detail::VariableLeaf... Parameters>
 constexpr auto adam(const Loss& loss, const boost::hana::tuple<Parameters...>& /*trained*/) {
-  static_assert(sizeof...(Parameters) > 0 || detail::any_rejected<Loss>, "tenon: the loss has no parameters to train");
+  static_assert(sizeof...(Parameters) > 0 || detail::any_rejected<Loss>,
+                "tenon: the loss has no parameters to train");
   const auto objective = training(loss);
-  return with_updates(objective, detail::Adam<N, typename Loss::value_type>::update(Parameters{}, objective)...);
+  return with_updates(
+      objective, detail::Adam<N, typename Loss::value_type>::update(Parameters{}, objective)...);
 }
 
 template <Name N = "adam">

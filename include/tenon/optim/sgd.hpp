@@ -18,8 +18,10 @@ namespace optim {
 /// variable `N.lr`, at first 0.001.
 template <Name N = "sgd", detail::TypedExpression Loss, detail::VariableLeaf... Parameters>
 constexpr auto sgd(const Loss& loss, const boost::hana::tuple<Parameters...>& /*trained*/) {
-  static_assert(sizeof...(Parameters) > 0 || detail::any_rejected<Loss>, "tenon: the loss has no parameters to train");
-  [[maybe_unused]] constexpr auto rate = detail::hyperparameter<N + ".lr", typename Loss::value_type, 1e-3>;
+  static_assert(sizeof...(Parameters) > 0 || detail::any_rejected<Loss>,
+                "tenon: the loss has no parameters to train");
+  [[maybe_unused]] constexpr auto rate =
+      detail::hyperparameter<N + ".lr", typename Loss::value_type, 1e-3>;
   const auto objective = training(loss);
   return with_updates(objective, detail::sgd_update(Parameters{}, objective, rate)...);
 }

@@ -79,7 +79,8 @@ class BodyWriter {
     for (int k = order_.size() - 1; k >= 0; --k) {
       const Item& item = work_.items[order_[k]];
       Note& note = notes_[order_[k]];
-      if (note.line != none && item.work != Work::reduce && work_.is_inside(item)) note.stage = note.line;
+      if (note.line != none && item.work != Work::reduce && work_.is_inside(item))
+        note.stage = note.line;
       for (int i = 0; i < item.arity; ++i) {
         if (work_.items[item.reads[i].item].group != group_) continue;
         int& first_use = notes_[item.reads[i].item].line;  // free until the item is written
@@ -90,19 +91,28 @@ class BodyWriter {
 
   constexpr void add_matmul_slots(int at) {
     const Item& item = work_.items[at];
-    for (int i = 0; i < 2; ++i) slots.push({buffer_of(item.reads[i].item), item.reads[i].layout, none, false});
+    for (int i = 0; i < 2; ++i)
+      slots.push({buffer_of(item.reads[i].item), item.reads[i].layout, none, false});
     notes_[at].spill = slots.push({buffer_of(at), dense, item.space, true});
   }
 
-  constexpr int draft(Action action, ElementType element, int section, int operand = none, int argument = none) {
-    return drafts_.push({action, element, section, argument == none ? 0 : 1, {argument == none ? 0 : argument}, operand, 0});
+  constexpr int draft(Action action, ElementType element, int section, int operand = none,
+                      int argument = none) {
+    return drafts_.push({action,
+                         element,
+                         section,
+                         argument == none ? 0 : 1,
+                         {argument == none ? 0 : argument},
+                         operand,
+                         0});
   }
 
   /// A load, unless one of the same slot is at hand in this section.
   constexpr int load(Action action, ElementType element, int slot, int section) {
     for (const int line : loads_) {
       const Instruction& earlier = drafts_[line];
-      if (earlier.operand == slot && earlier.element == element && earlier.section == section) return line;
+      if (earlier.operand == slot && earlier.element == element && earlier.section == section)
+        return line;
     }
     return loads_[loads_.push(draft(action, element, section, slot))];
   }
@@ -110,7 +120,8 @@ class BodyWriter {
   constexpr int constant(const Item& item) {
     for (const int line : loads_) {
       const Instruction& earlier = drafts_[line];
-      if (earlier.operand == none && earlier.bits == item.bits && earlier.element == item.element) return line;
+      if (earlier.operand == none && earlier.bits == item.bits && earlier.element == item.element)
+        return line;
     }
     const int line = draft(Action::constant, item.element, 0);
     drafts_[line].bits = item.bits;
@@ -120,7 +131,8 @@ class BodyWriter {
   constexpr int slot_for_reading(int buffer, int layout, int space) {
     for (int i = 0; i < slots.size(); ++i) {
       const Slot& slot = slots[i];
-      if (slot.buffer == buffer && slot.layout == layout && slot.space == space && !slot.written) return i;
+      if (slot.buffer == buffer && slot.layout == layout && slot.space == space && !slot.written)
+        return i;
     }
     return slots.push({buffer, layout, space, false});
   }
@@ -138,10 +150,12 @@ class BodyWriter {
       }
       return load(Action::load, source.element, note.spill, section);
     }
-    const bool once = read.layout == dense ? work_.spaces[reader.space].rank == 0
-                                           : read.layout == uniform || work_.layouts[read.layout].is_uniform();
+    const bool once = read.layout == dense
+                          ? work_.spaces[reader.space].rank == 0
+                          : read.layout == uniform || work_.layouts[read.layout].is_uniform();
     const bool indexes = source.work == Work::index;
-    const int slot = slot_for_reading(indexes ? none : buffer_of(read.item), read.layout, reader.space);
+    const int slot =
+        slot_for_reading(indexes ? none : buffer_of(read.item), read.layout, reader.space);
     return load(indexes ? Action::index : Action::load, source.element, slot, once ? 0 : section);
   }
 
@@ -155,7 +169,8 @@ class BodyWriter {
     for (int axis = 0; axis < kept.rank; ++axis) {
       if (kept[axis] == 1) layout.strides[axis] = {};
     }
-    const int buffer = work_.add_buffer(Storage::temporary, work_.types.intern({item.element, kept}));
+    const int buffer =
+        work_.add_buffer(Storage::temporary, work_.types.intern({item.element, kept}));
     Note& note = notes_[at];
     note.spill = slots.push({buffer, work_.layouts.intern(layout), item.space, true});
     draft(Action::store, item.element, drafts_[note.line].section, note.spill, note.line);
@@ -166,7 +181,13 @@ class BodyWriter {
     const bool inside = work_.is_inside(item);
     const int stage = notes_[at].stage;
     const int section = inside ? inner_section(stage) : outer_section(stage);
-    Instruction line{Action::compute, item.element, 0, item.work >= Work::take ? item.arity - 1 : item.arity, {}, none, item.op};
+    Instruction line{Action::compute,
+                     item.element,
+                     0,
+                     item.work >= Work::take ? item.arity - 1 : item.arity,
+                     {},
+                     none,
+                     item.op};
     for (int i = 0; i < line.arity; ++i) {
       line.arguments[i] = value(item.reads[i], item, section);
       if (drafts_[line.arguments[i]].section != 0) line.section = section;
@@ -174,12 +195,14 @@ class BodyWriter {
     if (item.work != Work::compute || item.op == op_id<ops::CheckIndex>) line.section = section;
     choose_action(at, line);
     int result = item.op == op_id<ops::Identity> ? line.arguments[0] : drafts_.push(line);
-    if (item.work == Work::reduce) result = draft(Action::finish, item.element, outer_section(stage + 1), none, result);
+    if (item.work == Work::reduce)
+      result = draft(Action::finish, item.element, outer_section(stage + 1), none, result);
     notes_[at].line = result;
     if (item.buffer == none || item.in_place()) return;
     const bool each_position = inside && item.work != Work::reduce;
     notes_[at].spill = slots.push({item.buffer, dense, item.result_space, true});
-    draft(Action::store, item.element, each_position ? section : outer_section(stages), notes_[at].spill, result);
+    draft(Action::store, item.element, each_position ? section : outer_section(stages),
+          notes_[at].spill, result);
   }
 
   constexpr void choose_action(int at, Instruction& line) {
@@ -196,13 +219,16 @@ class BodyWriter {
       line.operand = slots.push({buffer_of(item.reads[1].item), uniform, item.space, false});
     } else if (item.in_place()) {
       line.action = item.work == Work::add_at ? Action::add_at : Action::store;
-      line.operand = slots.push({buffer_of(at), item.work == Work::add_at ? uniform : item.part, item.space, true});
+      line.operand = slots.push(
+          {buffer_of(at), item.work == Work::add_at ? uniform : item.part, item.space, true});
     }
   }
 
   /// Stores come last in a section, so a kernel may write over what it reads.
   constexpr void sort_into_sections() {
-    const auto rank_of = [](const Instruction& line) { return 2 * line.section + (line.action >= Action::store ? 1 : 0); };
+    const auto rank_of = [](const Instruction& line) {
+      return 2 * line.section + (line.action >= Action::store ? 1 : 0);
+    };
     Vector<int> next(2 * outer_section(stages) + 3, 0);
     for (const Instruction& line : drafts_) ++next[rank_of(line) + 1];
     for (int rank = 1; rank < next.size(); ++rank) next[rank] += next[rank - 1];

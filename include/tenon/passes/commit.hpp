@@ -6,14 +6,17 @@ namespace tenon::detail {
 
 /// Whether the group that computes `writer` reads its variable only at the element being written,
 /// and before writing it.
-constexpr bool reads_before_writing(const WorkList& work, const Members& members, const Item& writer) {
+constexpr bool reads_before_writing(const WorkList& work, const Members& members,
+                                    const Item& writer) {
   // A matmul writes before its epilogue reads, and a later stage would load the new value.
-  const bool may_read = writer.work != Work::matmul && (writer.work == Work::reduce || !work.is_inside(writer));
+  const bool may_read =
+      writer.work != Work::matmul && (writer.work == Work::reduce || !work.is_inside(writer));
   for (int at = members.first[writer.group]; at != none; at = members.next[at]) {
     const Item& item = work.items[at];
     for (int i = 0; i < item.arity; ++i) {
       if (item.reads[i].item != writer.variable) continue;
-      if (!may_read || item.reads[i].layout != dense || item.space != writer.result_space) return false;
+      if (!may_read || item.reads[i].layout != dense || item.space != writer.result_space)
+        return false;
     }
   }
   return true;
@@ -34,7 +37,8 @@ constexpr void place_updates(WorkList& work) {
     Buffer& buffer = work.schedule.buffers[variable];
     buffer.written = true;
     // The mean over no rows is NaN, which a training step would write into every weight.
-    if (buffer.role == Role::parameter && limits.bound > 0 && limits.least_size == 0) limits.least_size = 1;
+    if (buffer.role == Role::parameter && limits.bound > 0 && limits.least_size == 0)
+      limits.least_size = 1;
     if (hazards.last_check < item.group && hazards.last_reader[item.variable] <= item.group &&
         reads_before_writing(work, members, item)) {
       work.items[at].buffer = variable;

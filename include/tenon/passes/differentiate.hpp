@@ -26,7 +26,7 @@ class Differentiator final : Rewriter {
   /// Expands the composites that have no gradient of their own, so the sweep never meets one.
   constexpr int add(const NodeSpec& spec) override {
     const bool expands = spec.op->kind == OpKind::composite && !spec.op->has_gradient &&
-                        is_floating(graph.tables.types[spec.type].element);
+                         is_floating(graph.tables.types[spec.type].element);
     return expands ? spec.op->expand({*this, spec}).node() : append(spec);
   }
 
@@ -44,7 +44,8 @@ class Differentiator final : Rewriter {
     used[y] = true;
     for (int at = y; at >= 0; --at) {
       const Node& node = from.nodes[at];
-      for (int i = 0; used[at] && i < node.arity; ++i) used[from.edges[node.first_input + i]] = true;
+      for (int i = 0; used[at] && i < node.arity; ++i)
+        used[from.edges[node.first_input + i]] = true;
     }
     Vector<int> targets;
     for (const int request : requests_) {
@@ -64,7 +65,8 @@ class Differentiator final : Rewriter {
   constexpr void reject_unused(int x) {
     const Node& node = from.nodes[x];
     Text what = concatenate(node.op->name, " ");
-    if (node.label != none) what << "'" << graph.tables.names[graph.tables.labels[node.label].name] << "' ";
+    if (node.label != none)
+      what << "'" << graph.tables.names[graph.tables.labels[node.label].name] << "' ";
     graph.reject(concatenate("grad: the first operand must use the second; it does not use ", what,
                              graph.tables.types[node.type]));
   }
@@ -76,7 +78,8 @@ class Differentiator final : Rewriter {
     for (int at = 0; at <= y; ++at) {
       const Node& node = graph.nodes[at];
       bool reads_active = false;
-      for (int i = 0; i < node.arity; ++i) reads_active = reads_active || active[graph.edges[node.first_input + i]];
+      for (int i = 0; i < node.arity; ++i)
+        reads_active = reads_active || active[graph.edges[node.first_input + i]];
       if (reads_active && node.op->id != op_id<ops::StopGradient> &&
           graph.type(at).element != ElementType::boolean) {
         active[at] = true;
@@ -97,7 +100,8 @@ class Differentiator final : Rewriter {
       const Node node = graph.nodes[at];
       inputs.clear();
       for (int i = 0; i < node.arity; ++i) inputs.push(graph.edges[node.first_input + i]);
-      const Call call{*this, {node.op, inputs.begin(), node.arity, node.type, node.attributes, node.label}, at};
+      const Call call{
+          *this, {node.op, inputs.begin(), node.arity, node.type, node.attributes, node.label}, at};
       for (int i = 0; i < node.arity; ++i) {
         const int x = inputs[i];
         if (!active[x]) continue;
@@ -108,7 +112,8 @@ class Differentiator final : Rewriter {
         }
         Symbol part = apply_rule(call, {*this, gradients[at]}, i);
         if (graph.rejected()) break;
-        if (graph.nodes[part.node()].type != graph.nodes[x].type) part = ops::summed_to(part, call[i].shape());
+        if (graph.nodes[part.node()].type != graph.nodes[x].type)
+          part = ops::summed_to(part, call[i].shape());
         gradients[x] = (gradients[x] == none ? part : Symbol(*this, gradients[x]) + part).node();
       }
     }

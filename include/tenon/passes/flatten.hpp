@@ -21,7 +21,8 @@ class Flattener final : Rewriter {
       NodeSpec spec = translate(further ? from.input(at, 0) : at);
       if (spec.op->kind == OpKind::composite && (further || from.is<ops::Subgraph>(at))) {
         spec.type = node.type;
-        const int output = further ? int(graph.tables.attributes[node.attributes].integer("index")) : 0;
+        const int output =
+            further ? int(graph.tables.attributes[node.attributes].integer("index")) : 0;
         copies[at] = spec.op->expand({*this, spec, none, output}).node();
       } else {
         if (further) spec = translate(at);
@@ -38,7 +39,8 @@ constexpr ValueGraph flatten(ValueGraph graph) {
   const auto is_nested = [&graph] {
     for (int at = 0; at < graph.nodes.size(); ++at) {
       if (graph.is<ops::Subgraph>(at)) return true;
-      if (graph.is<ops::Output>(at) && graph.nodes[graph.input(at, 0)].op->kind == OpKind::composite) {
+      if (graph.is<ops::Output>(at) &&
+          graph.nodes[graph.input(at, 0)].op->kind == OpKind::composite) {
         return true;
       }
     }

@@ -14,8 +14,8 @@ struct ScalarMath {
 };
 
 /// The ops whose result is exactly rounded, and so the same here as on any device.
-using Foldable = ops::OpList<ops::Add, ops::Sub, ops::Mul, ops::Div, ops::Neg, ops::Abs, ops::Maximum,
-                             ops::Minimum, ops::Less, ops::LessEqual, ops::Greater,
+using Foldable = ops::OpList<ops::Add, ops::Sub, ops::Mul, ops::Div, ops::Neg, ops::Abs,
+                             ops::Maximum, ops::Minimum, ops::Less, ops::LessEqual, ops::Greater,
                              ops::GreaterEqual, ops::Equal, ops::NotEqual>;
 
 /// Constant evaluation rejects overflow and NaN, so only numbers that cannot lead there are folded.
@@ -45,8 +45,8 @@ constexpr std::optional<ElementBits> fold_as(Hash op, Number a, Number b, Elemen
 
 /// The value of an elementwise op on the constants `a` and `b` (`a` twice for a unary op), if it
 /// can be worked out ahead of time.
-constexpr std::optional<ElementBits> fold(Hash op, ElementBits a, ElementBits b, ElementType operands,
-                                          ElementType result) {
+constexpr std::optional<ElementBits> fold(Hash op, ElementBits a, ElementBits b,
+                                          ElementType operands, ElementType result) {
   if (is_floating(operands)) return fold_as(op, from_bits<double>(a), from_bits<double>(b), result);
   return fold_as(op, from_bits<std::int64_t>(a), from_bits<std::int64_t>(b), result);
 }

@@ -56,7 +56,8 @@ class Fuser {
       const Group own{item.space, item.over, item.work == Work::matmul ? at : none, 1};
       const bool joined = demand.group != none && join(backwards[demand.group], own, item, demand);
       item.group = joined ? demand.group : backwards.push(own);
-      for (int i = 0; i < item.arity; ++i) demands[item.reads[i].item].add(item, item.reads[i].spread);
+      for (int i = 0; i < item.arity; ++i)
+        demands[item.reads[i].item].add(item, item.reads[i].spread);
     }
     const int last = backwards.size() - 1;
     for (int group = last; group >= 0; --group) work_.groups.push(backwards[group]);
@@ -87,7 +88,8 @@ class Fuser {
       }
       if (demand.group == none || demand.group < floor || group.matmul != none) continue;
       if (!merge(work_.groups[demand.group], group, demand)) continue;
-      for (int at = members.first[id]; at != none; at = members.next[at]) work_.items[at].group = demand.group;
+      for (int at = members.first[id]; at != none; at = members.next[at])
+        work_.items[at].group = demand.group;
       group.size = 0;
     }
   }
@@ -115,9 +117,9 @@ class Fuser {
   constexpr bool join(Group& group, const Group& own, const Item& item, const Demand& demand) {
     if (own.matmul != none || group.matmul != none || item.in_place()) return false;
     // Scalar set-up that serves one kernel runs once at its start.
-    if (item.scalar_setup && item.work == Work::compute && !demand.shared && demand.spread != opaque &&
-        item.buffer == none && item.variable == none && item.op != op_id<ops::CheckIndex> &&
-        group.size < largest_group) {
+    if (item.scalar_setup && item.work == Work::compute && !demand.shared &&
+        demand.spread != opaque && item.buffer == none && item.variable == none &&
+        item.op != op_id<ops::CheckIndex> && group.size < largest_group) {
       ++group.size;
       return true;
     }
@@ -128,7 +130,8 @@ class Fuser {
   constexpr bool fits_within(const Group& part, const Group& whole) const {
     if (part.over != 0) return part.space == whole.space && part.over == whole.over;
     return part.space == whole.space ||
-           (whole.over != 0 && work_.spaces[part.space] == work_.spaces[whole.space].without(whole.over));
+           (whole.over != 0 &&
+            work_.spaces[part.space] == work_.spaces[whole.space].without(whole.over));
   }
 
   /// Adds `other` to `group` if one nest serves both and the reads between them need no memory.
@@ -137,7 +140,8 @@ class Fuser {
     if (group.matmul != none && other.over != 0) return false;
     const Group nest = group.over != 0 || other.over == 0 ? group : other;
     if (!fits_within(group, nest) || !fits_within(other, nest)) return false;
-    if (demand.spread != 0 && (demand.spread != nest.over || demand.space != nest.space)) return false;
+    if (demand.spread != 0 && (demand.spread != nest.over || demand.space != nest.space))
+      return false;
     group = {nest.space, nest.over, group.matmul, group.size + other.size};
     return true;
   }

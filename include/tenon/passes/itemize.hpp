@@ -73,7 +73,8 @@ class Itemizer {
   constexpr Place leaf(int at) {
     const Label& label = graph_.label(at);
     Item item = item_for(Work::memory, at);
-    item.buffer = work_.add_buffer(label.role == Role::input ? Storage::input : Storage::variable, item.type);
+    item.buffer =
+        work_.add_buffer(label.role == Role::input ? Storage::input : Storage::variable, item.type);
     if (is_integer(item.element)) item.origin = item.buffer;
     Buffer& buffer = work_.schedule.buffers[item.buffer];
     buffer.role = label.role;
@@ -97,7 +98,8 @@ class Itemizer {
       Buffer& buffer = work_.schedule.buffers[item.buffer];
       buffer.first = work_.schedule.literals.size();
       buffer.count = int(graph_.type(at).shape.largest_volume());
-      for (int i = 0; i < buffer.count; ++i) work_.schedule.literals.push(graph_.attributes(at).element(i));
+      for (int i = 0; i < buffer.count; ++i)
+        work_.schedule.literals.push(graph_.attributes(at).element(i));
     }
     return add(item);
   }
@@ -149,7 +151,8 @@ class Itemizer {
       const Layout from = layout_of(x);
       const auto order = ops::Transpose::order(graph_.attributes(at), graph_.type(at).shape.rank);
       layout.offset = from.offset;
-      for (int axis = 0; axis < order.rank; ++axis) layout.strides[axis] = from.strides[order.from[axis]];
+      for (int axis = 0; axis < order.rank; ++axis)
+        layout.strides[axis] = from.strides[order.from[axis]];
     }
     return {places_[x].item, work_.layouts.intern(layout)};
   }
@@ -159,7 +162,8 @@ class Itemizer {
     const Shape& from = graph_.type(x).shape;
     const Shape& to = graph_.type(at).shape;
     const Layout layout = layout_of(x);
-    if (space_of(x) == space_of(at)) return {places_[x].item, work_.layouts.intern(realigned(layout, from, to))};
+    if (space_of(x) == space_of(at))
+      return {places_[x].item, work_.layouts.intern(realigned(layout, from, to))};
     Layout contiguous = Layout::dense(from);
     contiguous.offset = layout.offset;
     if (realigned(layout, from, from) != realigned(contiguous, from, from)) return copy(x);
@@ -174,7 +178,8 @@ class Itemizer {
     const Item& item = work_.items[place.item];
     const int space = space_of(node);
     const bool in_order = place.layout == dense && item.result_space == space && !item.in_place();
-    if (place.layout == dense && space == space_of(reader)) return {place.item, dense, in_order ? 0 : opaque};
+    if (place.layout == dense && space == space_of(reader))
+      return {place.item, dense, in_order ? 0 : opaque};
     const Shape& loops = work_.spaces[space_of(reader)];
     if (place.layout == dense && work_.spaces[space].rank == 0) {
       return {place.item, uniform, in_order ? all_axes(loops.rank) : opaque};
@@ -245,7 +250,8 @@ class Itemizer {
   constexpr int writable(int node) {
     if (graph_.is<ops::Uninitialized>(node)) return add(item_for(Work::memory, node)).item;
     const OpKind kind = graph_.nodes[node].op->kind;
-    const bool computed = kind == OpKind::elementwise || kind == OpKind::reduction || kind == OpKind::primitive;
+    const bool computed =
+        kind == OpKind::elementwise || kind == OpKind::reduction || kind == OpKind::primitive;
     return computed && uses_[node] == 1 ? places_[node].item : copy(node).item;
   }
 
@@ -256,14 +262,20 @@ class Itemizer {
     const bool takes = graph_.is<ops::Take>(at);
     if (takes && (places_[base].layout != dense || !is_in_memory(base))) places_[base] = copy(base);
     const int memory = takes ? places_[base].item : writable(base);
-    Item item = item_for(takes ? Work::take : graph_.is<ops::AddAt>(at) ? Work::add_at : Work::overwrite, at);
+    Item item = item_for(takes                       ? Work::take
+                         : graph_.is<ops::AddAt>(at) ? Work::add_at
+                                                     : Work::overwrite,
+                         at);
     item.space = item.result_space = space_of(loops);
-    for (int i = 1; i < graph_.nodes[at].arity; ++i) item.reads[item.arity++] = read(graph_.input(at, i), loops);
+    for (int i = 1; i < graph_.nodes[at].arity; ++i)
+      item.reads[item.arity++] = read(graph_.input(at, i), loops);
     item.reads[item.arity++] = {memory, uniform, opaque};
     if (!takes) item.storage = work_.items[memory].storage;
     if (item.work == Work::overwrite) {
-      const Layout part = on_grid(Layout::dense(graph_.type(at).shape), ops::Grid::in(graph_.attributes(at)));
-      item.part = work_.layouts.intern(realigned(part, graph_.type(loops).shape, work_.spaces[item.space]));
+      const Layout part =
+          on_grid(Layout::dense(graph_.type(at).shape), ops::Grid::in(graph_.attributes(at)));
+      item.part =
+          work_.layouts.intern(realigned(part, graph_.type(loops).shape, work_.spaces[item.space]));
     }
     return add(item);
   }
@@ -272,7 +284,8 @@ class Itemizer {
   constexpr int unclaimed(int node, bool may_work_in_place) {
     const Place place = places_[node];
     const Item& item = work_.items[place.item];
-    const bool free = place.layout == dense && item.runs() && (may_work_in_place || !item.in_place()) &&
+    const bool free = place.layout == dense && item.runs() &&
+                      (may_work_in_place || !item.in_place()) &&
                       work_.items[item.storage].buffer == none && item.variable == none;
     return free ? place.item : copy(node).item;
   }

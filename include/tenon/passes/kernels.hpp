@@ -6,7 +6,8 @@ namespace tenon::detail {
 
 class KernelWriter {
  public:
-  constexpr explicit KernelWriter(WorkList& work) : work_(work), schedule_(work.schedule), body_(work) {}
+  constexpr explicit KernelWriter(WorkList& work)
+      : work_(work), schedule_(work.schedule), body_(work) {}
 
   constexpr void run() {
     for (int id = 0; id < work_.groups.size(); ++id) {
@@ -14,16 +15,19 @@ class KernelWriter {
       if (group.size == 0) continue;
       body_.write(id);
       Hash key = mix(Hash(group.space), group.over);
-      if (group.matmul != none) key = mix(key, work_.items[group.matmul].type, work_.items[group.matmul].part);
+      if (group.matmul != none)
+        key = mix(key, work_.items[group.matmul].type, work_.items[group.matmul].part);
       for (const Instruction& line : body_.lines) key = mix(key, line.hash());
       const int first_operand = schedule_.operands.size();
       for (const Slot& slot : body_.slots) {
         key = mix(key, slot.layout, slot.space);
         const Index offset = slot.layout == dense ? 0 : work_.layouts[slot.layout].offset.terms[0];
-        schedule_.operands.push({slot.buffer, slot.written, slot.layout == dense && slot.space == group.space, offset});
+        schedule_.operands.push(
+            {slot.buffer, slot.written, slot.layout == dense && slot.space == group.space, offset});
       }
       const int known = kernels_.find(key);
-      schedule_.steps.push({known != none ? known : kernels_.insert(key, add_kernel(group)), first_operand});
+      schedule_.steps.push(
+          {known != none ? known : kernels_.insert(key, add_kernel(group)), first_operand});
     }
     for (int type = 0; type < work_.types.size(); ++type) schedule_.types.push(work_.types[type]);
   }
@@ -31,7 +35,8 @@ class KernelWriter {
  private:
   /// A slot's layout over all axes of the group.
   constexpr Layout spread_over(const Group& group, const Slot& slot) const {
-    Layout own = slot.layout == dense ? Layout::dense(work_.spaces[slot.space]) : work_.layouts[slot.layout];
+    Layout own =
+        slot.layout == dense ? Layout::dense(work_.spaces[slot.space]) : work_.layouts[slot.layout];
     own.offset.terms[0] = 0;  // the step has it
     if (slot.space == group.space || slot.space == none) return own;
     Layout layout{own.offset, {}};
@@ -77,7 +82,8 @@ class KernelWriter {
         }
         const int loop = continues ? kernel.rank - 1 : kernel.rank++;
         kernel.extents[loop] = continues ? kernel.extents[loop] * extent : extent;
-        for (int i = 0; i < layouts.size(); ++i) layouts[i].strides[loop] = sources[i].strides[axis];
+        for (int i = 0; i < layouts.size(); ++i)
+          layouts[i].strides[loop] = sources[i].strides[axis];
       }
       if (kernel.rank == 0 && group.over == 0) kernel.extents[kernel.rank++] = Size::of(1);
       if (!reduced) kernel.kept = kernel.rank;
@@ -98,7 +104,8 @@ class KernelWriter {
     for (int axis = 0, source = 0; axis < shape.rank; ++axis) {
       kernel.extents[axis] = Size::of(shape[axis]);
       if (shape[axis] == 1) continue;
-      for (int i = 2; i < layouts.size(); ++i) layouts[i].strides[axis] = sources[i].strides[source];
+      for (int i = 2; i < layouts.size(); ++i)
+        layouts[i].strides[axis] = sources[i].strides[source];
       ++source;
     }
   }

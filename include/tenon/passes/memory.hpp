@@ -59,7 +59,8 @@ class MemoryPlanner {
  public:
   constexpr explicit MemoryPlanner(Schedule& schedule)
       : schedule_(schedule), lives_(schedule.buffers.size(), {none, false, false}) {
-    for (const TensorInfo& type : schedule.types) bytes_.push(round_up(type.largest_bytes(), memory_alignment));
+    for (const TensorInfo& type : schedule.types)
+      bytes_.push(round_up(type.largest_bytes(), memory_alignment));
   }
 
   constexpr void run() {
@@ -75,7 +76,8 @@ class MemoryPlanner {
       const auto operands = operands_of(step);
       for (const StepOperand& operand : operands) {
         if (operand.buffer == none || lives_[operand.buffer].placed) continue;
-        if (schedule_.buffers[operand.buffer].in_arena()) place(operand.buffer, donor(step, operand));
+        if (schedule_.buffers[operand.buffer].in_arena())
+          place(operand.buffer, donor(step, operand));
       }
       for (const StepOperand& operand : operands) {
         if (!dies(operand.buffer, step)) continue;
@@ -102,7 +104,8 @@ class MemoryPlanner {
 
   constexpr Operands operands_of(int step) const {
     const Step& entry = schedule_.steps[step];
-    return {schedule_.operands.begin() + entry.first_operand, schedule_.kernels[entry.kernel].operand_count};
+    return {schedule_.operands.begin() + entry.first_operand,
+            schedule_.kernels[entry.kernel].operand_count};
   }
 
   constexpr Index bytes(int buffer) const { return bytes_[schedule_.buffers[buffer].type]; }
@@ -113,7 +116,8 @@ class MemoryPlanner {
   }
 
   constexpr void place(int buffer, int donor) {
-    schedule_.buffers[buffer].offset = donor == none ? arena_.allocate(bytes(buffer)) : schedule_.buffers[donor].offset;
+    schedule_.buffers[buffer].offset =
+        donor == none ? arena_.allocate(bytes(buffer)) : schedule_.buffers[donor].offset;
     lives_[buffer].placed = lives_[buffer].holds_memory = true;
     if (donor != none) lives_[donor].holds_memory = false;
   }
@@ -126,9 +130,12 @@ class MemoryPlanner {
     if (!result.whole || kernel.stages != 0 || is_product) return none;
     const Index width = bytes_of(schedule_.type(result.buffer).element);
     for (const StepOperand& candidate : operands_of(step)) {
-      if (!dies(candidate.buffer, step) || bytes_of(schedule_.type(candidate.buffer).element) != width) continue;
+      if (!dies(candidate.buffer, step) ||
+          bytes_of(schedule_.type(candidate.buffer).element) != width)
+        continue;
       bool aligned = true;
-      for (const StepOperand& use : operands_of(step)) aligned = aligned && (use.buffer != candidate.buffer || use.whole);
+      for (const StepOperand& use : operands_of(step))
+        aligned = aligned && (use.buffer != candidate.buffer || use.whole);
       if (aligned) return candidate.buffer;
     }
     return none;

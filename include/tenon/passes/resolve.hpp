@@ -55,7 +55,8 @@ class Resolver final : Rewriter {
     for (int at = 0; at < from.nodes.size(); ++at) {
       const Node& node = from.nodes[at];
       bool modal = node.op->id == op_id<ops::IfTraining>;
-      for (int i = 0; i < node.arity; ++i) modal = modal || facts_[from.edges[node.first_input + i]].modal;
+      for (int i = 0; i < node.arity; ++i)
+        modal = modal || facts_[from.edges[node.first_input + i]].modal;
       facts_[at].modal = modal && !sets_mode(at);
     }
   }
@@ -79,7 +80,8 @@ class Resolver final : Rewriter {
     operands_.clear();
     for (int i = 0; i < node.arity; ++i) {
       const Mode read_in = operand_mode(at, i, mode);
-      if (read_in != skipped) operands_.push(facts_[from.edges[node.first_input + i]].copy[read_in]);
+      if (read_in != skipped)
+        operands_.push(facts_[from.edges[node.first_input + i]].copy[read_in]);
     }
     if (node.op->kind == OpKind::directive) {
       if (sets_mode(at)) return operands_[0];
@@ -90,7 +92,8 @@ class Resolver final : Rewriter {
   }
 
   constexpr int record_update(int variable, int value) {
-    if (graph.nodes[variable].op->kind != OpKind::leaf || graph.label(variable).role == Role::input) {
+    if (graph.nodes[variable].op->kind != OpKind::leaf ||
+        graph.label(variable).role == Role::input) {
       graph.reject(concatenate("assign: the target must be a parameter, buffer or state; got ",
                                graph.op_name(variable), " ", graph.type(variable)));
     }

@@ -28,7 +28,8 @@ class Rewriter : public Builder {
 
   /// A node of its own, so that a gradient with respect to it is not one with respect to `value`.
   constexpr int alias(int value) {
-    return append({&op_def<ops::Identity>, &value, 1, graph.nodes[value].type, no_attributes, none});
+    return append(
+        {&op_def<ops::Identity>, &value, 1, graph.nodes[value].type, no_attributes, none});
   }
 
   /// Sets the copy of each live node to `rewrite(node)`. Leaves are kept even when dead, since a
@@ -40,7 +41,8 @@ class Rewriter : public Builder {
     }
     if (graph.rejected()) return std::move(graph);
     for (const int output : from.outputs) graph.outputs.push(copies[output]);
-    for (const Update& old : from.updates) graph.updates.push({copies[old.variable], copies[old.value]});
+    for (const Update& old : from.updates)
+      graph.updates.push({copies[old.variable], copies[old.value]});
     return std::move(graph);
   }
 

@@ -38,7 +38,8 @@ struct Layout {
 
   constexpr Hash hash() const {
     Hash hash = offset.hash();
-    for (const Size& stride : strides) hash = mix(hash, stride.degree == 0 ? Hash(stride.terms[0]) : stride.hash());
+    for (const Size& stride : strides)
+      hash = mix(hash, stride.degree == 0 ? Hash(stride.terms[0]) : stride.hash());
     return hash;
   }
 
@@ -70,7 +71,8 @@ struct Instruction {
   std::uint64_t bits;
 
   constexpr Hash hash() const {
-    return mix(bits, int(action) * 8 + int(element), section, arguments[0], arguments[1], arguments[2], operand);
+    return mix(bits, int(action) * 8 + int(element), section, arguments[0], arguments[1],
+               arguments[2], operand);
   }
 };
 
@@ -105,7 +107,7 @@ constexpr bool is_inner(int section) { return section > 0 && section % 2 == 0; }
 
 /// The memory behind one of a kernel's layouts, in one step.
 struct StepOperand {
-  int buffer;    // or none
+  int buffer;  // or none
   bool written;
   bool whole;    // each position of the loops is that same element of the buffer
   Index offset;  // in elements, added to the layout's

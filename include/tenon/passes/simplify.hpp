@@ -43,7 +43,8 @@ class Simplifier final : Rewriter {
       case OpKind::view: return simplified_view(spec);
       case OpKind::elementwise: return simplified_elementwise(spec);
       case OpKind::unknown:
-        graph.reject(concatenate("the op '", graph.tables.names[graph.tables.labels[spec.label].name],
+        graph.reject(concatenate("the op '",
+                                 graph.tables.names[graph.tables.labels[spec.label].name],
                                  "' is unknown, so it cannot run"));
         return none;
       default: return none;
@@ -51,7 +52,9 @@ class Simplifier final : Rewriter {
   }
 
   constexpr Symbol symbol(int node) { return {*this, node}; }
-  constexpr Shape shape_of(const NodeSpec& spec) const { return graph.tables.types[spec.type].shape; }
+  constexpr Shape shape_of(const NodeSpec& spec) const {
+    return graph.tables.types[spec.type].shape;
+  }
 
   constexpr int simplified_view(const NodeSpec& spec) {
     const int x = spec.inputs[0];
@@ -59,7 +62,8 @@ class Simplifier final : Rewriter {
     if (!transposes && graph.nodes[x].type == spec.type) return x;
     if (graph.nodes[x].op->kind != OpKind::view) return none;
     const Symbol source = symbol(graph.input(x, 0));
-    if (graph.is<ops::BroadcastTo>(x) && (source.rank() == 0 || spec.op->id == op_id<ops::BroadcastTo>)) {
+    if (graph.is<ops::BroadcastTo>(x) &&
+        (source.rank() == 0 || spec.op->id == op_id<ops::BroadcastTo>)) {
       return ops::broadcasted(source, shape_of(spec)).node();
     }
     if (graph.nodes[x].op->id != spec.op->id) return none;
@@ -123,15 +127,16 @@ class Simplifier final : Rewriter {
         return none;
       }
     }
-    return ops::reshaped(symbol(apply(*spec.op, inputs, spec.arity, spec.attributes)), after).node();
+    return ops::reshaped(symbol(apply(*spec.op, inputs, spec.arity, spec.attributes)), after)
+        .node();
   }
 
   constexpr int folded(const NodeSpec& spec) {
     const int a = spec.inputs[0];
     const int b = spec.inputs[spec.arity - 1];
     const ElementType element = graph.tables.types[spec.type].element;
-    const auto bits = fold(spec.op->id, graph.attributes(a).element(0), graph.attributes(b).element(0),
-                           graph.type(a).element, element);
+    const auto bits = fold(spec.op->id, graph.attributes(a).element(0),
+                           graph.attributes(b).element(0), graph.type(a).element, element);
     return bits ? constant_of_bits(*this, *bits, element).node() : none;
   }
 

@@ -84,8 +84,8 @@ struct WorkList {
 
   /// An item that reads nothing yet, with a result of `type` over `space`.
   constexpr Item new_item(Work work, Hash op, int type, int space) const {
-    return {work, types[type].element, false, op, 0, type, space, space, 0, 0, {}, dense,
-            items.size(), none, none, none, none};
+    return {work,  types[type].element, false, op,   0,    type, space, space, 0, 0, {},
+            dense, items.size(),        none,  none, none, none};
   }
 
   constexpr bool is_inside(const Item& item) const {

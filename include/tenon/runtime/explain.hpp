@@ -88,7 +88,8 @@ inline std::string tally(const std::vector<std::string_view>& names) {
 }
 
 /// A table of the steps, then their totals and the arena's size.
-inline std::string explain(const Schedule& schedule, std::string_view device, std::size_t arena_bytes) {
+inline std::string explain(const Schedule& schedule, std::string_view device,
+                           std::size_t arena_bytes) {
   using Row = std::array<std::string, 6>;
   constexpr std::array is_number{true, false, false, true, true, false};
   std::vector<Row> rows{{"#", "kernel", "loops", "FLOPs", "bytes", "fused ops"}};
@@ -96,8 +97,9 @@ inline std::string explain(const Schedule& schedule, std::string_view device, st
   Index bytes = 0;
   for (const Step& step : schedule.steps) {
     const StepSummary summary = summarize(schedule, step);
-    rows.push_back({std::to_string(rows.size()), summary.kind, summary.loops, std::to_string(summary.flops),
-                    std::to_string(summary.bytes), tally(summary.ops)});
+    rows.push_back({std::to_string(rows.size()), summary.kind, summary.loops,
+                    std::to_string(summary.flops), std::to_string(summary.bytes),
+                    tally(summary.ops)});
     flops += summary.flops;
     bytes += summary.bytes;
   }
@@ -109,13 +111,17 @@ inline std::string explain(const Schedule& schedule, std::string_view device, st
   for (const Row& row : rows) {
     for (std::size_t i = 0; i + 1 < row.size(); ++i) {
       const std::size_t padding = widths[i] - row[i].size();
-      table.append(is_number[i] ? padding : 0, ' ').append(row[i]).append(is_number[i] ? 2 : padding + 2, ' ');
+      table.append(is_number[i] ? padding : 0, ' ')
+          .append(row[i])
+          .append(is_number[i] ? 2 : padding + 2, ' ');
     }
     table.append(row.back()).append("\n");
   }
-  Text totals = concatenate(schedule.steps.size(), schedule.steps.size() == 1 ? " kernel on " : " kernels on ", device);
+  Text totals = concatenate(schedule.steps.size(),
+                            schedule.steps.size() == 1 ? " kernel on " : " kernels on ", device);
   if (schedule.limits.bound > 0) totals << " at n = " << schedule.limits.bound;
-  totals << ": " << flops << " FLOPs, " << bytes << " bytes moved, arena " << arena_bytes << " bytes\n";
+  totals << ": " << flops << " FLOPs, " << bytes << " bytes moved, arena " << arena_bytes
+         << " bytes\n";
   return table.append(totals.view());
 }
 

@@ -30,17 +30,20 @@ class Graph {
   }
 
   template <Element T>
-  Symbol parameter(std::string_view name, const std::vector<Extent>& shape = {}, const Initializer& start = {}) {
+  Symbol parameter(std::string_view name, const std::vector<Extent>& shape = {},
+                   const Initializer& start = {}) {
     return leaf(detail::Role::parameter, name, detail::element_type_of<T>, shape, start);
   }
 
   template <Element T>
-  Symbol buffer(std::string_view name, const std::vector<Extent>& shape = {}, const Initializer& start = {}) {
+  Symbol buffer(std::string_view name, const std::vector<Extent>& shape = {},
+                const Initializer& start = {}) {
     return leaf(detail::Role::buffer, name, detail::element_type_of<T>, shape, start);
   }
 
   template <Element T>
-  Symbol state(std::string_view name, const std::vector<Extent>& shape = {}, const Initializer& start = {}) {
+  Symbol state(std::string_view name, const std::vector<Extent>& shape = {},
+               const Initializer& start = {}) {
     return leaf(detail::Role::state, name, detail::element_type_of<T>, shape, start);
   }
 
@@ -52,7 +55,8 @@ class Graph {
 
   /// Applies an op by name, for attributes known only now: `apply("sum", {x}, {{"axes", {0, 2}}})`.
   /// Attributes that the op does not know are kept.
-  Symbol apply(std::string_view op, const std::vector<Symbol>& operands, const std::vector<Attribute>& attributes = {}) {
+  Symbol apply(std::string_view op, const std::vector<Symbol>& operands,
+               const std::vector<Attribute>& attributes = {}) {
     return apply_all(op, operands, attributes).front();
   }
 
@@ -62,7 +66,8 @@ class Graph {
     const detail::OpDef* def = detail::ops::Arithmetic::find(op);
     if (def == nullptr) def = detail::ops::HighLevel::find(op);
     if (def == nullptr) detail::fail<GraphError>(detail::concatenate("there is no op '", op, "'"));
-    return add_node(*def, operands, parts().builder.intern(detail::Attributes(attributes)), detail::none);
+    return add_node(*def, operands, parts().builder.intern(detail::Attributes(attributes)),
+                    detail::none);
   }
 
   /// One node that holds a copy of `body` as its subgraph. The operands are body's inputs in the
@@ -97,21 +102,24 @@ class Graph {
 
   int node_of(Symbol value) const { return detail::node_in(parts().builder, value, {}); }
 
-  Symbol leaf(detail::Role role, std::string_view name, ElementType element, const std::vector<Extent>& extents,
-              const Initializer& start) {
+  Symbol leaf(detail::Role role, std::string_view name, ElementType element,
+              const std::vector<Extent>& extents, const Initializer& start) {
     const auto require = [&](bool holds, std::string_view rule) {
-      if (!holds) detail::fail<GraphError>(detail::concatenate(name_of(role), " '", name, "': ", rule));
+      if (!holds)
+        detail::fail<GraphError>(detail::concatenate(name_of(role), " '", name, "': ", rule));
     };
     require(!name.empty(), "a name cannot be empty");
     require(extents.size() <= detail::max_rank, "a tensor has at most 6 axes");
     const auto shape = detail::Shape::of(extents);
     require(shape_fault(shape).empty(), shape_fault(shape));
-    require(role == detail::Role::input || shape.bound() == 0, "only an input can have an upto<N> extent");
+    require(role == detail::Role::input || shape.bound() == 0,
+            "only an input can have an upto<N> extent");
     require(detail::can_fill(start, element), "the initialiser does not suit the element type");
     return detail::leaf(parts().builder, role, name, {element, shape}, start);
   }
 
-  std::vector<Symbol> add_node(const detail::OpDef& op, const std::vector<Symbol>& operands, int attributes, int label) {
+  std::vector<Symbol> add_node(const detail::OpDef& op, const std::vector<Symbol>& operands,
+                               int attributes, int label) {
     detail::Builder& builder = parts().builder;
     detail::Vector<int> inputs;
     for (const Symbol& operand : operands) inputs.push(node_of(operand));
@@ -122,8 +130,9 @@ class Graph {
     std::vector<Symbol> outputs{{builder, node}};
     for (int i = 1; i < first.output_count; ++i) {
       const int index = builder.intern(detail::Attributes{{"index", i}});
-      outputs.emplace_back(builder, builder.add({&detail::op_def<detail::ops::Output>, &node, 1,
-                                                 builder.infer(spec, i).type, index, detail::none}));
+      outputs.emplace_back(builder,
+                           builder.add({&detail::op_def<detail::ops::Output>, &node, 1,
+                                        builder.infer(spec, i).type, index, detail::none}));
     }
     return outputs;
   }
@@ -131,6 +140,8 @@ class Graph {
   std::unique_ptr<Parts> parts_ = std::make_unique<Parts>();
 };
 
-inline const detail::ValueGraph& detail::value_graph(const Graph& graph) { return graph.parts().builder.graph; }
+inline const detail::ValueGraph& detail::value_graph(const Graph& graph) {
+  return graph.parts().builder.graph;
+}
 
 }  // namespace tenon

@@ -19,7 +19,8 @@ class GraphPlan;
 class Feed {
  public:
   template <class Source>
-  Feed(std::string_view name, const Source& source) : name_(name), argument_(detail::argument_of(source)) {}
+  Feed(std::string_view name, const Source& source)
+      : name_(name), argument_(detail::argument_of(source)) {}
 
  private:
   template <Device D>
@@ -41,7 +42,8 @@ class GraphResults {
   template <Element T>
   View<T> get(std::size_t output = 0) const {
     if (element_type(output) != detail::element_type_of<T>) {
-      detail::fail<DataError>(detail::concatenate("output ", output, " is ", type(output), ", not of ",
+      detail::fail<DataError>(detail::concatenate("output ", output, " is ", type(output),
+                                                  ", not of ",
                                                   detail::name_of(detail::element_type_of<T>)));
     }
     return memory_->output<T, dynamic_rank>(output);
@@ -49,7 +51,8 @@ class GraphResults {
 
  private:
   const detail::TensorInfo& type(std::size_t output) const {
-    if (output >= size()) detail::fail<DataError>(detail::concatenate("the plan has no output ", output));
+    if (output >= size())
+      detail::fail<DataError>(detail::concatenate("the plan has no output ", output));
     return memory_->schedule().type(memory_->schedule().outputs[int(output)]);
   }
 
@@ -61,7 +64,8 @@ template <Device D>
 class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
  public:
   GraphPlan(const Graph& graph, Workspace& ws, const D& device = {})
-      : GraphPlan::PlanBase(schedule_of(graph), ws, device), inputs_(this->memory().input_count()) {}
+      : GraphPlan::PlanBase(schedule_of(graph), ws, device),
+        inputs_(this->memory().input_count()) {}
 
   std::size_t arena_bytes() const { return this->arena_bytes_of(this->memory().schedule()); }
 
@@ -74,14 +78,16 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
     for (const Feed& feed : feeds) {
       std::size_t at = 0;
       while (at < inputs_.size() && this->memory().input_name(at) != feed.name_) ++at;
-      if (at == inputs_.size()) detail::fail<DataError>(detail::concatenate("the plan has no input '", feed.name_, "'"));
+      if (at == inputs_.size())
+        detail::fail<DataError>(detail::concatenate("the plan has no input '", feed.name_, "'"));
       inputs_[at] = feed.argument_;
     }
     for (std::size_t at = 0; at < inputs_.size(); ++at) {
       const std::string_view name = this->memory().input_name(at);
       const auto count = std::ranges::count(feeds, name, &Feed::name_);
       if (count != 1) {
-        detail::fail<DataError>(detail::concatenate("input '", name, count == 0 ? "' is missing" : "' is fed twice"));
+        detail::fail<DataError>(
+            detail::concatenate("input '", name, count == 0 ? "' is missing" : "' is fed twice"));
       }
     }
     this->run(inputs_, {});

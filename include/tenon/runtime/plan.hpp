@@ -58,9 +58,11 @@ class TypedPlan : public PlanBase<D, Program> {
   static constexpr std::size_t arena_bytes = PlanBase<D, Program>::arena_bytes_of(Program::staged);
 
   /// Creates, in `ws`, the variables that are not there yet.
-  explicit TypedPlan(Workspace& ws, const D& device = {}) : PlanBase<D, Program>(Program::schedule(), ws, device) {}
+  explicit TypedPlan(Workspace& ws, const D& device = {})
+      : PlanBase<D, Program>(Program::schedule(), ws, device) {}
 
-  /// Runs it, with each input bound as `x = values`. The views returned are good until the next call.
+  /// Runs it, with each input bound as `x = values`. The views returned are good until the next
+  /// call.
   template <class... Args>
   typename Result::type operator()([[maybe_unused]] const Args&... args) & {
     using Rule = CallRule<Program, Args...>;

@@ -37,7 +37,8 @@ class PlanMemory {
     for (const int id : schedule_.outputs) outputs_.push_back({id, nullptr, 0});
     arena_ = Allocation(bytes, resource);
     for (int id = 0; id < schedule_.buffers.size(); ++id) {
-      if (schedule_.buffers[id].in_arena()) address(id) = arena_.data() + schedule_.buffers[id].offset;
+      if (schedule_.buffers[id].in_arena())
+        address(id) = arena_.data() + schedule_.buffers[id].offset;
       if (schedule_.buffers[id].storage == Storage::literal) write_literal(id);
     }
   }
@@ -56,7 +57,8 @@ class PlanMemory {
     n_ = checked_size(inputs);
     for (const int id : variable_ids_) address(id) = variable(id).data;
     for (std::size_t i = 0; i < inputs.size(); ++i) bind_input(inputs_[i], inputs[i]);
-    for (std::size_t i = 0; i < outputs_.size(); ++i) bind_output(i, targets.empty() ? nullptr : targets[i]);
+    for (std::size_t i = 0; i < outputs_.size(); ++i)
+      bind_output(i, targets.empty() ? nullptr : targets[i]);
     return {schedule_, addresses_.data(), n_};
   }
 
@@ -64,14 +66,16 @@ class PlanMemory {
   void deliver() const {
     for (const Output& output : outputs_) {
       const void* result = addresses_[std::size_t(output.buffer)];
-      if (output.target != nullptr && output.target != result) Region{result, output.bytes}.copy_to(output.target);
+      if (output.target != nullptr && output.target != result)
+        Region{result, output.bytes}.copy_to(output.target);
     }
   }
 
   template <class T, std::size_t Rank>
   View<T, Rank> output(std::size_t i) const {
     const Output& output = outputs_[i];
-    const void* data = output.target != nullptr ? output.target : addresses_[std::size_t(output.buffer)];
+    const void* data =
+        output.target != nullptr ? output.target : addresses_[std::size_t(output.buffer)];
     return {static_cast<const T*>(data), schedule_.type(output.buffer).shape, n_};
   }
 
@@ -84,8 +88,11 @@ class PlanMemory {
 
   void use_weights(const Workspace& other) {
     const auto find = [&](int id) {
-      auto found = WorkspaceAccess::find(other, schedule_.name(id), schedule_.buffers[id].role, schedule_.type(id));
-      if (!found) fail<WorkspaceError>(concatenate("workspace '", other.name(), "' has no variable '", schedule_.name(id), "'"));
+      auto found = WorkspaceAccess::find(other, schedule_.name(id), schedule_.buffers[id].role,
+                                         schedule_.type(id));
+      if (!found)
+        fail<WorkspaceError>(concatenate("workspace '", other.name(), "' has no variable '",
+                                         schedule_.name(id), "'"));
       return found;
     };
     for (const bool checked : {false, true}) {
@@ -119,7 +126,8 @@ class PlanMemory {
   void write_literal(int id) {
     const Buffer& buffer = schedule_.buffers[id];
     visit_element(schedule_.type(id).element, [&]<class T>(T /*zero*/) {
-      for (int i = 0; i < buffer.count; ++i) static_cast<T*>(address(id))[i] = from_bits<T>(schedule_.literals[buffer.first + i]);
+      for (int i = 0; i < buffer.count; ++i)
+        static_cast<T*>(address(id))[i] = from_bits<T>(schedule_.literals[buffer.first + i]);
     });
   }
 
@@ -131,7 +139,8 @@ class PlanMemory {
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       const int id = inputs_[i].buffer;
       const TensorInfo& type = schedule_.type(id);
-      const Index implied = source == none && limits.bound > 0 ? implied_size(arguments[i], type.shape) : none;
+      const Index implied =
+          source == none && limits.bound > 0 ? implied_size(arguments[i], type.shape) : none;
       if (implied != none) {
         n = implied;
         source = id;
@@ -153,7 +162,8 @@ class PlanMemory {
 
   bool overlaps_variable(const Region& region, bool written_only) const {
     return std::ranges::any_of(variable_ids_, [&](int id) {
-      return (schedule_.buffers[id].written || !written_only) && region.overlaps(variable(id).region());
+      return (schedule_.buffers[id].written || !written_only) &&
+             region.overlaps(variable(id).region());
     });
   }
 
@@ -162,7 +172,8 @@ class PlanMemory {
     address(input.buffer) = const_cast<void*>(argument.data);
     if (!overlaps_arena(input.given) && !overlaps_variable(input.given, true)) return;
     if (input.given.bytes > input.staging_bytes) {
-      fail<DataError>(concatenate("input '", schedule_.name(input.buffer), "' partly overlaps a variable that the call writes"));
+      fail<DataError>(concatenate("input '", schedule_.name(input.buffer),
+                                  "' partly overlaps a variable that the call writes"));
     }
     address(input.buffer) = arena_.data() + input.staging_offset;
     input.given.copy_to(address(input.buffer));
@@ -174,19 +185,26 @@ class PlanMemory {
     address(output.buffer) = arena_.data() + schedule_.buffers[output.buffer].offset;
     if (target == nullptr) return;
     const TensorInfo& type = schedule_.type(output.buffer);
-    const bool sized_for_bound = target->rank == flat && suits(*target, type, schedule_.limits.bound);
-    if (!sized_for_bound && !suits(*target, type, n_)) reject_argument(*target, type, n_, concatenate("output ", index));
+    const bool sized_for_bound =
+        target->rank == flat && suits(*target, type, schedule_.limits.bound);
+    if (!sized_for_bound && !suits(*target, type, n_))
+      reject_argument(*target, type, n_, concatenate("output ", index));
     const Region region{target->data, type.shape.volume_at(n_) * bytes_of(type.element)};
     for (std::size_t other = 0; other < index; ++other) {
-      if (outputs_[other].target != nullptr && region.overlaps({outputs_[other].target, outputs_[other].bytes})) {
-        fail<DataError>(concatenate("outputs ", other, " and ", index, " are given overlapping memory"));
+      if (outputs_[other].target != nullptr &&
+          region.overlaps({outputs_[other].target, outputs_[other].bytes})) {
+        fail<DataError>(
+            concatenate("outputs ", other, " and ", index, " are given overlapping memory"));
       }
     }
     output.target = const_cast<void*>(region.data);
     output.bytes = region.bytes;
-    const bool is_read = overlaps_variable(region, false) ||
-                         std::ranges::any_of(inputs_, [&](const Input& input) { return region.overlaps(input.given); });
-    if (!is_read && !schedule_.limits.has_checks && !overlaps_arena(region)) address(output.buffer) = output.target;
+    const bool is_read =
+        overlaps_variable(region, false) || std::ranges::any_of(inputs_, [&](const Input& input) {
+          return region.overlaps(input.given);
+        });
+    if (!is_read && !schedule_.limits.has_checks && !overlaps_arena(region))
+      address(output.buffer) = output.target;
   }
 
   Schedule schedule_;

@@ -75,14 +75,16 @@ struct Variable {
     visit_element(type.element, [this]<class T>(T /*zero*/) {
       const std::uint64_t key = seed + hash_of(name);
       T* const values = static_cast<T*>(data);
-      for (Index i = 0; i < bytes / Index(sizeof(T)); ++i) values[i] = first_value<T>(std::uint64_t(i), key);
+      for (Index i = 0; i < bytes / Index(sizeof(T)); ++i)
+        values[i] = first_value<T>(std::uint64_t(i), key);
     });
   }
 
  private:
   static double uniform(std::uint64_t index, std::uint64_t key, int bits) {
     constexpr std::uint64_t never_a_call_count = ~std::uint64_t{};
-    return double(philox(index, never_a_call_count, key) >> (64 - bits)) / double(std::uint64_t{1} << bits);
+    return double(philox(index, never_a_call_count, key) >> (64 - bits)) /
+           double(std::uint64_t{1} << bits);
   }
 
   template <class T>
@@ -95,7 +97,8 @@ struct Variable {
     }
     if (fill == Fill::normal) {
       const double radius = std::sqrt(-2 * std::log(1 - uniform(2 * index, key, 53)));
-      return T(first + second * radius * std::cos(2 * std::numbers::pi * uniform(2 * index + 1, key, 53)));
+      return T(first +
+               second * radius * std::cos(2 * std::numbers::pi * uniform(2 * index + 1, key, 53)));
     }
     return T(first);
   }

@@ -27,8 +27,10 @@ struct WorkspaceAccess;
 class Workspace {
  public:
   /// Variables, and the arenas of plans, are allocated from `resource`, which must outlive them.
-  explicit Workspace(std::string name = {}, std::pmr::memory_resource* resource = std::pmr::get_default_resource())
-      : name_(std::move(name)), resource_(resource != nullptr ? resource : std::pmr::get_default_resource()) {}
+  explicit Workspace(std::string name = {},
+                     std::pmr::memory_resource* resource = std::pmr::get_default_resource())
+      : name_(std::move(name)),
+        resource_(resource != nullptr ? resource : std::pmr::get_default_resource()) {}
   explicit Workspace(std::pmr::memory_resource* resource) : Workspace({}, resource) {}
   Workspace(Workspace&&) = default;
   Workspace& operator=(Workspace&&) = default;
@@ -62,9 +64,11 @@ class Workspace {
     auto merged = entries_;
     for (const auto& [name, entry] : other.entries_) {
       if (entry.is_merged || entry.variable->role == detail::Role::state) continue;
-      if (merged.try_emplace(name, Entry{entry.variable, true}).first->second.variable != entry.variable) {
-        detail::fail<WorkspaceError>(detail::concatenate("cannot merge workspace '", other.name_, "': workspace '",
-                                                         name_, "' has its own '", name, "'"));
+      if (merged.try_emplace(name, Entry{entry.variable, true}).first->second.variable !=
+          entry.variable) {
+        detail::fail<WorkspaceError>(detail::concatenate("cannot merge workspace '", other.name_,
+                                                         "': workspace '", name_, "' has its own '",
+                                                         name, "'"));
       }
     }
     entries_ = std::move(merged);
@@ -133,7 +137,8 @@ class Workspace {
   detail::Variable& get(std::string_view name) const {
     const auto* variable = find(name);
     if (variable == nullptr) {
-      detail::fail<WorkspaceError>(detail::concatenate("workspace '", name_, "' has no variable '", name,
+      detail::fail<WorkspaceError>(detail::concatenate("workspace '", name_, "' has no variable '",
+                                                       name,
                                                        "'; compile or declare creates variables"));
     }
     return **variable;
@@ -148,13 +153,15 @@ class Workspace {
 
   void require_type(const detail::Variable& variable, const detail::TensorInfo& type) const {
     if (variable.type == type) return;
-    detail::fail<WorkspaceError>(detail::concatenate("workspace '", name_, "' holds '", variable.name, "' as ",
-                                                     variable.type, ", not as ", type));
+    detail::fail<WorkspaceError>(detail::concatenate("workspace '", name_, "' holds '",
+                                                     variable.name, "' as ", variable.type,
+                                                     ", not as ", type));
   }
 
   static void require_fit(const detail::Variable& variable, const detail::Argument& argument) {
     if (detail::suits(argument, variable.type, 0)) return;
-    detail::reject_argument(argument, variable.type, 0, detail::concatenate("variable '", variable.name, "'"));
+    detail::reject_argument(argument, variable.type, 0,
+                            detail::concatenate("variable '", variable.name, "'"));
   }
 
   template <class Values>
@@ -165,9 +172,11 @@ class Workspace {
     };
     if constexpr (std::is_arithmetic_v<Values>) {
       if (!detail::fits(values, variable.type.element)) {
-        detail::fail<DataError>(detail::concatenate("variable '", variable.name, "': the value does not fit ", variable.type));
+        detail::fail<DataError>(detail::concatenate("variable '", variable.name,
+                                                    "': the value does not fit ", variable.type));
       }
-      detail::visit_element(variable.type.element, [&]<class T>(T /*zero*/) { copy(detail::argument_of(T(values))); });
+      detail::visit_element(variable.type.element,
+                            [&]<class T>(T /*zero*/) { copy(detail::argument_of(T(values))); });
     } else {
       copy(detail::argument_of(values));
     }
@@ -176,8 +185,10 @@ class Workspace {
   void relocate(detail::Variable& variable, const detail::Argument& memory) const {
     require_fit(variable, memory);
     for (const auto& [name, entry] : entries_) {
-      if (entry.variable.get() != &variable && entry.variable->region().overlaps({memory.data, variable.bytes})) {
-        detail::fail<DataError>(detail::concatenate("the memory for '", variable.name, "' overlaps that of '", name, "'"));
+      if (entry.variable.get() != &variable &&
+          entry.variable->region().overlaps({memory.data, variable.bytes})) {
+        detail::fail<DataError>(detail::concatenate("the memory for '", variable.name,
+                                                    "' overlaps that of '", name, "'"));
       }
     }
     variable.data = const_cast<void*>(memory.data);
@@ -196,7 +207,8 @@ struct WorkspaceAccess {
   static std::pmr::memory_resource& resource(const Workspace& ws) { return *ws.resource_; }
 
   /// The variable of this name, or null. Throws if it is there with another role or type.
-  static std::shared_ptr<Variable> find(const Workspace& ws, std::string_view name, Role role, const TensorInfo& type) {
+  static std::shared_ptr<Variable> find(const Workspace& ws, std::string_view name, Role role,
+                                        const TensorInfo& type) {
     const auto* found = ws.find(name);
     if (found == nullptr) return nullptr;
     ws.require_type(**found, type);
@@ -218,8 +230,14 @@ struct WorkspaceAccess {
       auto& variable = variables[std::size_t(id)] = find(ws, schedule.name(id), buffer.role, type);
       if (variable) continue;
       const Index bytes = type.largest_bytes();
-      variable = std::make_shared<Variable>(Variable{std::string(schedule.name(id)), buffer.role, type, bytes,
-                                                     buffer.initializer, ws.seed_, {bytes, *ws.resource_}, nullptr});
+      variable = std::make_shared<Variable>(Variable{std::string(schedule.name(id)),
+                                                     buffer.role,
+                                                     type,
+                                                     bytes,
+                                                     buffer.initializer,
+                                                     ws.seed_,
+                                                     {bytes, *ws.resource_},
+                                                     nullptr});
       variable->data = variable->owned.data();
       variable->initialize();
       created.emplace(variable->name, Workspace::Entry{variable, false});

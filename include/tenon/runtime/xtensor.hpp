@@ -16,7 +16,8 @@ template <class T, std::size_t Rank>
 auto as_xtensor(const View<T, Rank>& view) {
   const auto shape = view.shape();
   if constexpr (Rank == dynamic_rank) {
-    return xt::adapt(view.data(), view.size(), xt::no_ownership(), xt::svector<std::size_t, detail::max_rank>(shape.begin(), shape.end()));
+    return xt::adapt(view.data(), view.size(), xt::no_ownership(),
+                     xt::svector<std::size_t, detail::max_rank>(shape.begin(), shape.end()));
   } else {
     return xt::adapt(view.data(), view.size(), xt::no_ownership(), shape);
   }

@@ -27,7 +27,9 @@ struct Mul : Binary<Mul, Domain::numeric> {
 
 struct Div : Binary<Div> {
   static constexpr std::string_view name = "div";
-  TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) { return math.divide(a, b); }
+  TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) {
+    return math.divide(a, b);
+  }
   static constexpr Symbol left(auto g, auto /*a*/, auto b, auto /*y*/) { return g / b; }
   static constexpr Symbol right(auto g, auto /*a*/, auto b, auto y) { return -g * y / b; }
 };
@@ -35,16 +37,28 @@ struct Div : Binary<Div> {
 /// NaN wins, and a tie shares the gradient.
 struct Maximum : Binary<Maximum, Domain::numeric> {
   static constexpr std::string_view name = "maximum";
-  TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) { return math.maximum(a, b); }
-  static constexpr Symbol left(auto g, auto a, auto b, auto /*y*/) { return where(a < b, 0, where(a == b, g * 0.5, g)); }
-  static constexpr Symbol right(auto g, auto a, auto b, auto /*y*/) { return where(b < a, 0, where(a == b, g * 0.5, g)); }
+  TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) {
+    return math.maximum(a, b);
+  }
+  static constexpr Symbol left(auto g, auto a, auto b, auto /*y*/) {
+    return where(a < b, 0, where(a == b, g * 0.5, g));
+  }
+  static constexpr Symbol right(auto g, auto a, auto b, auto /*y*/) {
+    return where(b < a, 0, where(a == b, g * 0.5, g));
+  }
 };
 
 struct Minimum : Binary<Minimum, Domain::numeric> {
   static constexpr std::string_view name = "minimum";
-  TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) { return math.minimum(a, b); }
-  static constexpr Symbol left(auto g, auto a, auto b, auto /*y*/) { return where(a > b, 0, where(a == b, g * 0.5, g)); }
-  static constexpr Symbol right(auto g, auto a, auto b, auto /*y*/) { return where(b > a, 0, where(a == b, g * 0.5, g)); }
+  TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) {
+    return math.minimum(a, b);
+  }
+  static constexpr Symbol left(auto g, auto a, auto b, auto /*y*/) {
+    return where(a > b, 0, where(a == b, g * 0.5, g));
+  }
+  static constexpr Symbol right(auto g, auto a, auto b, auto /*y*/) {
+    return where(b > a, 0, where(a == b, g * 0.5, g));
+  }
 };
 
 struct Neg : Unary<Neg, Domain::numeric> {

@@ -45,15 +45,21 @@ struct Sigmoid : Unary<Sigmoid> {
 struct Erf : Unary<Erf> {
   static constexpr std::string_view name = "erf";
   TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.erf(x); }
-  static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return g * (2 * std::numbers::inv_sqrtpi) * exp(-(x * x)); }
+  static constexpr Symbol gradient(auto g, auto x, auto /*y*/) {
+    return g * (2 * std::numbers::inv_sqrtpi) * exp(-(x * x));
+  }
 };
 
 /// Where the formulas give 0 * inf, the gradients are 0, as in PyTorch.
 struct Pow : Binary<Pow> {
   static constexpr std::string_view name = "pow";
   TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) { return math.pow(a, b); }
-  static constexpr Symbol left(auto g, auto a, auto b, auto /*y*/) { return where(b == 0, 0, g * b * pow(a, b - 1)); }
-  static constexpr Symbol right(auto g, auto a, auto b, auto y) { return where(a == 0 && b >= 0, 0, g * y * log(a)); }
+  static constexpr Symbol left(auto g, auto a, auto b, auto /*y*/) {
+    return where(b == 0, 0, g * b * pow(a, b - 1));
+  }
+  static constexpr Symbol right(auto g, auto a, auto b, auto y) {
+    return where(a == 0 && b >= 0, 0, g * y * log(a));
+  }
 };
 
 }  // namespace tenon::detail::ops
@@ -73,6 +79,5 @@ template <class A, class B>
 constexpr auto pow(const A& a, const B& b) {
   return detail::emit<detail::ops::Pow>(a, b);
 }
-
 
 }  // namespace tenon

@@ -25,13 +25,17 @@ struct Tan : Unary<Tan> {
 struct Asin : Unary<Asin> {
   static constexpr std::string_view name = "asin";
   TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.asin(x); }
-  static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return g / sqrt((1 - x) * (1 + x)); }
+  static constexpr Symbol gradient(auto g, auto x, auto /*y*/) {
+    return g / sqrt((1 - x) * (1 + x));
+  }
 };
 
 struct Acos : Unary<Acos> {
   static constexpr std::string_view name = "acos";
   TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.acos(x); }
-  static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return -g / sqrt((1 - x) * (1 + x)); }
+  static constexpr Symbol gradient(auto g, auto x, auto /*y*/) {
+    return -g / sqrt((1 - x) * (1 + x));
+  }
 };
 
 struct Atan : Unary<Atan> {
@@ -67,7 +71,9 @@ struct Asinh : Unary<Asinh> {
 struct Acosh : Unary<Acosh> {
   static constexpr std::string_view name = "acosh";
   TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.acosh(x); }
-  static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return g / sqrt((x - 1) * (x + 1)); }
+  static constexpr Symbol gradient(auto g, auto x, auto /*y*/) {
+    return g / sqrt((x - 1) * (x + 1));
+  }
 };
 
 struct Atanh : Unary<Atanh> {
@@ -79,8 +85,12 @@ struct Atanh : Unary<Atanh> {
 struct Atan2 : Binary<Atan2> {
   static constexpr std::string_view name = "atan2";
   TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) { return math.atan2(a, b); }
-  static constexpr Symbol left(auto g, auto a, auto b, auto /*y*/) { return where(a == 0 && b == 0, 0, g * b / (a * a + b * b)); }
-  static constexpr Symbol right(auto g, auto a, auto b, auto /*y*/) { return where(a == 0 && b == 0, 0, -g * a / (a * a + b * b)); }
+  static constexpr Symbol left(auto g, auto a, auto b, auto /*y*/) {
+    return where(a == 0 && b == 0, 0, g * b / (a * a + b * b));
+  }
+  static constexpr Symbol right(auto g, auto a, auto b, auto /*y*/) {
+    return where(a == 0 && b == 0, 0, -g * a / (a * a + b * b));
+  }
 };
 
 }  // namespace tenon::detail::ops
@@ -105,6 +115,5 @@ template <class A, class B>
 constexpr auto atan2(const A& a, const B& b) {
   return detail::emit<detail::ops::Atan2>(a, b);
 }
-
 
 }  // namespace tenon

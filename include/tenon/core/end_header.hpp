@@ -1,0 +1,11 @@
+// Restores the macros that begin_header.hpp hid. Included once per push, so it has no guard.
+
+#pragma pop_macro("min")
+#pragma pop_macro("max")
+#pragma pop_macro("small")
+#pragma pop_macro("near")
+#pragma pop_macro("far")
+
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ == 12 && defined(__AVX512F__)
+#pragma GCC diagnostic pop
+#endif
