@@ -10,10 +10,6 @@ foreach(source IN LISTS sources)
     "TENON_DIGITS_DIR=\"${CMAKE_CURRENT_SOURCE_DIR}/data/digits\"")
 endforeach()
 
-if(NOT TARGET train_mlp)
-  return()
-endif()
-
 add_custom_target(demo COMMAND train_mlp COMMENT "Training on handwritten digits" USES_TERMINAL)
 
 if(BUILD_TESTING)

@@ -1,9 +1,6 @@
 // Uses the package as a stranger would, and needs everything that it promises to carry.
 
-#include <tenon/datasets.hpp>
-
-#include <boost/hana/version.hpp>
-#include <xsimd/config/xsimd_config.hpp>
+#include <tenon/tenon.hpp>
 
 #include <cstdio>
 
@@ -15,12 +12,8 @@ static_assert([] {
 }());
 
 int main() {
-  try {
-    tenon::datasets::load_mnist("no such folder");
-  } catch (const tenon::FileError&) {
-    std::printf("Tenon works, with xsimd %d and Hana %d.%d\n", XSIMD_VERSION_MAJOR,
-                BOOST_HANA_MAJOR_VERSION, BOOST_HANA_MINOR_VERSION);
-    return 0;
-  }
-  return 1;
+  constexpr auto x = tenon::input<"x", float>;
+  const float slope = tenon::evaluate<grad(x * x * x, x)>(x = 2.0F)();
+  std::printf("The slope of x^3 at 2 is %g\n", slope);
+  return slope == 12 ? 0 : 1;
 }

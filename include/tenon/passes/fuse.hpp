@@ -71,25 +71,22 @@ class Fuser {
   constexpr void hoist_consumers() {
     const Members members(work_);
     const Hazards hazards(work_);
+    int last_scalar = none;
     for (int id = 0; id < work_.groups.size(); ++id) {
       Group& group = work_.groups[id];
-      Demand demand{none, none, 0, false};
-      int floor = none;  // moving above this group would cost an update its right to work in place
-      for (int at = members.first[id]; at != none; at = members.next[at]) {
-        const Item& item = work_.items[at];
-        for (int i = 0; i < item.arity; ++i) {
-          const int source = work_.items[item.reads[i].item].group;
-          if (source != id && source != none) demand.add(source, item.space, item.reads[i].spread);
-        }
-        if (item.variable == none) continue;
-        if (hazards.last_check < id && hazards.last_check > floor) floor = hazards.last_check;
-        const int reader = hazards.last_reader[item.variable];
-        if (reader < id && reader > floor) floor = reader;
+      if (group.matmul != none) continue;
+      Demand demand = sources_of(id, members);
+      // Scalar work is all overhead, so it joins other scalar work even if the two are unrelated.
+      const bool is_scalar = work_.spaces[group.space].rank == 0;
+      if (is_scalar && last_scalar > demand.group) demand = {last_scalar, none, 0, false};
+      if (demand.group == none || demand.group < floor_of(id, members, hazards) ||
+          !merge(work_.groups[demand.group], group, demand)) {
+        if (is_scalar) last_scalar = id;
+        continue;
       }
-      if (demand.group == none || demand.group < floor || group.matmul != none) continue;
-      if (!merge(work_.groups[demand.group], group, demand)) continue;
-      for (int at = members.first[id]; at != none; at = members.next[at])
+      for (int at = members.first[id]; at != none; at = members.next[at]) {
         work_.items[at].group = demand.group;
+      }
       group.size = 0;
     }
   }
@@ -113,6 +110,31 @@ class Fuser {
       space = reader_space;
     }
   };
+
+  constexpr Demand sources_of(int group, const Members& members) const {
+    Demand demand{none, none, 0, false};
+    for (int at = members.first[group]; at != none; at = members.next[at]) {
+      const Item& item = work_.items[at];
+      for (int i = 0; i < item.arity; ++i) {
+        const int source = work_.items[item.reads[i].item].group;
+        if (source != group && source != none) demand.add(source, item.space, item.reads[i].spread);
+      }
+    }
+    return demand;
+  }
+
+  /// How early a group can run before one of its updates loses the right to work in place.
+  constexpr int floor_of(int group, const Members& members, const Hazards& hazards) const {
+    int floor = none;
+    for (int at = members.first[group]; at != none; at = members.next[at]) {
+      const int variable = work_.items[at].variable;
+      if (variable == none) continue;
+      for (const int hazard : {hazards.last_check, hazards.last_reader[variable]}) {
+        if (hazard < group && hazard > floor) floor = hazard;
+      }
+    }
+    return floor;
+  }
 
   constexpr bool join(Group& group, const Group& own, const Item& item, const Demand& demand) {
     if (own.matmul != none || group.matmul != none || item.in_place()) return false;

@@ -1,0 +1,12 @@
+find_package(Eigen3 REQUIRED NO_MODULE)
+
+# benchmarks/speed.py loads this and times its functions beside the peers.
+add_library(speed_cases MODULE tenon_cases.cpp eigen_cases.cpp)
+tenon_configure_target(speed_cases)
+target_link_libraries(speed_cases PRIVATE Eigen3::Eigen)
+
+# benchmarks/compile_time.py takes the commands for these from compile_commands.json.
+add_library(compile_time_cases OBJECT EXCLUDE_FROM_ALL
+  compile_time/digits.cpp compile_time/eigen_matmul.cpp compile_time/residual.cpp)
+tenon_configure_target(compile_time_cases PORTABLE)
+target_link_libraries(compile_time_cases PRIVATE Eigen3::Eigen)
