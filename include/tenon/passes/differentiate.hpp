@@ -51,7 +51,10 @@ class Differentiator final : Rewriter {
     for (const int request : requests_) {
       if (from.input(request, 0) != y) continue;
       const int x = from.input(request, 1);
-      if (x > y || !used[x]) return reject_unused(x);
+      if (x > y || !used[x]) {
+        reject_unused(x);
+        return;
+      }
       targets.push(copies[x]);
     }
     const Vector<int> gradients = sweep(copies[y], targets);
