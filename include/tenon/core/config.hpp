@@ -12,13 +12,10 @@
 #define TENON_INLINE_LAMBDA
 #endif
 
-// TENON_COLD is for set-up and error messages, which are not worth the time it takes to optimise.
 #if defined(__GNUC__)
 #define TENON_NOINLINE [[gnu::noinline]]
-#define TENON_COLD [[gnu::cold, gnu::noinline]]
 #else
 #define TENON_NOINLINE
-#define TENON_COLD
 #endif
 
 namespace tenon::detail {

@@ -4,8 +4,6 @@
 #include <string>
 #include <string_view>
 
-#include <tenon/core/config.hpp>
-
 namespace tenon {
 
 /// The base of everything Tenon throws. A call that throws has changed nothing.
@@ -42,7 +40,7 @@ namespace detail {
 
 /// The one place that throws.
 template <class Failure>
-[[noreturn]] TENON_COLD void fail(std::string_view message) {
+[[noreturn]] void fail(std::string_view message) {
   throw Failure(std::string(message));
 }
 

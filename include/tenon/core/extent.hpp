@@ -44,7 +44,7 @@ inline constexpr Extent upto{0, 1, Bound};
 
 namespace detail {
 
-TENON_COLD constexpr Text& operator<<(Text& text, const std::same_as<Extent> auto& extent) {
+TENON_NOINLINE constexpr Text& operator<<(Text& text, const std::same_as<Extent> auto& extent) {
   if (extent.is_static()) return text << extent.fixed;
   if (extent.scale != 1) text << extent.scale << " * ";
   text << "upto<" << extent.bound << ">";

@@ -75,10 +75,10 @@ class Vector {
     capacity_ = capacity;
   }
 
-  friend constexpr bool operator==(const Vector& a, const Vector& b) {
-    if (a.size_ != b.size_) return false;
-    for (int i = 0; i < a.size_; ++i) {
-      if (!(a.data_[i] == b.data_[i])) return false;
+  constexpr bool operator==(const Vector& other) const {
+    if (size_ != other.size_) return false;
+    for (int i = 0; i < size_; ++i) {
+      if (!(data_[i] == other.data_[i])) return false;
     }
     return true;
   }

@@ -66,7 +66,7 @@ struct Program {
   }();
 
   /// The same schedule as a run-time value.
-  TENON_COLD static Schedule schedule() {
+  TENON_NOINLINE static Schedule schedule() {
     using S = StagedSchedule;
     static constexpr BasicSchedule<ConstantList> constant{
         staged.limits,         trimmed<&S::steps>,        trimmed<&S::operands>,
