@@ -36,7 +36,8 @@ template <auto... Outputs, class... Bindings, Device D = Cpu>
   requires(!std::same_as<Bindings, Workspace> && ...)
 auto evaluate(const Bindings&... bindings) {
   Workspace ws;
-  return evaluate<Outputs...>(ws, bindings...);
+  Plan<D, Outputs...> plan(ws);  // not through the other overload, which would lengthen errors
+  return detail::owning(plan(bindings...));
 }
 
 }  // namespace tenon

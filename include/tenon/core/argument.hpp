@@ -105,14 +105,17 @@ inline bool suits(const Argument& argument, const TensorInfo& type, Index n) {
 }
 
 /// Throws a DataError that says how `argument` differs from the `type` of `subject`.
+/// `origin` is the input that settled n, if another one did.
 [[noreturn]] TENON_NOINLINE inline void reject_argument(const Argument& argument,
                                                         const TensorInfo& type, Index n,
-                                                        std::string_view subject) {
+                                                        std::string_view subject,
+                                                        std::string_view origin = {}) {
   Text text = concatenate(subject, " is ", type);
   if (type.shape.bound() > 0 && n > type.shape.bound()) {
     text << " and cannot take more than " << type.shape.bound() << " rows";
   } else if (type.shape.bound() > 0) {
     text << " with n = " << n;
+    if (!origin.empty()) text << " (from input '" << origin << "')";
   }
   text << ", but was given ";
   if (argument.rank == flat) {

@@ -2,6 +2,8 @@
 
 #include <array>
 #include <cstddef>
+#include <span>
+#include <string>
 #include <tuple>
 #include <utility>
 
@@ -12,7 +14,7 @@
 namespace tenon {
 namespace detail {
 
-/// Stands in for the Program of outputs whose error has been reported.
+/// Stands in for the Program of outputs that have an error, so that it is the only one reported.
 struct RejectedProgram {};
 
 template <auto... Outputs>
@@ -21,16 +23,20 @@ consteval auto checked_program() {
                 "tenon: a plan's outputs are one or more typed expressions");
   if constexpr (any_rejected<decltype(Outputs)...>) {
     return RejectedProgram{};
-  } else if constexpr (!ProgramOf<Outputs...>::verdict.ok()) {
-    static_assert(sizeof(CompileError<ProgramOf<Outputs...>::verdict>) > 0);
-    return RejectedProgram{};
   } else {
-    return ProgramOf<Outputs...>{};
+    using Checked = ProgramOf<Outputs...>;
+    return std::conditional_t<Checked::verdict.ok(), Checked, RejectedProgram>{};
   }
 }
 
 template <auto... Outputs>
 using CheckedProgram = decltype(checked_program<Outputs...>());
+
+/// Whether a pass rejects outputs whose ops were all accepted. Users of this report the error
+/// themselves, since each level of nesting adds lines to it.
+template <auto... Outputs>
+inline constexpr bool fails_a_pass = !any_rejected<decltype(Outputs)...> &&
+                                     std::same_as<CheckedProgram<Outputs...>, RejectedProgram>;
 
 template <class... Types>
 struct Results {
@@ -46,8 +52,6 @@ struct Results {
       }
     }(std::make_index_sequence<count>{});
   }
-
-  using type = decltype(of(std::declval<const PlanMemory&>()));
 };
 
 /// A typed plan, under a name that does not spell out its outputs.
@@ -57,14 +61,13 @@ class TypedPlan : public PlanBase<D, Program> {
   /// The bytes that hold its results and all that it computes on the way.
   static constexpr std::size_t arena_bytes = PlanBase<D, Program>::arena_bytes_of(Program::staged);
 
-  /// Creates, in `ws`, the variables that are not there yet.
-  explicit TypedPlan(Workspace& ws, const D& device = {})
+  TypedPlan(Workspace& ws, const D& device)
       : PlanBase<D, Program>(Program::schedule(), ws, device) {}
 
   /// Runs it, with each input bound as `x = values`. The views returned are good until the next
-  /// call.
+  /// call. The return type is deduced, so that clang traces an error to the user's line.
   template <class... Args>
-  typename Result::type operator()([[maybe_unused]] const Args&... args) & {
+  auto operator()([[maybe_unused]] const Args&... args) & {
     using Rule = CallRule<Program, Args...>;
     if constexpr (Rule::verdict.ok()) {
       std::array<Argument, Rule::input_count> inputs;
@@ -77,9 +80,14 @@ class TypedPlan : public PlanBase<D, Program> {
     return Result::of(this->memory());
   }
 
-  /// The views of a temporary plan would dangle. Name the plan, or use evaluate.
+  /// Does not compile. A deleted function could not say why.
   template <class... Args>
-  void operator()(const Args&...) && = delete;
+  auto operator()(const Args&... /*args*/) && {
+    static_assert(sizeof...(Args) == std::dynamic_extent,
+                  "tenon: call: a temporary plan cannot be called, since its views would dangle; "
+                  "name the plan, or use evaluate");
+    return Result::of(this->memory());
+  }
 
  private:
   template <class Rule, class Arg>
@@ -92,30 +100,55 @@ class TypedPlan : public PlanBase<D, Program> {
   }
 };
 
-template <class D, class Result>
-class TypedPlan<D, RejectedProgram, Result> {
+/// Accepts whatever a program goes on to do with its plan, and with results of any rank.
+template <class D, class... Types>
+class TypedPlan<D, RejectedProgram, Results<Types...>> {
  public:
-  explicit TypedPlan(Workspace& /*ws*/, const D& /*device*/ = {}) {}
-  typename Result::type operator()(const auto&... args);
+  static constexpr std::size_t arena_bytes = 0;
+
+  TypedPlan(Workspace& /*ws*/, const D& /*device*/) {}
+
+  static void reset() {}
+  static void use_weights(const Workspace& /*other*/) {}
+  static std::size_t kernel_count() { return 0; }
+  static std::string explain() { return {}; }
+
+  auto operator()(const auto&... /*args*/) {
+    if constexpr (sizeof...(Types) == 1) {
+      return (View<typename Types::value_type>(nullptr, {}, 0), ...);
+    } else {
+      return std::tuple{View<typename Types::value_type>(nullptr, {}, 0)...};
+    }
+  }
 };
+
+template <class D, auto... Outputs>
+using TypedPlanOf =
+    TypedPlan<D, CheckedProgram<Outputs...>, Results<OutputTypeOf<decltype(Outputs)>...>>;
 
 }  // namespace detail
 
 /// The compiled form of `Outputs` on a device. It owns its scratch memory, shares the variables of
 /// a Workspace, and serves one thread at a time.
 template <Device D, auto... Outputs>
-class Plan : public detail::TypedPlan<D, detail::CheckedProgram<Outputs...>,
-                                      detail::Results<detail::OutputTypeOf<decltype(Outputs)>...>> {
+class Plan : public detail::TypedPlanOf<D, Outputs...> {
  public:
-  using Plan::TypedPlan::TypedPlan;
+  /// Creates, in `ws`, the variables that are not there yet. It is constexpr so that clang
+  /// instantiates it at once, while an error can still be traced to the user's line.
+  constexpr explicit Plan(Workspace& ws, const D& device = {})
+      : detail::TypedPlanOf<D, Outputs...>(ws, device) {
+    if constexpr (detail::fails_a_pass<Outputs...>)
+      static_assert(sizeof(detail::CompileError<detail::ProgramOf<Outputs...>::verdict>) > 0);
+  }
 };
 
 /// Creates the variables that `Outputs` use and `ws` lacks, without making a plan.
 template <auto... Outputs>
-void declare(Workspace& ws) {
-  using Program = detail::CheckedProgram<Outputs...>;
-  if constexpr (!std::same_as<Program, detail::RejectedProgram>) {
-    detail::WorkspaceAccess::declare(ws, Program::schedule());
+void declare([[maybe_unused]] Workspace& ws) {
+  if constexpr (detail::fails_a_pass<Outputs...>) {
+    static_assert(sizeof(detail::CompileError<detail::ProgramOf<Outputs...>::verdict>) > 0);
+  } else if constexpr (!detail::any_rejected<decltype(Outputs)...>) {
+    detail::WorkspaceAccess::declare(ws, detail::ProgramOf<Outputs...>::schedule());
   }
 }
 

@@ -146,7 +146,8 @@ class PlanMemory {
         source = id;
       }
       if (n > limits.bound || !suits(arguments[i], type, n)) {
-        reject_argument(arguments[i], type, n, concatenate("input '", schedule_.name(id), "'"));
+        reject_argument(arguments[i], type, n, concatenate("input '", schedule_.name(id), "'"),
+                        source == none || source == id ? "" : schedule_.name(source));
       }
     }
     if (n < limits.least_size) {

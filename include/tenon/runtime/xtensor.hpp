@@ -5,6 +5,7 @@
 #include <tuple>
 #include <vector>
 #include <xtensor/containers/xadapt.hpp>
+#include <xtensor/containers/xarray.hpp>
 #include <xtensor/containers/xtensor.hpp>
 
 #include <tenon/core/view.hpp>
@@ -30,6 +31,11 @@ xt::xtensor<T, Rank> owning(const View<T, Rank>& view) {
   auto copy = xt::xtensor<T, Rank>::from_shape(view.shape());
   std::copy(view.begin(), view.end(), copy.data());
   return copy;
+}
+
+template <class T>
+xt::xarray<T> owning(const View<T>& view) {
+  return as_xtensor(view);
 }
 
 template <class... Views>

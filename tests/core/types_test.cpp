@@ -1,0 +1,87 @@
+#include <tenon/core/name.hpp>
+#include <tenon/core/philox.hpp>
+#include <tenon/core/tensor_type.hpp>
+#include <tenon/core/view.hpp>
+
+#include <runtime/checks.hpp>
+
+#include <array>
+#include <cstdint>
+#include <ranges>
+#include <stdexcept>
+
+namespace {
+
+using namespace tenon;
+using namespace tenon::checks;
+
+template <Name N>
+constexpr auto weight_of = "model." + N + ".weight";
+
+constexpr std::array numbers{0.0f, 1.0f, 2.0f, 3.0f, 4.0f, 5.0f};
+
+}  // namespace
+
+TEST_CASE("a TensorType describes itself") {
+  using Matrix = TensorType<float, 3, 4>;
+  STATIC_CHECK(Matrix::element_type() == ElementType::float32);
+  STATIC_CHECK(Matrix::rank() == 2);
+  STATIC_CHECK(Matrix::volume() == 12);
+  STATIC_CHECK(Matrix::shape() == std::array<std::size_t, 2>{3, 4});
+  STATIC_CHECK(TensorType<double>::rank() == 0);
+  STATIC_CHECK(TensorType<double>::volume() == 1);
+  STATIC_CHECK(TensorType<bool, 2, 0>::volume() == 0);
+  STATIC_CHECK(TensorType<std::uint8_t, 1, 2, 3, 4, 5, 6>::volume() == 720);
+  CHECK(Matrix::to_string() == "float[3, 4]");
+  CHECK(TensorType<std::int64_t>::to_string() == "int64[]");
+}
+
+TEST_CASE("a bounded extent is a * n + b") {
+  using Batch = TensorType<std::int32_t, upto<8>, 2 * upto<8> + 1>;
+  STATIC_CHECK(Batch::volume() == std::size_t{8} * 17);
+  STATIC_CHECK(Batch::shape()[0] == upto<8>);
+  STATIC_CHECK(Batch::shape()[1].at(3) == 7);
+  STATIC_CHECK((upto<8> + 3) - upto<8> == Extent(3));
+  STATIC_CHECK(upto<8> != upto<9>);
+  CHECK(Batch::to_string() == "int32[upto<8>, 2 * upto<8> + 1]");
+}
+
+TEST_CASE("names join at compile time") {
+  STATIC_CHECK(weight_of<"fc"> == "model.fc.weight");
+  STATIC_CHECK(Name("a") + Name("") + Name("b") == "ab");
+  STATIC_CHECK(Name("ab") != "a");
+}
+
+TEST_CASE("every failure is an Error") {
+  STATIC_CHECK(std::derived_from<Error, std::runtime_error>);
+  STATIC_CHECK(std::derived_from<DataError, Error>);
+  STATIC_CHECK(std::derived_from<GraphError, Error>);
+  STATIC_CHECK(std::derived_from<WorkspaceError, Error>);
+}
+
+TEST_CASE("Philox gives Random123's known answer") {
+  STATIC_CHECK(detail::philox<std::uint64_t>(0, 0, 0) == 0xe169c58d'6627e8d5);
+}
+
+TEST_CASE("a view indexes row-major and checks its indices") {
+  const View<float, 2> view(numbers.data(), TensorType<float, upto<5>, 3>::info.shape, 2);
+  STATIC_CHECK(std::ranges::contiguous_range<View<float, 2>>);
+  CHECK(view.data() == numbers.data());
+  CHECK(shape_of(view) == Sizes{2, 3});
+  CHECK(elements(view) == elements(numbers));
+  CHECK(view(1, 0) == 3);
+  CHECK(view(std::size_t{0}, std::uint8_t{2}) == 2);
+  CHECK_THAT(message_of<DataError>([&] { view(2, 0); }), ContainsSubstring("axis 0 of length 2"));
+  CHECK_THAT(message_of<DataError>([&] { view(0, -1); }), ContainsSubstring("index -1"));
+  CHECK_THAT(message_of<DataError>([&] { view.item(); }), ContainsSubstring("6 elements"));
+}
+
+TEST_CASE("a view of dynamic rank checks the number of indices") {
+  const View<float> view(numbers.data(), TensorType<float, 3, 2>::info.shape, 0);
+  CHECK(shape_of(view) == Sizes{3, 2});
+  CHECK(view(2, 1) == 5);
+  CHECK_THROWS_AS(view(1), DataError);
+  const View<float> scalar(&numbers[4], {}, 0);
+  CHECK(scalar.item() == 4);
+  CHECK(scalar() == 4);
+}

@@ -1,0 +1,188 @@
+#include <tenon/graph.hpp>
+
+#include <runtime/allocations.hpp>
+#include <runtime/checks.hpp>
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <span>
+
+namespace {
+
+using namespace tenon;
+using namespace tenon::checks;
+
+constexpr auto x = input<"x", float, upto<8>, 5>;
+constexpr auto label = input<"label", std::int32_t, upto<8>>;
+constexpr auto logits = nn::linear<"fc2", 3>(tanh(nn::linear<"fc1", 19>(x / 2.0f)));
+constexpr auto step = optim::adam(nn::cross_entropy(logits, label));
+
+struct Data {
+  std::array<float, 40> features{};
+  std::array<std::int32_t, 8> classes{0, 1, 2, 0, 1, 2, 0, 1};
+
+  Data() {
+    for (std::size_t i = 0; i < features.size(); ++i) features[i] = std::sin(float(i * i));
+  }
+  std::span<const float> rows(std::size_t n) const { return std::span(features).first(5 * n); }
+  std::span<const std::int32_t> labels(std::size_t n) const { return std::span(classes).first(n); }
+};
+
+Graph training_graph() {
+  Graph graph;
+  graph.add_output(graph.add(step));
+  return graph;
+}
+
+constexpr float smallest_normal = std::numeric_limits<float>::min();
+
+bool makes_subnormals() {
+  const volatile float value = smallest_normal;
+  const volatile float half = value / 2;
+  return half * 2 == value;
+}
+
+}  // namespace
+
+TEST_CASE("a graph's plan trains as the typed plan does") {
+  const Data data;
+  Workspace typed_ws;
+  Workspace graph_ws;
+  auto typed = compile<step>(typed_ws);
+  auto dynamic = compile(training_graph(), graph_ws);
+  CHECK(dynamic.explain() == typed.explain());
+  CHECK(dynamic.arena_bytes() == typed.arena_bytes);
+  REQUIRE(graph_ws.tensors() == typed_ws.tensors());
+  typed_ws.set("adam.lr", 0.02f);
+  graph_ws.set("adam.lr", 0.02f);
+  Doubles losses;
+  Floats graph_losses;
+  for (std::size_t i = 0; i < 41; ++i) {
+    const std::size_t n = 8 - i % 8;
+    losses.push_back(typed(x = data.rows(n), label = data.labels(n)).item());
+    graph_losses.push_back(
+        dynamic({{"label", data.labels(n)}, {"x", data.rows(n)}}).get<float>().item());
+  }
+  CHECK(losses.back() < losses.front() / 2);
+  // The compiler may contract a multiply and an add in one kind of kernel and not in the other.
+  check_close(graph_losses, losses, 1e-5);
+  for (const char* name : {"fc1.weight", "fc1.bias", "fc2.weight", "fc2.bias"}) {
+    const auto expected = typed_ws.value(name);
+    check_close(graph_ws.value(name), Doubles(expected.begin(), expected.end()), 1e-5);
+  }
+}
+
+TEST_CASE("a graph's plan checks its feeds and changes nothing") {
+  Graph graph;
+  const Symbol rows = graph.input<float>("rows", {upto<3>});
+  const Symbol gain = graph.input<float>("gain");
+  const Symbol total = graph.state<float>("total", {}, init::constant(1));
+  graph.add_output(assign(total, total + sum(rows) * gain));
+  graph.add_output(argmax(rows));
+  Workspace ws;
+  auto plan = compile(graph, ws);
+  const Floats values{1, 5, 2};
+  const auto rejection = [&](std::initializer_list<Feed> feeds) {
+    return message_of<DataError>([&] { plan(feeds); });
+  };
+  CHECK_THAT(rejection({{"rows", values}}), ContainsSubstring("'gain' is missing"));
+  CHECK_THAT(rejection({{"rows", values}, {"gain", 1.0f}, {"gain", 1.0f}}),
+             ContainsSubstring("'gain' is fed twice"));
+  CHECK_THAT(rejection({{"rows", values}, {"gain", 1.0f}, {"total", 1.0f}}),
+             ContainsSubstring("no input 'total'"));
+  CHECK_THAT(rejection({{"rows", Doubles{1}}, {"gain", 1.0f}}),
+             ContainsSubstring("'rows'") && ContainsSubstring("double"));
+  CHECK_THAT(rejection({{"rows", Floats(4)}, {"gain", 1.0f}}),
+             ContainsSubstring("'rows'") && ContainsSubstring("more than 3"));
+  CHECK_THAT(rejection({{"rows", Floats{}}, {"gain", 1.0f}}),
+             ContainsSubstring("'rows' has too few rows"));
+  CHECK(ws.value("total").item() == 1);
+
+  const GraphResults results = plan({{"rows", values}, {"gain", 2.0f}});
+  CHECK(results.size() == 2);
+  CHECK(results.get<float>().item() == 17);
+  CHECK(results.element_type(1) == ElementType::int64);
+  CHECK(results.get<std::int64_t>(1).item() == 1);
+  CHECK_THROWS_AS(results.get<float>(1), DataError);
+  CHECK_THROWS_AS(results.get<float>(2), DataError);
+  plan.reset();
+  CHECK(ws.value("total").item() == 1);
+}
+
+TEST_CASE("a graph takes typed expressions with scalars known only at run time") {
+  constexpr auto t = input<"t", double>;
+  Graph graph;
+  for (const double factor : {2.0, 3.0}) graph.add_output(graph.add(t * factor + 1));
+  Workspace ws;
+  auto plan = compile(graph, ws);
+  const GraphResults results = plan({{"t", 10.0}});
+  CHECK(results.get<double>(0).item() == 21);
+  CHECK(results.get<double>(1).item() == 31);
+}
+
+TEST_CASE("what is a compile error in a typed program is a GraphError in a graph") {
+  Graph graph;
+  Graph stranger;
+  Workspace ws;
+  const Symbol a = graph.input<float>("a", {4, 8});
+  CHECK_THAT(message_of<GraphError>([&] { matmul(a, graph.input<float>("b", {7, 2})); }),
+             ContainsSubstring("matmul: inner sizes must agree; got float[4, 8] and float[7, 2]"));
+  CHECK_THAT(message_of<GraphError>([&] { graph.input<float>("a"); }), ContainsSubstring("'a'"));
+  CHECK_THROWS_AS(graph.parameter<float>("p", {upto<2>}), GraphError);
+  CHECK_THROWS_AS(a + stranger.input<float>("c"), GraphError);
+  CHECK_THAT(message_of<GraphError>([&] { compile(graph, ws); }), ContainsSubstring("no outputs"));
+  const Symbol h = graph.state<float>("h");
+  graph.add_output(assign(h, h + 1) + assign(h, h + 2));
+  CHECK_THAT(message_of<GraphError>([&] { compile(graph, ws); }), ContainsSubstring("'h'"));
+  CHECK(ws.tensors().empty());
+}
+
+TEST_CASE("plans allocate nothing, from their first call") {
+  const Data data;
+  Workspace ws;
+  Workspace other;
+  declare<logits>(other);
+  auto train = compile<step>(ws);
+  auto predict = compile<logits>(ws);
+  auto dynamic = compile(training_graph(), ws);
+  auto table = xt::xtensor<float, 2>::from_shape({8, 3});
+  const xt::xarray<float> shaped(xt::svector<std::size_t>{8, 5}, 1.0f);
+  CHECK(allocations_in([&] {
+          for (std::size_t i = 0; i <= 1000; ++i) {
+            const std::size_t n = 1 + i % 8;
+            train(x = data.rows(n), label = data.labels(n));
+            dynamic({{"x", data.rows(n)}, {"label", data.labels(n)}});
+            as_xtensor(predict(x = shaped, into(table)));
+            predict.use_weights(i % 2 == 0 ? other : ws);
+            ws.set("adam.lr", 1e-4f);
+          }
+        }) == 0);
+  CHECK(ws.value<std::int64_t>("adam.step").item() == 2002);
+  CHECK(allocations_in([&] { train.reset(); }) == 0);
+}
+
+TEST_CASE("flush_denormals holds during a call and no longer") {
+#if !defined(__SSE2__) && !defined(__aarch64__)
+  SKIP("Tenon knows no flush mode for this processor");
+#endif
+  constexpr auto h = state<"h", float, 19, init::constant(1)>;
+  constexpr auto decay = assign(h, h * 0.9f);
+  Workspace gradual_ws;
+  Workspace flushed_ws;
+  auto gradual = compile<decay>(gradual_ws);
+  auto flushed = compile<decay>(flushed_ws, Cpu{.flush_denormals = true});
+  float expected = 1;
+  for (int i = 0; i < 1200; ++i) {
+    expected *= 0.9f;
+    REQUIRE(elements(flushed()) == Floats(19, expected < smallest_normal ? 0 : expected));
+    REQUIRE(elements(gradual()) == Floats(19, expected));
+  }
+  CHECK(std::fpclassify(expected) == FP_SUBNORMAL);
+
+  const Data data;
+  auto train = compile<step>(flushed_ws, Cpu{.flush_denormals = true});
+  CHECK_THROWS_AS(train(x = data.rows(1), label = {3}), DataError);
+  CHECK(makes_subnormals());
+}
