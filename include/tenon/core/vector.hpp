@@ -2,8 +2,9 @@
 
 #include <initializer_list>
 #include <span>
-#include <type_traits>
 #include <utility>
+
+#include <tenon/core/config.hpp>
 
 namespace tenon::detail {
 
@@ -60,13 +61,13 @@ class Vector {
   constexpr void clear() { size_ = 0; }
 
   template <class Range>
-  constexpr void append(const Range& values) {
+  TENON_NOINLINE constexpr void append(const Range& values) {
     const int needed = size_ + int(values.size());
     if (needed > capacity_) reserve(needed > 2 * capacity_ ? needed : 2 * capacity_);
     for (const T& value : values) data_[size_++] = value;
   }
 
-  constexpr void reserve(int capacity) {
+  TENON_NOINLINE constexpr void reserve(int capacity) {
     if (capacity <= capacity_) return;
     T* const grown = new T[unsigned(capacity)];
     for (int i = 0; i < size_; ++i) grown[i] = static_cast<T&&>(data_[i]);

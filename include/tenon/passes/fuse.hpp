@@ -67,27 +67,29 @@ class Fuser {
   }
 
   /// Walks from producers to consumers. A group joins the last group that it reads, which gives
-  /// kernels their further outputs and stages, and matmuls their epilogues.
+  /// kernels their further outputs and stages, and matmuls their epilogues. If a later group is a
+  /// sibling, it tries that first.
   constexpr void hoist_consumers() {
     const Members members(work_);
     const Hazards hazards(work_);
-    int last_scalar = none;
+    Siblings siblings{Vector<int>(work_.items.size(), none), none};
     for (int id = 0; id < work_.groups.size(); ++id) {
       Group& group = work_.groups[id];
       if (group.matmul != none) continue;
-      Demand demand = sources_of(id, members);
-      // Scalar work is all overhead, so it joins other scalar work even if the two are unrelated.
-      const bool is_scalar = work_.spaces[group.space].rank == 0;
-      if (is_scalar && last_scalar > demand.group) demand = {last_scalar, none, 0, false};
-      if (demand.group == none || demand.group < floor_of(id, members, hazards) ||
-          !merge(work_.groups[demand.group], group, demand)) {
-        if (is_scalar) last_scalar = id;
-        continue;
+      const Demand sources = sources_of(id, members);
+      const Demand sibling{sibling_of(id, members, siblings), none, 0, false};
+      const int floor = floor_of(id, members, hazards);
+      const auto joins = [&](const Demand& host) {
+        return host.group != none && host.group >= floor &&
+               merge(work_.groups[host.group], group, host);
+      };
+      int home = id;
+      if (sibling.group > sources.group && joins(sibling)) {
+        home = sibling.group;
+      } else if (joins(sources)) {
+        home = sources.group;
       }
-      for (int at = members.first[id]; at != none; at = members.next[at]) {
-        work_.items[at].group = demand.group;
-      }
-      group.size = 0;
+      settle(id, home, members, siblings);
     }
   }
 
@@ -110,6 +112,45 @@ class Fuser {
       space = reader_space;
     }
   };
+
+  /// Groups that gain from sharing a kernel though neither reads the other: those that stream the
+  /// same tensor, and scalar ones, whose cost is all overhead.
+  struct Siblings {
+    Vector<int> last_streaming;  // for each item
+    int last_scalar;
+  };
+
+  constexpr bool is_scalar(int space) const { return work_.spaces[space].rank == 0; }
+
+  constexpr int sibling_of(int group, const Members& members, const Siblings& siblings) const {
+    if (is_scalar(work_.groups[group].space)) return siblings.last_scalar;
+    int sibling = none;
+    for (int at = members.first[group]; at != none; at = members.next[at]) {
+      const Item& item = work_.items[at];
+      for (int i = 0; i < item.arity; ++i) {
+        const int other = siblings.last_streaming[item.reads[i].item];
+        if (item.reads[i].layout == dense && other > sibling) sibling = other;
+      }
+    }
+    return sibling;
+  }
+
+  /// Moves a group's items to `home`, which may be the group itself.
+  constexpr void settle(int group, int home, const Members& members, Siblings& siblings) {
+    for (int at = members.first[group]; at != none; at = members.next[at]) {
+      Item& item = work_.items[at];
+      item.group = home;
+      for (int i = 0; i < item.arity; ++i) {
+        if (item.reads[i].layout == dense && !item.scalar_setup)
+          siblings.last_streaming[item.reads[i].item] = home;
+      }
+    }
+    if (home != group) {
+      work_.groups[group].size = 0;
+    } else if (is_scalar(work_.groups[group].space)) {
+      siblings.last_scalar = group;
+    }
+  }
 
   constexpr Demand sources_of(int group, const Members& members) const {
     Demand demand{none, none, 0, false};
