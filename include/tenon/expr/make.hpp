@@ -63,11 +63,10 @@ struct ScalarRule {
   static constexpr bool is_real = std::floating_point<decltype(number_in(Scalar{}))>;
   static constexpr bool ok = fits(number_in(Scalar{}), Type);
   static constexpr Verdict verdict{
-      ok ? Text()
-         : concatenate(OpTraits<Op>::Base::name,
-                       is_real ? ": a floating scalar needs a floating tensor; got "
-                               : ": the scalar must fit the tensor's element type; got ",
-                       name_of(Type))};
+      concatenate(OpTraits<Op>::Base::name,
+                  is_real ? ": a floating scalar needs a floating tensor; got "
+                          : ": the scalar must fit the tensor's element type; got ",
+                  name_of(Type))};
 };
 
 /// An operand as an Operation. A scalar takes the element type `Type`.

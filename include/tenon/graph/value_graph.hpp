@@ -92,6 +92,26 @@ struct ValueGraph {
   constexpr bool rejected() const { return !tables.error.empty(); }
 };
 
+/// A node and all that it reads, directly or not.
+class Ancestry {
+ public:
+  constexpr Ancestry() = default;
+  constexpr Ancestry(const ValueGraph& graph, int root) : reached_(root + 1, false) {
+    reached_[root] = true;
+    for (int at = root; at >= 0; --at) {
+      if (!reached_[at]) continue;
+      const Node& node = graph.nodes[at];
+      for (int i = 0; i < node.arity; ++i) reached_[graph.edges[node.first_input + i]] = true;
+    }
+  }
+
+  constexpr int root() const { return reached_.size() - 1; }
+  constexpr bool includes(int node) const { return node < reached_.size() && reached_[node]; }
+
+ private:
+  Vector<bool> reached_;
+};
+
 /// For each node, how often it is read by the outputs, the updates and the nodes these need.
 /// Zero marks dead code.
 constexpr Vector<int> count_uses(const ValueGraph& graph) {

@@ -40,38 +40,27 @@ class Differentiator final : Rewriter {
 
   /// Answers every grad(y, ...) of the old graph from one reverse sweep.
   constexpr void answer_requests(int y) {
-    Vector<bool> used(y + 1, false);
-    used[y] = true;
-    for (int at = y; at >= 0; --at) {
-      const Node& node = from.nodes[at];
-      for (int i = 0; used[at] && i < node.arity; ++i)
-        used[from.edges[node.first_input + i]] = true;
-    }
+    const Ancestry ancestry(from, y);
     Vector<int> targets;
     for (const int request : requests_) {
       if (from.input(request, 0) != y) continue;
       const int x = from.input(request, 1);
-      if (x > y || !used[x]) {
-        reject_unused(x);
-        return;
-      }
-      targets.push(copies[x]);
+      if (ancestry.includes(x)) targets.push(copies[x]);
+      // A leaf was checked as written, and may since have left y with an assign or another mode.
+      if (!ancestry.includes(x) && from.nodes[x].op->kind != OpKind::leaf) reject_unused(x);
     }
     const Vector<int> gradients = sweep(copies[y], targets);
     for (const int request : requests_) {
       if (from.input(request, 0) != y) continue;
-      const int x = copies[from.input(request, 1)];
-      copies[request] = gradients[x] != none ? gradients[x] : ops::zeros_like({*this, x}).node();
+      const int x = from.input(request, 1);
+      const bool flows = ancestry.includes(x) && gradients[copies[x]] != none;
+      copies[request] = flows ? gradients[copies[x]] : zeros(from.nodes[x].type);
     }
   }
 
-  constexpr void reject_unused(int x) {
-    const Node& node = from.nodes[x];
-    Text what = concatenate(node.op->name, " ");
-    if (node.label != none)
-      what << "'" << graph.tables.names[graph.tables.labels[node.label].name] << "' ";
-    graph.reject(concatenate("grad: the first operand must use the second; it does not use ", what,
-                             graph.tables.types[node.type]));
+  constexpr int zeros(int type_id) {
+    const TensorInfo type = graph.tables.types[type_id];
+    return ops::broadcasted(constant_of(*this, 0, type.element), type.shape).node();
   }
 
   /// The nodes up to `y` whose value varies with a target. A bool does not count as varying.

@@ -85,10 +85,19 @@ class Resolver final : Rewriter {
     }
     if (node.op->kind == OpKind::directive) {
       if (sets_mode(at)) return operands_[0];
+      if (from.is<ops::Grad>(at)) check_leaf_is_used(from.input(at, 0), from.input(at, 1));
       if (from.is<ops::Assign>(at)) return record_update(operands_[0], operands_[1]);
       if (from.is<ops::WithUpdates>(at) || from.is<ops::IfTraining>(at)) return alias(operands_[0]);
     }
     return carry({node.op, operands_.begin(), node.arity, node.type, node.attributes, node.label});
+  }
+
+  /// This is the last pass to see y as it was written.
+  constexpr void check_leaf_is_used(int y, int x) {
+    while (sets_mode(x)) x = from.input(x, 0);
+    if (from.nodes[x].op->kind != OpKind::leaf) return;
+    if (ancestry_.root() != y) ancestry_ = Ancestry(from, y);
+    if (!ancestry_.includes(x)) reject_unused(x);
   }
 
   constexpr int record_update(int variable, int value) {
@@ -102,6 +111,7 @@ class Resolver final : Rewriter {
   }
 
   Vector<Facts> facts_;
+  Ancestry ancestry_;  // of the latest y
   Vector<int> operands_;
 };
 

@@ -32,6 +32,17 @@ class Rewriter : public Builder {
         {&op_def<ops::Identity>, &value, 1, graph.nodes[value].type, no_attributes, none});
   }
 
+  /// The error of a grad whose second operand is the old node `x`.
+  constexpr void reject_unused(int x) {
+    const Node& node = from.nodes[x];
+    Text what = concatenate(node.op->name, " ");
+    if (node.label != none) {
+      what << "'" << graph.tables.names[graph.tables.labels[node.label].name] << "' ";
+    }
+    graph.reject(concatenate("grad: the first operand must use the second; it does not use ", what,
+                             graph.tables.types[node.type]));
+  }
+
   /// Sets the copy of each live node to `rewrite(node)`. Leaves are kept even when dead, since a
   /// plan binds and declares what was written, whatever the passes make of it.
   constexpr ValueGraph rewrite_live_nodes(auto rewrite) {
