@@ -4,10 +4,16 @@ if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
   return()
 endif()
 
-set(includes "$<TARGET_PROPERTY:tenon,INTERFACE_INCLUDE_DIRECTORIES>")
+# Never built. It gathers the flags that any consumer of Tenon gets.
+add_library(compile_fail_flags OBJECT EXCLUDE_FROM_ALL mismatched_shapes.cpp)
+target_link_libraries(compile_fail_flags PRIVATE tenon::tenon)
+set_target_properties(compile_fail_flags PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+set(includes "$<TARGET_PROPERTY:INCLUDE_DIRECTORIES>")
+set(options "$<TARGET_PROPERTY:COMPILE_OPTIONS>")
 set(flags_file "${CMAKE_CURRENT_BINARY_DIR}/flags.txt")
-file(GENERATE OUTPUT "${flags_file}" CONDITION "$<COMPILE_LANGUAGE:CXX>" TARGET tenon CONTENT
-  "-I${PROJECT_SOURCE_DIR}/include;-isystem;$<JOIN:$<FILTER:${includes},EXCLUDE,^${PROJECT_SOURCE_DIR}/include$>,;-isystem;>;$<TARGET_PROPERTY:tenon,INTERFACE_COMPILE_OPTIONS>")
+file(GENERATE OUTPUT "${flags_file}" CONTENT "-I$<JOIN:${includes},;-I>;${options}"
+  CONDITION "$<COMPILE_LANGUAGE:CXX>" TARGET compile_fail_flags)
 
 file(GLOB cases CONFIGURE_DEPENDS *.cpp)
 foreach(source IN LISTS cases)

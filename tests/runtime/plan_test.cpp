@@ -60,7 +60,7 @@ TEST_CASE("a graph's plan trains as the typed plan does") {
   Doubles losses;
   Floats graph_losses;
   for (std::size_t i = 0; i < 41; ++i) {
-    const std::size_t n = 8 - i % 8;
+    const std::size_t n = i % 8 == 4 ? 3 : 8;
     losses.push_back(typed(x = data.rows(n), label = data.labels(n)).item());
     graph_losses.push_back(
         dynamic({{"label", data.labels(n)}, {"x", data.rows(n)}}).get<float>().item());
