@@ -44,6 +44,12 @@ inline constexpr Extent upto{0, 1, Bound};
 
 namespace detail {
 
+/// The smallest n at which an extent that grows with n is not negative.
+constexpr Index least_size_for(const Extent& extent) {
+  return extent.fixed >= 0 || extent.scale <= 0 ? 0
+                                                : (extent.scale - 1 - extent.fixed) / extent.scale;
+}
+
 TENON_NOINLINE constexpr Text& operator<<(Text& text, const std::same_as<Extent> auto& extent) {
   if (extent.is_static()) return text << extent.fixed;
   if (extent.scale != 1) text << extent.scale << " * ";

@@ -144,11 +144,13 @@ constexpr std::string_view shape_fault(const Shape& shape) {
   constexpr Index most_elements = Index{1} << 48;
   Index volume = 1;
   for (const Extent& extent : shape) {
+    if (extent.scale != 0 && extent.bound <= 0) return "the N of upto<N> must be positive";
+    if (extent.scale < 0 || extent.fixed < -most_elements) return "an extent cannot be negative";
     if (extent.scale > most_elements / (extent.bound > 0 ? extent.bound : 1) ||
         extent.fixed > most_elements) {
       return "a tensor holds at most 2^48 elements";
     }
-    if (extent.scale < 0 || extent.largest() < 0) return "an extent cannot be negative";
+    if (extent.largest() < 0) return "an extent cannot be negative";
     if (extent.scale != 0 && extent.bound != shape.bound()) return "a plan has one upto<N> size";
     if (extent.largest() > most_elements / volume) return "a tensor holds at most 2^48 elements";
     if (extent.largest() > 0) volume *= extent.largest();

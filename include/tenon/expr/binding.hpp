@@ -15,7 +15,6 @@ namespace tenon::detail {
 template <Name Identity, class Type, class Source>
 struct Binding {
   static constexpr std::string_view name = Identity;
-  static constexpr TensorInfo type = Type::info;
 
   Source source;
 };

@@ -68,6 +68,7 @@ struct Scalars {
 
   /// Adds those of the sorted `others` that are not here yet.
   constexpr void merge(const Fork* others, int other_count) {
+    if (Room == 0 || other_count == 0) return;
     int total = count + other_count;
     for (int i = 0, j = 0; i < count && j < other_count;) {
       const Hash mine = forks[i].key;

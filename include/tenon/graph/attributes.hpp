@@ -89,10 +89,14 @@ class Attributes {
     return values.empty() ? otherwise : values[0].fixed;
   }
 
-  constexpr double real(std::string_view key, double otherwise) const {
+  constexpr bool is_real(std::string_view key) const {
     const int at = find(key);
-    if (at == none || entries_[at].reals_.empty()) return otherwise;
-    return from_bits<double>(entries_[at].reals_[0]);
+    return at != none && !entries_[at].reals_.empty();
+  }
+
+  constexpr double real(std::string_view key, double otherwise) const {
+    if (is_real(key)) return from_bits<double>(entries_[find(key)].reals_[0]);
+    return integers(key).empty() ? otherwise : double(integer(key));
   }
 
   constexpr std::string_view text(std::string_view key) const {

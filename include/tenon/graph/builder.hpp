@@ -83,6 +83,9 @@ class Builder {
                                "> and upto<", bound, ">"));
     }
     if (tables.bound == 0) tables.bound = bound;
+    for (int axis = 0; bound != 0 && axis < type.shape.rank; ++axis) {
+      require_size(least_size_for(type.shape[axis]));
+    }
     return tables.types.intern(type);
   }
 

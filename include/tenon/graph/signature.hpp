@@ -21,10 +21,42 @@ constexpr AxisSet axis_set(std::span<const Extent> axes, int rank) {
   return set;
 }
 
+/// A node's attributes as its type rule reads them. It notices a value of the wrong kind.
+class CheckedAttributes {
+ public:
+  constexpr CheckedAttributes(const Attributes& all) : all_(all) {}
+  constexpr operator const Attributes&() const { return all_; }
+
+  constexpr bool has(std::string_view key) const { return all_.has(key); }
+  constexpr std::string_view text(std::string_view key) const { return all_.text(key); }
+
+  constexpr std::span<const Extent> integers(std::string_view key) {
+    if (!all_.text(key).empty() || all_.is_real(key)) misread_ = true;
+    return all_.integers(key);
+  }
+
+  constexpr Index integer(std::string_view key, Index otherwise = 0) {
+    const auto values = integers(key);
+    if (values.size() > 1 || (!values.empty() && !values[0].is_static())) misread_ = true;
+    return all_.integer(key, otherwise);
+  }
+
+  constexpr double real(std::string_view key, double otherwise) {
+    if (!all_.is_real(key)) integer(key);
+    return all_.real(key, otherwise);
+  }
+
+  constexpr bool misread() const { return misread_; }
+
+ private:
+  const Attributes& all_;
+  bool misread_ = false;
+};
+
 /// What a type rule is asked about, and where it says what is wrong.
 struct Signature {
   std::span<const TensorInfo> inputs;
-  const Attributes& attributes;
+  CheckedAttributes attributes;
   const ValueGraph* subgraph = nullptr;
   int output = 0;  // which of the node's outputs is asked for
 
@@ -45,10 +77,7 @@ struct Signature {
   /// Requires `extent >= 0`: now if it is static, else of each call's n.
   constexpr bool require_nonnegative(const Extent& extent, std::string_view rule) {
     if (!require(extent.scale >= 0 && extent.largest() >= 0, rule)) return false;
-    if (extent.fixed < 0) {
-      const Index least = (extent.scale - 1 - extent.fixed) / extent.scale;
-      if (least > least_size) least_size = least;
-    }
+    if (least_size_for(extent) > least_size) least_size = least_size_for(extent);
     return true;
   }
 
@@ -70,6 +99,7 @@ struct Signature {
 
   /// The attribute "axis" as an axis of the first operand, or `none` if it is not one.
   constexpr int axis(Index otherwise) {
+    require(!attributes.has("axes"), "it takes 'axis', not 'axes'");
     const Index axis = attributes.integer("axis", otherwise);
     const int rank = inputs[0].shape.rank;
     return require_axis(axis, rank) ? wrap_axis(axis, rank) : none;
@@ -77,6 +107,7 @@ struct Signature {
 
   /// The attribute "axes" as axes of the first operand.
   constexpr AxisSet axes() {
+    require(!attributes.has("axis"), "it takes 'axes', not 'axis'");
     const auto list = attributes.integers("axes");
     const int rank = inputs[0].shape.rank;
     for (const Extent& axis : list) {
@@ -111,7 +142,7 @@ struct Signature {
       text << (i == 0 ? "; got " : i + 1 == arity() ? " and " : ", ") << (*this)[i];
     }
     Text settings;
-    attributes.describe(settings);
+    static_cast<const Attributes&>(attributes).describe(settings);
     if (!settings.empty()) text << " with " << settings;
     return text;
   }

@@ -20,7 +20,7 @@ class BodyWriter {
   int stages = 0;
 
   constexpr explicit BodyWriter(WorkList& work)
-      : work_(work), members_(work), notes_(work.items.size(), {0, none, none}) {
+      : work_(work), members_(work), notes_(work.items.size(), {0, none, none, none}) {
     for (const Item& item : work.items) {
       for (int i = 0; i < item.arity; ++i) {
         const Item& source = work.items[item.reads[i].item];
@@ -51,8 +51,9 @@ class BodyWriter {
  private:
   struct Note {
     int stage;
-    int line;   // that holds its value
-    int spill;  // the slot that carries it to later stages
+    int first_use;  // the earliest stage that reads it, or none
+    int line;       // that holds its value
+    int spill;      // the slot that carries it to later stages
   };
 
   constexpr int buffer_of(int item) {
@@ -79,11 +80,12 @@ class BodyWriter {
     for (int k = order_.size() - 1; k >= 0; --k) {
       const Item& item = work_.items[order_[k]];
       Note& note = notes_[order_[k]];
-      if (note.line != none && item.work != Work::reduce && work_.is_inside(item))
-        note.stage = note.line;
+      if (note.first_use != none && item.work != Work::reduce && work_.is_inside(item)) {
+        note.stage = note.first_use;
+      }
       for (int i = 0; i < item.arity; ++i) {
         if (work_.items[item.reads[i].item].group != group_) continue;
-        int& first_use = notes_[item.reads[i].item].line;  // free until the item is written
+        int& first_use = notes_[item.reads[i].item].first_use;
         if (first_use == none || note.stage < first_use) first_use = note.stage;
       }
     }

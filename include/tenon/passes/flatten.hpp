@@ -23,7 +23,7 @@ class Flattener final : Rewriter {
         spec.type = node.type;
         const int output =
             further ? int(graph.tables.attributes[node.attributes].integer("index")) : 0;
-        copies[at] = spec.op->expand({*this, spec, none, output}).node();
+        copies[at] = alias(spec.op->expand({*this, spec, none, output}).node());
       } else {
         if (further) spec = translate(at);
         copies[at] = is_named(spec) ? named(*spec.op, spec.type, spec.label) : add(spec);

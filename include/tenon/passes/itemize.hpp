@@ -49,12 +49,23 @@ class Itemizer {
     return work_.new_item(work, graph_.nodes[node].op->id, graph_.nodes[node].type, space_of(node));
   }
 
+  /// How likely a leaf is to be the cause of a bad index: inputs first, and integers before others.
+  constexpr int blame(int buffer) const {
+    if (buffer == none) return 0;
+    const Buffer& leaf = work_.schedule.buffers[buffer];
+    return (leaf.storage == Storage::input ? 3 : 1) +
+           (is_integer(work_.types[leaf.type].element) ? 1 : 0);
+  }
+
   constexpr Place add(Item item) {
     item.scalar_setup = item.work <= Work::compute && work_.spaces[item.space].rank == 0;
     for (int i = 0; i < item.arity; ++i) {
       const Item& source = work_.items[item.reads[i].item];
       item.scalar_setup = item.scalar_setup && (source.scalar_setup || !source.runs());
-      if (item.origin == none) item.origin = source.origin;
+      if (item.origin == none ||
+          (!is_floating(item.element) && blame(source.origin) > blame(item.origin))) {
+        item.origin = source.origin;
+      }
     }
     return {work_.items.push(item), dense};
   }
@@ -75,7 +86,7 @@ class Itemizer {
     Item item = item_for(Work::memory, at);
     item.buffer =
         work_.add_buffer(label.role == Role::input ? Storage::input : Storage::variable, item.type);
-    if (is_integer(item.element)) item.origin = item.buffer;
+    item.origin = item.buffer;
     Buffer& buffer = work_.schedule.buffers[item.buffer];
     buffer.role = label.role;
     buffer.initializer = label.initializer;
@@ -241,7 +252,7 @@ class Itemizer {
       item.reads[item.arity] = {places_[x].item, layout, opaque};
     }
     const Shape& left = graph_.type(graph_.input(at, 0)).shape;
-    item.part = work_.layouts.intern({Size::of(left[left.rank - 1]), {}});
+    item.depth = work_.spaces.intern(Shape::of({left[left.rank - 1]}));
     item.storage = work_.items.size();
     return add(item);
   }

@@ -16,14 +16,14 @@ class KernelWriter {
       body_.write(id);
       Hash key = mix(Hash(group.space), group.over);
       if (group.matmul != none)
-        key = mix(key, work_.items[group.matmul].type, work_.items[group.matmul].part);
+        key = mix(key, work_.items[group.matmul].type, work_.items[group.matmul].depth);
       for (const Instruction& line : body_.lines) key = mix(key, line.hash());
       const int first_operand = schedule_.operands.size();
       for (const Slot& slot : body_.slots) {
         key = mix(key, slot.layout, slot.space);
         const Index offset = slot.layout == dense ? 0 : work_.layouts[slot.layout].offset.terms[0];
         schedule_.operands.push(
-            {slot.buffer, slot.written, slot.layout == dense && slot.space == group.space, offset});
+            {slot.buffer, slot.layout == dense && slot.space == group.space, offset});
       }
       const int known = kernels_.find(key);
       schedule_.steps.push(
@@ -98,7 +98,7 @@ class KernelWriter {
     kernel.is_matmul = true;
     kernel.element = matmul.element;
     kernel.rank = kernel.kept = shape.rank;
-    kernel.depth = work_.layouts[matmul.part].offset;
+    kernel.depth = work_.spaces[matmul.depth].volume();
     layouts[0] = sources[0];
     layouts[1] = sources[1];
     for (int axis = 0, source = 0; axis < shape.rank; ++axis) {

@@ -16,13 +16,15 @@ class Resolver final : Rewriter {
 
   constexpr ValueGraph run() {
     find_modal_nodes();
-    find_needed_modes();
+    for (const int output : from.outputs) facts_[output].needed[inferring] = true;
+    spread_needs(facts_, from.nodes.size() - 1, 0);
     for (int at = 0; at < from.nodes.size(); ++at) {
       Facts& facts = facts_[at];
       if (facts.needed[inferring]) facts.copy[inferring] = resolve(at, inferring);
       if (facts.needed[learning]) facts.copy[learning] = resolve(at, learning);
     }
     for (const int output : from.outputs) graph.outputs.push(facts_[output].copy[inferring]);
+    if (graph.tables.least_size > 0) recompute_least_size();
     return std::move(graph);
   }
 
@@ -44,11 +46,36 @@ class Resolver final : Rewriter {
     const Node& node = from.nodes[at];
     if (node.op->kind == OpKind::directive) {
       if (from.is<ops::IfTraining>(at) && (i == 0) != (mode == learning)) return skipped;
-      // In grad(training(y), x), x is the one that y uses.
-      const int setter = from.is<ops::Grad>(at) && i == 1 ? from.input(at, 0) : at;
-      if (sets_mode(setter)) mode = from.is<ops::Training>(setter) ? learning : inferring;
+      if (sets_mode(at)) mode = from.is<ops::Training>(at) ? learning : inferring;
+      if (from.is<ops::Grad>(at) && i == 1) return target_mode(at, mode);
     }
     return facts_[from.edges[node.first_input + i]].modal ? mode : inferring;
+  }
+
+  /// The x of grad(y, x) is the one that y uses. If y uses it in both modes, grad's own decides.
+  constexpr Mode target_mode(int grad, Mode mode) const {
+    const int y = from.input(grad, 0);
+    const int x = from.input(grad, 1);
+    if (!facts_[x].modal) return inferring;
+    Vector<Facts> reached(grad, Facts{});
+    reached[y].needed[operand_mode(grad, 0, mode)] = true;
+    spread_needs(reached, y, x + 1);
+    const Mode other = mode == learning ? inferring : learning;
+    return reached[x].needed[other] && !reached[x].needed[mode] ? other : mode;
+  }
+
+  /// Passes the modes that the nodes from `last` down to `first` are needed in to their operands.
+  constexpr void spread_needs(Vector<Facts>& all, int last, int first) const {
+    for (int at = last; at >= first; --at) {
+      const Node& node = from.nodes[at];
+      const Facts& facts = all[at];
+      for (int mode = inferring; mode <= learning; ++mode) {
+        for (int i = 0; facts.needed[mode] && i < node.arity; ++i) {
+          const Mode read_in = operand_mode(at, i, Mode(mode));
+          if (read_in != skipped) all[from.edges[node.first_input + i]].needed[read_in] = true;
+        }
+      }
+    }
   }
 
   constexpr void find_modal_nodes() {
@@ -61,17 +88,16 @@ class Resolver final : Rewriter {
     }
   }
 
-  constexpr void find_needed_modes() {
-    for (const int output : from.outputs) facts_[output].needed[inferring] = true;
-    for (int at = from.nodes.size() - 1; at >= 0; --at) {
-      const Node& node = from.nodes[at];
-      const Facts& facts = facts_[at];
-      for (int mode = inferring; mode <= learning; ++mode) {
-        for (int i = 0; facts.needed[mode] && i < node.arity; ++i) {
-          const Mode read_in = operand_mode(at, i, Mode(mode));
-          if (read_in != skipped) facts_[from.edges[node.first_input + i]].needed[read_in] = true;
-        }
-      }
+  /// Nodes that were left out have no say in how small n can be.
+  constexpr void recompute_least_size() {
+    graph.tables.least_size = 0;
+    for (int at = 0; at < graph.nodes.size(); ++at) {
+      const Node& node = graph.nodes[at];
+      intern(TensorInfo(graph.type(at)));
+      if (node.op->kind != OpKind::composite || node.arity == 0) continue;
+      infer({node.op, &graph.edges[node.first_input], node.arity, node.type, node.attributes,
+             node.label},
+            0);
     }
   }
 

@@ -107,8 +107,7 @@ constexpr bool is_inner(int section) { return section > 0 && section % 2 == 0; }
 
 /// The memory behind one of a kernel's layouts, in one step.
 struct StepOperand {
-  int buffer;  // or none
-  bool written;
+  int buffer;    // or none
   bool whole;    // each position of the loops is that same element of the buffer
   Index offset;  // in elements, added to the layout's
 };

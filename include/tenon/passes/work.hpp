@@ -48,11 +48,12 @@ struct Item {
   AxisSet over;      // the axes of `space` it reduces
   int arity;
   Read reads[3];
-  int part;      // the layout that an overwrite writes, or one whose offset is a matmul's depth
+  int part;      // the layout that an overwrite writes
+  int depth;     // of a matmul, as a space of one axis
   int storage;   // the item whose memory holds the result: itself, unless it works in place
   int buffer;    // or none, until it turns out to need one
   int variable;  // the leaf that takes this value, or none
-  int origin;    // the buffer of an integer leaf that it derives from, to name in errors
+  int origin;    // the buffer of a leaf that it derives from, to name in errors
   int group;     // or none
 
   constexpr bool runs() const { return work >= Work::compute; }
@@ -84,8 +85,15 @@ struct WorkList {
 
   /// An item that reads nothing yet, with a result of `type` over `space`.
   constexpr Item new_item(Work work, Hash op, int type, int space) const {
-    return {work,  types[type].element, false, op,   0,    type, space, space, 0, 0, {},
-            dense, items.size(),        none,  none, none, none};
+    Item item{};
+    item.work = work;
+    item.element = types[type].element;
+    item.op = op;
+    item.type = type;
+    item.space = item.result_space = space;
+    item.storage = items.size();
+    item.buffer = item.variable = item.origin = item.group = none;
+    return item;
   }
 
   constexpr bool is_inside(const Item& item) const {
