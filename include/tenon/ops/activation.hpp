@@ -58,7 +58,7 @@ struct Clamp : PointwiseComposite<3, Domain::numeric> {
     const Symbol low = call[1];
     const Symbol high = call[2];
     if (operand == 0) return where(x >= low, where(x <= high, g, 0), 0);
-    if (operand == 1) return where(x < low, where(low <= high, g, 0), 0);
+    if (operand == 1) return where(x < low, where(low < high, g, 0), 0);
     return where(maximum(x, low) > high, g, 0);
   }
 };

@@ -44,6 +44,7 @@ struct Gather {
   static constexpr OpKind kind = OpKind::composite;
   static constexpr int arity = 2;
   static constexpr TensorInfo infer(Signature& s) {
+    require_integers(s, {keys::axis});
     const int axis = s.axis(0);
     s.require(is_integer(s[1].element), "the index must be of an integer type");
     if (!s.require(s[0].shape.rank == s[1].shape.rank, "the index must have the operand's rank")) {

@@ -9,6 +9,7 @@ namespace tenon::detail::ops {
 
 struct AlongAxis : OfOneTensor<OpKind::composite> {
   static constexpr TensorInfo infer(Signature& s) {
+    require_integers(s, {keys::axis});
     s.require_floating();
     s.axis(-1);
     return s[0];
@@ -49,10 +50,15 @@ struct LogSoftmax : AlongAxis {
 struct LayerNorm : OfOneTensor<OpKind::composite> {
   static constexpr std::string_view name = "layer_norm";
   static constexpr int max_arity = 3;
+
+  static constexpr double epsilon_in(const Attributes& attributes) {
+    return number(attributes, "eps", 1e-5, -1);
+  }
   static constexpr TensorInfo infer(Signature& s) {
     const Shape& shape = s[0].shape;
     s.require_same_element();
     s.require_floating();
+    s.require(epsilon_in(s.attributes) >= 0, "'eps' must be a number that is not negative");
     s.require(shape.rank > 0, "the operand must have at least one axis");
     for (int i = 1; i < s.arity(); ++i) {
       const int leading = shape.rank - s[1].shape.rank;
@@ -64,7 +70,7 @@ struct LayerNorm : OfOneTensor<OpKind::composite> {
   }
   /// Centres first: the mean of squares less the squared mean would cancel.
   static constexpr Symbol expand(const Call& call) {
-    const double epsilon = call.attributes().real("eps", 1e-5);
+    const double epsilon = epsilon_in(call.attributes());
     const Symbol x = call[0];
     const int leading = x.rank() - (call.arity() > 1 ? call[1].rank() : 1);
     const AxisSet axes = all_axes(x.rank()) & ~all_axes(leading);

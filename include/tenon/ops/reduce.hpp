@@ -30,11 +30,18 @@ struct ReduceSum : Reduction {
   }
 };
 
+/// Where `x` is the `extreme` that a reduction found in it. A NaN always is.
+constexpr Symbol attains(Symbol x, Symbol extreme) {
+  const Symbol equal = x == extreme;
+  if (!is_floating(x.element_type())) return equal;
+  return equal || x != x;  // NOLINT(misc-redundant-expression)
+}
+
 /// Tied elements share the gradient evenly.
 struct ReduceExtreme : Reduction {
   static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/) {
     const AxisSet over = axes(call.attributes());
-    const Symbol chosen = cast_to(call[0] == call.result(), g.element_type());
+    const Symbol chosen = cast_to(attains(call[0], call.result()), g.element_type());
     return chosen * (g / reduced<ReduceSum>(chosen, over));
   }
 };
@@ -77,6 +84,7 @@ constexpr Symbol index_along(Builder& builder, const Shape& shape, AxisSet axes,
 /// Reduces along "axes", or along all if there are none, and drops them unless "keepdim" is set.
 struct OverAxes : OfOneTensor<OpKind::composite> {
   static constexpr Shape shape(Signature& s) {
+    require_integers(s, {keys::axes, keys::keepdim});
     const AxisSet axes = s.axes();
     return s.attributes.integer("keepdim") != 0 ? s[0].shape.collapsed(axes)
                                                 : s[0].shape.without(axes);
@@ -148,9 +156,7 @@ struct IndexOfExtreme : OverAxes {
   static constexpr Symbol expand(const Call& call) {
     const AxisSet axes = call.axes();
     const Symbol x = widened(call[0]);
-    Symbol chosen = x == reduced<Reduce>(x, axes);
-    if (is_floating(x.element_type()))
-      chosen = chosen || x != x;  // NOLINT(misc-redundant-expression)
+    const Symbol chosen = attains(x, reduced<Reduce>(x, axes));
     const Symbol index = index_along(call.builder, x.shape(), axes);
     const Symbol candidates = where(chosen, index, std::numeric_limits<std::int64_t>::max());
     return reshaped(reduced<ReduceMin>(candidates, axes), call.type().shape);

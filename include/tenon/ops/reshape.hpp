@@ -2,6 +2,7 @@
 
 #include <tenon/core/tensor_type.hpp>
 #include <tenon/ops/elementwise.hpp>
+#include <tenon/ops/settings.hpp>
 
 // Ops that give a tensor's elements another shape or order.
 namespace tenon::detail::ops {
@@ -32,6 +33,7 @@ constexpr bool divide_into_extent(const Size& volume, const Size& divisor, Index
 struct Reshape : OfOneTensor<OpKind::view> {
   static constexpr std::string_view name = "reshape";
   static constexpr TensorInfo infer(Signature& s) {
+    require_integers(s, {keys::shape});
     Shape shape = s.shape();
     int open = none;
     for (int axis = 0; axis < shape.rank; ++axis) {
@@ -62,10 +64,14 @@ constexpr Symbol Reshape::differentiate(const Call& call, Symbol g, int /*operan
 struct BroadcastTo : OfOneTensor<OpKind::view> {
   static constexpr std::string_view name = "broadcast_to";
   static constexpr TensorInfo infer(Signature& s) {
+    require_integers(s, {keys::shape});
     const Shape wanted = s.shape();
     Shape shape = wanted;
     s.require(broadcast_into(shape, s[0].shape) && shape == wanted,
               "the operand must broadcast to the shape");
+    if (!s.require(shape_fault(wanted).empty(), shape_fault(wanted))) return {};
+    for (const Extent& extent : wanted)
+      s.require_nonnegative(extent, "an extent cannot be negative");
     return {s[0].element, wanted};
   }
   /// The differentiator sums every gradient down to its operand's shape.
@@ -105,6 +111,7 @@ struct Transpose : OfOneTensor<OpKind::view> {
   }
 
   static constexpr TensorInfo infer(Signature& s) {
+    require_integers(s, {keys::axes});
     const Shape& from = s[0].shape;
     const std::size_t count = s.attributes.integers("axes").size();
     s.axes();
@@ -150,6 +157,7 @@ constexpr Symbol Transpose::differentiate(const Call& call, Symbol g, int /*oper
 struct Tile : OfOneTensor<OpKind::composite> {
   static constexpr std::string_view name = "tile";
   static constexpr TensorInfo infer(Signature& s) {
+    require_integers(s, {keys::repeats});
     const auto repeats = s.attributes.integers("repeats");
     if (!s.require(repeats.size() <= max_rank, "a tensor has at most 6 axes")) return {};
     Shape shape = Shape::of(repeats).collapsed(all_axes(max_rank));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tenon/ops/elementwise/cast.hpp>
 #include <tenon/ops/emit.hpp>
 
 // Ops that give a graph its structure: further outputs, subgraphs, and ops from elsewhere.
@@ -28,7 +29,8 @@ constexpr Vector<int> import_graph(Builder& builder, const ValueGraph& from, con
   for (int at = 0; at < from.nodes.size(); ++at) {
     const Node& node = from.nodes[at];
     if (from.is<Leaf<Role::input>>(at)) {
-      copies.push(*arguments++);
+      // A node of its own, so that grad tells apart two inputs that are given one value.
+      copies.push(emit<Identity>(Symbol(builder, *arguments++)).node());
       continue;
     }
     int label = none;
@@ -73,8 +75,8 @@ struct Subgraph {
   static constexpr Symbol expand(const Call& call) {
     const Tables& tables = call.builder.graph.tables;
     const ValueGraph body = tables.subgraphs[tables.labels[call.spec.label].subgraph];
-    return {call.builder,
-            import_graph(call.builder, body, call.spec.inputs)[body.outputs[call.output]]};
+    const Vector<int> copies = import_graph(call.builder, body, call.spec.inputs);
+    return emit<Identity>(Symbol(call.builder, copies[body.outputs[call.output]]));
   }
 };
 

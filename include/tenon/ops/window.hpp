@@ -71,6 +71,7 @@ struct Slice : OfOneTensor<OpKind::composite> {
   }
 
   static constexpr TensorInfo infer(Signature& s) {
+    require_integers(s, {keys::axis, keys::start, keys::stop, keys::step});
     const int axis = s.axis(0);
     const Index step = s.attributes.integer("step", 1);
     if (!s.require(step > 0 && step <= INT32_MAX, "the step must be positive")) return {};
@@ -104,6 +105,7 @@ struct Slice : OfOneTensor<OpKind::composite> {
 struct Split : OfOneTensor<OpKind::composite> {
   static constexpr std::string_view name = "split";
   static constexpr TensorInfo infer(Signature& s) {
+    require_integers(s, {keys::axis, keys::sections});
     const int axis = s.axis(0);
     const Index sections = s.attributes.integer("sections");
     if (!s.require(sections > 0 && sections < any_number, "'sections' must be positive")) return {};
@@ -119,7 +121,8 @@ struct Split : OfOneTensor<OpKind::composite> {
     const Shape shape = call.type().shape;
     Grid grid = Grid::whole(shape);
     grid.start[axis] = shape[axis] * call.output;
-    return window(call[0], grid, shape);
+    // A lone section is still a node of its own, for grad to speak of.
+    return shape == call[0].shape() ? emit<Identity>(call[0]) : window(call[0], grid, shape);
   }
 };
 
@@ -129,6 +132,7 @@ struct Pad {
   static constexpr OpKind kind = OpKind::composite;
   static constexpr int arity = 2;
   static constexpr TensorInfo infer(Signature& s) {
+    require_integers(s, {keys::widths});
     const auto widths = s.attributes.integers("widths");
     TensorInfo type = s[0];
     s.require_same_element();
@@ -163,6 +167,7 @@ struct Concat {
   static constexpr int arity = 1;
   static constexpr int max_arity = any_number;
   static constexpr TensorInfo infer(Signature& s) {
+    require_integers(s, {keys::axis});
     const int axis = s.axis(0);
     if (!s.require_same_element()) return {};
     TensorInfo type = s[0];
