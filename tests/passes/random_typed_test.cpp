@@ -1,0 +1,111 @@
+// Seeded random typed expressions: the compiled kernels, the run-time ones and the reference agree.
+
+#include <cstdint>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include <catch2/catch_template_test_macros.hpp>
+
+#include "support/oracle.hpp"
+
+using namespace tenon;
+
+namespace {
+
+/// SplitMix64.
+constexpr std::uint64_t next(std::uint64_t state) {
+  state += 0x9e3779b97f4a7c15;
+  state = (state ^ (state >> 30)) * 0xbf58476d1ce4e5b9;
+  state = (state ^ (state >> 27)) * 0x94d049bb133111eb;
+  return state ^ (state >> 31);
+}
+
+/// Every value has rank 3 and broadcasts to [n, side, side], so any two can be combined.
+template <std::uint64_t Seed>
+struct Program {
+  using T = std::conditional_t<Seed % 2 == 0, float, double>;
+  using Other = std::conditional_t<Seed % 2 == 0, double, float>;
+  static constexpr int side = std::array{3, 8, 17}[Seed % 3];
+  static constexpr auto x = input<"x", T, upto<3>, side, side>;
+  static constexpr auto row = input<"row", T, 1, 1, side>;
+  static constexpr auto w = input<"w", T, 1, side, side>;
+
+  template <std::uint64_t Draw>
+  static constexpr auto step(const auto& a, const auto& b) {
+    constexpr int axis = 1 + int((Draw >> 8) % 2);
+    constexpr auto kind = Draw % 14;
+    [[maybe_unused]] const auto whole = broadcast_to<upto<3>, side, side>(a);
+    if constexpr (kind == 0)
+      return tanh(a) * b;
+    else if constexpr (kind == 1)
+      return maximum(a * 0.5, b + 0.25);
+    else if constexpr (kind == 2)
+      return where(a > b + 0.5, gelu(a), b);
+    else if constexpr (kind == 3)
+      return b - mean<axis, keepdim>(a);
+    else if constexpr (kind == 4)
+      return sum<0, keepdim>(a) + b;
+    else if constexpr (kind == 5)
+      return max<axis, keepdim>(a) * sigmoid(b);
+    else if constexpr (kind == 6)
+      return softmax<axis>(a + b);
+    else if constexpr (kind == 7)
+      return layer_norm<0.5>(a) + b;
+    else if constexpr (kind == 8)
+      return transpose<1, 2>(a) - b;
+    else if constexpr (kind == 9)
+      return relu(matmul(whole, transpose<1, 2>(w)) * 0.25 + b);
+    else if constexpr (kind == 10)
+      return concat<axis>(slice<axis, 1>(whole), slice<axis, 0, 1>(x)) + b;
+    else if constexpr (kind == 11)
+      return slice<2, 0, side>(pad<2, 0>(whole, 1)) + b;
+    else if constexpr (kind == 12)
+      return gather<axis>(whole, argmin<axis, keepdim>(x)) + b;
+    else
+      return cast<T>(sin(cast<Other>(a))) + cast<T>(cast<std::uint8_t>(b > 0) + 1);
+  }
+
+  /// Each step reads the newest value and any one of the pool.
+  template <std::uint64_t State, int Steps>
+  static constexpr auto grow(const auto& newest, const auto&... older) {
+    if constexpr (Steps == 0) {
+      return newest;
+    } else {
+      constexpr std::uint64_t draw = next(State);
+      const auto partner = std::get<(draw >> 16) % sizeof...(older)>(std::tie(older...));
+      return grow<draw, Steps - 1>(step<draw>(newest, partner), newest, older...);
+    }
+  }
+
+  static constexpr auto y = grow<Seed, 7>(x * row + w, x, row, w);
+  static constexpr auto slope = grad(sum(y * x), row);
+};
+
+template <class T>
+std::vector<T> elements(const support::Tensors& inputs, const char* name) {
+  std::vector<T> result;
+  for (const double value : inputs.at(name).values) result.push_back(T(value));
+  return result;
+}
+
+}  // namespace
+
+TEMPLATE_TEST_CASE_SIG("random typed expressions match the reference on both paths", "",
+                       ((int Seed), Seed), 0, 1, 2, 3, 4) {
+  using P = Program<Seed>;
+  using T = typename P::T;
+  Workspace ws;
+  auto plan = compile<P::y, P::slope>(ws);
+  const Graph graph = support::graph_of(P::y, P::slope);
+  CHECK(plan.kernel_count() == support::Runner(graph).kernel_count());
+
+  const auto run_typed = [&](const support::Tensors& inputs) {
+    const auto [y, slope] =
+        plan(P::x = elements<T>(inputs, "x"), P::row = elements<T>(inputs, "row"),
+             P::w = elements<T>(inputs, "w"));
+    return std::vector{support::tensor_of(y), support::tensor_of(slope)};
+  };
+  const support::Coverage coverage = support::check_graph(graph, {.cautious = true}, run_typed);
+  CHECK(coverage.compared > coverage.skipped);
+}

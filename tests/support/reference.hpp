@@ -1,0 +1,20 @@
+#pragma once
+
+// Every op in float64, by plain loops and <cmath>. It works out its own shapes, and shares nothing
+// with Tenon's type rules, expansions, passes or kernels.
+
+#include <string_view>
+#include <vector>
+
+#include <tenon/graph/attributes.hpp>
+
+#include "support/tensor.hpp"
+
+namespace support {
+
+/// With `cautious`, NaN stands for an element that rounding could change by a jump, such as the
+/// comparison of two nearly equal numbers, and every op hands it on.
+Tensor reference(std::string_view op, const std::vector<const Tensor*>& operands,
+                 const tenon::detail::Attributes& attributes, std::int64_t n, bool cautious);
+
+}  // namespace support

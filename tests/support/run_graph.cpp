@@ -1,0 +1,64 @@
+#include "support/run_graph.hpp"
+
+namespace support {
+namespace {
+
+using tenon::detail::visit_element;
+
+/// Calls `use` with a View of `tensor` in its own element type, and returns the View's memory.
+std::shared_ptr<void> with_view(const Tensor& tensor, const auto& use) {
+  return visit_element(tensor.element, [&]<class T>(T /*zero*/) -> std::shared_ptr<void> {
+    const std::shared_ptr<T[]> data(new T[tensor.values.size()]);
+    T* next = data.get();
+    for (const double value : tensor.values) *next++ = T(value);
+    tenon::detail::Shape shape{};
+    for (const std::int64_t length : tensor.shape) shape.push(length);
+    use(tenon::View<T>(data.get(), shape, 0));
+    return data;
+  });
+}
+
+}  // namespace
+
+struct Runner::Parts {
+  explicit Parts(const tenon::Graph& graph) : plan(tenon::compile(graph, workspace)) {}
+
+  tenon::Workspace workspace;
+  tenon::GraphPlan<tenon::Cpu> plan;
+};
+
+Runner::Runner(const tenon::Graph& graph) : parts_(std::make_unique<Parts>(graph)) {}
+Runner::~Runner() = default;
+
+std::vector<Tensor> Runner::operator()(const Tensors& inputs) {
+  std::vector<std::shared_ptr<void>> memory;
+  std::vector<tenon::Feed> feeds;
+  for (const auto& input : inputs) {
+    memory.push_back(
+        with_view(input.second, [&](const auto& view) { feeds.emplace_back(input.first, view); }));
+  }
+  const tenon::GraphResults results = parts_->plan(feeds);
+  std::vector<Tensor> outputs(results.size());
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i] = visit_element(results.element_type(i),
+                               [&]<class T>(T /*zero*/) { return tensor_of(results.get<T>(i)); });
+  }
+  return outputs;
+}
+
+void Runner::set(const std::string& variable, const Tensor& value) {
+  with_view(value, [&](const auto& view) { parts_->workspace.set(variable, view); });
+}
+
+Tensor Runner::value(const std::string& variable, tenon::ElementType element) const {
+  return visit_element(element, [&]<class T>(T /*zero*/) {
+    return tensor_of(parts_->workspace.value<T>(variable));
+  });
+}
+
+void Runner::seed(std::uint64_t seed) { parts_->workspace.seed(seed); }
+std::size_t Runner::kernel_count() const { return parts_->plan.kernel_count(); }
+std::size_t Runner::arena_bytes() const { return parts_->plan.arena_bytes(); }
+std::string Runner::explain() const { return parts_->plan.explain(); }
+
+}  // namespace support
