@@ -152,10 +152,11 @@ TEST_CASE("two named optimisers train separate parameters") {
   CHECK(!ws.has_tensor("actor_opt.exp_avg.critic.w"));
 }
 
-TEST_CASE("an optimiser trains in training mode, parameters of any precision, and no buffer") {
+TEST_CASE("an optimiser trains in training mode, and only the parameters it uses there") {
   constexpr auto used = parameter<"used", float, init::constant(1)>;
+  constexpr auto spare = parameter<"spare", double, init::constant(1)>;
   constexpr auto offset = buffer<"offset", double, init::constant(5)>;
-  constexpr auto cost = if_training(cast<double>(used) * 2, cast<double>(used) * 3) + offset;
+  constexpr auto cost = if_training(cast<double>(used) * 2, spare * 3) + offset;
   Workspace ws;
   auto train = compile<optim::sgd(cost), cost>(ws);
   ws.set("sgd.lr", 0.25);
@@ -163,6 +164,7 @@ TEST_CASE("an optimiser trains in training mode, parameters of any precision, an
   CHECK(training_cost.item() == 7);
   CHECK(inference_cost.item() == 8);
   CHECK(ws.value(used).item() == 0.5f);
+  CHECK(ws.value(spare).item() == 1);
   CHECK(ws.value(offset).item() == 5);
 }
 

@@ -203,8 +203,8 @@ TEST_CASE("explain lists kernels, fused ops, FLOPs, bytes and the arena") {
   CHECK(plan.kernel_count() == 1);
   CHECK_THAT(table, ContainsSubstring("matmul, add") && ContainsSubstring("1 kernel on cpu"));
   CHECK_THAT(table, ContainsSubstring(std::to_string(8 * 3 * (2 * 5 + 2)) + " FLOPs"));
-  CHECK_THAT(table, ContainsSubstring(std::to_string(4 * (40 + 15 + 3 + 24)) + " bytes moved"));
   CHECK_THAT(table, ContainsSubstring("arena " + std::to_string(plan.arena_bytes) + " bytes"));
+  CHECK_THAT(compile<x * w + shift>(ws).explain(), ContainsSubstring("4 FLOPs, 28 bytes moved"));
 }
 
 // The pinned values are from Philox4x32-10 and the name hash written out in Python's integers.

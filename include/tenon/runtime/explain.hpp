@@ -64,9 +64,6 @@ inline StepSummary summarize(const Schedule& schedule, const Step& step) {
   for (int i = 0; i < kernel.operand_count; ++i) {
     const int buffer = schedule.operands[step.first_operand + i].buffer;
     if (buffer == none) continue;
-    // An epilogue works on the product while that is still in cache.
-    if (kernel.is_matmul && i > 2 && buffer == schedule.operands[step.first_operand + 2].buffer)
-      continue;
     Index elements = 1;
     for (int axis = 0; axis < kernel.rank; ++axis) {
       const bool is_depth = kernel.is_matmul && i < 2 && axis == kernel.rank - 1 - i;
