@@ -149,16 +149,17 @@ TEST_CASE("plans allocate nothing, from their first call") {
   auto dynamic = compile(training_graph(), ws);
   auto table = xt::xtensor<float, 2>::from_shape({8, 3});
   const xt::xarray<float> shaped(xt::svector<std::size_t>{8, 5}, 1.0f);
-  CHECK(allocations_in([&] {
-          for (std::size_t i = 0; i <= 1000; ++i) {
-            const std::size_t n = 1 + i % 8;
-            train(x = data.rows(n), label = data.labels(n));
-            dynamic({{"x", data.rows(n)}, {"label", data.labels(n)}});
-            as_xtensor(predict(x = shaped, into(table)));
-            predict.use_weights(i % 2 == 0 ? other : ws);
-            ws.set("adam.lr", 1e-4f);
-          }
-        }) == 0);
+  const auto run = [&] {
+    for (std::size_t i = 0; i <= 1000; ++i) {
+      const std::size_t n = 1 + i % 8;
+      train(x = data.rows(n), label = data.labels(n));
+      dynamic({{"x", data.rows(n)}, {"label", data.labels(n)}});
+      as_xtensor(predict(x = shaped, into(table)));
+      predict.use_weights(i % 2 == 0 ? other : ws);
+      ws.set("adam.lr", 1e-4f);
+    }
+  };
+  CHECK(allocations_in(run) == 0);
   CHECK(ws.value<std::int64_t>("adam.step").item() == 2002);
   CHECK(allocations_in([&] { train.reset(); }) == 0);
 }
