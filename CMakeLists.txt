@@ -8,6 +8,7 @@ else()
 endif()
 option(TENON_BUILD_EXAMPLES "Build the examples" ${BUILD_TESTING})
 option(TENON_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(TENON_BUILD_FUZZERS "Build the libFuzzer targets among the tests, which need clang" OFF)
 option(TENON_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_PROVIDE_DEPENDENCIES "Download the dependencies that are not installed" OFF)
 option(TENON_NATIVE "Build Tenon's own programs with -march=native" OFF)
@@ -20,7 +21,8 @@ add_library(tenon INTERFACE)
 add_library(tenon::tenon ALIAS tenon)
 target_include_directories(tenon INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_compile_features(tenon INTERFACE cxx_std_20)
-target_link_libraries(tenon INTERFACE xtensor xsimd BoostHana::BoostHana)
+target_link_libraries(tenon INTERFACE xtensor xsimd BoostHana::BoostHana
+  nlohmann_json::nlohmann_json)
 
 # The compiler itself differentiates and fuses a model, which takes more steps than it allows by
 # default. conan/conanfile.py and docs/building.md list the same flags.

@@ -16,6 +16,10 @@ function(tenon_find_xtensor)
   find_package(xtensor 0.27 CONFIG ${ARGN})
 endfunction()
 
+function(tenon_find_json)
+  find_package(nlohmann_json 3.11 CONFIG ${ARGN})
+endfunction()
+
 function(tenon_find_hana)
   list(PREPEND CMAKE_MODULE_PATH "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
   find_package(BoostHana MODULE ${ARGN})

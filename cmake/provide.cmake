@@ -6,11 +6,13 @@ set(tenon_xsimd_version 13.2.0)
 set(tenon_xtl_version 0.8.2)
 set(tenon_xtensor_version 0.27.1)
 set(tenon_boost_version 1.91.0)
+set(tenon_json_version 3.12.0)
 set(tenon_catch2_version 3.5.4) # later conda-forge builds need a newer libstdc++ than g++ 12's
 
 set(tenon_xsimd_packages xsimd=${tenon_xsimd_version})
 set(tenon_xtensor_packages xtensor=${tenon_xtensor_version} xtl=${tenon_xtl_version})
 set(tenon_hana_packages libboost-headers=${tenon_boost_version})
+set(tenon_json_packages nlohmann_json=${tenon_json_version})
 set(tenon_catch2_packages catch2=${tenon_catch2_version})
 
 find_program(TENON_CONDA NAMES micromamba mamba conda
@@ -73,6 +75,10 @@ endfunction()
 
 function(tenon_fetch_hana)
   tenon_fetch_headers(BoostHana::BoostHana boostorg/hana boost-${tenon_boost_version})
+endfunction()
+
+function(tenon_fetch_json)
+  tenon_fetch_headers(nlohmann_json::nlohmann_json nlohmann/json v${tenon_json_version})
 endfunction()
 
 function(tenon_fetch_catch2)

@@ -36,6 +36,7 @@ class TenonRecipe(ConanFile):
         self.requires("xtensor/0.27.1")
         self.requires("xsimd/13.2.0")
         self.requires("boost/[>=1.83 <2]")
+        self.requires("nlohmann_json/[>=3.11 <4]")
         if self.options.with_zlib:
             self.requires("zlib/[>=1.2.11 <2]")
 
@@ -52,7 +53,12 @@ class TenonRecipe(ConanFile):
     def package_info(self) -> None:
         self.cpp_info.bindirs = []
         self.cpp_info.libdirs = []
-        self.cpp_info.requires = ["xtensor::xtensor", "xsimd::xsimd", "boost::headers"]
+        self.cpp_info.requires = [
+            "xtensor::xtensor",
+            "xsimd::xsimd",
+            "boost::headers",
+            "nlohmann_json::nlohmann_json",
+        ]
         self.cpp_info.cxxflags = list(CONSTEXPR_LIMITS.get(str(self.settings.compiler), []))
         if self.options.with_zlib:
             self.cpp_info.requires.append("zlib::zlib")

@@ -1,5 +1,6 @@
 // Uses the package as a stranger would, and needs everything that it promises to carry.
 
+#include <tenon/io.hpp>
 #include <tenon/tenon.hpp>
 
 #include <cstdio>

@@ -45,10 +45,12 @@ class RawFile {
     return static_cast<std::size_t>(stream_.gcount());
   }
 
-  void rewind() {
+  void seek(std::uint64_t offset) {
     stream_.clear();
-    stream_.seekg(0);
+    stream_.seekg(static_cast<std::streamoff>(offset));
   }
+
+  void rewind() { seek(0); }
 
   [[noreturn]] void reject(const std::string& cause) const { fail_file(path_, cause); }
 

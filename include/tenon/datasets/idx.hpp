@@ -1,50 +1,22 @@
 #pragma once
 
 #include <tenon/datasets/byte_reader.hpp>
+#include <tenon/datasets/stored.hpp>
 
 #include <xtensor/containers/xarray.hpp>
 
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <limits>
 #include <span>
-#include <sstream>
 #include <string>
 #include <type_traits>
 #include <vector>
 
 namespace tenon::detail {
-
-template <class T>
-T load_big_endian(const unsigned char* bytes) {
-  std::array<unsigned char, sizeof(T)> native{};
-  for (std::size_t i = 0; i < sizeof(T); ++i)
-    native[i] = bytes[std::endian::native == std::endian::big ? i : sizeof(T) - 1 - i];
-  return std::bit_cast<T>(native);
-}
-
-/// Whether an integer T holds the value exactly, or a floating T holds it up to rounding.
-/// Stored is an IDX element type, so a double holds any of its values.
-template <class T, class Stored>
-bool fits_in(Stored stored) {
-  using Limits = std::numeric_limits<T>;
-  const auto value = static_cast<double>(stored);
-  if constexpr (std::is_integral_v<T>) {
-    // A power of two, and so exact even where the largest T is not.
-    constexpr double past_max = 2.0 * static_cast<double>(1ULL << (Limits::digits - 1));
-    return value >= static_cast<double>(Limits::min()) && value < past_max &&
-           (std::is_integral_v<Stored> || value == std::trunc(value));
-  } else if constexpr (sizeof(Stored) > sizeof(T)) {
-    return !std::isfinite(value) || std::abs(value) <= static_cast<double>(Limits::max());
-  } else {
-    return true;
-  }
-}
 
 /// An IDX file whose header has been read and found plausible.
 class IdxFile {
@@ -60,12 +32,7 @@ class IdxFile {
 
   const std::vector<std::size_t>& shape() const { return shape_; }
 
-  std::string shape_text() const {
-    std::string text;
-    for (const std::size_t extent : shape_)
-      text.append(text.empty() ? "" : ", ").append(std::to_string(extent));
-    return '[' + text + ']';
-  }
+  std::string shape_text() const { return text_of_shape(shape_); }
 
   /// The elements, as a row-major Tensor of a shape with the file's volume. The file is read twice,
   /// so that nothing is allocated on the word of a header: first to check it, then to keep it.
@@ -98,19 +65,15 @@ class IdxFile {
   std::uint32_t read_header_word() {
     std::array<unsigned char, 4> word{};
     if (bytes_.read(word) < word.size()) reject("truncated: the IDX header is incomplete");
-    return load_big_endian<std::uint32_t>(word.data());
+    return load_stored<std::uint32_t>(word.data(), std::endian::big);
   }
 
   std::size_t header_bytes() const { return 4 * (1 + shape_.size()); }
 
   void count_elements(std::size_t element_bytes) {
-    // Strides must not overflow either, so a zero extent does not excuse the others.
-    std::size_t room = std::numeric_limits<std::ptrdiff_t>::max() / sizeof(double);
-    for (const std::size_t extent : shape_) {
-      if (extent > room) reject("the header's shape " + shape_text() + " is too large to address");
-      room /= std::max<std::size_t>(extent, 1);
-      count_ *= extent;
-    }
+    const auto count = addressable_volume(shape_);
+    if (!count) reject("the header's shape " + shape_text() + " is too large to address");
+    count_ = *count;
     if (!bytes_.could_hold(header_bytes() + count_ * element_bytes)) reject_truncated();
   }
 
@@ -131,8 +94,8 @@ class IdxFile {
       const auto bytes = chunk.first(count * sizeof(Stored));
       if (bytes_.read(bytes) < bytes.size()) reject_truncated();
       for (std::size_t i = 0; i < count; ++i) {
-        const auto value = load_big_endian<Stored>(&bytes[i * sizeof(Stored)]);
-        if (!fits_in<T>(value)) reject_value(done + i, static_cast<double>(value));
+        const auto value = load_stored<Stored>(&bytes[i * sizeof(Stored)], std::endian::big);
+        if (!fits_in<T>(value)) reject(misfit_text(done + i, value, "the requested type"));
         sink(done + i, static_cast<T>(value));
       }
       done += count;
@@ -141,13 +104,6 @@ class IdxFile {
 
   [[noreturn]] void reject_truncated() const {
     reject("truncated: too few bytes for the header's shape " + shape_text());
-  }
-
-  [[noreturn]] void reject_value(std::size_t index, double value) const {
-    std::ostringstream cause;
-    cause.precision(std::numeric_limits<double>::max_digits10);
-    cause << "element " << index << " is " << value << ", which does not fit the requested type";
-    reject(cause.str());
   }
 
   ByteReader bytes_;

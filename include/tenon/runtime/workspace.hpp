@@ -64,8 +64,8 @@ class Workspace {
     auto merged = entries_;
     for (const auto& [name, entry] : other.entries_) {
       if (entry.is_merged || entry.variable->role == detail::Role::state) continue;
-      if (merged.try_emplace(name, Entry{entry.variable, true}).first->second.variable !=
-          entry.variable) {
+      const Entry shared{entry.variable, true, entry.is_undeclared};
+      if (merged.try_emplace(name, shared).first->second.variable != entry.variable) {
         detail::fail<WorkspaceError>(detail::concatenate("cannot merge workspace '", other.name_,
                                                          "': workspace '", name_, "' has its own '",
                                                          name, "'"));
@@ -127,6 +127,20 @@ class Workspace {
   struct Entry {
     std::shared_ptr<detail::Variable> variable;
     bool is_merged;
+    bool is_undeclared = false;  // made from a file, and waiting for a role and an initialiser
+
+    bool can_serve_as(detail::Role role) const {
+      if (!is_undeclared) return variable->role == role;
+      return role != detail::Role::state || (!is_merged && variable.use_count() == 1);
+    }
+
+    /// Only the owner changes the variable, since those who merged it may be on other threads.
+    void adopt(detail::Role role, const Initializer& initializer) {
+      if (!is_undeclared || is_merged) return;
+      variable->role = role;
+      variable->initializer = initializer;
+      is_undeclared = false;
+    }
   };
 
   const std::shared_ptr<detail::Variable>* find(std::string_view name) const {
@@ -202,9 +216,37 @@ class Workspace {
 
 namespace detail {
 
-/// What plans may do with a Workspace and users may not.
+/// What plans and files may do with a Workspace and users may not.
 struct WorkspaceAccess {
   static std::pmr::memory_resource& resource(const Workspace& ws) { return *ws.resource_; }
+  static auto& seed(auto& ws) { return ws.seed_; }
+  static Variable& get(const Workspace& ws, std::string_view name) { return ws.get(name); }
+
+  /// A variable of zeros, in the memory of `ws` but not yet among its entries.
+  static std::shared_ptr<Variable> make(const Workspace& ws, std::string_view name, Role role,
+                                        const TensorInfo& type, const Initializer& initializer) {
+    const Index bytes = type.largest_bytes();
+    auto variable = std::make_shared<Variable>(Variable{std::string(name),
+                                                        role,
+                                                        type,
+                                                        bytes,
+                                                        initializer,
+                                                        ws.seed_,
+                                                        {bytes, *ws.resource_},
+                                                        nullptr});
+    variable->data = variable->owned.data();
+    return variable;
+  }
+
+  /// Adds all of `variables` or none. The first declaration of each settles its role and
+  /// initialiser.
+  static void add_undeclared(Workspace& ws,
+                             const std::vector<std::shared_ptr<Variable>>& variables) {
+    decltype(ws.entries_) created;
+    for (const auto& variable : variables)
+      created.emplace(variable->name, Workspace::Entry{variable, false, true});
+    ws.entries_.merge(created);
+  }
 
   /// The variable of this name, or null. Throws if it is there with another role or type.
   static std::shared_ptr<Variable> find(const Workspace& ws, std::string_view name, Role role,
@@ -212,7 +254,7 @@ struct WorkspaceAccess {
     const auto* found = ws.find(name);
     if (found == nullptr) return nullptr;
     ws.require_type(**found, type);
-    if ((*found)->role != role) {
+    if (!ws.entries_.find(name)->second.can_serve_as(role)) {
       fail<WorkspaceError>(concatenate("workspace '", ws.name_, "' holds '", name, "' as a ",
                                        name_of((*found)->role), ", not as a ", name_of(role)));
     }
@@ -229,20 +271,16 @@ struct WorkspaceAccess {
       const TensorInfo& type = schedule.type(id);
       auto& variable = variables[std::size_t(id)] = find(ws, schedule.name(id), buffer.role, type);
       if (variable) continue;
-      const Index bytes = type.largest_bytes();
-      variable = std::make_shared<Variable>(Variable{std::string(schedule.name(id)),
-                                                     buffer.role,
-                                                     type,
-                                                     bytes,
-                                                     buffer.initializer,
-                                                     ws.seed_,
-                                                     {bytes, *ws.resource_},
-                                                     nullptr});
-      variable->data = variable->owned.data();
+      variable = make(ws, schedule.name(id), buffer.role, type, buffer.initializer);
       variable->initialize();
       created.emplace(variable->name, Workspace::Entry{variable, false});
     }
     ws.entries_.merge(created);
+    for (int id = 0; id < schedule.buffers.size(); ++id) {
+      const Buffer& buffer = schedule.buffers[id];
+      if (buffer.storage != Storage::variable) continue;
+      ws.entries_.find(schedule.name(id))->second.adopt(buffer.role, buffer.initializer);
+    }
     return variables;
   }
 };

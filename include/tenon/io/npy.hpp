@@ -1,0 +1,101 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstring>
+#include <filesystem>
+#include <iterator>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+#include <xtensor/containers/xarray.hpp>
+
+#include <tenon/io/atomic_file.hpp>
+#include <tenon/io/npy_header.hpp>
+
+namespace tenon {
+namespace detail {
+
+template <class T>
+concept NpyElement = std::is_arithmetic_v<T> && !std::same_as<T, long double>;
+
+template <class T>
+void copy_from_column_major(const T* from, std::span<const std::size_t> shape, std::span<T> into) {
+  std::vector<std::size_t> strides(shape.size(), 1);
+  for (std::size_t axis = 1; axis < shape.size(); ++axis)
+    strides[axis] = strides[axis - 1] * shape[axis - 1];
+  std::vector<std::size_t> index(shape.size());
+  std::size_t offset = 0;
+  for (T& element : into) {
+    element = from[offset];
+    for (std::size_t axis = shape.size(); axis-- > 0;) {
+      offset += strides[axis];
+      if (++index[axis] < shape[axis]) break;
+      offset -= strides[axis] * shape[axis];
+      index[axis] = 0;
+    }
+  }
+}
+
+template <class T>
+xt::xarray<T, xt::layout_type::row_major> parse_npy(ByteSource source) {
+  const NpyHeader header = read_npy_header(source);
+  auto tensor = xt::xarray<T, xt::layout_type::row_major>::from_shape(header.shape);
+  xt::uvector<T> columns(header.is_column_major ? tensor.size() : 0);
+  const std::span<T> stored{header.is_column_major ? columns.data() : tensor.data(), tensor.size()};
+  const std::string misfit = source.elements(header.data_offset, *header.dtype, header.order,
+                                             stored, "the requested type");
+  if (!misfit.empty()) source.reject(misfit);
+  if (header.is_column_major)
+    copy_from_column_major<T>(columns.data(), header.shape, {tensor.data(), tensor.size()});
+  return tensor;
+}
+
+}  // namespace detail
+
+/// Reads a .npy file of booleans, integers or real numbers, converting its elements to T.
+///
+/// Throws FileError if the file is missing or malformed or holds a value that does not fit: an
+/// integer T must hold it exactly, a floating T may round it.
+template <class T>
+  requires std::is_arithmetic_v<T>
+xt::xarray<T> read_npy(const std::filesystem::path& path) {
+  return detail::parse_npy<T>(detail::ByteSource{path});
+}
+
+/// Writes a View or any xtensor expression as a .npy file. A span, vector or array has one axis.
+///
+/// If it throws FileError, or the process dies, whatever was at `path` is left whole.
+template <class Tensor>
+  requires detail::NpyElement<typename Tensor::value_type>
+void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
+  using T = std::remove_const_t<typename Tensor::value_type>;
+  std::vector<std::size_t> shape;
+  if constexpr (requires { tensor.shape(); }) {
+    for (const auto extent : tensor.shape()) shape.push_back(static_cast<std::size_t>(extent));
+  } else {
+    shape.push_back(std::size(tensor));
+  }
+  if (shape.size() > detail::max_stored_rank)
+    detail::fail_file(path, "cannot write: more axes than NumPy allows");
+  constexpr char kind = std::same_as<T, bool>    ? 'b'
+                        : std::floating_point<T> ? 'f'
+                        : std::is_signed_v<T>    ? 'i'
+                                                 : 'u';
+
+  detail::AtomicFile file{path};
+  file.write(detail::npy_preamble(kind, sizeof(T), shape));
+  std::vector<unsigned char> chunk(detail::file_chunk_bytes);
+  std::size_t filled = 0;
+  for (const T value : tensor) {
+    std::memcpy(&chunk[filled], &value, sizeof(T));
+    filled += sizeof(T);
+    if (filled == chunk.size()) file.write(chunk.data(), std::exchange(filled, 0));
+  }
+  file.write(chunk.data(), filled);
+  file.commit();
+}
+
+}  // namespace tenon

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include <tenon/io/atomic_file.hpp>
+#include <tenon/io/safetensors_parser.hpp>
+#include <tenon/runtime/variable.hpp>
+
+// The layout of a safetensors file: the header's length in 8 bytes, the header, and then the data,
+// which the tensors cover with no gap and no overlap.
+namespace tenon::detail {
+
+inline constexpr std::uint64_t max_safetensors_header_bytes = std::uint64_t{16} << 20;
+
+inline void check_stored_size(const ByteSource& source, const std::string& name,
+                              const StoredTensor& tensor) {
+  const auto reject = [&](const std::string& fault) {
+    source.reject("tensor " + in_quotes(name) + ", " + tensor.type_text() + ", " + fault);
+  };
+  const auto volume = addressable_volume(tensor.shape);
+  if (!volume) reject("is too large to address");
+  if (tensor.offsets[1] < tensor.offsets[0]) reject("ends before it begins");
+  const std::uint64_t given = tensor.offsets[1] - tensor.offsets[0];
+  const Dtype* dtype = find_dtype(&Dtype::safetensors, tensor.dtype);
+  if (dtype != nullptr && *volume * dtype->bytes != given) {
+    reject("needs " + std::to_string(*volume * dtype->bytes) + " bytes, but its offsets span " +
+           std::to_string(given));
+  }
+}
+
+inline void check_layout(const ByteSource& source, const SafetensorsHeader& header) {
+  std::vector<std::tuple<std::uint64_t, std::uint64_t, const std::string*>> spans;
+  for (const auto& [name, tensor] : header.tensors) {
+    check_stored_size(source, name, tensor);
+    spans.emplace_back(tensor.offsets[0], tensor.offsets[1], &name);
+  }
+  std::ranges::sort(spans);
+  const std::uint64_t data_bytes = source.size() - header.data_offset;
+  std::uint64_t covered = 0;
+  const std::string* previous = nullptr;
+  for (const auto& [begin, end, name] : spans) {
+    if (end > data_bytes) {
+      source.reject("truncated: tensor " + in_quotes(*name) + " ends at byte " +
+                    std::to_string(end) + " of data that has " + std::to_string(data_bytes));
+    }
+    if (begin < covered)
+      source.reject("tensors " + in_quotes(*previous) + " and " + in_quotes(*name) + " overlap");
+    if (begin > covered) source.reject("unused bytes before tensor " + in_quotes(*name));
+    covered = end;
+    previous = name;
+  }
+  if (covered < data_bytes) source.reject("trailing bytes after the last tensor");
+}
+
+/// A header whose tensors all lie within the file.
+inline SafetensorsHeader read_safetensors_header(ByteSource& source) {
+  const auto length = source.number<std::uint64_t>(0, "the header's length");
+  if (length > max_safetensors_header_bytes) {
+    if (source.is_zip()) source.reject("not a safetensors file but a zip, as torch.save writes");
+    source.reject("not a safetensors file, or a corrupt one: it claims a header of " +
+                  std::to_string(length) + " bytes, and the limit is " +
+                  std::to_string(max_safetensors_header_bytes));
+  }
+  SafetensorsHeader header = SafetensorsParser::parse(
+      source.text(sizeof length, std::size_t(length), "the header"), source);
+  header.data_offset = sizeof length + length;
+  check_layout(source, header);
+  return header;
+}
+
+inline void write_safetensors(const std::filesystem::path& path, const Metadata& metadata,
+                              std::vector<const Variable*> variables) {
+  const auto quote = [&path](std::string_view text) {
+    using Json = nlohmann::json;
+    const Json value = text;
+    std::string quoted = value.dump(-1, ' ', false, Json::error_handler_t::replace);
+    if (quoted != value.dump(-1, ' ', false, Json::error_handler_t::ignore))
+      fail_file(path, "cannot write " + quoted + ": names must be UTF-8");
+    return quoted;
+  };
+  // With the widest elements first, every tensor is aligned for readers that map the file.
+  std::ranges::sort(variables, {}, [](const Variable* each) {
+    return std::pair{-bytes_of(each->type.element), std::string_view{each->name}};
+  });
+
+  std::string header = '{' + quote(metadata_key) + ":{";
+  for (const auto& [key, value] : metadata)
+    header += (header.ends_with('{') ? "" : ",") + quote(key) + ':' + quote(value);
+  header += '}';
+  Index offset = 0;
+  for (const Variable* variable : variables) {
+    if (variable->name == metadata_key)
+      fail_file(path, "cannot write a variable named " + in_quotes(metadata_key));
+    header += concatenate(",", quote(variable->name), R"(:{"dtype":")",
+                          dtype_of(variable->type.element).safetensors, R"(","shape":)",
+                          variable->type.shape, R"(,"data_offsets":[)", offset, ",",
+                          offset + variable->bytes, "]}")
+                  .view();
+    offset += variable->bytes;
+  }
+  header += '}';
+  header.resize(std::size_t(round_up(Index(header.size()), 8)), ' ');
+  const std::uint64_t length = header.size();
+  if (length > max_safetensors_header_bytes)
+    fail_file(path, "cannot write: the header would be too long to load");
+
+  AtomicFile file{path};
+  file.write(&length, sizeof length);
+  file.write(header);
+  for (const Variable* variable : variables)
+    file.write(variable->data, std::size_t(variable->bytes));
+  file.commit();
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+#include <tenon/core/initializer.hpp>
+#include <tenon/io/byte_source.hpp>
+
+// What Tenon records in the __metadata__ of a safetensors file. docs/files.md defines the format,
+// and files that are already written must stay readable.
+namespace tenon::detail {
+
+using Metadata = std::map<std::string, std::string, std::less<>>;
+
+inline constexpr std::uint64_t format_version = 1;
+inline constexpr std::string_view version_key = "tenon.version";
+
+inline std::uint64_t metadata_number(const ByteSource& source, std::string_view key,
+                                     std::string_view text) {
+  std::uint64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc{} || end != text.data() + text.size())
+    source.reject("the metadata " + in_quotes(key) + " is " + in_quotes(text) + ", not a number");
+  return number;
+}
+
+inline void require_known_version(const ByteSource& source, std::string_view text) {
+  const std::uint64_t version = metadata_number(source, version_key, text);
+  if (version <= format_version) return;
+  source.reject("written in Tenon's format version " + std::to_string(version) +
+                ", and this release reads up to version " + std::to_string(format_version));
+}
+
+/// A file from elsewhere has the default Stamp: weights, with no roles.
+struct Stamp {
+  bool is_checkpoint = false;
+  std::uint64_t seed = 0;
+  std::map<std::string, Role> roles;
+  std::map<std::string, std::uint64_t> own_seeds;  // of state that reset() draws from another seed
+
+  Role role_of(const std::string& name) const {
+    const auto found = roles.find(name);
+    return found == roles.end() ? Role::parameter : found->second;
+  }
+
+  std::uint64_t seed_of(const std::string& name) const {
+    const auto found = own_seeds.find(name);
+    return found == own_seeds.end() ? seed : found->second;
+  }
+
+  Metadata to_metadata() const {
+    Metadata metadata;
+    metadata.emplace(version_key, std::to_string(format_version));
+    metadata.emplace(kind_key, is_checkpoint ? "checkpoint" : "weights");
+    if (is_checkpoint) metadata.emplace(seed_key, std::to_string(seed));
+    for (const auto& [name, role] : roles)
+      metadata.emplace(std::string(role_prefix) + name, name_of(role));
+    for (const auto& [name, own] : own_seeds)
+      metadata.emplace(std::string(seed_prefix) + name, std::to_string(own));
+    return metadata;
+  }
+
+  static Stamp of(const Metadata& metadata, const ByteSource& source) {
+    Stamp stamp;
+    if (!metadata.contains(version_key)) return stamp;
+    const auto required = [&](std::string_view key) -> std::string_view {
+      const auto found = metadata.find(key);
+      if (found == metadata.end()) source.reject("the metadata lacks " + in_quotes(key));
+      return found->second;
+    };
+    const std::string_view kind = required(kind_key);
+    stamp.is_checkpoint = kind == "checkpoint";
+    if (stamp.is_checkpoint) {
+      stamp.seed = metadata_number(source, seed_key, required(seed_key));
+    } else if (kind != "weights") {
+      source.reject("the metadata gives the unknown kind " + in_quotes(kind));
+    }
+    for (const auto& [key, value] : metadata) {
+      if (key.starts_with(role_prefix))
+        stamp.roles[key.substr(role_prefix.size())] = role_named(value, source);
+      if (key.starts_with(seed_prefix))
+        stamp.own_seeds[key.substr(seed_prefix.size())] = metadata_number(source, key, value);
+    }
+    return stamp;
+  }
+
+ private:
+  static constexpr std::string_view kind_key = "tenon.kind";
+  static constexpr std::string_view seed_key = "tenon.seed";
+  static constexpr std::string_view seed_prefix = "tenon.seed.";
+  static constexpr std::string_view role_prefix = "tenon.role.";
+
+  static Role role_named(std::string_view name, const ByteSource& source) {
+    for (const Role role : {Role::parameter, Role::buffer, Role::state}) {
+      if (name == name_of(role)) return role;
+    }
+    source.reject("the metadata gives the unknown role " + in_quotes(name));
+  }
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,61 @@
+"""Writes the files in data/ with NumPy and safetensors, which are the tests' independent source.
+
+The version1_* files there were written by Tenon and are never regenerated: they stand for the files
+that users keep. This script checks that Python reads them.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+
+DATA = Path(__file__).parent / "data"
+REAL = ["float16", "bfloat16", "float32", "float64"]
+WHOLE = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+
+
+def write_npy_files() -> None:
+    counting = np.arange(24).reshape(2, 3, 4)
+    for name, array, version in [
+        ("plain", counting.astype("<f4"), 1),
+        ("fortran", np.asfortranarray(counting.astype("<i2")), 1),
+        ("version2", counting.astype("u1"), 2),
+        ("version3", counting.astype("<f8"), 3),
+        ("big_endian_f2", counting.astype(">f2"), 1),
+        ("big_endian_i8", np.asfortranarray(counting.astype(">i8")), 1),
+        ("scalar", np.array(0.1), 1),
+        ("empty", np.zeros((0, 3), "<i4"), 1),
+        ("flags", np.array([True, False, True]), 1),
+    ]:
+        with (DATA / f"{name}.npy").open("wb") as file:
+            np.lib.format.write_array(file, array, version=(version, 0))
+
+
+def write_safetensors_file() -> None:
+    real = torch.tensor([1.5, -0.25, 96.0])
+    whole = torch.tensor([0, 1, 127])
+    tensors = {
+        **{name: real.to(getattr(torch, name), copy=True) for name in REAL},
+        **{name: whole.to(getattr(torch, name), copy=True) for name in WHOLE},
+        "bool": torch.tensor([True, False, True]),
+        "count": torch.tensor(2**53 + 1),
+        "empty": torch.zeros(0, 3),
+    }
+    save_file(tensors, DATA / "dtypes.safetensors", metadata={"format": "pt"})
+
+
+def check_tenon_files() -> None:
+    weights = load_file(DATA / "version1_weights.safetensors")
+    checkpoint = load_file(DATA / "version1_checkpoint.safetensors")
+    assert sorted(weights) == ["gain", "w"]
+    assert checkpoint["random.seed"].item() == 7
+    for tensors in (weights, checkpoint):
+        torch.testing.assert_close(tensors["w"], torch.tensor([0.9, 0.9]))
+        torch.testing.assert_close(tensors["gain"], torch.tensor(2.0))
+
+
+if __name__ == "__main__":
+    write_npy_files()
+    write_safetensors_file()
+    check_tenon_files()
