@@ -136,3 +136,29 @@ TEST_CASE("what simplification removes is still declared, bound and checked") {
   CHECK_THAT(message_of<DataError>([&] { plan(t = 2, rows = Floats(6)); }),
              ContainsSubstring("'rows'"));
 }
+
+TEST_CASE("n is bounded below by the nodes that run, and by no others") {
+  const Floats one{3};
+  constexpr auto pair = sum(slice<0, 0, 2>(rows));
+  CHECK(evaluate<if_training(pair, sum(rows))>(rows = one)() == 3);
+  CHECK_THAT(message_of<DataError>([&] { evaluate<pair>(rows = one); }),
+             ContainsSubstring("at least 2"));
+  constexpr auto shorter = concat(zeros<float, upto<5> - 2>, rows);
+  CHECK_THAT(message_of<DataError>([&] { evaluate<shorter>(rows = one); }),
+             ContainsSubstring("at least 2"));
+  STATIC_CHECK(slice<0, 0, 5>(rows).shape() == std::array<std::size_t, 1>{5});
+}
+
+TEST_CASE("grad takes an inner expression in the mode in which y uses it") {
+  constexpr auto z = if_training(t * 2, t);
+  constexpr auto slope = grad(training(z * z * z) * 2, z);
+  const auto [first, second] = evaluate<slope, grad(slope, z)>(t = 1.5);
+  CHECK(first() == 54);   // 6 z^2 at z = 3
+  CHECK(second() == 36);  // 12 z
+}
+
+TEST_CASE("a bad index names the input that it was computed from") {
+  constexpr auto picked = gather<0>(parameter<"table", float, 2>, cast<std::int32_t>(rows));
+  CHECK_THAT(message_of<DataError>([&] { evaluate<picked>(rows = {0, 2}); }),
+             ContainsSubstring("input 'rows'"));
+}

@@ -195,3 +195,18 @@ TEST_CASE("a chain of 20,000 nodes compiles, with its gradient") {
   graph.add_output(grad(sum(y), x));
   support::check_graph(graph, {0.5, 2});
 }
+
+TEST_CASE("a call keeps the assigns in operands and outputs that go unread") {
+  Graph body;
+  const Symbol inner = body.state<float>("inner");
+  body.add_output(body.input<float>("used", {2}));
+  body.input<float>("ignored");
+  body.add_output(assign(inner, inner + 2));
+  Graph graph;
+  const Symbol outer = graph.state<float>("outer");
+  graph.add_output(graph.call(body, {graph.input<float>("x", {2}), assign(outer, outer + 1)})[0]);
+  Runner run(graph);
+  run(two_numbers);
+  CHECK(run.value("outer", float32).values == std::vector{1.0});
+  CHECK(run.value("inner", float32).values == std::vector{2.0});
+}

@@ -23,7 +23,7 @@ constexpr Extent n = upto<4>;
 
 /// Checks one op on new inputs, with gradients up to `order` with respect to each.
 void check_op(const char* op, ElementType element, const std::vector<Shape>& shapes,
-              const std::vector<Attribute>& attributes = {}, int order = 1) {
+              const std::vector<NodeAttribute>& attributes = {}, int order = 1) {
   Graph graph;
   std::vector<Symbol> operands;
   operands.reserve(shapes.size());

@@ -50,7 +50,7 @@ TEST_CASE("a type error names the op, the rule and the shapes") {
         "sum: the axis must be one of the operand's; got float[4, 8] with axes = 2");
 
   const auto refuses = [&](const std::string& op, const std::vector<Symbol>& operands,
-                           const std::vector<Attribute>& attributes, const char* rule) {
+                           const std::vector<NodeAttribute>& attributes, const char* rule) {
     const std::string message = complaint([&] { graph.apply(op, operands, attributes); });
     CHECK_THAT(message, Catch::Matchers::StartsWith(op + ": ") && ContainsSubstring(rule));
     for (const Symbol operand : operands) {
@@ -192,7 +192,7 @@ TEST_CASE("any operands and attributes give a GraphError or a node that compiles
       operand =
           support::add_input(graph, "x" + std::to_string(graph.size()), element, one_of(shapes));
     }
-    std::vector<Attribute> attributes;
+    std::vector<NodeAttribute> attributes;
     for (const char* key : {"axis", "start", "stop", "step", "sections", "keepdim"}) {
       if (random() % 3 == 0) attributes.emplace_back(key, one_of(numbers));
     }

@@ -246,3 +246,10 @@ TEST_CASE("equal layers share one kernel") {
   CHECK(schedule.steps.size() == 16);
   CHECK(schedule.kernels.size() == 1);
 }
+
+TEST_CASE("outputs that stream the same tensor share a kernel") {
+  Graph graph;
+  const Symbol x = graph.input<float>("x", {5, 37});
+  for (const Symbol y : {sin(x), cos(x), mean<1>(x), max<1>(x)}) graph.add_output(y);
+  check_kernels(graph, 1);
+}

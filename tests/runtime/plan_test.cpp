@@ -84,7 +84,7 @@ TEST_CASE("a graph's plan checks its feeds and changes nothing") {
   Workspace ws;
   auto plan = compile(graph, ws);
   const Floats values{1, 5, 2};
-  const auto rejection = [&](std::initializer_list<Feed> feeds) {
+  const auto rejection = [&](std::initializer_list<GraphInput> feeds) {
     return message_of<DataError>([&] { plan(feeds); });
   };
   CHECK_THAT(rejection({{"rows", values}}), ContainsSubstring("'gain' is missing"));
@@ -186,4 +186,14 @@ TEST_CASE("flush_denormals holds during a call and no longer") {
   auto train = compile<step>(flushed_ws, Cpu{.flush_denormals = true});
   CHECK_THROWS_AS(train(x = data.rows(1), label = {3}), DataError);
   CHECK(makes_subnormals());
+}
+
+TEST_CASE("a graph's input keeps the number that it is given") {
+  Graph graph;
+  graph.add_output(graph.input<float>("dt") * 2);
+  Workspace ws;
+  auto plan = compile(graph, ws);
+  std::vector<GraphInput> inputs;
+  inputs.emplace_back("dt", 0.25f);
+  CHECK(plan(inputs).get<float>().item() == 0.5f);
 }

@@ -246,3 +246,38 @@ TEST_CASE("draws depend on the seed, the name and the call count") {
   CHECK(elements(again) == first);
   CHECK(elements(other) != first);
 }
+
+TEST_CASE("a Workspace and its plan can be members of an aggregate") {
+  struct Model {
+    Workspace ws;
+    Plan<Cpu, step> plan{ws};
+  };
+  Model model{};
+  CHECK(elements(model.plan(x = {1, 2})) == Floats{3, 5});
+}
+
+TEST_CASE("a variable's first value cannot depend on the order of declarations") {
+  constexpr auto bare = parameter<"w", float, 2>;
+  Workspace early;
+  declare<step>(early);
+  declare<bare>(early);
+  CHECK(elements(early.value(bare)) == Floats{2, 2});
+
+  Workspace late;
+  declare<bare>(late);
+  CHECK_THAT(message_of<WorkspaceError>([&] { declare<step>(late); }),
+             ContainsSubstring("'w' with another initialiser"));
+  CHECK(late.tensors() == std::vector<std::string>{"w"});
+}
+
+TEST_CASE("reset with a scope leaves other state alone") {
+  constexpr auto memory = state<"cell.h", float>;
+  constexpr auto calls = state<"cellar", float>;
+  Workspace ws;
+  auto plan = compile<assign(memory, memory + 1), assign(calls, calls + 1)>(ws);
+  plan();
+  plan.reset("cell");
+  CHECK(ws.value(memory).item() == 0);
+  CHECK(ws.value(calls).item() == 1);
+  CHECK_THROWS_AS(plan.reset("lstm"), WorkspaceError);
+}

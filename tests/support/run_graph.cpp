@@ -5,7 +5,8 @@ namespace {
 
 using tenon::detail::visit_element;
 
-/// Calls `use` with a View of `tensor` in its own element type, and returns the View's memory.
+/// Calls `use` with a TensorView of `tensor` in its own element type, and returns the TensorView's
+/// memory.
 std::shared_ptr<void> with_view(const Tensor& tensor, const auto& use) {
   return visit_element(tensor.element, [&]<class T>(T /*zero*/) -> std::shared_ptr<void> {
     const std::shared_ptr<T[]> data(new T[tensor.values.size()]);
@@ -13,7 +14,7 @@ std::shared_ptr<void> with_view(const Tensor& tensor, const auto& use) {
     for (const double value : tensor.values) *next++ = T(value);
     tenon::detail::Shape shape{};
     for (const std::int64_t length : tensor.shape) shape.push(length);
-    use(tenon::View<T>(data.get(), shape, 0));
+    use(tenon::TensorView<T>(data.get(), shape, 0));
     return data;
   });
 }
@@ -32,7 +33,7 @@ Runner::~Runner() = default;
 
 std::vector<Tensor> Runner::operator()(const Tensors& inputs) {
   std::vector<std::shared_ptr<void>> memory;
-  std::vector<tenon::Feed> feeds;
+  std::vector<tenon::GraphInput> feeds;
   for (const auto& input : inputs) {
     memory.push_back(
         with_view(input.second, [&](const auto& view) { feeds.emplace_back(input.first, view); }));

@@ -34,7 +34,7 @@ class Runner {
 };
 
 template <class T, std::size_t Rank>
-Tensor tensor_of(const tenon::View<T, Rank>& view) {
+Tensor tensor_of(const tenon::TensorView<T, Rank>& view) {
   Tensor tensor{tenon::detail::element_type_of<T>, {}, {}};
   for (const std::size_t length : view.shape()) tensor.shape.push_back(std::int64_t(length));
   for (const T value : view) tensor.values.push_back(double(value));

@@ -10,14 +10,16 @@
 #include <tenon/core/error.hpp>
 #include <tenon/core/shape.hpp>
 
-// The caller's memory: an xtensor container, view or adaptor, a View, a span, vector or array.
+// The caller's memory: an xtensor container, view or adaptor, a TensorView, a span, vector or
+// array.
 namespace tenon::detail {
 
 template <class Source>
 using ElementIn = std::remove_cvref_t<decltype(*std::data(std::declval<Source&>()))>;
 
 template <class Source>
-concept HostTensor = requires(Source& source) { std::size(source); } && Element<ElementIn<Source>>;
+concept HostTensor =
+    requires(Source& source) { std::size(source); } && TensorElement<ElementIn<Source>>;
 
 /// Memory that can be written, and that outlives the expression naming it.
 template <class Target>
@@ -39,9 +41,9 @@ struct Argument {
 };
 
 template <class Source>
-  requires Element<Source> || HostTensor<const Source>
+  requires TensorElement<Source> || HostTensor<const Source>
 Argument argument_of(const Source& source) {
-  if constexpr (Element<Source>) {
+  if constexpr (TensorElement<Source>) {
     return {&source, element_type_of<Source>, 1, flat, {}, true};
   } else {
     const auto* data = std::data(source);

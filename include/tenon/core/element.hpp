@@ -23,12 +23,13 @@ concept SignedOfSize4Or8 = std::signed_integral<T> && (sizeof(T) == 4 || sizeof(
 
 /// What a tensor can hold.
 template <class T>
-concept Element = std::same_as<T, float> || std::same_as<T, double> || std::same_as<T, bool> ||
-                  std::same_as<T, std::uint8_t> || detail::SignedOfSize4Or8<T>;
+concept TensorElement =
+    std::same_as<T, float> || std::same_as<T, double> || std::same_as<T, bool> ||
+    std::same_as<T, std::uint8_t> || detail::SignedOfSize4Or8<T>;
 
 namespace detail {
 
-template <Element T>
+template <TensorElement T>
 inline constexpr ElementType element_type_of = std::same_as<T, float>    ? ElementType::float32
                                                : std::same_as<T, double> ? ElementType::float64
                                                : std::same_as<T, bool>   ? ElementType::boolean

@@ -55,7 +55,7 @@ TENON_NOINLINE constexpr Text& operator<<(Text& text, const std::same_as<Extent>
   if (extent.scale != 1) text << extent.scale << " * ";
   text << "upto<" << extent.bound << ">";
   if (extent.fixed > 0) text << " + " << extent.fixed;
-  if (extent.fixed < 0) text << " - " << -extent.fixed;
+  if (extent.fixed < 0) text << " - " << 0 - std::uint64_t(extent.fixed);
   return text;
 }
 

@@ -40,4 +40,13 @@ constexpr auto operator+(const char (&a)[A], const Name<B>& b) {
   return Name<A>(a) + b;
 }
 
+namespace detail {
+
+/// Whether `name` is `scope` or starts with it and a dot. An empty scope holds every name.
+constexpr bool is_within(std::string_view name, std::string_view scope) {
+  if (scope.empty() || name == scope) return true;
+  return name.starts_with(scope) && (scope.ends_with('.') || name[scope.size()] == '.');
+}
+
+}  // namespace detail
 }  // namespace tenon

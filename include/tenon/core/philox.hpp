@@ -1,13 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 namespace tenon::detail {
 
 /// The first 64 bits of Philox4x32-10 (Salmon et al., 2011) for the counter (index, call) and
-/// `key`, low words first. `Word` is std::uint64_t or a vector of it.
-template <class Word>
-constexpr Word philox(Word index, Word call, Word key) {
+/// `key`, low words first. `Word` is std::uint64_t or a vector of it, and `multiply`
+/// gives the full product of two words below 2^32.
+template <class Word, class Multiply = std::multiplies<>>
+constexpr Word philox(Word index, Word call, Word key, Multiply multiply = {}) {
   const auto word = [](std::uint64_t value) { return Word(value); };
   const Word low = word(0xffffffff);
   Word c0 = index & low;
@@ -17,8 +19,8 @@ constexpr Word philox(Word index, Word call, Word key) {
   Word k0 = key & low;
   Word k1 = key >> 32;
   for (int round = 0; round < 10; ++round) {
-    const Word p0 = c0 * word(0xd2511f53);
-    const Word p1 = c2 * word(0xcd9e8d57);
+    const Word p0 = multiply(c0, word(0xd2511f53));
+    const Word p1 = multiply(c2, word(0xcd9e8d57));
     c0 = (p1 >> 32) ^ c1 ^ k0;
     c1 = p1 & low;
     c2 = (p0 >> 32) ^ c3 ^ k1;

@@ -12,7 +12,7 @@
 namespace tenon {
 
 /// The element type and row-major shape of a tensor. Each of `Dims` is an int or an Extent.
-template <Element T, auto... Dims>
+template <TensorElement T, auto... Dims>
 struct TensorType {
   static_assert(sizeof...(Dims) <= detail::max_rank, "tenon: a tensor has at most 6 axes");
 

@@ -12,16 +12,16 @@
 
 namespace tenon {
 
-/// The rank of a View whose rank is known only at run time.
+/// The rank of a TensorView whose rank is known only at run time.
 inline constexpr std::size_t dynamic_rank = std::dynamic_extent;
 
 /// A read-only, dense, row-major tensor that somebody else owns.
-template <Element T, std::size_t Rank = dynamic_rank>
-class View {
+template <TensorElement T, std::size_t Rank = dynamic_rank>
+class TensorView {
  public:
   using value_type = T;
 
-  View(const T* data, const detail::Shape& shape, detail::Index n)
+  TensorView(const T* data, const detail::Shape& shape, detail::Index n)
       : data_(data), rank_(shape.size()) {
     for (std::size_t axis = 0; axis < rank(); ++axis) {
       shape_[axis] = std::size_t(shape[int(axis)].at(n));

@@ -29,6 +29,8 @@ TENON_INLINE Pack<T, Arch> load(const Stored<T>* from, Index stride, Count count
   constexpr bool whole = std::same_as<Count, AllLanes<Arch>>;
   if constexpr (P == Pace::still) {
     return splat<T, Arch>(T(*from));
+  } else if constexpr (P == Pace::adjacent && sizeof(T) == 1 && whole) {
+    return Lanes<T, Arch>::pack_of(load_bytes<Arch>(from));
   } else if constexpr (P == Pace::strided || sizeof(T) == 1) {
     Lanes<T, Arch> lanes{};
     for (Index i = 0; i < count; ++i) lanes.at[i] = from[P == Pace::strided ? i * stride : i];

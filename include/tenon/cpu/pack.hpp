@@ -9,6 +9,7 @@
 #include <tenon/core/config.hpp>
 #include <tenon/core/philox.hpp>
 #include <tenon/cpu/math.hpp>
+#include <tenon/cpu/widening.hpp>
 
 // A kernel's values. Whatever its element type, a Pack has as many lanes as a batch of floats, so
 // one body can mix types: 8-byte elements take two batches, uint8 is widened, and bool is a mask.
@@ -72,12 +73,18 @@ struct Lanes {
   }
 
   TENON_INLINE Pack<T, Arch> pack() const {
-    if constexpr (std::same_as<T, bool>) {
-      return xsimd::batch_bool_cast<float>(Batch::load_aligned(at) != Batch(0));
-    } else if constexpr (sizeof(T) == 8) {
+    if constexpr (sizeof(T) == 8) {
       return {Batch::load_aligned(at), Batch::load_aligned(at + Batch::size)};
     } else {
-      return Batch::load_aligned(at);
+      return pack_of(Batch::load_aligned(at));
+    }
+  }
+
+  TENON_INLINE static Pack<T, Arch> pack_of(const Batch& batch) {
+    if constexpr (std::same_as<T, bool>) {
+      return xsimd::batch_bool_cast<float>(batch != Batch(0));
+    } else {
+      return batch;
     }
   }
 };
@@ -105,9 +112,11 @@ struct PackMath : VectorMath {
   template <class Arch>
   static auto random_bits(Batch<std::int64_t, Arch> index, Batch<std::int64_t, Arch> count,
                           Batch<std::int64_t, Arch> key, int bits) {
-    const auto words = [](auto x) { return xsimd::bitwise_cast<std::uint64_t>(x); };
-    return xsimd::bitwise_cast<std::int64_t>(philox(words(index), words(count), words(key)) >>
-                                             (64 - bits));
+    using Words = Batch<std::uint64_t, Arch>;
+    const Words drawn =
+        philox(xsimd::bitwise_cast<std::uint64_t>(index), xsimd::bitwise_cast<std::uint64_t>(count),
+               xsimd::bitwise_cast<std::uint64_t>(key), MultiplyLowHalves<Arch>{});
+    return xsimd::bitwise_cast<std::int64_t>(drawn >> (64 - bits));
   }
 };
 

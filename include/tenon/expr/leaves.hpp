@@ -83,37 +83,37 @@ consteval auto make_full() {
 }  // namespace detail
 
 /// A tensor that is bound at each call.
-template <Name N, Element T, detail::Dimension auto... Dims>
+template <Name N, TensorElement T, detail::Dimension auto... Dims>
 inline constexpr auto input = detail::make_leaf<detail::Role::input, N, T, Dims...>();
 
 /// A variable that is trained, saved and shared. Like the other variables, it starts at zero
 /// unless an Initializer follows its extents: `parameter<"w", float, 3, 4, init::normal(0, 1)>`.
-template <Name N, Element T, detail::DimensionOrInitializer auto... Dims>
+template <Name N, TensorElement T, detail::DimensionOrInitializer auto... Dims>
 inline constexpr auto parameter = detail::make_leaf<detail::Role::parameter, N, T, Dims...>();
 
 /// A variable that is saved and shared but not trained, such as a running mean.
-template <Name N, Element T, detail::DimensionOrInitializer auto... Dims>
+template <Name N, TensorElement T, detail::DimensionOrInitializer auto... Dims>
 inline constexpr auto buffer = detail::make_leaf<detail::Role::buffer, N, T, Dims...>();
 
 /// A variable that is private to its Workspace, and that Plan::reset restores.
-template <Name N, Element T, detail::DimensionOrInitializer auto... Dims>
+template <Name N, TensorElement T, detail::DimensionOrInitializer auto... Dims>
 inline constexpr auto state = detail::make_leaf<detail::Role::state, N, T, Dims...>();
 
-template <Element T, detail::Dimension auto... Dims>
+template <TensorElement T, detail::Dimension auto... Dims>
 inline constexpr auto zeros = detail::make_full<T, 0, Dims...>();
 
-template <Element T, detail::Dimension auto... Dims>
+template <TensorElement T, detail::Dimension auto... Dims>
 inline constexpr auto ones = detail::make_full<T, 1, Dims...>();
 
 /// Every element is `Value`, and has its type.
-template <Element auto Value, detail::Dimension auto... Dims>
+template <TensorElement auto Value, detail::Dimension auto... Dims>
 inline constexpr auto full = detail::make_full<decltype(Value), Value, Dims...>();
 
 /// 0, 1, ..., Count - 1.
-template <Element T, detail::Dimension auto Count>
+template <TensorElement T, detail::Dimension auto Count>
 inline constexpr Operation<detail::ops::Arange, detail::TypeFor<T, Count>> arange{};
 
-template <Element T, detail::Dimension auto Rows, detail::Dimension auto Columns = Rows>
+template <TensorElement T, detail::Dimension auto Rows, detail::Dimension auto Columns = Rows>
 inline constexpr Operation<detail::ops::Eye, detail::TypeFor<T, Rows, Columns>> eye{};
 
 /// The elements of a std::array, as a vector or in the given shape:

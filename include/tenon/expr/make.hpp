@@ -73,7 +73,7 @@ struct ScalarRule {
 template <class Op, ElementType Type, class Arg>
 constexpr decltype(auto) as_operation([[maybe_unused]] const Arg& arg) {
   using ScalarType = TensorType<ElementOf<Type>>;
-  if constexpr (Expression<Arg>) {
+  if constexpr (TensorExpression<Arg>) {
     return arg;
   } else if constexpr (!ScalarRule<Op, Type, Arg>::ok) {
     static_assert(sizeof(CompileError<ScalarRule<Op, Type, Arg>::verdict>) > 0);
@@ -88,7 +88,7 @@ constexpr decltype(auto) as_operation([[maybe_unused]] const Arg& arg) {
 
 template <class Arg>
 consteval ElementType static_element() {
-  if constexpr (Expression<Arg>) {
+  if constexpr (TensorExpression<Arg>) {
     return Arg::element_type();
   } else {
     return own_element<Arg>();
@@ -99,7 +99,7 @@ template <class Op, class... Args>
 constexpr auto make_operation(OpTag<Op> tag, [[maybe_unused]] const Args&... args) {
   if constexpr (any_rejected<Args...>) {
     return Rejected{};
-  } else if constexpr (!(Expression<Args> && ...)) {
+  } else if constexpr (!(TensorExpression<Args> && ...)) {
     constexpr ElementType element = scalar_element<Op, Args...>({static_element<Args>()...});
     return make_operation(tag, as_operation<Op, element>(args)...);
   } else if constexpr (!Rule<Op, OutputTypeOf<Args>...>::outcome.ok) {

@@ -136,7 +136,7 @@ struct Operation {
 
   /// Binds an input for one call: `plan(x = values)`.
   template <class Source>
-    requires(detail::LeafTraits<Op>::is_input && !Expression<Source>)
+    requires(detail::LeafTraits<Op>::is_input && !TensorExpression<Source>)
   constexpr auto operator=(Source&& source) const {
     return detail::bind<name(), OutputType>(std::forward<Source>(source));
   }
@@ -182,7 +182,7 @@ struct Operation {
 namespace detail {
 
 template <class T>
-concept TypedExpression = Expression<T> && !std::same_as<std::remove_cvref_t<T>, Symbol>;
+concept TypedExpression = TensorExpression<T> && !std::same_as<std::remove_cvref_t<T>, Symbol>;
 
 /// A parameter, buffer or state.
 template <class T>

@@ -10,12 +10,6 @@
 namespace tenon {
 namespace detail {
 
-/// Whether `name` is `scope` or starts with it and a dot. An empty scope holds every name.
-constexpr bool is_within(std::string_view name, std::string_view scope) {
-  if (scope.empty() || name == scope) return true;
-  return name.starts_with(scope) && (scope.ends_with('.') || name[scope.size()] == '.');
-}
-
 /// The hash of one mention of each parameter, in the order of first use.
 constexpr Vector<Hash> find_parameters(const Blueprint& root, std::string_view scope) {
   Vector<Hash> found;

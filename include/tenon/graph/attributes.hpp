@@ -19,22 +19,22 @@ class Attributes;
 }
 
 /// One setting of a node: a key with a number, a list of integers or extents, or a string.
-class Attribute {
+class NodeAttribute {
  public:
-  constexpr Attribute() = default;
-  constexpr Attribute(std::string_view key, std::initializer_list<Extent> values)
+  constexpr NodeAttribute() = default;
+  constexpr NodeAttribute(std::string_view key, std::initializer_list<Extent> values)
       : key_(key), integers_(values) {}
-  constexpr Attribute(std::string_view key, std::span<const Extent> values)
+  constexpr NodeAttribute(std::string_view key, std::span<const Extent> values)
       : key_(key), integers_(values) {}
-  constexpr Attribute(std::string_view key, Extent value) : key_(key), integers_{value} {}
-  constexpr Attribute(std::string_view key, std::floating_point auto value)
+  constexpr NodeAttribute(std::string_view key, Extent value) : key_(key), integers_{value} {}
+  constexpr NodeAttribute(std::string_view key, std::floating_point auto value)
       : key_(key), reals_{std::bit_cast<detail::ElementBits>(double(value))} {}
   template <std::convertible_to<std::string_view> String>
-  constexpr Attribute(std::string_view key, const String& value) : key_(key), text_(value) {}
-  constexpr Attribute(std::string_view key, ElementType value)
-      : Attribute(key, detail::name_of(value)) {}
+  constexpr NodeAttribute(std::string_view key, const String& value) : key_(key), text_(value) {}
+  constexpr NodeAttribute(std::string_view key, ElementType value)
+      : NodeAttribute(key, detail::name_of(value)) {}
 
-  friend constexpr bool operator==(const Attribute&, const Attribute&) = default;
+  friend constexpr bool operator==(const NodeAttribute&, const NodeAttribute&) = default;
 
  private:
   friend class detail::Attributes;
@@ -51,12 +51,12 @@ namespace detail {
 class Attributes {
  public:
   constexpr Attributes() = default;
-  constexpr Attributes(std::initializer_list<Attribute> entries) : entries_(entries) {}
-  constexpr explicit Attributes(std::span<const Attribute> entries) : entries_(entries) {}
+  constexpr Attributes(std::initializer_list<NodeAttribute> entries) : entries_(entries) {}
+  constexpr explicit Attributes(std::span<const NodeAttribute> entries) : entries_(entries) {}
 
   /// The attributes of a constant or a literal tensor: its elements under the key "value".
   static constexpr Attributes of_elements(std::span<const ElementBits> values, ElementType type) {
-    Attribute entry;
+    NodeAttribute entry;
     entry.key_ << "value";
     for (const ElementBits bits : values) {
       if (is_floating(type)) {
@@ -71,7 +71,7 @@ class Attributes {
   }
 
   constexpr ElementBits element(int i) const {
-    const Attribute& entry = entries_[0];
+    const NodeAttribute& entry = entries_[0];
     return entry.reals_.empty() ? ElementBits(entry.integers_[i].fixed) : entry.reals_[i];
   }
 
@@ -106,7 +106,7 @@ class Attributes {
 
   constexpr Hash hash() const {
     Hash hash = 0;
-    for (const Attribute& entry : entries_) {
+    for (const NodeAttribute& entry : entries_) {
       hash = mix(hash, entry.key_.size(), entry.text_.empty() ? 0 : entry.text_.hash());
       for (const Extent& value : entry.integers_) hash = mix(hash, value.fixed, value.scale);
       for (const ElementBits value : entry.reals_) hash = mix(hash, value);
@@ -117,7 +117,7 @@ class Attributes {
   /// Writes the integer and string settings, as in "axes = [0, 1], keepdim = 1".
   constexpr void describe(Text& text) const {
     std::string_view separator;
-    for (const Attribute& entry : entries_) {
+    for (const NodeAttribute& entry : entries_) {
       if (entry.integers_.empty() && entry.text_.empty()) continue;
       text << separator << entry.key_ << " = " << entry.text_;
       const bool list = entry.integers_.size() > 1;
@@ -139,7 +139,7 @@ class Attributes {
     return none;
   }
 
-  Vector<Attribute> entries_;
+  Vector<NodeAttribute> entries_;
 };
 
 }  // namespace detail

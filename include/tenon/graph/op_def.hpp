@@ -59,7 +59,8 @@ struct OpDef {
       if (!signature.require(own == 0 || own == bound, "a plan has one upto<N> size")) return {};
     }
     const TensorInfo type = infer(signature);
-    signature.require(!signature.attributes.misread(), "an attribute has the wrong kind of value");
+    signature.require(signature.attributes.misread().empty(),
+                      "an attribute has the wrong kind of value");
     const std::string_view fault = shape_fault(type.shape);
     return signature.require(fault.empty(), fault) ? type : TensorInfo{};
   }

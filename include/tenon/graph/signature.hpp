@@ -31,13 +31,13 @@ class CheckedAttributes {
   constexpr std::string_view text(std::string_view key) const { return all_.text(key); }
 
   constexpr std::span<const Extent> integers(std::string_view key) {
-    if (!all_.text(key).empty() || all_.is_real(key)) misread_ = true;
+    if (!all_.text(key).empty() || all_.is_real(key)) misread_ = key;
     return all_.integers(key);
   }
 
   constexpr Index integer(std::string_view key, Index otherwise = 0) {
     const auto values = integers(key);
-    if (values.size() > 1 || (!values.empty() && !values[0].is_static())) misread_ = true;
+    if (values.size() > 1 || (!values.empty() && !values[0].is_static())) misread_ = key;
     return all_.integer(key, otherwise);
   }
 
@@ -46,11 +46,12 @@ class CheckedAttributes {
     return all_.real(key, otherwise);
   }
 
-  constexpr bool misread() const { return misread_; }
+  /// The key of such a value, or nothing.
+  constexpr std::string_view misread() const { return misread_; }
 
  private:
   const Attributes& all_;
-  bool misread_ = false;
+  std::string_view misread_;
 };
 
 /// What a type rule is asked about, and where it says what is wrong.
@@ -138,6 +139,8 @@ struct Signature {
   /// For example "matmul: inner sizes must agree; got float[4, 8] and float[7, 2]".
   constexpr Text complaint(std::string_view op) const {
     Text text = concatenate(op, ": ", broken_rule);
+    if (!attributes.misread().empty())
+      text = concatenate(op, ": '", attributes.misread(), "' has the wrong kind of value");
     for (int i = 0; i < arity(); ++i) {
       text << (i == 0 ? "; got " : i + 1 == arity() ? " and " : ", ") << (*this)[i];
     }

@@ -65,7 +65,8 @@ xt::xarray<T> read_npy(const std::filesystem::path& path) {
   return detail::parse_npy<T>(detail::ByteSource{path});
 }
 
-/// Writes a View or any xtensor expression as a .npy file. A span, vector or array has one axis.
+/// Writes a TensorView or any xtensor expression as a .npy file. A span, vector or array has one
+/// axis.
 ///
 /// If it throws FileError, or the process dies, whatever was at `path` is left whole.
 template <class Tensor>

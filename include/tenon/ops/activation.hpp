@@ -67,19 +67,21 @@ struct Clamp : PointwiseComposite<3, Domain::numeric> {
 
 namespace tenon {
 
-constexpr auto relu(const Expression auto& x) { return detail::emit<detail::ops::Relu>(x); }
-constexpr auto rsqrt(const Expression auto& x) { return detail::emit<detail::ops::Rsqrt>(x); }
-constexpr auto square(const Expression auto& x) { return detail::emit<detail::ops::Square>(x); }
+constexpr auto relu(const TensorExpression auto& x) { return detail::emit<detail::ops::Relu>(x); }
+constexpr auto rsqrt(const TensorExpression auto& x) { return detail::emit<detail::ops::Rsqrt>(x); }
+constexpr auto square(const TensorExpression auto& x) {
+  return detail::emit<detail::ops::Square>(x);
+}
 
 /// The exact GELU, by erf.
-constexpr auto gelu(const Expression auto& x) { return detail::emit<detail::ops::Gelu>(x); }
+constexpr auto gelu(const TensorExpression auto& x) { return detail::emit<detail::ops::Gelu>(x); }
 
 /// PyTorch's gelu(approximate="tanh").
-constexpr auto gelu_tanh(const Expression auto& x) {
+constexpr auto gelu_tanh(const TensorExpression auto& x) {
   return detail::emit<detail::ops::GeluTanh>(x);
 }
 
-template <Expression X, detail::Operand Low, detail::Operand High>
+template <TensorExpression X, detail::Operand Low, detail::Operand High>
 constexpr auto clamp(const X& x, const Low& low, const High& high) {
   return detail::emit<detail::ops::Clamp>(x, low, high);
 }

@@ -46,11 +46,10 @@ struct OpList {
 };
 
 /// The ops with a compute(): with loads, stores, casts and reductions, all that a device runs.
-using Arithmetic =
-    OpList<Add, Sub, Mul, Div, Maximum, Minimum, Neg, Abs, Less, LessEqual, Greater, GreaterEqual,
-           Equal, NotEqual, And, Or, Not, Where, Identity, Exp, Expm1, Log, Log1p, Sqrt, Sigmoid,
-           Erf, Pow, Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh,
-           RandomBits<24>, RandomBits<53>>;
+using Arithmetic = OpList<Add, Sub, Mul, Div, Maximum, Minimum, Neg, Abs, Less, LessEqual, Greater,
+                          GreaterEqual, Equal, NotEqual, And, Or, Not, Where, Exp, Expm1, Log,
+                          Log1p, Sqrt, Sigmoid, Erf, Pow, Sin, Cos, Tan, Asin, Acos, Atan, Atan2,
+                          Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, RandomBits<24>, RandomBits<53>>;
 
 using Reductions = OpList<ReduceSum, ReduceMax, ReduceMin>;
 
@@ -60,5 +59,12 @@ using HighLevel =
            Tile, Slice, Split, Pad, Concat, Gather, Sum, Mean, Max, Min, ArgMax, ArgMin, Matmul,
            Linear, Softmax, LogSoftmax, LayerNorm, CrossEntropy, MseLoss, Grad, StopGradient,
            Assign, WithUpdates, Training, Inference, IfTraining>;
+
+/// The op that a run-time graph may use under this name, or null.
+inline const OpDef* find_op(std::string_view name) {
+  if (name == RandomBits<24>::name || name == RandomBits<53>::name) return nullptr;
+  const OpDef* def = Arithmetic::find(name);
+  return def != nullptr ? def : HighLevel::find(name);
+}
 
 }  // namespace tenon::detail::ops

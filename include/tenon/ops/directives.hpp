@@ -60,36 +60,40 @@ struct IfTraining : Directive<2> {
 namespace tenon {
 
 /// The gradient of the scalar `y` with respect to `x`, any leaf or inner expression that `y` uses.
-constexpr auto grad(const Expression auto& y, const Expression auto& x) {
+constexpr auto grad(const TensorExpression auto& y, const TensorExpression auto& x) {
   return detail::emit<detail::ops::Grad>(y, x);
 }
 
 /// The value of `x`, as a constant for grad.
-constexpr auto stop_gradient(const Expression auto& x) {
+constexpr auto stop_gradient(const TensorExpression auto& x) {
   return detail::emit<detail::ops::StopGradient>(x);
 }
 
 /// Yields `next`, and stores it in `variable` when the call ends: all reads see the old value.
-template <Expression Variable, detail::Operand Next>
+template <TensorExpression Variable, detail::Operand Next>
 constexpr auto assign(const Variable& variable, const Next& next) {
   return detail::emit<detail::ops::Assign>(variable, next);
 }
 
 /// Yields `value`, and makes the assigns within `updates` part of the same call.
-constexpr auto with_updates(const Expression auto& value, const Expression auto&... updates) {
+constexpr auto with_updates(const TensorExpression auto& value,
+                            const TensorExpression auto&... updates) {
   return detail::emit<detail::ops::WithUpdates>(value, updates...);
 }
 
 /// `x` in training mode. The innermost training() or inference() wins.
-constexpr auto training(const Expression auto& x) { return detail::emit<detail::ops::Training>(x); }
+constexpr auto training(const TensorExpression auto& x) {
+  return detail::emit<detail::ops::Training>(x);
+}
 
-constexpr auto inference(const Expression auto& x) {
+constexpr auto inference(const TensorExpression auto& x) {
   return detail::emit<detail::ops::Inference>(x);
 }
 
 /// `when_training` in training mode and `otherwise` outside it. The alternative not taken is left
 /// out of the plan, with its assigns and random draws.
-constexpr auto if_training(const Expression auto& when_training, const Expression auto& otherwise) {
+constexpr auto if_training(const TensorExpression auto& when_training,
+                           const TensorExpression auto& otherwise) {
   return detail::emit<detail::ops::IfTraining>(when_training, otherwise);
 }
 

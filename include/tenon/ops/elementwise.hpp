@@ -18,7 +18,7 @@ struct Sign : PointwiseComposite<1, Domain::numeric> {
 
 namespace tenon {
 
-constexpr auto sign(const Expression auto& x) { return detail::emit<detail::ops::Sign>(x); }
+constexpr auto sign(const TensorExpression auto& x) { return detail::emit<detail::ops::Sign>(x); }
 
 constexpr Symbol detail::ops::Sign::expand(const Call& call) {
   const Symbol x = call[0];

@@ -14,7 +14,7 @@ namespace tenon {
 
 /// A tensor-valued expression: an Operation or a Symbol.
 template <class T>
-concept Expression = requires { typename std::remove_cvref_t<T>::is_tensor_expression; };
+concept TensorExpression = requires { typename std::remove_cvref_t<T>::is_tensor_expression; };
 
 namespace detail {
 
@@ -29,11 +29,11 @@ template <auto Value>
 inline constexpr bool is_scalar_constant<ScalarConstant<Value>> = true;
 
 template <class T>
-concept Operand = Expression<T> || std::is_arithmetic_v<T> || is_scalar_constant<T>;
+concept Operand = TensorExpression<T> || std::is_arithmetic_v<T> || is_scalar_constant<T>;
 
 /// Expressions and scalars, with at least one expression among them.
 template <class... Ts>
-concept Operands = (Expression<Ts> || ...) && (Operand<Ts> && ...);
+concept Operands = (TensorExpression<Ts> || ...) && (Operand<Ts> && ...);
 
 template <class Scalar>
 constexpr auto number_in(const Scalar& scalar) {
@@ -47,13 +47,13 @@ constexpr auto number_in(const Scalar& scalar) {
 /// An attribute with one value, kept in a type.
 template <Name Key, auto Value>
 struct Setting {
-  static constexpr Attribute attribute() { return {Key, Value}; }
+  static constexpr NodeAttribute attribute() { return {Key, Value}; }
 };
 
 /// An attribute with a list of integers or extents, kept in a type.
 template <Name Key, auto... Values>
 struct Settings {
-  static constexpr Attribute attribute() {
+  static constexpr NodeAttribute attribute() {
     return {Key, std::initializer_list<Extent>{Extent(Values)...}};
   }
 };
@@ -84,7 +84,7 @@ inline constexpr int first_peer = 0;
 /// their first peer or, with none, the widest of their own.
 template <class Op, class... Args>
 constexpr ElementType scalar_element(std::initializer_list<ElementType> elements) {
-  constexpr bool is_tensor[] = {Expression<Args>...};
+  constexpr bool is_tensor[] = {TensorExpression<Args>...};
   ElementType own = ElementType::boolean;
   for (int i = first_peer<Op>; i < int(sizeof...(Args)); ++i) {
     const ElementType element = elements.begin()[i];
@@ -99,7 +99,7 @@ constexpr ElementType scalar_element(std::initializer_list<ElementType> elements
 template <class Scalar>
 constexpr ElementType own_element() {
   using Number = std::remove_const_t<decltype(number_in(Scalar{}))>;
-  if constexpr (Element<Number>) {
+  if constexpr (TensorElement<Number>) {
     return element_type_of<Number>;
   } else {
     return std::floating_point<Number> ? ElementType::float64 : ElementType::int64;
@@ -108,7 +108,7 @@ constexpr ElementType own_element() {
 
 template <class Arg>
 constexpr ElementType element_of(const Arg& arg) {
-  if constexpr (Expression<Arg>) {
+  if constexpr (TensorExpression<Arg>) {
     return arg.element_type();
   } else {
     return own_element<Arg>();
@@ -132,7 +132,8 @@ constexpr int node_in(Builder& builder, const Arg& arg, ElementType element) {
     }
     return arg.node();
   } else {
-    static_assert(!Expression<Arg>, "tenon: use graph.add(expression) to mix it with Symbols");
+    static_assert(!TensorExpression<Arg>,
+                  "tenon: use graph.add(expression) to mix it with Symbols");
     return constant_of(builder, number_in(arg), element).node();
   }
 }
@@ -142,7 +143,7 @@ template <class Op, class... Args>
 constexpr Symbol add_op(int attributes, const Args&... args) {
   Builder& builder = builder_of(args...);
   ElementType element{};
-  if constexpr (!(Expression<Args> && ...)) {
+  if constexpr (!(TensorExpression<Args> && ...)) {
     element = scalar_element<Op, Args...>({element_of(args)...});
   }
   const int inputs[] = {node_in(builder, args, element)...};

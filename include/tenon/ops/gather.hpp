@@ -44,7 +44,6 @@ struct Gather {
   static constexpr OpKind kind = OpKind::composite;
   static constexpr int arity = 2;
   static constexpr TensorInfo infer(Signature& s) {
-    require_integers(s, {keys::axis});
     const int axis = s.axis(0);
     s.require(is_integer(s[1].element), "the index must be of an integer type");
     if (!s.require(s[0].shape.rank == s[1].shape.rank, "the index must have the operand's rank")) {
@@ -78,7 +77,7 @@ namespace tenon {
 /// PyTorch's gather: with `Axis` 1, `result[i][j] = x[i][index[i][j]]`. A call throws DataError
 /// if an index is negative or too large.
 template <int Axis>
-constexpr auto gather(const Expression auto& x, const Expression auto& index) {
+constexpr auto gather(const TensorExpression auto& x, const TensorExpression auto& index) {
   return detail::emit<detail::With<detail::ops::Gather, detail::Setting<"axis", Axis>>>(x, index);
 }
 

@@ -99,7 +99,7 @@ struct Linear {
 
 namespace tenon {
 
-constexpr auto matmul(const Expression auto& a, const Expression auto& b) {
+constexpr auto matmul(const TensorExpression auto& a, const TensorExpression auto& b) {
   return detail::emit<detail::ops::Matmul>(a, b);
 }
 

@@ -9,7 +9,6 @@ namespace tenon::detail::ops {
 
 struct AlongAxis : OfOneTensor<OpKind::composite> {
   static constexpr TensorInfo infer(Signature& s) {
-    require_integers(s, {keys::axis});
     s.require_floating();
     s.axis(-1);
     return s[0];
@@ -51,14 +50,13 @@ struct LayerNorm : OfOneTensor<OpKind::composite> {
   static constexpr std::string_view name = "layer_norm";
   static constexpr int max_arity = 3;
 
-  static constexpr double epsilon_in(const Attributes& attributes) {
-    return number(attributes, "eps", 1e-5, -1);
-  }
+  static constexpr double default_epsilon = 1e-5;
+
   static constexpr TensorInfo infer(Signature& s) {
     const Shape& shape = s[0].shape;
     s.require_same_element();
     s.require_floating();
-    s.require(epsilon_in(s.attributes) >= 0, "'eps' must be a number that is not negative");
+    s.require(s.attributes.real("eps", default_epsilon) >= 0, "'eps' cannot be negative");
     s.require(shape.rank > 0, "the operand must have at least one axis");
     for (int i = 1; i < s.arity(); ++i) {
       const int leading = shape.rank - s[1].shape.rank;
@@ -70,7 +68,7 @@ struct LayerNorm : OfOneTensor<OpKind::composite> {
   }
   /// Centres first: the mean of squares less the squared mean would cancel.
   static constexpr Symbol expand(const Call& call) {
-    const double epsilon = epsilon_in(call.attributes());
+    const double epsilon = call.attributes().real("eps", default_epsilon);
     const Symbol x = call[0];
     const int leading = x.rank() - (call.arity() > 1 ? call[1].rank() : 1);
     const AxisSet axes = all_axes(x.rank()) & ~all_axes(leading);
@@ -86,18 +84,19 @@ struct LayerNorm : OfOneTensor<OpKind::composite> {
 namespace tenon {
 
 template <int Axis = -1>
-constexpr auto softmax(const Expression auto& x) {
+constexpr auto softmax(const TensorExpression auto& x) {
   return detail::emit<detail::With<detail::ops::Softmax, detail::Setting<"axis", Axis>>>(x);
 }
 
 template <int Axis = -1>
-constexpr auto log_softmax(const Expression auto& x) {
+constexpr auto log_softmax(const TensorExpression auto& x) {
   return detail::emit<detail::With<detail::ops::LogSoftmax, detail::Setting<"axis", Axis>>>(x);
 }
 
 /// `layer_norm(x)`, `layer_norm(x, weight)` or `layer_norm(x, weight, bias)`.
 template <std::floating_point auto Epsilon = 1e-5>
-constexpr auto layer_norm(const Expression auto& x, const Expression auto&... weight_and_bias) {
+constexpr auto layer_norm(const TensorExpression auto& x,
+                          const TensorExpression auto&... weight_and_bias) {
   using namespace detail;
   return emit<With<ops::LayerNorm, Setting<"eps", double(Epsilon)>>>(x, weight_and_bias...);
 }

@@ -84,7 +84,6 @@ constexpr Symbol index_along(Builder& builder, const Shape& shape, AxisSet axes,
 /// Reduces along "axes", or along all if there are none, and drops them unless "keepdim" is set.
 struct OverAxes : OfOneTensor<OpKind::composite> {
   static constexpr Shape shape(Signature& s) {
-    require_integers(s, {keys::axes, keys::keepdim});
     const AxisSet axes = s.axes();
     return s.attributes.integer("keepdim") != 0 ? s[0].shape.collapsed(axes)
                                                 : s[0].shape.without(axes);
@@ -208,32 +207,32 @@ using Reducing = typename ReductionWith<Op, Settings<"axes">, false, Arguments..
 inline constexpr detail::KeepDim keepdim{};
 
 template <detail::AxisOrKeepDim auto... Axes>
-constexpr auto sum(const Expression auto& x) {
+constexpr auto sum(const TensorExpression auto& x) {
   return detail::emit<detail::Reducing<detail::ops::Sum, Axes...>>(x);
 }
 
 template <detail::AxisOrKeepDim auto... Axes>
-constexpr auto mean(const Expression auto& x) {
+constexpr auto mean(const TensorExpression auto& x) {
   return detail::emit<detail::Reducing<detail::ops::Mean, Axes...>>(x);
 }
 
 template <detail::AxisOrKeepDim auto... Axes>
-constexpr auto max(const Expression auto& x) {
+constexpr auto max(const TensorExpression auto& x) {
   return detail::emit<detail::Reducing<detail::ops::Max, Axes...>>(x);
 }
 
 template <detail::AxisOrKeepDim auto... Axes>
-constexpr auto min(const Expression auto& x) {
+constexpr auto min(const TensorExpression auto& x) {
   return detail::emit<detail::Reducing<detail::ops::Min, Axes...>>(x);
 }
 
 template <detail::AxisOrKeepDim auto... Axes>
-constexpr auto argmax(const Expression auto& x) {
+constexpr auto argmax(const TensorExpression auto& x) {
   return detail::emit<detail::Reducing<detail::ops::ArgMax, Axes...>>(x);
 }
 
 template <detail::AxisOrKeepDim auto... Axes>
-constexpr auto argmin(const Expression auto& x) {
+constexpr auto argmin(const TensorExpression auto& x) {
   return detail::emit<detail::Reducing<detail::ops::ArgMin, Axes...>>(x);
 }
 

@@ -2,7 +2,6 @@
 
 #include <tenon/core/tensor_type.hpp>
 #include <tenon/ops/elementwise.hpp>
-#include <tenon/ops/settings.hpp>
 
 // Ops that give a tensor's elements another shape or order.
 namespace tenon::detail::ops {
@@ -33,7 +32,6 @@ constexpr bool divide_into_extent(const Size& volume, const Size& divisor, Index
 struct Reshape : OfOneTensor<OpKind::view> {
   static constexpr std::string_view name = "reshape";
   static constexpr TensorInfo infer(Signature& s) {
-    require_integers(s, {keys::shape});
     Shape shape = s.shape();
     int open = none;
     for (int axis = 0; axis < shape.rank; ++axis) {
@@ -64,14 +62,10 @@ constexpr Symbol Reshape::differentiate(const Call& call, Symbol g, int /*operan
 struct BroadcastTo : OfOneTensor<OpKind::view> {
   static constexpr std::string_view name = "broadcast_to";
   static constexpr TensorInfo infer(Signature& s) {
-    require_integers(s, {keys::shape});
     const Shape wanted = s.shape();
     Shape shape = wanted;
     s.require(broadcast_into(shape, s[0].shape) && shape == wanted,
               "the operand must broadcast to the shape");
-    if (!s.require(shape_fault(wanted).empty(), shape_fault(wanted))) return {};
-    for (const Extent& extent : wanted)
-      s.require_nonnegative(extent, "an extent cannot be negative");
     return {s[0].element, wanted};
   }
   /// The differentiator sums every gradient down to its operand's shape.
@@ -111,7 +105,6 @@ struct Transpose : OfOneTensor<OpKind::view> {
   }
 
   static constexpr TensorInfo infer(Signature& s) {
-    require_integers(s, {keys::axes});
     const Shape& from = s[0].shape;
     const std::size_t count = s.attributes.integers("axes").size();
     s.axes();
@@ -157,7 +150,6 @@ constexpr Symbol Transpose::differentiate(const Call& call, Symbol g, int /*oper
 struct Tile : OfOneTensor<OpKind::composite> {
   static constexpr std::string_view name = "tile";
   static constexpr TensorInfo infer(Signature& s) {
-    require_integers(s, {keys::repeats});
     const auto repeats = s.attributes.integers("repeats");
     if (!s.require(repeats.size() <= max_rank, "a tensor has at most 6 axes")) return {};
     Shape shape = Shape::of(repeats).collapsed(all_axes(max_rank));
@@ -220,13 +212,13 @@ namespace tenon {
 
 /// One extent may be -1, and is then worked out.
 template <auto... Dims>
-constexpr auto reshape(const Expression auto& x) {
+constexpr auto reshape(const TensorExpression auto& x) {
   using namespace detail;
   return emit<With<ops::Reshape, Settings<"shape", canonical_dim<Dims>...>>>(x);
 }
 
 template <auto... Dims>
-constexpr auto broadcast_to(const Expression auto& x) {
+constexpr auto broadcast_to(const TensorExpression auto& x) {
   using namespace detail;
   return emit<With<ops::BroadcastTo, Settings<"shape", canonical_dim<Dims>...>>>(x);
 }
@@ -234,12 +226,12 @@ constexpr auto broadcast_to(const Expression auto& x) {
 /// `transpose(x)` reverses the axes, `transpose<a, b>(x)` swaps two, and `transpose<2, 0, 1>(x)`
 /// puts them all in that order.
 template <int... Axes>
-constexpr auto transpose(const Expression auto& x) {
+constexpr auto transpose(const TensorExpression auto& x) {
   return detail::emit<detail::With<detail::ops::Transpose, detail::Settings<"axes", Axes...>>>(x);
 }
 
 template <int... Repeats>
-constexpr auto tile(const Expression auto& x) {
+constexpr auto tile(const TensorExpression auto& x) {
   return detail::emit<detail::With<detail::ops::Tile, detail::Settings<"repeats", Repeats...>>>(x);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tenon/ops/directives.hpp>
 #include <tenon/ops/elementwise/cast.hpp>
 #include <tenon/ops/emit.hpp>
 
@@ -76,7 +77,12 @@ struct Subgraph {
     const Tables& tables = call.builder.graph.tables;
     const ValueGraph body = tables.subgraphs[tables.labels[call.spec.label].subgraph];
     const Vector<int> copies = import_graph(call.builder, body, call.spec.inputs);
-    return emit<Identity>(Symbol(call.builder, copies[body.outputs[call.output]]));
+    // Every assign in the operands and the body takes effect, whichever output is read.
+    Vector<int> kept{copies[body.outputs[call.output]]};
+    for (const int output : body.outputs) kept.push(copies[output]);
+    for (int i = 0; i < call.arity(); ++i) kept.push(call[i].node());
+    return {call.builder,
+            call.builder.apply(op_def<WithUpdates>, kept.begin(), kept.size(), no_attributes)};
   }
 };
 

@@ -65,13 +65,14 @@ struct Slice : OfOneTensor<OpKind::composite> {
   static constexpr Index to_end = std::numeric_limits<Index>::max();
 
   static constexpr Extent position(Index index, const Extent& length) {
-    if (index >= length.largest()) return length;
-    if (index <= -length.largest() && index < 0) return 0;
+    if (index == to_end) return length;
+    // Past the bound of a run-time axis, one step is enough for the type rule to refuse it.
+    const Index reach = length.largest() + (length.is_static() ? 0 : 1);
+    index = index > reach ? reach : index < -reach ? -reach : index;
     return index < 0 ? length + index : Extent(index);
   }
 
   static constexpr TensorInfo infer(Signature& s) {
-    require_integers(s, {keys::axis, keys::start, keys::stop, keys::step});
     const int axis = s.axis(0);
     const Index step = s.attributes.integer("step", 1);
     if (!s.require(step > 0 && step <= INT32_MAX, "the step must be positive")) return {};
@@ -82,7 +83,7 @@ struct Slice : OfOneTensor<OpKind::composite> {
     Extent span = stop - start;
     if (span.is_static() && span.fixed < 0) span = 0;
     constexpr std::string_view rule =
-        "on a run-time axis the length must be a * n + b, with a >= 0";
+        "on a run-time axis it must fit the bound, and have a length a * n + b with a >= 0";
     s.require(span.scale % step == 0, rule);
     for (const Extent& extent : {start, stop, span, length - stop})
       s.require_nonnegative(extent, rule);
@@ -105,7 +106,6 @@ struct Slice : OfOneTensor<OpKind::composite> {
 struct Split : OfOneTensor<OpKind::composite> {
   static constexpr std::string_view name = "split";
   static constexpr TensorInfo infer(Signature& s) {
-    require_integers(s, {keys::axis, keys::sections});
     const int axis = s.axis(0);
     const Index sections = s.attributes.integer("sections");
     if (!s.require(sections > 0 && sections < any_number, "'sections' must be positive")) return {};
@@ -121,8 +121,7 @@ struct Split : OfOneTensor<OpKind::composite> {
     const Shape shape = call.type().shape;
     Grid grid = Grid::whole(shape);
     grid.start[axis] = shape[axis] * call.output;
-    // A lone section is still a node of its own, for grad to speak of.
-    return shape == call[0].shape() ? emit<Identity>(call[0]) : window(call[0], grid, shape);
+    return window(call[0], grid, shape);
   }
 };
 
@@ -132,7 +131,6 @@ struct Pad {
   static constexpr OpKind kind = OpKind::composite;
   static constexpr int arity = 2;
   static constexpr TensorInfo infer(Signature& s) {
-    require_integers(s, {keys::widths});
     const auto widths = s.attributes.integers("widths");
     TensorInfo type = s[0];
     s.require_same_element();
@@ -167,7 +165,6 @@ struct Concat {
   static constexpr int arity = 1;
   static constexpr int max_arity = any_number;
   static constexpr TensorInfo infer(Signature& s) {
-    require_integers(s, {keys::axis});
     const int axis = s.axis(0);
     if (!s.require_same_element()) return {};
     TensorInfo type = s[0];
@@ -205,21 +202,21 @@ namespace tenon {
 /// `x[Start:Stop:Step]` along `Axis`. Negative positions count from the end.
 template <int Axis, std::int64_t Start, std::int64_t Stop = detail::ops::Slice::to_end,
           int Step = 1>
-constexpr auto slice(const Expression auto& x) {
+constexpr auto slice(const TensorExpression auto& x) {
   using namespace detail;
   return emit<With<ops::Slice, Setting<"axis", Axis>, Setting<"start", Start>,
                    Setting<"stop", Stop>, Setting<"step", Step>>>(x);
 }
 
 /// `pad<left, right, top, bottom>(x)`: a pair of widths for each axis, starting from the last.
-template <int... Widths, Expression X, detail::Operand Value = detail::ScalarConstant<0>>
+template <int... Widths, TensorExpression X, detail::Operand Value = detail::ScalarConstant<0>>
 constexpr auto pad(const X& x, const Value& value = {}) {
   using namespace detail;
   return emit<With<ops::Pad, Settings<"widths", Widths...>>>(x, value);
 }
 
 template <int Axis = 0>
-constexpr auto concat(const Expression auto& first, const Expression auto&... rest) {
+constexpr auto concat(const TensorExpression auto& first, const TensorExpression auto&... rest) {
   using namespace detail;
   return emit<With<ops::Concat, Setting<"axis", Axis>>>(first, rest...);
 }

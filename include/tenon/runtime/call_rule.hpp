@@ -27,8 +27,8 @@ inline constexpr Offer offer_of{};
 template <Name Identity, class Type, class Source>
 inline constexpr Offer offer_of<Binding<Identity, Type, Source>> = [] {
   using Given = std::remove_cvref_t<Source>;
-  Offer offer{Offer::Kind::input, Identity, Type::info, Element<Given> || HostTensor<const Given>,
-              Type::element_type()};
+  Offer offer{Offer::Kind::input, Identity, Type::info,
+              TensorElement<Given> || HostTensor<const Given>, Type::element_type()};
   if constexpr (HostTensor<const Given>) offer.element = element_type_of<ElementIn<const Given>>;
   return offer;
 }();

@@ -24,24 +24,24 @@ const ValueGraph& value_graph(const Graph& graph);
 /// GraphError here.
 class Graph {
  public:
-  template <Element T>
+  template <TensorElement T>
   Symbol input(std::string_view name, const std::vector<Extent>& shape = {}) {
     return leaf(detail::Role::input, name, detail::element_type_of<T>, shape, {});
   }
 
-  template <Element T>
+  template <TensorElement T>
   Symbol parameter(std::string_view name, const std::vector<Extent>& shape = {},
                    const Initializer& start = {}) {
     return leaf(detail::Role::parameter, name, detail::element_type_of<T>, shape, start);
   }
 
-  template <Element T>
+  template <TensorElement T>
   Symbol buffer(std::string_view name, const std::vector<Extent>& shape = {},
                 const Initializer& start = {}) {
     return leaf(detail::Role::buffer, name, detail::element_type_of<T>, shape, start);
   }
 
-  template <Element T>
+  template <TensorElement T>
   Symbol state(std::string_view name, const std::vector<Extent>& shape = {},
                const Initializer& start = {}) {
     return leaf(detail::Role::state, name, detail::element_type_of<T>, shape, start);
@@ -56,15 +56,14 @@ class Graph {
   /// Applies an op by name, for attributes known only now: `apply("sum", {x}, {{"axes", {0, 2}}})`.
   /// Attributes that the op does not know are kept.
   Symbol apply(std::string_view op, const std::vector<Symbol>& operands,
-               const std::vector<Attribute>& attributes = {}) {
+               const std::vector<NodeAttribute>& attributes = {}) {
     return apply_all(op, operands, attributes).front();
   }
 
   /// The same, for an op with several outputs.
   std::vector<Symbol> apply_all(std::string_view op, const std::vector<Symbol>& operands,
-                                const std::vector<Attribute>& attributes = {}) {
-    const detail::OpDef* def = detail::ops::Arithmetic::find(op);
-    if (def == nullptr) def = detail::ops::HighLevel::find(op);
+                                const std::vector<NodeAttribute>& attributes = {}) {
+    const detail::OpDef* def = detail::ops::find_op(op);
     if (def == nullptr) detail::fail<GraphError>(detail::concatenate("there is no op '", op, "'"));
     return add_node(*def, operands, parts().builder.intern(detail::Attributes(attributes)),
                     detail::none);

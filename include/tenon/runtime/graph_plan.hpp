@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <cstring>
 #include <initializer_list>
 #include <span>
 #include <string_view>
@@ -15,19 +17,33 @@ namespace tenon {
 template <Device D>
 class GraphPlan;
 
-/// An input's name and its values, for one call of a GraphPlan. It owns neither.
-class Feed {
+/// An input's name and its values, for a call of a GraphPlan. It keeps a number, and refers to the
+/// name and to any tensor, which must outlive the call.
+class GraphInput {
  public:
-  template <class Source>
-  Feed(std::string_view name, const Source& source)
+  template <detail::HostTensor Source>
+  GraphInput(std::string_view name, const Source& source)
       : name_(name), argument_(detail::argument_of(source)) {}
+
+  template <TensorElement T>
+  GraphInput(std::string_view name, T value) : name_(name), argument_(detail::argument_of(value)) {
+    std::memcpy(number_, &value, sizeof value);
+    argument_.data = nullptr;
+  }
 
  private:
   template <Device D>
   friend class GraphPlan;
 
+  detail::Argument argument() const {
+    detail::Argument argument = argument_;
+    if (argument.data == nullptr) argument.data = number_;
+    return argument;
+  }
+
   std::string_view name_;
   detail::Argument argument_;
+  alignas(double) std::byte number_[sizeof(double)]{};
 };
 
 /// The results of one call of a GraphPlan, good until the next call or a move of the plan.
@@ -39,8 +55,8 @@ class GraphResults {
 
   ElementType element_type(std::size_t output) const { return type(output).element; }
 
-  template <Element T>
-  View<T> get(std::size_t output = 0) const {
+  template <TensorElement T>
+  TensorView<T> get(std::size_t output = 0) const {
     if (element_type(output) != detail::element_type_of<T>) {
       detail::fail<DataError>(detail::concatenate("output ", output, " is ", type(output),
                                                   ", not of ",
@@ -70,21 +86,21 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
   std::size_t arena_bytes() const { return this->arena_bytes_of(this->memory().schedule()); }
 
   /// `plan({{"x", xs}, {"y", ys}})`. Every input must be fed exactly once.
-  GraphResults operator()(std::initializer_list<Feed> feeds = {}) & {
+  GraphResults operator()(std::initializer_list<GraphInput> feeds = {}) & {
     return (*this)(std::span(feeds.begin(), feeds.size()));
   }
 
-  GraphResults operator()(std::span<const Feed> feeds) & {
-    for (const Feed& feed : feeds) {
+  GraphResults operator()(std::span<const GraphInput> feeds) & {
+    for (const GraphInput& feed : feeds) {
       std::size_t at = 0;
       while (at < inputs_.size() && this->memory().input_name(at) != feed.name_) ++at;
       if (at == inputs_.size())
         detail::fail<DataError>(detail::concatenate("the plan has no input '", feed.name_, "'"));
-      inputs_[at] = feed.argument_;
+      inputs_[at] = feed.argument();
     }
     for (std::size_t at = 0; at < inputs_.size(); ++at) {
       const std::string_view name = this->memory().input_name(at);
-      const auto count = std::ranges::count(feeds, name, &Feed::name_);
+      const auto count = std::ranges::count(feeds, name, &GraphInput::name_);
       if (count != 1) {
         detail::fail<DataError>(
             detail::concatenate("input '", name, count == 0 ? "' is missing" : "' is fed twice"));

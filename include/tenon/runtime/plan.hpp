@@ -108,16 +108,16 @@ class TypedPlan<D, RejectedProgram, Results<Types...>> {
 
   TypedPlan(Workspace& /*ws*/, const D& /*device*/) {}
 
-  static void reset() {}
+  static void reset(std::string_view /*scope*/ = {}) {}
   static void use_weights(const Workspace& /*other*/) {}
   static std::size_t kernel_count() { return 0; }
   static std::string explain() { return {}; }
 
   auto operator()(const auto&... /*args*/) {
     if constexpr (sizeof...(Types) == 1) {
-      return (View<typename Types::value_type>(nullptr, {}, 0), ...);
+      return (TensorView<typename Types::value_type>(nullptr, {}, 0), ...);
     } else {
-      return std::tuple{View<typename Types::value_type>(nullptr, {}, 0)...};
+      return std::tuple{TensorView<typename Types::value_type>(nullptr, {}, 0)...};
     }
   }
 };

@@ -18,8 +18,9 @@ class PlanBase {
   PlanBase(PlanBase&&) noexcept = default;
   PlanBase& operator=(PlanBase&&) noexcept = default;
 
-  /// Gives each `state` that this plan writes its first value again.
-  void reset() { memory_.reset(); }
+  /// Gives each `state` that this plan writes its first value again: an optimiser's and the counts
+  /// of random draws too. With a scope such as "lstm", only "lstm" and "lstm.something".
+  void reset(std::string_view scope = {}) { memory_.reset(scope); }
 
   /// Reads and writes the parameters and buffers of `other` from now on, and keeps its own state.
   /// Allocates nothing. Throws WorkspaceError, and changes nothing, if `other` lacks one.

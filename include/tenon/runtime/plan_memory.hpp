@@ -17,7 +17,7 @@ namespace tenon::detail {
 /// call's arguments, and gives every buffer an address that aliases nothing written.
 class PlanMemory {
  public:
-  PlanMemory(Schedule schedule, std::pmr::memory_resource& resource)
+  TENON_NOINLINE PlanMemory(Schedule schedule, std::pmr::memory_resource& resource)
       : schedule_(std::move(schedule)), addresses_(std::size_t(schedule_.buffers.size())) {
     Index largest_written = 0;
     for (int id = 0; id < schedule_.buffers.size(); ++id) {
@@ -72,18 +72,23 @@ class PlanMemory {
   }
 
   template <class T, std::size_t Rank>
-  View<T, Rank> output(std::size_t i) const {
+  TensorView<T, Rank> output(std::size_t i) const {
     const Output& output = outputs_[i];
     const void* data =
         output.target != nullptr ? output.target : addresses_[std::size_t(output.buffer)];
     return {static_cast<const T*>(data), schedule_.type(output.buffer).shape, n_};
   }
 
-  void reset() const {
+  void reset(std::string_view scope) const {
+    bool found = scope.empty();
     for (const int id : variable_ids_) {
       const Buffer& buffer = schedule_.buffers[id];
-      if (buffer.role == Role::state && buffer.written) variable(id).initialize();
+      if (buffer.role != Role::state || !buffer.written || !is_within(schedule_.name(id), scope))
+        continue;
+      variable(id).initialize();
+      found = true;
     }
+    if (!found) fail<WorkspaceError>(concatenate("the plan writes no state within '", scope, "'"));
   }
 
   void use_weights(const Workspace& other) {

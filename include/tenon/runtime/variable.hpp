@@ -71,36 +71,38 @@ struct Variable {
   Region region() const { return {data, bytes}; }
 
   /// Gives it its first value, which depends only on its name and seed.
-  void initialize() const {
-    visit_element(type.element, [this]<class T>(T /*zero*/) {
-      const std::uint64_t key = seed + hash_of(name);
+  TENON_NOINLINE void initialize() const {
+    if (initializer.fill == Fill::seed) {
+      Region{&seed, sizeof seed}.copy_to(data);
+      return;
+    }
+    const std::uint64_t key = seed + hash_of(name);
+    visit_element(type.element, [&]<class T>(T /*zero*/) {
       T* const values = static_cast<T*>(data);
-      for (Index i = 0; i < bytes / Index(sizeof(T)); ++i)
-        values[i] = first_value<T>(std::uint64_t(i), key);
+      const Index count = bytes / Index(sizeof(T));
+      for (Index i = 0; i < count; ++i) values[i] = T(first_value(std::uint64_t(i), key));
     });
   }
 
  private:
-  static double uniform(std::uint64_t index, std::uint64_t key, int bits) {
+  TENON_NOINLINE static double uniform(std::uint64_t index, std::uint64_t key, int bits) {
     constexpr std::uint64_t never_a_call_count = ~std::uint64_t{};
     return double(philox(index, never_a_call_count, key) >> (64 - bits)) /
            double(std::uint64_t{1} << bits);
   }
 
-  template <class T>
-  T first_value(std::uint64_t index, std::uint64_t key) const {
+  TENON_NOINLINE double first_value(std::uint64_t index, std::uint64_t key) const {
     const auto [fill, first, second] = initializer;
-    if (fill == Fill::seed) return T(seed);
     if (fill == Fill::uniform) {
-      const double unit = uniform(index, key, std::same_as<T, float> ? 24 : 53);
-      return T(std::fma(unit, second - first, first));
+      const double unit = uniform(index, key, type.element == ElementType::float32 ? 24 : 53);
+      return std::fma(unit, second - first, first);
     }
     if (fill == Fill::normal) {
       const double radius = std::sqrt(-2 * std::log(1 - uniform(2 * index, key, 53)));
-      return T(first +
-               second * radius * std::cos(2 * std::numbers::pi * uniform(2 * index + 1, key, 53)));
+      return first +
+             second * radius * std::cos(2 * std::numbers::pi * uniform(2 * index + 1, key, 53));
     }
-    return T(first);
+    return first;
   }
 };
 

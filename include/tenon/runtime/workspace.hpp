@@ -26,8 +26,10 @@ struct WorkspaceAccess;
 /// Owns named variables, which all plans compiled against it share.
 class Workspace {
  public:
+  Workspace() = default;
+
   /// Variables, and the arenas of plans, are allocated from `resource`, which must outlive them.
-  explicit Workspace(std::string name = {},
+  explicit Workspace(std::string name,
                      std::pmr::memory_resource* resource = std::pmr::get_default_resource())
       : name_(std::move(name)),
         resource_(resource != nullptr ? resource : std::pmr::get_default_resource()) {}
@@ -75,15 +77,15 @@ class Workspace {
   }
 
   /// A view of a variable, good until set_buffer moves it.
-  template <Element T = float>
-  View<T> value(std::string_view name) const {
+  template <TensorElement T = float>
+  TensorView<T> value(std::string_view name) const {
     const detail::Variable& variable = get(name);
     require_type(variable, {detail::element_type_of<T>, variable.type.shape});
     return {static_cast<const T*>(variable.data), variable.type.shape, 0};
   }
 
   template <detail::VariableLeaf Leaf>
-  View<typename Leaf::value_type, Leaf::rank()> value(const Leaf& leaf) const {
+  TensorView<typename Leaf::value_type, Leaf::rank()> value(const Leaf& leaf) const {
     const detail::Variable& variable = get(leaf);
     return {static_cast<const typename Leaf::value_type*>(variable.data), variable.type.shape, 0};
   }
@@ -99,7 +101,7 @@ class Workspace {
     write(get(leaf), values);
   }
 
-  template <Element T>
+  template <TensorElement T>
   void set(std::string_view name, std::initializer_list<T> values) {
     write(get(name), values);
   }
@@ -191,8 +193,12 @@ class Workspace {
       }
       detail::visit_element(variable.type.element,
                             [&]<class T>(T /*zero*/) { copy(detail::argument_of(T(values))); });
-    } else {
+    } else if constexpr (detail::HostTensor<const Values>) {
       copy(detail::argument_of(values));
+    } else {
+      static_assert(detail::HostTensor<const Values>,
+                    "tenon: set takes a tensor in memory, a contiguous range or a number; "
+                    "pass a lazy xtensor expression through xt::eval");
     }
   }
 
@@ -209,7 +215,7 @@ class Workspace {
   }
 
   std::string name_;
-  std::pmr::memory_resource* resource_;
+  std::pmr::memory_resource* resource_ = std::pmr::get_default_resource();
   std::uint64_t seed_ = 0;
   std::map<std::string, Entry, std::less<>> entries_;
 };
@@ -261,8 +267,21 @@ struct WorkspaceAccess {
     return *found;
   }
 
+  /// Otherwise a variable's first value would depend on which plan was compiled first.
+  static void require_initializer(const Workspace& ws, const Variable& variable,
+                                  const Initializer& wanted) {
+    if (wanted.fill == Fill::unspecified || wanted.hash() == variable.initializer.hash() ||
+        ws.entries_.find(variable.name)->second.is_undeclared) {
+      return;
+    }
+    fail<WorkspaceError>(
+        concatenate("workspace '", ws.name_, "' made '", variable.name,
+                    "' with another initialiser; declare first the expression that gives it one"));
+  }
+
   /// For each buffer of the schedule its variable, or null. Creates those absent, or none at all.
-  static std::vector<std::shared_ptr<Variable>> declare(Workspace& ws, const Schedule& schedule) {
+  TENON_NOINLINE static std::vector<std::shared_ptr<Variable>> declare(Workspace& ws,
+                                                                       const Schedule& schedule) {
     std::vector<std::shared_ptr<Variable>> variables(std::size_t(schedule.buffers.size()));
     decltype(ws.entries_) created;
     for (int id = 0; id < schedule.buffers.size(); ++id) {
@@ -270,7 +289,10 @@ struct WorkspaceAccess {
       if (buffer.storage != Storage::variable) continue;
       const TensorInfo& type = schedule.type(id);
       auto& variable = variables[std::size_t(id)] = find(ws, schedule.name(id), buffer.role, type);
-      if (variable) continue;
+      if (variable) {
+        require_initializer(ws, *variable, buffer.initializer);
+        continue;
+      }
       variable = make(ws, schedule.name(id), buffer.role, type, buffer.initializer);
       variable->initialize();
       created.emplace(variable->name, Workspace::Entry{variable, false});

@@ -14,7 +14,7 @@ namespace tenon {
 
 /// A read-only xtensor over the view's memory. It copies nothing, and is good as long as the view.
 template <class T, std::size_t Rank>
-auto as_xtensor(const View<T, Rank>& view) {
+auto as_xtensor(const TensorView<T, Rank>& view) {
   const auto shape = view.shape();
   if constexpr (Rank == dynamic_rank) {
     return xt::adapt(view.data(), view.size(), xt::no_ownership(),
@@ -27,14 +27,14 @@ auto as_xtensor(const View<T, Rank>& view) {
 namespace detail {
 
 template <class T, std::size_t Rank>
-xt::xtensor<T, Rank> owning(const View<T, Rank>& view) {
+xt::xtensor<T, Rank> owning(const TensorView<T, Rank>& view) {
   auto copy = xt::xtensor<T, Rank>::from_shape(view.shape());
   std::copy(view.begin(), view.end(), copy.data());
   return copy;
 }
 
 template <class T>
-xt::xarray<T> owning(const View<T>& view) {
+xt::xarray<T> owning(const TensorView<T>& view) {
   return as_xtensor(view);
 }
 

@@ -113,7 +113,9 @@ constexpr auto minimum(const A& a, const B& b) {
   return detail::emit<detail::ops::Minimum>(a, b);
 }
 
-constexpr auto operator-(const Expression auto& x) { return detail::emit<detail::ops::Neg>(x); }
-constexpr auto abs(const Expression auto& x) { return detail::emit<detail::ops::Abs>(x); }
+constexpr auto operator-(const TensorExpression auto& x) {
+  return detail::emit<detail::ops::Neg>(x);
+}
+constexpr auto abs(const TensorExpression auto& x) { return detail::emit<detail::ops::Abs>(x); }
 
 }  // namespace tenon

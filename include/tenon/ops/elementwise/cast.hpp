@@ -17,10 +17,9 @@ struct Cast : Elementwise<1, Domain::any> {
   static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/);
 };
 
-/// The same value as a node of its own.
+/// The same value as a node of its own. In a kernel it is a copy, and takes no instruction.
 struct Identity : Elementwise<1, Domain::any> {
   static constexpr std::string_view name = "identity";
-  TENON_INLINE static constexpr auto compute(auto /*math*/, auto x) { return x; }
   static constexpr Symbol differentiate(const Call& /*call*/, Symbol g, int /*operand*/) {
     return g;
   }
@@ -38,8 +37,8 @@ constexpr Symbol Cast::differentiate(const Call& call, Symbol g, int /*operand*/
 
 namespace tenon {
 
-template <Element T>
-constexpr auto cast(const Expression auto& x) {
+template <TensorElement T>
+constexpr auto cast(const TensorExpression auto& x) {
   using namespace detail;
   return emit<With<ops::Cast, Setting<"to", element_type_of<T>>>>(x);
 }

@@ -66,13 +66,15 @@ struct Pow : Binary<Pow> {
 
 namespace tenon {
 
-constexpr auto exp(const Expression auto& x) { return detail::emit<detail::ops::Exp>(x); }
-constexpr auto expm1(const Expression auto& x) { return detail::emit<detail::ops::Expm1>(x); }
-constexpr auto log(const Expression auto& x) { return detail::emit<detail::ops::Log>(x); }
-constexpr auto log1p(const Expression auto& x) { return detail::emit<detail::ops::Log1p>(x); }
-constexpr auto sqrt(const Expression auto& x) { return detail::emit<detail::ops::Sqrt>(x); }
-constexpr auto sigmoid(const Expression auto& x) { return detail::emit<detail::ops::Sigmoid>(x); }
-constexpr auto erf(const Expression auto& x) { return detail::emit<detail::ops::Erf>(x); }
+constexpr auto exp(const TensorExpression auto& x) { return detail::emit<detail::ops::Exp>(x); }
+constexpr auto expm1(const TensorExpression auto& x) { return detail::emit<detail::ops::Expm1>(x); }
+constexpr auto log(const TensorExpression auto& x) { return detail::emit<detail::ops::Log>(x); }
+constexpr auto log1p(const TensorExpression auto& x) { return detail::emit<detail::ops::Log1p>(x); }
+constexpr auto sqrt(const TensorExpression auto& x) { return detail::emit<detail::ops::Sqrt>(x); }
+constexpr auto sigmoid(const TensorExpression auto& x) {
+  return detail::emit<detail::ops::Sigmoid>(x);
+}
+constexpr auto erf(const TensorExpression auto& x) { return detail::emit<detail::ops::Erf>(x); }
 
 template <class A, class B>
   requires detail::Operands<A, B>

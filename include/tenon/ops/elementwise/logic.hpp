@@ -125,9 +125,11 @@ constexpr auto operator||(const A& a, const B& b) {
   return detail::emit<detail::ops::Or>(a, b);
 }
 
-constexpr auto operator!(const Expression auto& x) { return detail::emit<detail::ops::Not>(x); }
+constexpr auto operator!(const TensorExpression auto& x) {
+  return detail::emit<detail::ops::Not>(x);
+}
 
-template <Expression Condition, detail::Operand A, detail::Operand B>
+template <TensorExpression Condition, detail::Operand A, detail::Operand B>
 constexpr auto where(const Condition& condition, const A& a, const B& b) {
   return detail::emit<detail::ops::Where>(condition, a, b);
 }

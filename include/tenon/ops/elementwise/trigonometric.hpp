@@ -97,18 +97,18 @@ struct Atan2 : Binary<Atan2> {
 
 namespace tenon {
 
-constexpr auto sin(const Expression auto& x) { return detail::emit<detail::ops::Sin>(x); }
-constexpr auto cos(const Expression auto& x) { return detail::emit<detail::ops::Cos>(x); }
-constexpr auto tan(const Expression auto& x) { return detail::emit<detail::ops::Tan>(x); }
-constexpr auto asin(const Expression auto& x) { return detail::emit<detail::ops::Asin>(x); }
-constexpr auto acos(const Expression auto& x) { return detail::emit<detail::ops::Acos>(x); }
-constexpr auto atan(const Expression auto& x) { return detail::emit<detail::ops::Atan>(x); }
-constexpr auto sinh(const Expression auto& x) { return detail::emit<detail::ops::Sinh>(x); }
-constexpr auto cosh(const Expression auto& x) { return detail::emit<detail::ops::Cosh>(x); }
-constexpr auto tanh(const Expression auto& x) { return detail::emit<detail::ops::Tanh>(x); }
-constexpr auto asinh(const Expression auto& x) { return detail::emit<detail::ops::Asinh>(x); }
-constexpr auto acosh(const Expression auto& x) { return detail::emit<detail::ops::Acosh>(x); }
-constexpr auto atanh(const Expression auto& x) { return detail::emit<detail::ops::Atanh>(x); }
+constexpr auto sin(const TensorExpression auto& x) { return detail::emit<detail::ops::Sin>(x); }
+constexpr auto cos(const TensorExpression auto& x) { return detail::emit<detail::ops::Cos>(x); }
+constexpr auto tan(const TensorExpression auto& x) { return detail::emit<detail::ops::Tan>(x); }
+constexpr auto asin(const TensorExpression auto& x) { return detail::emit<detail::ops::Asin>(x); }
+constexpr auto acos(const TensorExpression auto& x) { return detail::emit<detail::ops::Acos>(x); }
+constexpr auto atan(const TensorExpression auto& x) { return detail::emit<detail::ops::Atan>(x); }
+constexpr auto sinh(const TensorExpression auto& x) { return detail::emit<detail::ops::Sinh>(x); }
+constexpr auto cosh(const TensorExpression auto& x) { return detail::emit<detail::ops::Cosh>(x); }
+constexpr auto tanh(const TensorExpression auto& x) { return detail::emit<detail::ops::Tanh>(x); }
+constexpr auto asinh(const TensorExpression auto& x) { return detail::emit<detail::ops::Asinh>(x); }
+constexpr auto acosh(const TensorExpression auto& x) { return detail::emit<detail::ops::Acosh>(x); }
+constexpr auto atanh(const TensorExpression auto& x) { return detail::emit<detail::ops::Atanh>(x); }
 
 template <class A, class B>
   requires detail::Operands<A, B>
