@@ -193,10 +193,13 @@ TEST_CASE("any operands and attributes give a GraphError or a node that compiles
           support::add_input(graph, "x" + std::to_string(graph.size()), element, one_of(shapes));
     }
     std::vector<NodeAttribute> attributes;
-    for (const char* key : {"axis", "start", "stop", "step", "sections", "keepdim"}) {
+    for (const char* key : {"start", "stop", "step", "sections", "keepdim"}) {
       if (random() % 3 == 0) attributes.emplace_back(key, one_of(numbers));
     }
-    for (const char* key : {"axes", "shape", "repeats", "widths"}) {
+    const bool one_axis = random() % 3 == 0;  // no op takes both
+    if (one_axis) attributes.emplace_back("axis", one_of(numbers));
+    for (const std::string_view key : {"axes", "shape", "repeats", "widths"}) {
+      if (key == "axes" && (one_axis || random() % 2 == 0)) continue;
       Shape list(one_of(std::vector<std::size_t>{0, 1, 1, 2, 2, 3, 7}));
       for (Extent& number : list) number = one_of(numbers);
       attributes.emplace_back(key, list);

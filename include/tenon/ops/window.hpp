@@ -65,10 +65,8 @@ struct Slice : OfOneTensor<OpKind::composite> {
   static constexpr Index to_end = std::numeric_limits<Index>::max();
 
   static constexpr Extent position(Index index, const Extent& length) {
-    if (index == to_end) return length;
-    // Past the bound of a run-time axis, one step is enough for the type rule to refuse it.
-    const Index reach = length.largest() + (length.is_static() ? 0 : 1);
-    index = index > reach ? reach : index < -reach ? -reach : index;
+    if (index > length.largest()) return length;
+    if (index < -length.largest()) return 0;
     return index < 0 ? length + index : Extent(index);
   }
 
@@ -83,7 +81,7 @@ struct Slice : OfOneTensor<OpKind::composite> {
     Extent span = stop - start;
     if (span.is_static() && span.fixed < 0) span = 0;
     constexpr std::string_view rule =
-        "on a run-time axis it must fit the bound, and have a length a * n + b with a >= 0";
+        "on a run-time axis the length must be a * n + b, with a >= 0";
     s.require(span.scale % step == 0, rule);
     for (const Extent& extent : {start, stop, span, length - stop})
       s.require_nonnegative(extent, rule);
