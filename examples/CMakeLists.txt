@@ -13,7 +13,11 @@ endforeach()
 add_custom_target(demo COMMAND train_mlp COMMENT "Training on handwritten digits" USES_TERMINAL)
 
 if(BUILD_TESTING)
-  add_test(NAME train_mlp.digits COMMAND train_mlp --min-accuracy 95)
+  if(TENON_SANITIZE)
+    add_test(NAME train_mlp.one_epoch COMMAND train_mlp --epochs 1 --explain)
+  else()
+    add_test(NAME train_mlp.digits COMMAND train_mlp --min-accuracy 95)
+  endif()
 
   set(obstacle "")
   if(NOT IS_DIRECTORY "${TENON_FASHION_MNIST_DIR}")

@@ -263,8 +263,9 @@ TEMPLATE_TEST_CASE("angles next to multiples of pi / 2 keep their digits", "[cpu
       xs.push_back(static_cast<TestType>(n * stride * std::numbers::pi_v<Exact> / 2));
     }
   }
-  for (const char* name : {"sin", "cos", "tan"})
+  for (const char* name : {"sin", "cos", "tan"}) {
     check_accuracy(function_named<TestType>(name), xs, xs);
+  }
 }
 
 TEMPLATE_TEST_CASE("exact points and limits are exact", "[cpu][math]", float, double) {

@@ -83,16 +83,18 @@ TEST_CASE("the seed fixes the order of every epoch") {
 TEST_CASE("every order is equally likely") {
   const auto rows = counting({3});
   std::map<std::vector<int>, int> counts;
-  for (unsigned seed = 0; seed < 6000; ++seed)
+  for (unsigned seed = 0; seed < 6000; ++seed) {
     ++counts[elements_of(Batches{3, seed, rows}.shuffled())];
+  }
   REQUIRE(counts.size() == 6);
   for (const auto& [order, count] : counts) CHECK(std::abs(count - 1000) < 100);
 }
 
 TEST_CASE("temporaries are kept alive") {
   int total = 0;
-  for (auto [x] : Batches{4, 0, counting({10})}.shuffled())
+  for (auto [x] : Batches{4, 0, counting({10})}.shuffled()) {
     total = std::accumulate(x.begin(), x.end(), total);
+  }
   CHECK(total == 45);
 
   auto moved = [] {

@@ -88,8 +88,9 @@ TEST_CASE("a path that is no file is named") {
 
 TEST_CASE("a malformed IDX file is rejected with its cause") {
   const auto whole = two_by_three();
-  for (std::size_t length = 0; length < whole.size(); ++length)
+  for (std::size_t length = 0; length < whole.size(); ++length) {
     CHECK_THAT(rejection(whole.substr(0, length)), ContainsSubstring("truncated"));
+  }
 
   CHECK_THAT(rejection(whole + 'x'), ContainsSubstring("trailing bytes"));
   CHECK_THAT(rejection("<html>404</html>"), ContainsSubstring("not an IDX file"));
@@ -131,8 +132,9 @@ TEST_CASE("the most compressible content is not mistaken for an absurd header") 
 
 TEST_CASE("a malformed gzip file is rejected with its cause") {
   const auto whole = gzip(two_by_three());
-  for (std::size_t length = 0; length < whole.size(); ++length)
+  for (std::size_t length = 0; length < whole.size(); ++length) {
     CHECK_THAT(rejection(whole.substr(0, length)), ContainsSubstring("truncated"));
+  }
 
   auto wrong_checksum = whole;
   wrong_checksum[whole.size() - 8] ^= 1;

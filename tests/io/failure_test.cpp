@@ -59,8 +59,9 @@ void check_mutations(const std::string& original, bool (*feed)(Content)) {
     return feed(exact);
   };
   REQUIRE(feed_text(original));
-  for (std::size_t length = 0; length < original.size(); ++length)
+  for (std::size_t length = 0; length < original.size(); ++length) {
     REQUIRE(!feed_text(original.substr(0, length)));
+  }
 
   const std::string syntax = "0123456789-,:[]{}()\"' ";
   std::mt19937 random{1};

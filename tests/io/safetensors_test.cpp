@@ -257,8 +257,9 @@ TEST_CASE("a PyTorch model's weights give its published outputs") {
     const int c = i / 64;
     double x = at("conv1.bias", c);
     for (int k = 0; k < 27; ++k) {
-      if (inside(i / 8 % 8 + k / 3 % 3 - 1) && inside(i % 8 + k % 3 - 1))
+      if (inside(i / 8 % 8 + k / 3 % 3 - 1) && inside(i % 8 + k % 3 - 1)) {
         x += at("conv1.weight", c, k / 9, k / 3 % 3, k % 3);
+      }
     }
     x = (x - at("norm1.running_mean", c)) / std::sqrt(at("norm1.running_var", c) + 1e-5);
     features.push_back(std::fmax(x * at("norm1.weight", c) + at("norm1.bias", c), 0.0));

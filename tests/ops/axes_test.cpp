@@ -69,16 +69,18 @@ TEST_CASE("reductions of rank 6, of long axes and of nothing") {
       check_op(op, float64, {{3, 2100}}, {{"axes", axes_in(subset)}}, 0);
       check_op(op, float32, {{upto<270>, 19}}, {{"axes", axes_in(subset)}}, 0);
     }
-    for (const char* op : {"sum", "mean"})
+    for (const char* op : {"sum", "mean"}) {
       check_op(op, float32, {{3, 0}}, {{"axes", axes_in(subset)}});
+    }
   }
 }
 
 TEST_CASE("reductions of integers and bools, where ties go to the first index") {
   const ElementType element = GENERATE(int32, int64, uint8, boolean);
   for (const char* op : {"sum", "max", "min", "argmax", "argmin"}) {
-    for (const Shape& axes : {Shape{}, {0}, {-1}})
+    for (const Shape& axes : {Shape{}, {0}, {-1}}) {
       check_op(op, element, {{n, 37}}, {{"axes", axes}});
+    }
   }
 }
 
@@ -104,15 +106,17 @@ TEST_CASE("reshape, broadcast_to, transpose and tile") {
   do {
     check_op("transpose", element, {{2, n, 3}}, {{"axes", {order[0], order[1], order[2]}}});
   } while (std::ranges::next_permutation(order).found);
-  for (const Shape& shape : {Shape{}, {3}, {n, n}, {2, 0, 3}})
+  for (const Shape& shape : {Shape{}, {3}, {n, n}, {2, 0, 3}}) {
     check_op("transpose", element, {shape});
+  }
   check_op("transpose", element, {{2, 3, 4}}, {{"axes", {-1, 0}}});
   check_op("transpose", element, {{2, 3, 2, 1, 2, 2}}, {{"axes", {4, 0, 5, 2, 1, 3}}});
   check_op("transpose", element, {{33, 19}}, {}, 0);
 
   for (const Shape& repeats : {Shape{}, {2}, {3, 1}, {2, 1, 2}, {0, 2}}) {
-    for (const Shape& shape : {Shape{}, {2, 3}, {n, 2}, {n, n}})
+    for (const Shape& shape : {Shape{}, {2, 3}, {n, 2}, {n, n}}) {
       check_op("tile", element, {shape}, {{"repeats", repeats}});
+    }
   }
   check_op("tile", element, {{2, 1, 2, n, 1, 2}}, {{"repeats", {2, 2, 1, 2, 1, 2}}}, 0);
   check_op("tile", element, {{upto<2>, upto<2>, 2, upto<2>, upto<2>, upto<2>}},
@@ -145,8 +149,9 @@ TEST_CASE("split, pad and concat") {
   check_op("split", element, {{2 * n, 3}}, {{"sections", 2}});
   check_op("split", element, {{3}}, {{"sections", 1}});
   for (const Shape& widths : {Shape{}, {1, 2}, {0, 0, 2, 0}, {1, 0, 0, 3}}) {
-    for (const Shape& shape : {Shape{2, 3}, {n, 2}, {n, n}, {0, 2}})
+    for (const Shape& shape : {Shape{2, 3}, {n, 2}, {n, n}, {0, 2}}) {
       check_op("pad", element, {shape, {}}, {{"widths", widths}});
+    }
   }
   check_op("concat", element, {{3}});
   check_op("concat", element, {{2, 3}, {0, 3}, {1, 3}});

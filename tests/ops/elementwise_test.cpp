@@ -272,8 +272,9 @@ TEST_CASE("NaN, infinities and zeros give what <cmath> gives") {
   Graph graph;
   const Symbol x = add_input(graph, "x", element, {specials.size()});
   for (const Domain& entry : unary_ops) graph.add_output(graph.apply(entry.op, {x}));
-  for (const Domain& entry : binary_ops)
+  for (const Domain& entry : binary_ops) {
     graph.add_output(graph.apply(entry.op, {reshape<-1, 1>(x), x}));
+  }
   check_graph(graph, {.given = {{"x", vector_of(element, specials)}}});
 }
 

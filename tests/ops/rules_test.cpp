@@ -206,8 +206,9 @@ TEST_CASE("any operands and attributes give a GraphError or a node that compiles
     }
     CAPTURE(trial, op);
     Symbol y{};
-    if (complaint([&] { y = graph.apply(op, operands, attributes); }) != "nothing was thrown")
+    if (complaint([&] { y = graph.apply(op, operands, attributes); }) != "nothing was thrown") {
       continue;
+    }
     ++accepted;
     INFO(graph.to_string());
     graph.add_output(y);

@@ -70,8 +70,9 @@ TEST_CASE("NaN survives on every lane and tail") {
       input.values[std::size_t(lane)] = nan_value;
       const auto outputs = plan({{"x", input}, {"zeros", none}});
       for (std::size_t i = 0; i < 8; ++i) check_values(outputs[i], input.values);
-      for (std::size_t i = 8; i < 12; ++i)
+      for (std::size_t i = 8; i < 12; ++i) {
         check_values(outputs[i], {i < 10 ? nan_value : double(lane)});
+      }
     }
   }
   check_values(result_of([](Symbol v) { return relu(v); }, floats({nan_value, -1, 2})),
@@ -104,8 +105,9 @@ TEST_CASE("SIMD tails are right at every length") {
       graph.add_output(y);
     }
     if (detail::is_floating(element)) {
-      for (const Symbol y : {log_softmax(x), softmax<0>(rows), mean(1 / exp(x)), matmul(rows, x)})
+      for (const Symbol y : {log_softmax(x), softmax<0>(rows), mean(1 / exp(x)), matmul(rows, x)}) {
         graph.add_output(y);
+      }
     }
     support::check_graph(graph);
   }
@@ -218,8 +220,9 @@ TEST_CASE("a uniform draw is Philox of its index, the call count, the seed and i
   for (std::uint64_t call = 0; call < 3; ++call) {
     Values a;
     Values b;
-    for (std::uint64_t i = 0; i < 74; ++i)
+    for (std::uint64_t i = 0; i < 74; ++i) {
       a.push_back(double(word(i % 37 * 2 + i / 37, call, "a") >> 40) * 0x1p-24);
+    }
     for (std::uint64_t i = 0; i < 37; ++i) b.push_back(double(word(i, call, "b") >> 11) * 0x1p-53);
     const auto outputs = plan();
     check_values(outputs[0], a);

@@ -135,8 +135,9 @@ class Generator {
 
   Symbol reduction(Symbol x) {
     const int axis = below(2 * x.rank()) - x.rank();
-    if (one_in(4))
+    if (one_in(4)) {
       return graph.apply(one_of({"softmax", "log_softmax"}), {real(x)}, {{"axis", axis}});
+    }
     if (one_in(10)) return graph.apply("layer_norm", {real(x)}, {{"eps", 0.5}});
     Shape axes;
     for (int i = 0; i < x.rank(); ++i) {

@@ -31,8 +31,9 @@ int count_of(const Graph& graph, std::string_view op) {
   const detail::ValueGraph optimized = detail::optimize(detail::value_graph(graph));
   const auto uses = count_uses(optimized);
   int count = 0;
-  for (int at = 0; at < optimized.nodes.size(); ++at)
+  for (int at = 0; at < optimized.nodes.size(); ++at) {
     count += int(uses[at] > 0 && optimized.op_name(at) == op);
+  }
   return count;
 }
 
@@ -142,8 +143,9 @@ TEST_CASE("identities are applied only if they hold for NaN and infinity") {
   Graph graph;
   const Symbol x = graph.input<float>("x", {1, 3});
   graph.add_output(transpose(transpose(-(-pow((x * 1 + 0) / 1 - 0, 1)))));
-  for (const char* op : {"mul", "add", "div", "sub", "pow", "neg", "transpose"})
+  for (const char* op : {"mul", "add", "div", "sub", "pow", "neg", "transpose"}) {
     CHECK(count_of(graph, op) == 0);
+  }
 
   // NOLINTNEXTLINE(misc-redundant-expression)
   for (const Symbol y : {x * 0, x - x, x / x, x == x}) graph.add_output(y);
@@ -184,8 +186,9 @@ TEST_CASE("grad speaks of an inner node as it was written") {
   const Symbol second = exp(x);
   const Symbol reshaped = sum(x);
   const Symbol y = 2 * same + 3 * first + 5 * second + 7 * reshaped + 11 * stop_gradient(x);
-  for (const Symbol node : {same, first, second, reshaped, x, y})
+  for (const Symbol node : {same, first, second, reshaped, x, y}) {
     graph.add_output(reshape<1>(grad(y, node)));
+  }
   const auto outputs = Runner(graph)(scalar(0));
   const std::vector<double> expected{2, 3, 5, 7, 17, 1};
   for (std::size_t i = 0; i < expected.size(); ++i) check_values(outputs[i], {expected[i]});

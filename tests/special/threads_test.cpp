@@ -52,7 +52,8 @@ TEST_CASE("four threads on one set of weights are bit-equal to one") {
     });
   }
   for (std::thread& thread : threads) thread.join();
-  for (std::size_t i = 0; i < thread_count; ++i)
+  for (std::size_t i = 0; i < thread_count; ++i) {
     CHECK(bool(histories[i] == run_stream(weights, i)));
+  }
   CHECK(bool(histories[0] != histories[1]));
 }

@@ -108,8 +108,9 @@ class Evaluation {
     if (op == "output") return section(graph_.input(at, 0), attributes.integer("index"));
     std::vector<const Tensor*> operands;
     operands.reserve(std::size_t(graph_.nodes[at].arity));
-    for (int i = 0; i < graph_.nodes[at].arity; ++i)
+    for (int i = 0; i < graph_.nodes[at].arity; ++i) {
       operands.push_back(&values_[graph_.input(at, i)]);
+    }
     return reference(op, operands, attributes, n_, trial_.cautious);
   }
 

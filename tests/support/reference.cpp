@@ -268,8 +268,9 @@ Tensor transpose(const Tensor& x, const Dims& axes) {
   std::iota(order.begin(), order.end(), 0);
   if (axes.empty()) std::ranges::reverse(order);
   if (axes.size() == 2) std::swap(order[wrap(axes[0], x)], order[wrap(axes[1], x)]);
-  if (axes.size() > 2)
+  if (axes.size() > 2) {
     std::ranges::transform(axes, order.begin(), [&](auto a) { return wrap(a, x); });
+  }
   Dims shape;
   for (const std::size_t axis : order) shape.push_back(x.shape[axis]);
   Dims from(shape.size());

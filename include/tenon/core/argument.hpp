@@ -101,8 +101,9 @@ inline bool suits(const Argument& argument, const TensorInfo& type, Index n) {
   bool same = argument.is_dense && argument.element == type.element &&
               argument.size == type.shape.volume_at(n) &&
               (argument.rank == flat || argument.rank == type.shape.rank);
-  for (int axis = 0; same && axis < argument.rank; ++axis)
+  for (int axis = 0; same && axis < argument.rank; ++axis) {
     same = argument.shape[axis] == type.shape[axis].at(n);
+  }
   return same;
 }
 

@@ -73,8 +73,9 @@ template <std::size_t Count>
 constexpr Lines<Count> lines_of(const Verdict& message) {
   Lines<Count> padded{};
   wrap(message, [&padded](std::size_t number, std::string_view line) {
-    for (std::size_t i = 0; i < line_width; ++i)
+    for (std::size_t i = 0; i < line_width; ++i) {
       padded.lines[number][i] = i < line.size() ? line[i] : ' ';
+    }
   });
   return padded;
 }

@@ -55,8 +55,9 @@ TENON_INLINE void store(Stored<T>* to, Index stride, const Pack<T, Arch>& value,
     *to = Stored<T>(Lanes<T, Arch>::of(value).at[0]);
   } else if constexpr (P == Pace::strided || sizeof(T) == 1) {
     const auto lanes = Lanes<T, Arch>::of(value);
-    for (Index i = 0; i < count; ++i)
+    for (Index i = 0; i < count; ++i) {
       to[P == Pace::strided ? i * stride : i] = Stored<T>(lanes.at[i]);
+    }
   } else if constexpr (sizeof(T) == 4 && whole) {
     value.store_unaligned(to);
   } else if constexpr (sizeof(T) == 4) {

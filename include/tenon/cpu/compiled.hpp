@@ -47,10 +47,12 @@ consteval auto describe() {
   constexpr Kernel kernel = Program::staged.kernels[K];
   Descriptor<kernel.instruction_count, kernel.operand_count> descriptor{kernel, {}, {}};
   descriptor.kernel.first_instruction = descriptor.kernel.first_layout = 0;
-  for (int i = 0; i < kernel.instruction_count; ++i)
+  for (int i = 0; i < kernel.instruction_count; ++i) {
     descriptor.lines[i] = Program::staged.instructions[kernel.first_instruction + i];
-  for (int i = 0; i < kernel.operand_count; ++i)
+  }
+  for (int i = 0; i < kernel.operand_count; ++i) {
     descriptor.layouts[i] = Program::staged.layouts[kernel.first_layout + i];
+  }
   return descriptor;
 }
 
@@ -220,8 +222,9 @@ class CompiledKernel {
       using Op = ops::Arithmetic::Find<d.lines[I].bits>;
       if constexpr (arity == 1) result = compute<Op, Last, Arch>(a);
       if constexpr (arity == 2) result = compute<Op, Last, Arch>(a, b);
-      if constexpr (arity == 3)
+      if constexpr (arity == 3) {
         result = compute<Op, Last, Arch>(a, b, held<d.lines[I].arguments[2]>(registers_));
+      }
     } else if constexpr (action == Action::cast) {
       result = cast<T, Last, Arch>(a);
     } else if constexpr (action == Action::accumulate) {

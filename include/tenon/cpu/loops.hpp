@@ -44,8 +44,9 @@ TENON_INLINE void sweep(Fixed<First> /*first*/, Fixed<End> end, const Box& box, 
 template <class Body>
 void sweep(int first, int end, const Box& box, Index* at, const Body& body) {
   if (first == end) return body();
-  for (at[first] = box.begin[first]; at[first] < box.end[first]; ++at[first])
+  for (at[first] = box.begin[first]; at[first] < box.end[first]; ++at[first]) {
     sweep(first + 1, end, box, at, body);
+  }
 }
 
 /// Runs a kernel's sections over `box`. The engine holds the position `at` and the values, runs a

@@ -130,8 +130,9 @@ class TileOps {
     const Layout& layout = launch.layout(line.operand);
     const Index n = launch.frame.n;
     Index offset = layout.offset.at(n);
-    for (int axis = 0; axis < launch.kernel.rank; ++axis)
+    for (int axis = 0; axis < launch.kernel.rank; ++axis) {
       offset += position.at[axis] * layout.strides[axis].at(n);
+    }
     return {offset, layout.strides[launch.kernel.vector_axis()].at(n)};
   }
 
@@ -182,11 +183,13 @@ class TileOps {
                          TENON_INLINE_LAMBDA { static_cast<R*>(result)[i] = value; };
     for (Index i = 0; i * width < count; ++i) {
       if constexpr (Op::arity == 1) put(i, compute<Op, T, Arch>(a.template at<First>(i)));
-      if constexpr (Op::arity == 2)
+      if constexpr (Op::arity == 2) {
         put(i, compute<Op, T, Arch>(a.template at<First>(i), b.template at<P>(i)));
-      if constexpr (Op::arity == 3)
+      }
+      if constexpr (Op::arity == 3) {
         put(i, compute<Op, T, Arch>(a.template at<First>(i), b.template at<P>(i),
                                     c.template at<P>(i)));
+      }
     }
   }
 
@@ -242,8 +245,9 @@ class TileOps {
       if (i * width < count) sum.add(values.at<Pack<T, Arch>>(i), count - i * width);
       line.result.at<Sum>(0) = sum;
     } else {
-      for (Index i = 0; i * width < count; ++i)
+      for (Index i = 0; i * width < count; ++i) {
         line.result.at<Sum>(i).add(values.at<Pack<T, Arch>>(i));
+      }
     }
   }
 

@@ -56,8 +56,9 @@ class TiledKernel {
     const Kernel& kernel = launch.kernel;
     if (!kernel.is_matmul) {
       Box box{};
-      for (int axis = 0; axis < kernel.rank; ++axis)
+      for (int axis = 0; axis < kernel.rank; ++axis) {
         box.end[axis] = kernel.extents[axis].at(launch.frame.n);
+      }
       run_box(this, launch, box);
     } else if (kernel.element == ElementType::float32) {
       run_matmul<Arch, float>(launch, run_box, this);
@@ -76,8 +77,9 @@ class TiledKernel {
     int vector_axis() const { return launch->kernel.vector_axis(); }
 
     void run(int section, Index count) const {
-      for (const TileLine& line : owner.sections_[std::size_t(section)])
+      for (const TileLine& line : owner.sections_[std::size_t(section)]) {
         line.routine(line, *this, count);
+      }
     }
     void run_setup() const { run(0, 1); }
     void run_outer(int stage, Index count) const { run(outer_section(stage), count); }
@@ -139,11 +141,13 @@ class Kernels<RunTimeProgram, Arch> {
  public:
   Kernels(const Schedule& schedule, std::pmr::memory_resource& resource) {
     Index bytes = 0;
-    for (const Kernel& kernel : schedule.kernels)
+    for (const Kernel& kernel : schedule.kernels) {
       bytes = std::max(bytes, TiledKernel<Arch>(schedule, kernel, nullptr).tile_bytes());
+    }
     tiles_ = Allocation(bytes, resource);
-    for (const Kernel& kernel : schedule.kernels)
+    for (const Kernel& kernel : schedule.kernels) {
       kernels_.emplace_back(schedule, kernel, tiles_.data());
+    }
   }
 
   void run(int kernel, const Launch& launch) { kernels_[std::size_t(kernel)].launch(launch); }

@@ -70,8 +70,9 @@ class Inflater {
  public:
   Inflater() {
     constexpr int gzip_wrapper = 16;
-    if (inflateInit2(&stream_, MAX_WBITS + gzip_wrapper) != Z_OK)
+    if (inflateInit2(&stream_, MAX_WBITS + gzip_wrapper) != Z_OK) {
       fail<Error>("zlib failed to start");
+    }
   }
   Inflater(const Inflater&) = delete;
   Inflater& operator=(const Inflater&) = delete;

@@ -83,8 +83,9 @@ class IdxFile {
     bytes_.rewind();
     bytes_.read({chunk.data(), header_bytes()});
     with_stored_type([&]<class Stored>(Stored) { decode<T, Stored>(chunk, sink); });
-    if (bytes_.read({chunk.data(), 1}) > 0)
+    if (bytes_.read({chunk.data(), 1}) > 0) {
       reject("trailing bytes after the elements of shape " + shape_text());
+    }
   }
 
   template <class T, class Stored, class Sink>

@@ -54,10 +54,12 @@ struct MnistFiles {
   MnistFiles(const std::filesystem::path& folder, const std::string& split)
       : images(open_mnist_file(folder, split + "-images", 3)),
         labels(open_mnist_file(folder, split + "-labels", 1)) {
-    if (images.shape().size() != 3)
+    if (images.shape().size() != 3) {
       images.reject("expected the shape [images, height, width], found " + images.shape_text());
-    if (labels.shape().size() != 1)
+    }
+    if (labels.shape().size() != 1) {
       labels.reject("expected the shape [labels], found " + labels.shape_text());
+    }
     if (labels.shape()[0] != count()) {
       labels.reject("holds " + std::to_string(labels.shape()[0]) + " labels for " +
                     std::to_string(count()) + " images");
@@ -86,8 +88,9 @@ namespace tenon::datasets {
 ///
 /// Throws FileError if a file is missing or malformed, or disagrees with the others.
 inline Mnist load_mnist(const std::filesystem::path& folder) {
-  if (std::error_code error; !is_directory(folder, error))
+  if (std::error_code error; !is_directory(folder, error)) {
     detail::fail_file(folder, error ? "cannot open: " + error.message() : "not a folder");
+  }
   detail::MnistFiles train{folder, "train"};
   detail::MnistFiles test{folder, "t10k"};
   if (test.height() != train.height() || test.width() != train.width()) {

@@ -83,8 +83,9 @@ class RowSource {
   const Tensor& tensor() const { return held_; }
 
   const Element* elements() const {
-    if (!std::ranges::equal(tensor().shape(), shape_))
+    if (!std::ranges::equal(tensor().shape(), shape_)) {
       fail<DataError>("Batches: a tensor has changed its shape since it was given");
+    }
     return tensor().data();
   }
 

@@ -13,8 +13,9 @@ class Shuffler {
   explicit constexpr Shuffler(std::uint64_t seed) : state_(seed) {}
 
   constexpr void shuffle(std::span<std::size_t> items) {
-    for (std::size_t left = items.size(); left > 1; --left)
+    for (std::size_t left = items.size(); left > 1; --left) {
       std::swap(items[left - 1], items[static_cast<std::size_t>(below(left))]);
+    }
   }
 
  private:

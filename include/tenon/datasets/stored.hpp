@@ -56,8 +56,9 @@ std::string misfit_text(std::size_t index, Stored value, std::string_view type) 
 
 inline std::string text_of_shape(std::span<const std::size_t> shape) {
   std::string text;
-  for (const std::size_t extent : shape)
+  for (const std::size_t extent : shape) {
     text.append(text.empty() ? "" : ", ").append(std::to_string(extent));
+  }
   return '[' + text + ']';
 }
 

@@ -21,15 +21,17 @@ class Lowering {
  private:
   constexpr int add(const Blueprint& node, Hash fingerprint, const int* inputs) {
     const OpBlueprint& op = *node.op;
-    if (node.arity == 0 && node.has_scalars)
+    if (node.arity == 0 && node.has_scalars) {
       return constant_of_bits(builder_, fingerprint, node.type->element).node();
+    }
     if (!op.name.empty()) {
       return builder_.named(*op.def, type_of(node),
                             builder_.label(op.name, op.role, op.initializer));
     }
     int attributes = attributes_.find(op.hash);
-    if (attributes == none)
+    if (attributes == none) {
       attributes = attributes_.insert(op.hash, builder_.intern(op.attributes()));
+    }
     if (node.arity == 0) return builder_.add({op.def, inputs, 0, type_of(node), attributes, none});
     // The type rule runs again, once for each signature, to learn the least n that it allows.
     return builder_.apply(*op.def, inputs, node.arity, attributes);

@@ -111,8 +111,9 @@ constexpr auto make_operation(OpTag<Op> tag, [[maybe_unused]] const Args&... arg
     // Naming it here instantiates it now, one level deep, and not later from the top of the model.
     [[maybe_unused]] constexpr Hash hash = Result::blueprint.hash;
     Result result{};
-    if constexpr (Result::room != no_scalars)
+    if constexpr (Result::room != no_scalars) {
       gather_scalars(result.scalars, hash, {args.scalars.ref()...});
+    }
     return result;
   }
 }

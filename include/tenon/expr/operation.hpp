@@ -126,8 +126,9 @@ struct Operation {
   std::string to_string() const {
     detail::Text text = detail::concatenate(op_type(), "(");
     if (!blueprint.op->name.empty()) text << "\"" << blueprint.op->name << "\"";
-    for (int i = 0; i < blueprint.arity; ++i)
+    for (int i = 0; i < blueprint.arity; ++i) {
       text << (i == 0 ? "" : ", ") << *blueprint.deps[i]->type;
+    }
     detail::Text settings;
     blueprint.op->attributes().describe(settings);
     if (!settings.empty()) text << (blueprint.arity == 0 ? "" : "; ") << settings;

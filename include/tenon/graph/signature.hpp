@@ -139,8 +139,9 @@ struct Signature {
   /// For example "matmul: inner sizes must agree; got float[4, 8] and float[7, 2]".
   constexpr Text complaint(std::string_view op) const {
     Text text = concatenate(op, ": ", broken_rule);
-    if (!attributes.misread().empty())
+    if (!attributes.misread().empty()) {
       text = concatenate(op, ": '", attributes.misread(), "' has the wrong kind of value");
+    }
     for (int i = 0; i < arity(); ++i) {
       text << (i == 0 ? "; got " : i + 1 == arity() ? " and " : ", ") << (*this)[i];
     }

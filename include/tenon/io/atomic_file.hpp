@@ -33,8 +33,9 @@ class AtomicFile {
     target_ = weakly_canonical(path_, error);  // so that a link stays, and its target is replaced
     check(error);
     const auto old = status(target_, error);
-    if (!target_.has_filename() || (exists(old) && !is_regular_file(old)))
+    if (!target_.has_filename() || (exists(old) && !is_regular_file(old))) {
       fail_file(path_, "cannot write: not a regular file");
+    }
     // In the same folder, because only a rename within one file system is atomic.
     temporary_ =
         target_.parent_path() / ("tenon-" + std::to_string(std::random_device{}()) + ".tmp");

@@ -92,8 +92,9 @@ class ByteSource {
 
  private:
   void require(std::uint64_t offset, std::uint64_t bytes, std::string_view what) const {
-    if (offset > size() || bytes > size() - offset)
+    if (offset > size() || bytes > size() - offset) {
       reject("truncated: the file ends within " + std::string(what));
+    }
   }
 
   void read(std::uint64_t offset, std::span<unsigned char> into) {

@@ -69,8 +69,9 @@ inline float widen(Float16 stored) {
   const std::uint32_t sign = (stored.bits & 0x8000U) << 16;
   const std::uint32_t exponent = (stored.bits >> 10) & 0x1fU;
   const std::uint32_t fraction = stored.bits & 0x3ffU;
-  if (exponent == 0)
+  if (exponent == 0) {
     return std::bit_cast<float>(sign | std::bit_cast<std::uint32_t>(float(fraction) * 0x1p-24F));
+  }
   const std::uint32_t rebiased = exponent == 0x1f ? 0xff : exponent + 127 - 15;
   return std::bit_cast<float>(sign | rebiased << 23 | fraction << 13);
 }

@@ -27,8 +27,7 @@ struct LoadOptions {
   /// Tensors for which there is no variable are skipped.
   bool allow_unexpected = false;
   /// From a name in the file to that of its variable. An empty result skips the tensor.
-  // The initialiser spares callers who omit this field a warning.
-  std::function<std::string(const std::string&)> rename{};  // NOLINT(*-redundant-member-init)
+  std::function<std::string(const std::string&)> rename{};
 };
 
 namespace detail {
@@ -68,8 +67,9 @@ class Loader {
     for (const auto& [name, transfer] : transfers_) {
       Variable& variable = WorkspaceAccess::get(*ws_, name);
       if (!creates_) Region{transfer.staged.data(), variable.bytes}.copy_to(variable.data);
-      if (stamp_.is_checkpoint && variable.role == Role::state)
+      if (stamp_.is_checkpoint && variable.role == Role::state) {
         variable.seed = stamp_.seed_of(transfer.stored_name);
+      }
     }
   }
 
@@ -115,14 +115,16 @@ class Loader {
       const Variable& variable = WorkspaceAccess::get(*ws_, name);
       has_optimiser = has_optimiser || !optimiser_prefix(name, variable.role).empty();
       const bool is_due = stamp_.is_checkpoint || variable.role != Role::state;
-      if (is_due && !options.allow_missing && !transfers_.contains(name))
+      if (is_due && !options.allow_missing && !transfers_.contains(name)) {
         fault("missing", name, concatenate(", ", variable.type));
+      }
     }
     if (!has_optimiser) skip_training_state();
     std::erase_if(transfers_, [&](const auto& entry) {
       if (ws_->has_tensor(entry.first)) return false;
-      if (!options.allow_unexpected)
+      if (!options.allow_unexpected) {
         fault("unexpected", entry.first, ", " + entry.second.stored->type_text());
+      }
       return true;
     });
   }
@@ -130,12 +132,14 @@ class Loader {
   /// Drops the undeclared state of optimisers, and of random ops, which training alone may use.
   void skip_training_state() {
     std::set<std::string, std::less<>> prefixes{"random."};
-    for (const auto& [name, transfer] : transfers_)
+    for (const auto& [name, transfer] : transfers_) {
       prefixes.insert(optimiser_prefix(name, stamp_.role_of(transfer.stored_name)));
+    }
     std::erase_if(transfers_, [&](const auto& entry) {
       const std::string_view name = entry.first;
-      if (ws_->has_tensor(name) || stamp_.role_of(entry.second.stored_name) != Role::state)
+      if (ws_->has_tensor(name) || stamp_.role_of(entry.second.stored_name) != Role::state) {
         return false;
+      }
       for (auto dot = name.find('.'); dot != std::string_view::npos;
            dot = name.find('.', dot + 1)) {
         if (prefixes.contains(name.substr(0, dot + 1))) return true;
@@ -182,8 +186,9 @@ class Loader {
   }
 
   void report() const {
-    if (!faults_.empty())
+    if (!faults_.empty()) {
       source_.reject("does not match workspace " + in_quotes(ws_->name()) + ":" + faults_);
+    }
   }
 
   Workspace* ws_;

@@ -24,8 +24,9 @@ concept NpyElement = std::is_arithmetic_v<T> && !std::same_as<T, long double>;
 template <class T>
 void copy_from_column_major(const T* from, std::span<const std::size_t> shape, std::span<T> into) {
   std::vector<std::size_t> strides(shape.size(), 1);
-  for (std::size_t axis = 1; axis < shape.size(); ++axis)
+  for (std::size_t axis = 1; axis < shape.size(); ++axis) {
     strides[axis] = strides[axis - 1] * shape[axis - 1];
+  }
   std::vector<std::size_t> index(shape.size());
   std::size_t offset = 0;
   for (T& element : into) {
@@ -48,8 +49,9 @@ xt::xarray<T, xt::layout_type::row_major> parse_npy(ByteSource source) {
   const std::string misfit = source.elements(header.data_offset, *header.dtype, header.order,
                                              stored, "the requested type");
   if (!misfit.empty()) source.reject(misfit);
-  if (header.is_column_major)
+  if (header.is_column_major) {
     copy_from_column_major<T>(columns.data(), header.shape, {tensor.data(), tensor.size()});
+  }
   return tensor;
 }
 
@@ -79,8 +81,9 @@ void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
   } else {
     shape.push_back(std::size(tensor));
   }
-  if (shape.size() > detail::max_stored_rank)
+  if (shape.size() > detail::max_stored_rank) {
     detail::fail_file(path, "cannot write: more axes than NumPy allows");
+  }
   constexpr char kind = std::same_as<T, bool>    ? 'b'
                         : std::floating_point<T> ? 'f'
                         : std::is_signed_v<T>    ? 'i'

@@ -70,16 +70,18 @@ class NpyParser {
     if (text.starts_with('<')) header_.order = std::endian::little;
     if (text.starts_with('>')) header_.order = std::endian::big;
     header_.dtype = find_dtype(&Dtype::numpy, text.substr(text.find_first_of("<>|=") == 0 ? 1 : 0));
-    if (header_.dtype == nullptr)
+    if (header_.dtype == nullptr) {
       source_->reject("the element type " + in_quotes(text) + " is not supported");
+    }
   }
 
   void shape() {
     expect("(");
     while (!accept(")")) {
-      if (header_.shape.size() == max_stored_rank)
+      if (header_.shape.size() == max_stored_rank) {
         source_->reject("the header's shape has more than " + std::to_string(max_stored_rank) +
                         " axes");
+      }
       std::size_t& extent = header_.shape.emplace_back();
       const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), extent);
       if (error != std::errc{}) expected("an extent");
@@ -128,12 +130,14 @@ class NpyParser {
 /// A header that describes exactly the bytes that follow it.
 inline NpyHeader read_npy_header(ByteSource& source) {
   if (source.is_zip()) source.reject("not a .npy file but a zip: unpack a .npz first");
-  if (source.text(0, npy_signature.size(), "the signature") != npy_signature)
+  if (source.text(0, npy_signature.size(), "the signature") != npy_signature) {
     source.reject("not a .npy file: it lacks NumPy's signature");
+  }
   const int first = source.number<std::uint8_t>(6, "the version");
   const int second = source.number<std::uint8_t>(7, "the version");
-  if (first < 1 || first > 3 || second != 0)
+  if (first < 1 || first > 3 || second != 0) {
     source.reject("unknown .npy version " + std::to_string(first) + "." + std::to_string(second));
+  }
   const std::size_t start = first == 1 ? 10 : 12;
   const std::size_t length = first == 1 ? source.number<std::uint16_t>(8, "the header's length")
                                         : source.number<std::uint32_t>(8, "the header's length");
@@ -148,8 +152,9 @@ inline NpyHeader read_npy_header(ByteSource& source) {
   const auto volume = addressable_volume(header.shape);
   if (!volume) source.reject("the header's shape " + shape + " is too large to address");
   const std::uint64_t end = header.data_offset + *volume * header.dtype->bytes;
-  if (end > source.size())
+  if (end > source.size()) {
     source.reject("truncated: too few bytes for the header's shape " + shape);
+  }
   if (end < source.size()) source.reject("trailing bytes after the elements of shape " + shape);
   return header;
 }

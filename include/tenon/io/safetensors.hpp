@@ -52,8 +52,9 @@ inline void check_layout(const ByteSource& source, const SafetensorsHeader& head
       source.reject("truncated: tensor " + in_quotes(*name) + " ends at byte " +
                     std::to_string(end) + " of data that has " + std::to_string(data_bytes));
     }
-    if (begin < covered)
+    if (begin < covered) {
       source.reject("tensors " + in_quotes(*previous) + " and " + in_quotes(*name) + " overlap");
+    }
     if (begin > covered) source.reject("unused bytes before tensor " + in_quotes(*name));
     covered = end;
     previous = name;
@@ -83,8 +84,9 @@ inline void write_safetensors(const std::filesystem::path& path, const Metadata&
     using Json = nlohmann::json;
     const Json value = text;
     std::string quoted = value.dump(-1, ' ', false, Json::error_handler_t::replace);
-    if (quoted != value.dump(-1, ' ', false, Json::error_handler_t::ignore))
+    if (quoted != value.dump(-1, ' ', false, Json::error_handler_t::ignore)) {
       fail_file(path, "cannot write " + quoted + ": names must be UTF-8");
+    }
     return quoted;
   };
   // With the widest elements first, every tensor is aligned for readers that map the file.
@@ -93,13 +95,15 @@ inline void write_safetensors(const std::filesystem::path& path, const Metadata&
   });
 
   std::string header = '{' + quote(metadata_key) + ":{";
-  for (const auto& [key, value] : metadata)
+  for (const auto& [key, value] : metadata) {
     header += (header.ends_with('{') ? "" : ",") + quote(key) + ':' + quote(value);
+  }
   header += '}';
   Index offset = 0;
   for (const Variable* variable : variables) {
-    if (variable->name == metadata_key)
+    if (variable->name == metadata_key) {
       fail_file(path, "cannot write a variable named " + in_quotes(metadata_key));
+    }
     header += concatenate(",", quote(variable->name), R"(:{"dtype":")",
                           dtype_of(variable->type.element).safetensors, R"(","shape":)",
                           variable->type.shape, R"(,"data_offsets":[)", offset, ",",
@@ -110,14 +114,16 @@ inline void write_safetensors(const std::filesystem::path& path, const Metadata&
   header += '}';
   header.resize(std::size_t(round_up(Index(header.size()), 8)), ' ');
   const std::uint64_t length = header.size();
-  if (length > max_safetensors_header_bytes)
+  if (length > max_safetensors_header_bytes) {
     fail_file(path, "cannot write: the header would be too long to load");
+  }
 
   AtomicFile file{path};
   file.write(&length, sizeof length);
   file.write(header);
-  for (const Variable* variable : variables)
+  for (const Variable* variable : variables) {
     file.write(variable->data, std::size_t(variable->bytes));
+  }
   file.commit();
 }
 

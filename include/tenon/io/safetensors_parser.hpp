@@ -99,8 +99,9 @@ class SafetensorsParser {
 
   bool number_unsigned(std::uint64_t number) {
     if (place_ == Place::shape && std::in_range<std::size_t>(number)) {
-      if (tensor_->shape.size() == max_stored_rank)
+      if (tensor_->shape.size() == max_stored_rank) {
         reject("has more than " + std::to_string(max_stored_rank) + " axes");
+      }
       tensor_->shape.push_back(std::size_t(number));
     } else if (place_ == Place::offsets && tensor_->offsets.size() < 2) {
       tensor_->offsets.push_back(number);

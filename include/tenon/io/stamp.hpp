@@ -24,8 +24,9 @@ inline std::uint64_t metadata_number(const ByteSource& source, std::string_view 
                                      std::string_view text) {
   std::uint64_t number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc{} || end != text.data() + text.size())
+  if (error != std::errc{} || end != text.data() + text.size()) {
     source.reject("the metadata " + in_quotes(key) + " is " + in_quotes(text) + ", not a number");
+  }
   return number;
 }
 
@@ -58,10 +59,12 @@ struct Stamp {
     metadata.emplace(version_key, std::to_string(format_version));
     metadata.emplace(kind_key, is_checkpoint ? "checkpoint" : "weights");
     if (is_checkpoint) metadata.emplace(seed_key, std::to_string(seed));
-    for (const auto& [name, role] : roles)
+    for (const auto& [name, role] : roles) {
       metadata.emplace(std::string(role_prefix) + name, name_of(role));
-    for (const auto& [name, own] : own_seeds)
+    }
+    for (const auto& [name, own] : own_seeds) {
       metadata.emplace(std::string(seed_prefix) + name, std::to_string(own));
+    }
     return metadata;
   }
 
@@ -81,10 +84,12 @@ struct Stamp {
       source.reject("the metadata gives the unknown kind " + in_quotes(kind));
     }
     for (const auto& [key, value] : metadata) {
-      if (key.starts_with(role_prefix))
+      if (key.starts_with(role_prefix)) {
         stamp.roles[key.substr(role_prefix.size())] = role_named(value, source);
-      if (key.starts_with(seed_prefix))
+      }
+      if (key.starts_with(seed_prefix)) {
         stamp.own_seeds[key.substr(seed_prefix.size())] = metadata_number(source, key, value);
+      }
     }
     return stamp;
   }

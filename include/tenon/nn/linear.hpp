@@ -33,8 +33,9 @@ struct Features {
 template <Name Layer, class X>
 consteval bool has_features() {
   using Rule = Features<Layer, OutputTypeOf<X>>;
-  if constexpr (!Rule::ok && !any_rejected<X>)
+  if constexpr (!Rule::ok && !any_rejected<X>) {
     static_assert(sizeof(CompileError<Rule::verdict>) > 0);
+  }
   return Rule::ok;
 }
 

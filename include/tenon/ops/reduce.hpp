@@ -93,8 +93,9 @@ struct OverAxes : OfOneTensor<OpKind::composite> {
   static constexpr Shape shape_of_choice(Signature& s) {
     const AxisSet axes = s.axes();
     for (int axis = 0; axis < s[0].shape.rank; ++axis) {
-      if (contains(axes, axis))
+      if (contains(axes, axis)) {
         s.require_nonnegative(s[0].shape[axis] - 1, "the axis cannot be empty");
+      }
     }
     return shape(s);
   }

@@ -156,10 +156,9 @@ struct Tile : OfOneTensor<OpKind::composite> {
     broadcast_into(shape, s[0].shape);
     int axis = shape.rank - int(repeats.size());
     for (const Extent& times : repeats) {
-      if (!s.require(times.is_static() && times.fixed >= 0 &&
-                         times.fixed < (1 << 15) * Index{1 << 15} &&
+      if (!s.require(times.is_static() && times.fixed >= 0 && times.fixed < Index{1} << 30 &&
                          shape[axis].largest() < Index{1} << 32,
-                     "repeats must be from 0 to 2^30")) {
+                     "repeats must be from 0 to 2^30, on an axis shorter than 2^32")) {
         return {};
       }
       shape[axis] = shape[axis] * times.fixed;

@@ -14,8 +14,7 @@ struct Grid {
   Shape step;
 
   static constexpr Grid whole(const Shape& shape) {
-    Grid grid{{shape.rank, {}}, shape.collapsed(all_axes(max_rank))};
-    return grid;
+    return {{shape.rank, {}}, shape.collapsed(all_axes(max_rank))};
   }
   static constexpr Grid in(const Attributes& attributes) {
     return {Shape::of(attributes.integers("start")), Shape::of(attributes.integers("step"))};
@@ -83,8 +82,9 @@ struct Slice : OfOneTensor<OpKind::composite> {
     constexpr std::string_view rule =
         "on a run-time axis the length must be a * n + b, with a >= 0";
     s.require(span.scale % step == 0, rule);
-    for (const Extent& extent : {start, stop, span, length - stop})
+    for (const Extent& extent : {start, stop, span, length - stop}) {
       s.require_nonnegative(extent, rule);
+    }
     const Index steps = span.fixed > 0 ? (span.fixed + step - 1) / step : span.fixed / step;
     type.shape[axis] = Extent(steps, span.scale / step, span.bound);
     return type;

@@ -93,8 +93,9 @@ class BodyWriter {
 
   constexpr void add_matmul_slots(int at) {
     const Item& item = work_.items[at];
-    for (int i = 0; i < 2; ++i)
+    for (int i = 0; i < 2; ++i) {
       slots.push({buffer_of(item.reads[i].item), item.reads[i].layout, none, false});
+    }
     notes_[at].spill = slots.push({buffer_of(at), dense, item.space, true});
   }
 
@@ -113,8 +114,9 @@ class BodyWriter {
   constexpr int load(Action action, ElementType element, int slot, int section) {
     for (const int line : loads_) {
       const Instruction& earlier = drafts_[line];
-      if (earlier.operand == slot && earlier.element == element && earlier.section == section)
+      if (earlier.operand == slot && earlier.element == element && earlier.section == section) {
         return line;
+      }
     }
     return loads_[loads_.push(draft(action, element, section, slot))];
   }
@@ -122,8 +124,9 @@ class BodyWriter {
   constexpr int constant(const Item& item) {
     for (const int line : loads_) {
       const Instruction& earlier = drafts_[line];
-      if (earlier.operand == none && earlier.bits == item.bits && earlier.element == item.element)
+      if (earlier.operand == none && earlier.bits == item.bits && earlier.element == item.element) {
         return line;
+      }
     }
     const int line = draft(Action::constant, item.element, 0);
     drafts_[line].bits = item.bits;
@@ -133,8 +136,9 @@ class BodyWriter {
   constexpr int slot_for_reading(int buffer, int layout, int space) {
     for (int i = 0; i < slots.size(); ++i) {
       const Slot& slot = slots[i];
-      if (slot.buffer == buffer && slot.layout == layout && slot.space == space && !slot.written)
+      if (slot.buffer == buffer && slot.layout == layout && slot.space == space && !slot.written) {
         return i;
+      }
     }
     return slots.push({buffer, layout, space, false});
   }
@@ -197,8 +201,9 @@ class BodyWriter {
     if (item.work != Work::compute || item.op == op_id<ops::CheckIndex>) line.section = section;
     choose_action(at, line);
     int result = item.op == op_id<ops::Identity> ? line.arguments[0] : drafts_.push(line);
-    if (item.work == Work::reduce)
+    if (item.work == Work::reduce) {
       result = draft(Action::finish, item.element, outer_section(stage + 1), none, result);
+    }
     notes_[at].line = result;
     if (item.buffer == none || item.in_place()) return;
     const bool each_position = inside && item.work != Work::reduce;

@@ -15,8 +15,9 @@ constexpr bool reads_before_writing(const WorkList& work, const Members& members
     const Item& item = work.items[at];
     for (int i = 0; i < item.arity; ++i) {
       if (item.reads[i].item != writer.variable) continue;
-      if (!may_read || item.reads[i].layout != dense || item.space != writer.result_space)
+      if (!may_read || item.reads[i].layout != dense || item.space != writer.result_space) {
         return false;
+      }
     }
   }
   return true;
@@ -37,8 +38,9 @@ constexpr void place_updates(WorkList& work) {
     Buffer& buffer = work.schedule.buffers[variable];
     buffer.written = true;
     // The mean over no rows is NaN, which a training step would write into every weight.
-    if (buffer.role == Role::parameter && limits.bound > 0 && limits.least_size == 0)
+    if (buffer.role == Role::parameter && limits.bound > 0 && limits.least_size == 0) {
       limits.least_size = 1;
+    }
     if (hazards.last_check < item.group && hazards.last_reader[item.variable] <= item.group &&
         reads_before_writing(work, members, item)) {
       work.items[at].buffer = variable;

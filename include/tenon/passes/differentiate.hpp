@@ -70,8 +70,9 @@ class Differentiator final : Rewriter {
     for (int at = 0; at <= y; ++at) {
       const Node& node = graph.nodes[at];
       bool reads_active = false;
-      for (int i = 0; i < node.arity; ++i)
+      for (int i = 0; i < node.arity; ++i) {
         reads_active = reads_active || active[graph.edges[node.first_input + i]];
+      }
       if (reads_active && node.op->id != op_id<ops::StopGradient> &&
           graph.type(at).element != ElementType::boolean) {
         active[at] = true;
@@ -104,8 +105,9 @@ class Differentiator final : Rewriter {
         }
         Symbol part = apply_rule(call, {*this, gradients[at]}, i);
         if (graph.rejected()) break;
-        if (graph.nodes[part.node()].type != graph.nodes[x].type)
+        if (graph.nodes[part.node()].type != graph.nodes[x].type) {
           part = ops::summed_to(part, call[i].shape());
+        }
         gradients[x] = (gradients[x] == none ? part : Symbol(*this, gradients[x]) + part).node();
       }
     }

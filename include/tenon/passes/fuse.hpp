@@ -56,8 +56,9 @@ class Fuser {
       const Group own{item.space, item.over, item.work == Work::matmul ? at : none, 1};
       const bool joined = demand.group != none && join(backwards[demand.group], own, item, demand);
       item.group = joined ? demand.group : backwards.push(own);
-      for (int i = 0; i < item.arity; ++i)
+      for (int i = 0; i < item.arity; ++i) {
         demands[item.reads[i].item].add(item, item.reads[i].spread);
+      }
     }
     const int last = backwards.size() - 1;
     for (int group = last; group >= 0; --group) work_.groups.push(backwards[group]);
@@ -141,8 +142,9 @@ class Fuser {
       Item& item = work_.items[at];
       item.group = home;
       for (int i = 0; i < item.arity; ++i) {
-        if (item.reads[i].layout == dense && !item.scalar_setup)
+        if (item.reads[i].layout == dense && !item.scalar_setup) {
           siblings.last_streaming[item.reads[i].item] = home;
+        }
       }
     }
     if (home != group) {
@@ -203,8 +205,9 @@ class Fuser {
     if (group.matmul != none && other.over != 0) return false;
     const Group nest = group.over != 0 || other.over == 0 ? group : other;
     if (!fits_within(group, nest) || !fits_within(other, nest)) return false;
-    if (demand.spread != 0 && (demand.spread != nest.over || demand.space != nest.space))
+    if (demand.spread != 0 && (demand.spread != nest.over || demand.space != nest.space)) {
       return false;
+    }
     group = {nest.space, nest.over, group.matmul, group.size + other.size};
     return true;
   }

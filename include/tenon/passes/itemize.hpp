@@ -109,8 +109,9 @@ class Itemizer {
       Buffer& buffer = work_.schedule.buffers[item.buffer];
       buffer.first = work_.schedule.literals.size();
       buffer.count = int(graph_.type(at).shape.largest_volume());
-      for (int i = 0; i < buffer.count; ++i)
+      for (int i = 0; i < buffer.count; ++i) {
         work_.schedule.literals.push(graph_.attributes(at).element(i));
+      }
     }
     return add(item);
   }
@@ -162,8 +163,9 @@ class Itemizer {
       const Layout from = layout_of(x);
       const auto order = ops::Transpose::order(graph_.attributes(at), graph_.type(at).shape.rank);
       layout.offset = from.offset;
-      for (int axis = 0; axis < order.rank; ++axis)
+      for (int axis = 0; axis < order.rank; ++axis) {
         layout.strides[axis] = from.strides[order.from[axis]];
+      }
     }
     return {places_[x].item, work_.layouts.intern(layout)};
   }
@@ -173,8 +175,9 @@ class Itemizer {
     const Shape& from = graph_.type(x).shape;
     const Shape& to = graph_.type(at).shape;
     const Layout layout = layout_of(x);
-    if (space_of(x) == space_of(at))
+    if (space_of(x) == space_of(at)) {
       return {places_[x].item, work_.layouts.intern(realigned(layout, from, to))};
+    }
     Layout contiguous = Layout::dense(from);
     contiguous.offset = layout.offset;
     if (realigned(layout, from, from) != realigned(contiguous, from, from)) return copy(x);
@@ -189,8 +192,9 @@ class Itemizer {
     const Item& item = work_.items[place.item];
     const int space = space_of(node);
     const bool in_order = place.layout == dense && item.result_space == space && !item.in_place();
-    if (place.layout == dense && space == space_of(reader))
+    if (place.layout == dense && space == space_of(reader)) {
       return {place.item, dense, in_order ? 0 : opaque};
+    }
     const Shape& loops = work_.spaces[space_of(reader)];
     if (place.layout == dense && work_.spaces[space].rank == 0) {
       return {place.item, uniform, in_order ? all_axes(loops.rank) : opaque};
@@ -278,8 +282,9 @@ class Itemizer {
                                                      : Work::overwrite,
                          at);
     item.space = item.result_space = space_of(loops);
-    for (int i = 1; i < graph_.nodes[at].arity; ++i)
+    for (int i = 1; i < graph_.nodes[at].arity; ++i) {
       item.reads[item.arity++] = read(graph_.input(at, i), loops);
+    }
     item.reads[item.arity++] = {memory, uniform, opaque};
     if (!takes) item.storage = work_.items[memory].storage;
     if (item.work == Work::overwrite) {

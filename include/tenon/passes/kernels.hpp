@@ -15,8 +15,9 @@ class KernelWriter {
       if (group.size == 0) continue;
       body_.write(id);
       Hash key = mix(Hash(group.space), group.over);
-      if (group.matmul != none)
+      if (group.matmul != none) {
         key = mix(key, work_.items[group.matmul].type, work_.items[group.matmul].depth);
+      }
       for (const Instruction& line : body_.lines) key = mix(key, line.hash());
       const int first_operand = schedule_.operands.size();
       for (const Slot& slot : body_.slots) {
@@ -82,8 +83,9 @@ class KernelWriter {
         }
         const int loop = continues ? kernel.rank - 1 : kernel.rank++;
         kernel.extents[loop] = continues ? kernel.extents[loop] * extent : extent;
-        for (int i = 0; i < layouts.size(); ++i)
+        for (int i = 0; i < layouts.size(); ++i) {
           layouts[i].strides[loop] = sources[i].strides[axis];
+        }
       }
       if (kernel.rank == 0 && group.over == 0) kernel.extents[kernel.rank++] = Size::of(1);
       if (!reduced) kernel.kept = kernel.rank;
@@ -104,8 +106,9 @@ class KernelWriter {
     for (int axis = 0, source = 0; axis < shape.rank; ++axis) {
       kernel.extents[axis] = Size::of(shape[axis]);
       if (shape[axis] == 1) continue;
-      for (int i = 2; i < layouts.size(); ++i)
+      for (int i = 2; i < layouts.size(); ++i) {
         layouts[i].strides[axis] = sources[i].strides[source];
+      }
       ++source;
     }
   }

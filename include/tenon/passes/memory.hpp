@@ -59,8 +59,9 @@ class MemoryPlanner {
  public:
   constexpr explicit MemoryPlanner(Schedule& schedule)
       : schedule_(schedule), lives_(schedule.buffers.size(), {none, false, false}) {
-    for (const TensorInfo& type : schedule.types)
+    for (const TensorInfo& type : schedule.types) {
       bytes_.push(round_up(type.largest_bytes(), memory_alignment));
+    }
   }
 
   constexpr void run() {
@@ -76,8 +77,9 @@ class MemoryPlanner {
       const auto operands = operands_of(step);
       for (const StepOperand& operand : operands) {
         if (operand.buffer == none || lives_[operand.buffer].placed) continue;
-        if (schedule_.buffers[operand.buffer].in_arena())
+        if (schedule_.buffers[operand.buffer].in_arena()) {
           place(operand.buffer, donor(step, operand));
+        }
       }
       for (const StepOperand& operand : operands) {
         if (!dies(operand.buffer, step)) continue;
@@ -134,8 +136,9 @@ class MemoryPlanner {
           bytes_of(schedule_.type(candidate.buffer).element) != width)
         continue;
       bool aligned = true;
-      for (const StepOperand& use : operands_of(step))
+      for (const StepOperand& use : operands_of(step)) {
         aligned = aligned && (use.buffer != candidate.buffer || use.whole);
+      }
       if (aligned) return candidate.buffer;
     }
     return none;

@@ -82,8 +82,9 @@ class Resolver final : Rewriter {
     for (int at = 0; at < from.nodes.size(); ++at) {
       const Node& node = from.nodes[at];
       bool modal = node.op->id == op_id<ops::IfTraining>;
-      for (int i = 0; i < node.arity; ++i)
+      for (int i = 0; i < node.arity; ++i) {
         modal = modal || facts_[from.edges[node.first_input + i]].modal;
+      }
       facts_[at].modal = modal && !sets_mode(at);
     }
   }
@@ -106,8 +107,9 @@ class Resolver final : Rewriter {
     operands_.clear();
     for (int i = 0; i < node.arity; ++i) {
       const Mode read_in = operand_mode(at, i, mode);
-      if (read_in != skipped)
+      if (read_in != skipped) {
         operands_.push(facts_[from.edges[node.first_input + i]].copy[read_in]);
+      }
     }
     if (node.op->kind == OpKind::directive) {
       if (sets_mode(at)) return operands_[0];

@@ -52,8 +52,9 @@ class Rewriter : public Builder {
     }
     if (graph.rejected()) return std::move(graph);
     for (const int output : from.outputs) graph.outputs.push(copies[output]);
-    for (const Update& old : from.updates)
+    for (const Update& old : from.updates) {
       graph.updates.push({copies[old.variable], copies[old.value]});
+    }
     return std::move(graph);
   }
 

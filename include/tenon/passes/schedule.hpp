@@ -38,8 +38,9 @@ struct Layout {
 
   constexpr Hash hash() const {
     Hash hash = offset.hash();
-    for (const Size& stride : strides)
+    for (const Size& stride : strides) {
       hash = mix(hash, stride.degree == 0 ? Hash(stride.terms[0]) : stride.hash());
+    }
     return hash;
   }
 

@@ -60,26 +60,31 @@ class CallRule {
   }();
 
   static constexpr Text fault_of(const Offer& offer) {
-    if (offer.kind == Offer::Kind::stray)
+    if (offer.kind == Offer::Kind::stray) {
       return Text("call: each argument must be `input = values` or into<i>(memory)");
+    }
     if (offer.kind == Offer::Kind::output) {
-      if (offer.output >= std::size_t(schedule.outputs.size()))
+      if (offer.output >= std::size_t(schedule.outputs.size())) {
         return concatenate("into: the plan has no output ", offer.output);
+      }
       const TensorInfo& type = schedule.type(schedule.outputs[int(offer.output)]);
       if (type.element == offer.element) return {};
       return concatenate("into: element types must agree; output ", offer.output, " is ", type,
                          ", but the memory holds ", name_of(offer.element));
     }
     const Text subject = concatenate("'", offer.name, "' ", offer.declared);
-    if (position_of(offer.name) == inputs.size())
+    if (position_of(offer.name) == inputs.size()) {
       return concatenate("call: only the plan's inputs can be bound; it has no input ", subject);
+    }
     const TensorInfo& type = schedule.type(inputs[position_of(offer.name)]);
-    if (type != offer.declared)
+    if (type != offer.declared) {
       return concatenate("call: one name must have one type; ", subject, " is ", type,
                          " in the plan");
-    if (!offer.has_memory)
+    }
+    if (!offer.has_memory) {
       return concatenate("call: ", subject,
                          " needs a tensor in memory, a contiguous range or a number");
+    }
     if (type.element == offer.element) return {};
     return concatenate("call: element types must agree; ", subject,
                        " is bound to memory that holds ", name_of(offer.element));
@@ -91,8 +96,9 @@ class CallRule {
       if (Text text = fault_of(offer); !text.empty()) return text;
       for (std::size_t j = 0; j < i; ++j) {
         if (offers[j].name != offer.name || offers[j].output != offer.output) continue;
-        if (offer.kind == Offer::Kind::output)
+        if (offer.kind == Offer::Kind::output) {
           return concatenate("into: output ", offer.output, " is given memory twice");
+        }
         return concatenate("call: each input is bound once; '", offer.name, "' ", offer.declared,
                            " is bound twice");
       }
@@ -100,9 +106,10 @@ class CallRule {
     for (const int id : inputs) {
       bool bound = false;
       for (const Offer& offer : offers) bound = bound || offer.name == schedule.name(id);
-      if (!bound)
+      if (!bound) {
         return concatenate("call: every input must be bound; '", schedule.name(id), "' ",
                            schedule.type(id), " is missing");
+      }
     }
     return {};
   }

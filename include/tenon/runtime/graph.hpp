@@ -104,8 +104,9 @@ class Graph {
   Symbol leaf(detail::Role role, std::string_view name, ElementType element,
               const std::vector<Extent>& extents, const Initializer& start) {
     const auto require = [&](bool holds, std::string_view rule) {
-      if (!holds)
+      if (!holds) {
         detail::fail<GraphError>(detail::concatenate(name_of(role), " '", name, "': ", rule));
+      }
     };
     require(!name.empty(), "a name cannot be empty");
     require(extents.size() <= detail::max_rank, "a tensor has at most 6 axes");

@@ -67,8 +67,9 @@ class GraphResults {
 
  private:
   const detail::TensorInfo& type(std::size_t output) const {
-    if (output >= size())
+    if (output >= size()) {
       detail::fail<DataError>(detail::concatenate("the plan has no output ", output));
+    }
     return memory_->schedule().type(memory_->schedule().outputs[int(output)]);
   }
 
@@ -94,8 +95,9 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
     for (const GraphInput& feed : feeds) {
       std::size_t at = 0;
       while (at < inputs_.size() && this->memory().input_name(at) != feed.name_) ++at;
-      if (at == inputs_.size())
+      if (at == inputs_.size()) {
         detail::fail<DataError>(detail::concatenate("the plan has no input '", feed.name_, "'"));
+      }
       inputs_[at] = feed.argument();
     }
     for (std::size_t at = 0; at < inputs_.size(); ++at) {

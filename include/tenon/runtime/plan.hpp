@@ -137,8 +137,9 @@ class Plan : public detail::TypedPlanOf<D, Outputs...> {
   /// instantiates it at once, while an error can still be traced to the user's line.
   constexpr explicit Plan(Workspace& ws, const D& device = {})
       : detail::TypedPlanOf<D, Outputs...>(ws, device) {
-    if constexpr (detail::fails_a_pass<Outputs...>)
+    if constexpr (detail::fails_a_pass<Outputs...>) {
       static_assert(sizeof(detail::CompileError<detail::ProgramOf<Outputs...>::verdict>) > 0);
+    }
   }
 };
 

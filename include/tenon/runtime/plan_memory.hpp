@@ -37,8 +37,9 @@ class PlanMemory {
     for (const int id : schedule_.outputs) outputs_.push_back({id, nullptr, 0});
     arena_ = Allocation(bytes, resource);
     for (int id = 0; id < schedule_.buffers.size(); ++id) {
-      if (schedule_.buffers[id].in_arena())
+      if (schedule_.buffers[id].in_arena()) {
         address(id) = arena_.data() + schedule_.buffers[id].offset;
+      }
       if (schedule_.buffers[id].storage == Storage::literal) write_literal(id);
     }
   }
@@ -57,8 +58,9 @@ class PlanMemory {
     n_ = checked_size(inputs);
     for (const int id : variable_ids_) address(id) = variable(id).data;
     for (std::size_t i = 0; i < inputs.size(); ++i) bind_input(inputs_[i], inputs[i]);
-    for (std::size_t i = 0; i < outputs_.size(); ++i)
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
       bind_output(i, targets.empty() ? nullptr : targets[i]);
+    }
     return {schedule_, addresses_.data(), n_};
   }
 
@@ -66,8 +68,9 @@ class PlanMemory {
   void deliver() const {
     for (const Output& output : outputs_) {
       const void* result = addresses_[std::size_t(output.buffer)];
-      if (output.target != nullptr && output.target != result)
+      if (output.target != nullptr && output.target != result) {
         Region{result, output.bytes}.copy_to(output.target);
+      }
     }
   }
 
@@ -83,8 +86,9 @@ class PlanMemory {
     bool found = scope.empty();
     for (const int id : variable_ids_) {
       const Buffer& buffer = schedule_.buffers[id];
-      if (buffer.role != Role::state || !buffer.written || !is_within(schedule_.name(id), scope))
+      if (buffer.role != Role::state || !buffer.written || !is_within(schedule_.name(id), scope)) {
         continue;
+      }
       variable(id).initialize();
       found = true;
     }
@@ -95,9 +99,10 @@ class PlanMemory {
     const auto find = [&](int id) {
       auto found = WorkspaceAccess::find(other, schedule_.name(id), schedule_.buffers[id].role,
                                          schedule_.type(id));
-      if (!found)
+      if (!found) {
         fail<WorkspaceError>(concatenate("workspace '", other.name(), "' has no variable '",
                                          schedule_.name(id), "'"));
+      }
       return found;
     };
     for (const bool checked : {false, true}) {
@@ -131,8 +136,9 @@ class PlanMemory {
   void write_literal(int id) {
     const Buffer& buffer = schedule_.buffers[id];
     visit_element(schedule_.type(id).element, [&]<class T>(T /*zero*/) {
-      for (int i = 0; i < buffer.count; ++i)
+      for (int i = 0; i < buffer.count; ++i) {
         static_cast<T*>(address(id))[i] = from_bits<T>(schedule_.literals[buffer.first + i]);
+      }
     });
   }
 
@@ -193,8 +199,9 @@ class PlanMemory {
     const TensorInfo& type = schedule_.type(output.buffer);
     const bool sized_for_bound =
         target->rank == flat && suits(*target, type, schedule_.limits.bound);
-    if (!sized_for_bound && !suits(*target, type, n_))
+    if (!sized_for_bound && !suits(*target, type, n_)) {
       reject_argument(*target, type, n_, concatenate("output ", index));
+    }
     const Region region{target->data, type.shape.volume_at(n_) * bytes_of(type.element)};
     for (std::size_t other = 0; other < index; ++other) {
       if (outputs_[other].target != nullptr &&
@@ -209,8 +216,9 @@ class PlanMemory {
         overlaps_variable(region, false) || std::ranges::any_of(inputs_, [&](const Input& input) {
           return region.overlaps(input.given);
         });
-    if (!is_read && !schedule_.limits.has_checks && !overlaps_arena(region))
+    if (!is_read && !schedule_.limits.has_checks && !overlaps_arena(region)) {
       address(output.buffer) = output.target;
+    }
   }
 
   Schedule schedule_;

@@ -249,8 +249,9 @@ struct WorkspaceAccess {
   static void add_undeclared(Workspace& ws,
                              const std::vector<std::shared_ptr<Variable>>& variables) {
     decltype(ws.entries_) created;
-    for (const auto& variable : variables)
+    for (const auto& variable : variables) {
       created.emplace(variable->name, Workspace::Entry{variable, false, true});
+    }
     ws.entries_.merge(created);
   }
 

@@ -56,8 +56,9 @@ void multiply_tile(const Strip<T>& strip, const T* b, Index b_stride, T* c, Inde
   do {
     Batch b_row[std::size_t{Vectors}];
 #pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v)
+    for (int v = 0; v < Vectors; ++v) {
       b_row[v] = Batch::load_unaligned(b + k * b_stride + v * lanes);
+    }
 #pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) {
       const Batch element(a_rows[i][k * a.column_stride]);
