@@ -35,10 +35,11 @@ inline TrainOptions parse_train_options(const std::vector<std::string_view>& wor
     const std::string name(*word);
     const auto read_into = [&](auto& number) {
       if (++word == words.end()) throw std::invalid_argument(name + " needs a number");
-      const char* const end = word->data() + word->size();
-      const auto [stop, error] = std::from_chars(word->data(), end, number);
+      const std::string text(*word);
+      const char* const end = text.data() + text.size();
+      const auto [stop, error] = std::from_chars(text.data(), end, number);
       if (error != std::errc() || stop != end) {
-        throw std::invalid_argument(name + " cannot be '" + std::string(*word) + "'");
+        throw std::invalid_argument(name + " cannot be '" + text + "'");
       }
     };
     if (name == "--epochs") {

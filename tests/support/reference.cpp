@@ -26,7 +26,10 @@ void for_each_index(const Dims& shape, const std::function<void(const Dims&)>& v
   Dims at(shape.size());
   for (std::size_t left = volume(shape); left > 0; --left) {
     visit(at);
-    for (std::size_t axis = at.size(); axis-- > 0 && ++at[axis] == shape[axis];) at[axis] = 0;
+    for (std::size_t axis = at.size(); axis-- > 0;) {
+      if (++at[axis] < shape[axis]) break;
+      at[axis] = 0;
+    }
   }
 }
 

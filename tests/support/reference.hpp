@@ -14,7 +14,7 @@ namespace support {
 
 /// With `cautious`, NaN stands for an element that rounding could change by a jump, such as the
 /// comparison of two nearly equal numbers, and every op hands it on.
-Tensor reference(std::string_view op, const std::vector<const Tensor*>& operands,
+Tensor reference(std::string_view op, const std::vector<const Tensor*>& in,
                  const tenon::detail::Attributes& attributes, std::int64_t n, bool cautious);
 
 }  // namespace support

@@ -17,7 +17,7 @@ namespace tenon::detail::cpu {
 template <class Arch, class T>
 TENON_INLINE __m256i avx_first_lanes(Index count) {
   static constexpr std::int32_t window[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
-  const Index words = count * Index{sizeof(T) / sizeof(std::int32_t)};
+  const Index words = sizeof(T) == 8 ? 2 * count : count;
   return xsimd::batch<std::int32_t, Arch>::load_unaligned(window + 8 - words);
 }
 #endif
