@@ -39,7 +39,7 @@ inline TrainOptions parse_train_options(const std::vector<std::string_view>& wor
       const char* const end = text.data() + text.size();
       const auto [stop, error] = std::from_chars(text.data(), end, number);
       if (error != std::errc() || stop != end) {
-        throw std::invalid_argument(name + " cannot be '" + text + "'");
+        throw std::invalid_argument(name + " cannot be '" + std::string(*word) + "'");
       }
     };
     if (name == "--epochs") {
