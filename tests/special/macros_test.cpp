@@ -5,7 +5,9 @@
 #define near
 #define far
 
+#include <tenon/datasets.hpp>
 #include <tenon/graph.hpp>
+#include <tenon/io.hpp>
 
 #if !defined(min) || !defined(max) || !defined(small) || !defined(near) || !defined(far)
 #error "Tenon's headers must restore the macros that they hide"

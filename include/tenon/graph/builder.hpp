@@ -152,6 +152,11 @@ class Builder {
     return known;
   }
 
+  /// Adds a node from another graph. A named one becomes the node that has its name here.
+  constexpr int adopt(const NodeSpec& spec) {
+    return is_named(spec) ? named(*spec.op, spec.type, spec.label) : add(spec);
+  }
+
  protected:
   constexpr ~Builder() {}  // NOLINT(modernize-use-equals-default): g++ 12 needs the body
 

@@ -48,7 +48,7 @@ constexpr Vector<int> import_graph(Builder& builder, const ValueGraph& from, con
     const int type = builder.intern(from.type(at));
     const NodeSpec spec{
         node.op, inputs.begin(), node.arity, type, builder.intern(from.attributes(at)), label};
-    copies.push(is_named(spec) ? builder.named(*node.op, type, label) : builder.add(spec));
+    copies.push(builder.adopt(spec));
   }
   return copies;
 }

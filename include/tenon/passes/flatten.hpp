@@ -26,7 +26,7 @@ class Flattener final : Rewriter {
         copies[at] = alias(spec.op->expand({*this, spec, none, output}).node());
       } else {
         if (further) spec = translate(at);
-        copies[at] = is_named(spec) ? named(*spec.op, spec.type, spec.label) : add(spec);
+        copies[at] = adopt(spec);
       }
     }
     for (const int output : from.outputs) graph.outputs.push(copies[output]);
