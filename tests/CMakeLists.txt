@@ -1,7 +1,12 @@
 # tests/ mirrors include/tenon/. The *_test.cpp files of a folder make one executable,
 # <folder>_tests, unless the folder has a CMakeLists.txt to say otherwise.
 
+set(TENON_SHARED_DATA_DIR "${PROJECT_SOURCE_DIR}/../shared/data"
+  CACHE PATH "Files from other projects, for the tests that load them")
+
 include_directories("${CMAKE_CURRENT_SOURCE_DIR}")
+add_compile_definitions("TENON_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\""
+  "TENON_SHARED_DATA_DIR=\"${TENON_SHARED_DATA_DIR}\"")
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 list(FILTER support_sources EXCLUDE REGEX "_test\\.cpp$")

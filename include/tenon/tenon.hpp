@@ -7,8 +7,12 @@
 #include <tenon/cpu/device.hpp>
 #include <tenon/expr/leaves.hpp>
 #include <tenon/expr/parameters.hpp>
+#include <tenon/nn/convolution.hpp>
 #include <tenon/nn/linear.hpp>
 #include <tenon/nn/loss.hpp>
+#include <tenon/nn/normalization.hpp>
+#include <tenon/nn/pooling.hpp>
+#include <tenon/nn/recurrent.hpp>
 #include <tenon/ops/catalogue.hpp>
 #include <tenon/optim/adam.hpp>
 #include <tenon/optim/sgd.hpp>

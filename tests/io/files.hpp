@@ -14,7 +14,7 @@
 namespace tenon::testing {
 
 inline std::filesystem::path fixture(const std::string& name) {
-  return std::filesystem::path{TENON_IO_DATA_DIR} / name;
+  return std::filesystem::path{TENON_SOURCE_DIR "/tests/io/data"} / name;
 }
 
 inline std::string content_of(const std::filesystem::path& path) {

@@ -6,6 +6,7 @@
 
 #include <tenon/core/handle.hpp>
 #include <tenon/cpu/accumulator.hpp>
+#include <tenon/cpu/convolution.hpp>
 #include <tenon/cpu/loops.hpp>
 #include <tenon/cpu/matmul.hpp>
 #include <tenon/ops/catalogue.hpp>
@@ -21,8 +22,9 @@ struct Descriptor {
   Layout layouts[Operands + 1];
 
   constexpr Hash hash() const {
-    Hash hash = mix(kernel.depth.hash(), kernel.is_matmul, kernel.vectorises_reduced,
-                    kernel.element, kernel.rank, kernel.kept, kernel.stages, Lines, Operands);
+    Hash hash =
+        mix(kernel.depth.hash(), kernel.has_product, kernel.convolution, kernel.vectorises_reduced,
+            kernel.element, kernel.rank, kernel.kept, kernel.stages, Lines, Operands);
     for (const Size& extent : kernel.extents) hash = mix(hash, extent.hash());
     for (const Instruction& line : lines) hash = mix(hash, line.hash());
     for (const Layout& layout : layouts) hash = mix(hash, layout.hash());
@@ -47,6 +49,7 @@ consteval auto describe() {
   constexpr Kernel kernel = Program::staged.kernels[K];
   Descriptor<kernel.instruction_count, kernel.operand_count> descriptor{kernel, {}, {}};
   descriptor.kernel.first_instruction = descriptor.kernel.first_layout = 0;
+  if (kernel.convolution != none) descriptor.kernel.convolution = 0;
   for (int i = 0; i < kernel.instruction_count; ++i) {
     descriptor.lines[i] = Program::staged.instructions[kernel.first_instruction + i];
   }
@@ -103,7 +106,9 @@ class CompiledKernel {
   Index at[max_rank]{};
 
   static void launch(const Launch& launch) {
-    if constexpr (kernel.is_matmul) {
+    if constexpr (kernel.convolution != none) {
+      run_convolution<Arch, ElementOf<kernel.element>>(launch, run_box, nullptr);
+    } else if constexpr (kernel.has_product) {
       run_matmul<Arch, ElementOf<kernel.element>>(launch, run_box, nullptr);
     } else {
       CompiledKernel engine(launch);

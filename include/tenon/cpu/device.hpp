@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <memory_resource>
 #include <string_view>
@@ -31,7 +32,8 @@ struct BasicCpu {
   static constexpr std::string_view name = "cpu";
 
   static constexpr detail::Index scratch_bytes(const auto& schedule) {
-    return detail::cpu::matmul_scratch_bytes<Arch>(schedule);
+    return std::max(detail::cpu::matmul_scratch_bytes<Arch>(schedule),
+                    detail::cpu::convolution_scratch_bytes<Arch>(schedule));
   }
 
   template <class Program>

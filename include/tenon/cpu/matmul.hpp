@@ -18,7 +18,7 @@ constexpr Index matmul_scratch_bytes(const auto& schedule) {
   Index bytes = 0;
   for (int i = 0; i < schedule.kernels.size(); ++i) {
     const Kernel& kernel = schedule.kernels[i];
-    if (!kernel.is_matmul) continue;
+    if (!kernel.is_matmul()) continue;
     const GemmSizes sizes = gemm_sizes(kernel, schedule.limits.bound);
     bytes = std::max(bytes, kernel.element == ElementType::float32
                                 ? gemm_scratch_bytes<Arch, float>(sizes)

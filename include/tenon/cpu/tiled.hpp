@@ -54,20 +54,26 @@ class TiledKernel {
 
   void launch(const Launch& launch) {
     const Kernel& kernel = launch.kernel;
-    if (!kernel.is_matmul) {
+    if (!kernel.has_product) {
       Box box{};
       for (int axis = 0; axis < kernel.rank; ++axis) {
         box.end[axis] = kernel.extents[axis].at(launch.frame.n);
       }
       run_box(this, launch, box);
     } else if (kernel.element == ElementType::float32) {
-      run_matmul<Arch, float>(launch, run_box, this);
+      run_product<float>(launch);
     } else {
-      run_matmul<Arch, double>(launch, run_box, this);
+      run_product<double>(launch);
     }
   }
 
  private:
+  template <class T>
+  void run_product(const Launch& launch) {
+    (launch.kernel.is_matmul() ? run_matmul<Arch, T> : run_convolution<Arch, T>)(launch, run_box,
+                                                                                 this);
+  }
+
   struct Engine : TilePosition {
     const TiledKernel& owner;
 

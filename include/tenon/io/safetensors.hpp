@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include <tenon/io/atomic_file.hpp>
+#include <tenon/core/atomic_file.hpp>
 #include <tenon/io/safetensors_parser.hpp>
 #include <tenon/runtime/variable.hpp>
 

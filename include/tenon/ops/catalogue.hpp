@@ -3,6 +3,8 @@
 #include <string_view>
 
 #include <tenon/ops/activation.hpp>
+#include <tenon/ops/control.hpp>
+#include <tenon/ops/convolution_primitives.hpp>
 #include <tenon/ops/directives.hpp>
 #include <tenon/ops/elementwise.hpp>
 #include <tenon/ops/gather.hpp>
@@ -10,40 +12,14 @@
 #include <tenon/ops/loss.hpp>
 #include <tenon/ops/matmul.hpp>
 #include <tenon/ops/normalize.hpp>
+#include <tenon/ops/op_list.hpp>
 #include <tenon/ops/reduce.hpp>
 #include <tenon/ops/reshape.hpp>
+#include <tenon/ops/spatial.hpp>
 #include <tenon/ops/structure.hpp>
 #include <tenon/ops/window.hpp>
 
 namespace tenon::detail::ops {
-
-template <class... Ops>
-struct OpList {
-  /// The op of this name, or null.
-  static const OpDef* find(std::string_view name) {
-    for (const OpDef* def : {&op_def<Ops>...}) {
-      if (def->name == name) return def;
-    }
-    return nullptr;
-  }
-
-  static constexpr int index_of(Hash id) {
-    constexpr Hash ids[] = {op_id<Ops>...};
-    for (int i = 0; i < int(sizeof...(Ops)); ++i) {
-      if (ids[i] == id) return i;
-    }
-    return none;
-  }
-
-  /// Calls `visitor` with the op that has this id. Returns whether there was one.
-  template <class Visitor>
-  static constexpr bool visit(Hash id, Visitor&& visitor) {
-    return ((id == op_id<Ops> && (visitor(Ops{}), true)) || ...);
-  }
-
-  template <Hash Id>
-  using Find = std::tuple_element_t<std::size_t(index_of(Id)), std::tuple<Ops...>>;
-};
 
 /// The ops with a compute(): with loads, stores, casts and reductions, all that a device runs.
 using Arithmetic = OpList<Add, Sub, Mul, Div, Maximum, Minimum, Neg, Abs, Less, LessEqual, Greater,
@@ -63,8 +39,10 @@ using HighLevel =
 /// The op that a run-time graph may use under this name, or null.
 inline const OpDef* find_op(std::string_view name) {
   if (name == RandomBits<24>::name || name == RandomBits<53>::name) return nullptr;
-  const OpDef* def = Arithmetic::find(name);
-  return def != nullptr ? def : HighLevel::find(name);
+  for (const auto find : {Arithmetic::find, HighLevel::find, Spatial::find, Control::find}) {
+    if (const OpDef* def = find(name)) return def;
+  }
+  return nullptr;
 }
 
 }  // namespace tenon::detail::ops

@@ -40,10 +40,10 @@ class BodyWriter {
     for (int at = members_.first[group]; at != none; at = members_.next[at]) order_.push(at);
     stages = 0;
     if (work_.groups[group].over != 0) assign_stages();
-    const int matmul = work_.groups[group].matmul;
-    if (matmul != none) add_matmul_slots(matmul);
+    const int product = work_.groups[group].product;
+    if (product != none) add_product_slots(product);
     for (const int at : order_) {
-      if (at != matmul) write_item(at);
+      if (at != product) write_item(at);
     }
     sort_into_sections();
   }
@@ -91,7 +91,7 @@ class BodyWriter {
     }
   }
 
-  constexpr void add_matmul_slots(int at) {
+  constexpr void add_product_slots(int at) {
     const Item& item = work_.items[at];
     for (int i = 0; i < 2; ++i) {
       slots.push({buffer_of(item.reads[i].item), item.reads[i].layout, none, false});
@@ -149,7 +149,7 @@ class BodyWriter {
     if (source.work == Work::constant) return constant(source);
     if (source.group == group_) {
       Note& note = notes_[read.item];
-      if (source.work != Work::matmul) {
+      if (source.work != Work::product) {
         const int made_in = drafts_[note.line].section;
         if (made_in == section || !is_inner(made_in)) return note.line;
         if (note.spill == none) spill(read.item);

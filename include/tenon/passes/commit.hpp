@@ -8,9 +8,9 @@ namespace tenon::detail {
 /// and before writing it.
 constexpr bool reads_before_writing(const WorkList& work, const Members& members,
                                     const Item& writer) {
-  // A matmul writes before its epilogue reads, and a later stage would load the new value.
+  // A product writes before its epilogue reads, and a later stage would load the new value.
   const bool may_read =
-      writer.work != Work::matmul && (writer.work == Work::reduce || !work.is_inside(writer));
+      writer.work != Work::product && (writer.work == Work::reduce || !work.is_inside(writer));
   for (int at = members.first[writer.group]; at != none; at = members.next[at]) {
     const Item& item = work.items[at];
     for (int i = 0; i < item.arity; ++i) {

@@ -53,7 +53,7 @@ class Fuser {
       Item& item = work_.items[at];
       if (!item.runs()) continue;
       const Demand& demand = demands[at];
-      const Group own{item.space, item.over, item.work == Work::matmul ? at : none, 1};
+      const Group own{item.space, item.over, item.work == Work::product ? at : none, 1};
       const bool joined = demand.group != none && join(backwards[demand.group], own, item, demand);
       item.group = joined ? demand.group : backwards.push(own);
       for (int i = 0; i < item.arity; ++i) {
@@ -68,7 +68,7 @@ class Fuser {
   }
 
   /// Walks from producers to consumers. A group joins the last group that it reads, which gives
-  /// kernels their further outputs and stages, and matmuls their epilogues. If a later group is a
+  /// kernels their further outputs and stages, and products their epilogues. If a later group is a
   /// sibling, it tries that first.
   constexpr void hoist_consumers() {
     const Members members(work_);
@@ -76,7 +76,7 @@ class Fuser {
     Siblings siblings{Vector<int>(work_.items.size(), none), none};
     for (int id = 0; id < work_.groups.size(); ++id) {
       Group& group = work_.groups[id];
-      if (group.matmul != none) continue;
+      if (group.product != none) continue;
       const Demand sources = sources_of(id, members);
       const Demand sibling{sibling_of(id, members, siblings), none, 0, false};
       const int floor = floor_of(id, members, hazards);
@@ -180,7 +180,7 @@ class Fuser {
   }
 
   constexpr bool join(Group& group, const Group& own, const Item& item, const Demand& demand) {
-    if (own.matmul != none || group.matmul != none || item.in_place()) return false;
+    if (own.product != none || group.product != none || item.in_place()) return false;
     // Scalar set-up that serves one kernel runs once at its start.
     if (item.scalar_setup && item.work == Work::compute && !demand.shared &&
         demand.spread != opaque && item.buffer == none && item.variable == none &&
@@ -202,13 +202,13 @@ class Fuser {
   /// Adds `other` to `group` if one nest serves both and the reads between them need no memory.
   constexpr bool merge(Group& group, const Group& other, const Demand& demand) {
     if (demand.spread == opaque || group.size + other.size > largest_group) return false;
-    if (group.matmul != none && other.over != 0) return false;
+    if (group.product != none && other.over != 0) return false;
     const Group nest = group.over != 0 || other.over == 0 ? group : other;
     if (!fits_within(group, nest) || !fits_within(other, nest)) return false;
     if (demand.spread != 0 && (demand.spread != nest.over || demand.space != nest.space)) {
       return false;
     }
-    group = {nest.space, nest.over, group.matmul, group.size + other.size};
+    group = {nest.space, nest.over, group.product, group.size + other.size};
     return true;
   }
 

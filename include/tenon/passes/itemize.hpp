@@ -77,7 +77,9 @@ class Itemizer {
       case OpKind::view: return view(at);
       case OpKind::elementwise: return elementwise(at);
       case OpKind::reduction: return reduction(at);
-      default: return graph_.is<ops::Gemm>(at) ? matmul(at) : addressing(at);
+      default:
+        if (graph_.is<ops::Convolve>(at)) return convolution(at);
+        return graph_.is<ops::Gemm>(at) ? matmul(at) : addressing(at);
     }
   }
 
@@ -248,7 +250,7 @@ class Itemizer {
   }
 
   constexpr Place matmul(int at) {
-    Item item = item_for(Work::matmul, at);
+    Item item = item_for(Work::product, at);
     for (; item.arity < 2; ++item.arity) {
       const int x = graph_.input(at, item.arity);
       if (!is_in_memory(x)) places_[x] = copy(x);
@@ -257,6 +259,27 @@ class Itemizer {
     }
     const Shape& left = graph_.type(graph_.input(at, 0)).shape;
     item.depth = work_.spaces.intern(Shape::of({left[left.rank - 1]}));
+    item.storage = work_.items.size();
+    return add(item);
+  }
+
+  /// The item whose memory holds the node's elements in order.
+  constexpr int dense_memory(int node) {
+    if (places_[node].layout != dense || !is_in_memory(node)) places_[node] = copy(node);
+    return places_[node].item;
+  }
+
+  constexpr Place convolution(int at) {
+    const Attributes& attributes = graph_.attributes(at);
+    Convolution sizes{ops::Convolve::result(attributes), ops::Convolve::sliding(attributes), {}};
+    sizes.shapes[sizes.result] = graph_.type(at).shape;
+    Item item = item_for(Work::product, at);
+    for (; item.arity < 2; ++item.arity) {
+      const int x = graph_.input(at, item.arity);
+      sizes.shapes[Convolution::operand_of(sizes.result, item.arity)] = graph_.type(x).shape;
+      item.reads[item.arity] = {dense_memory(x), uniform, opaque};
+    }
+    item.convolution = work_.convolutions.intern(sizes);
     item.storage = work_.items.size();
     return add(item);
   }
@@ -275,8 +298,7 @@ class Itemizer {
     const int base = graph_.input(at, 0);
     const int loops = graph_.input(at, 1);
     const bool takes = graph_.is<ops::Take>(at);
-    if (takes && (places_[base].layout != dense || !is_in_memory(base))) places_[base] = copy(base);
-    const int memory = takes ? places_[base].item : writable(base);
+    const int memory = takes ? dense_memory(base) : writable(base);
     Item item = item_for(takes                       ? Work::take
                          : graph_.is<ops::AddAt>(at) ? Work::add_at
                                                      : Work::overwrite,

@@ -15,8 +15,9 @@ class KernelWriter {
       if (group.size == 0) continue;
       body_.write(id);
       Hash key = mix(Hash(group.space), group.over);
-      if (group.matmul != none) {
-        key = mix(key, work_.items[group.matmul].type, work_.items[group.matmul].depth);
+      if (group.product != none) {
+        const Item& product = work_.items[group.product];
+        key = mix(key, product.type, product.depth, product.convolution);
       }
       for (const Instruction& line : body_.lines) key = mix(key, line.hash());
       const int first_operand = schedule_.operands.size();
@@ -53,10 +54,11 @@ class KernelWriter {
     Vector<Layout> layouts;
     for (const Layout& source : sources) layouts.push({source.offset, {}});
     Kernel kernel{};
-    if (group.matmul == none) {
+    kernel.convolution = none;
+    if (group.product == none) {
       nest_loops(group, sources, kernel, layouts);
     } else {
-      nest_matmul(work_.items[group.matmul], sources, kernel, layouts);
+      nest_product(work_.items[group.product], sources, kernel, layouts);
     }
     kernel.stages = body_.stages;
     kernel.first_instruction = schedule_.instructions.size();
@@ -94,13 +96,13 @@ class KernelWriter {
   }
 
   /// The loops are the product's own axes, unit ones included.
-  constexpr void nest_matmul(const Item& matmul, const Vector<Layout>& sources, Kernel& kernel,
-                             Vector<Layout>& layouts) const {
-    const Shape& shape = work_.types[matmul.type].shape;
-    kernel.is_matmul = true;
-    kernel.element = matmul.element;
+  constexpr void nest_product(const Item& product, const Vector<Layout>& sources, Kernel& kernel,
+                              Vector<Layout>& layouts) const {
+    const Shape& shape = work_.types[product.type].shape;
+    kernel.has_product = true;
+    kernel.element = product.element;
     kernel.rank = kernel.kept = shape.rank;
-    kernel.depth = work_.spaces[matmul.depth].volume();
+
     layouts[0] = sources[0];
     layouts[1] = sources[1];
     for (int axis = 0, source = 0; axis < shape.rank; ++axis) {
@@ -110,6 +112,25 @@ class KernelWriter {
         layouts[i].strides[axis] = sources[i].strides[source];
       }
       ++source;
+    }
+    if (product.convolution == none) {
+      kernel.depth = work_.spaces[product.depth].volume();
+    } else {
+      kernel.convolution = schedule_.convolutions.push(work_.convolutions[product.convolution]);
+      merge_plane(kernel, layouts);
+    }
+  }
+
+  static constexpr void merge_plane(Kernel& kernel, Vector<Layout>& layouts) {
+    const Size width = kernel.extents[3];
+    for (const Layout& layout : layouts) {
+      if (!width.is(1) && layout.strides[2] != layout.strides[3] * width) return;
+    }
+    kernel.extents[3] = kernel.extents[2] * width;
+    kernel.extents[2] = Size::of(1);
+    for (Layout& layout : layouts) {
+      if (width.is(1)) layout.strides[3] = layout.strides[2];
+      layout.strides[2] = {};
     }
   }
 

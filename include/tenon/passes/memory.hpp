@@ -128,7 +128,7 @@ class MemoryPlanner {
   /// only ever at the element it is about to write.
   constexpr int donor(int step, const StepOperand& result) const {
     const Kernel& kernel = schedule_.kernels[schedule_.steps[step].kernel];
-    const bool is_product = kernel.is_matmul && &result == operands_of(step).first + 2;
+    const bool is_product = kernel.has_product && &result == operands_of(step).first + 2;
     if (!result.whole || kernel.stages != 0 || is_product) return none;
     const Index width = bytes_of(schedule_.type(result.buffer).element);
     for (const StepOperand& candidate : operands_of(step)) {

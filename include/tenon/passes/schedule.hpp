@@ -9,6 +9,7 @@
 #include <tenon/core/shape.hpp>
 #include <tenon/core/size.hpp>
 #include <tenon/core/vector.hpp>
+#include <tenon/graph/convolution.hpp>
 
 // What the passes hand to a device: kernels, the order to run them in, and where their data lives.
 namespace tenon::detail {
@@ -83,22 +84,26 @@ struct Instruction {
 /// 0 runs once, the odd ones at each outer position, and the other even ones at each position of
 /// the reduced axes. Softmax is: nothing, maximum, -, exp and sum, reciprocal, scale, -.
 ///
-/// A matmul has the axes [batch..., rows, columns] and the operands A, B and C first. A's last
-/// two strides are by row and depth, and B's by depth and column. Its body is the epilogue.
+/// A kernel may start with a product, whose two factors and result are its first operands and whose
+/// epilogue is the body. A matmul has the axes [batch..., rows, columns]; the last two strides of
+/// its A are by row and depth, and B's by depth and column. A convolution has the four axes of its
+/// result, or [a, b, 1, height * width] if the epilogue can step through a plane as one.
 struct Kernel {
-  bool is_matmul;
+  bool has_product;
   bool vectorises_reduced;  // lanes lie along the last reduced axis, not the last kept one
-  ElementType element;      // of a matmul
+  ElementType element;      // of a product
   int rank;
   int kept;
   int stages;  // passes over the reduced axes
   Size extents[max_rank];
-  Size depth;  // of a matmul
+  Size depth;       // of a matmul
+  int convolution;  // in Schedule::convolutions, or none
   int first_instruction;
   int instruction_count;
   int first_layout;
   int operand_count;
 
+  constexpr bool is_matmul() const { return has_product && convolution == none; }
   constexpr int vector_axis() const { return (vectorises_reduced ? rank : kept) - 1; }
 };
 
@@ -149,6 +154,7 @@ struct BasicSchedule {
   List<Kernel> kernels;
   List<Instruction> instructions;
   List<Layout> layouts;
+  List<Convolution> convolutions;
   List<Buffer> buffers;
   List<TensorInfo> types;
   List<int> outputs;
@@ -163,6 +169,7 @@ struct BasicSchedule {
     visitor(kernels, other.kernels);
     visitor(instructions, other.instructions);
     visitor(layouts, other.layouts);
+    visitor(convolutions, other.convolutions);
     visitor(buffers, other.buffers);
     visitor(types, other.types);
     visitor(outputs, other.outputs);

@@ -19,8 +19,8 @@ enum class Work : std::uint8_t {
   take,
   overwrite,
   add_at,
-  // This starts a kernel.
-  matmul,
+  // A matmul or a convolution, which starts a kernel.
+  product,
 };
 
 /// As a layout: the reader's position i is the item's element i, and all are read.
@@ -48,13 +48,14 @@ struct Item {
   AxisSet over;      // the axes of `space` it reduces
   int arity;
   Read reads[3];
-  int part;      // the layout that an overwrite writes
-  int depth;     // of a matmul, as a space of one axis
-  int storage;   // the item whose memory holds the result: itself, unless it works in place
-  int buffer;    // or none, until it turns out to need one
-  int variable;  // the leaf that takes this value, or none
-  int origin;    // the buffer of a leaf that it derives from, to name in errors
-  int group;     // or none
+  int part;         // the layout that an overwrite writes
+  int depth;        // of a matmul, as a space of one axis
+  int convolution;  // in WorkList::convolutions, or none
+  int storage;      // the item whose memory holds the result: itself, unless it works in place
+  int buffer;       // or none, until it turns out to need one
+  int variable;     // the leaf that takes this value, or none
+  int origin;       // the buffer of a leaf that it derives from, to name in errors
+  int group;        // or none
 
   constexpr bool runs() const { return work >= Work::compute; }
   constexpr bool in_place() const { return work == Work::overwrite || work == Work::add_at; }
@@ -64,7 +65,7 @@ struct Item {
 struct Group {
   int space;
   AxisSet over;
-  int matmul;  // an item, or none
+  int product;  // an item, or none
   int size;
 };
 
@@ -74,6 +75,7 @@ struct WorkList {
   Pool<Shape> spaces;
   Pool<Layout> layouts;
   Pool<TensorInfo> types;
+  Pool<Convolution> convolutions;
   Schedule schedule{};
 
   constexpr int add_buffer(Storage storage, int type) {
@@ -92,7 +94,7 @@ struct WorkList {
     item.type = type;
     item.space = item.result_space = space;
     item.storage = items.size();
-    item.buffer = item.variable = item.origin = item.group = none;
+    item.convolution = item.buffer = item.variable = item.origin = item.group = none;
     return item;
   }
 

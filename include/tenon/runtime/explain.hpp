@@ -12,7 +12,7 @@
 
 namespace tenon::detail {
 
-/// What one step does, at the bound.
+/// What one step does at some n.
 struct StepSummary {
   std::string kind;
   std::string loops;
@@ -36,11 +36,13 @@ inline std::string_view op_name(const Instruction& line) {
   }
 }
 
-inline StepSummary summarize(const Schedule& schedule, const Step& step) {
+inline StepSummary summarize(const Schedule& schedule, const Step& step, Index n) {
   const Kernel& kernel = schedule.kernels[step.kernel];
-  const Index n = schedule.limits.bound;
   StepSummary summary;
-  summary.kind = kernel.is_matmul ? "matmul" : kernel.stages > 0 ? "reduce" : "map";
+  summary.kind = kernel.is_matmul()   ? "matmul"
+                 : kernel.has_product ? "conv"
+                 : kernel.stages > 0  ? "reduce"
+                                      : "map";
   Index outer = 1;
   Index all = 1;
   for (int axis = 0; axis < kernel.rank; ++axis) {
@@ -50,7 +52,12 @@ inline StepSummary summarize(const Schedule& schedule, const Step& step) {
     if (axis < kernel.kept) outer *= extent;
   }
   if (kernel.kept == 0) summary.loops.insert(0, "1");
-  if (kernel.is_matmul) {
+  if (kernel.convolution != none) {
+    constexpr std::string_view passes[] = {"conv_input_gradient", "conv_weight_gradient", "conv"};
+    const Convolution& convolution = schedule.convolutions[kernel.convolution];
+    summary.ops.push_back(passes[convolution.result]);
+    summary.flops = 2 * convolution.multiply_adds(n);
+  } else if (kernel.has_product) {
     summary.loops += " / " + std::to_string(kernel.depth.at(n));
     summary.ops.emplace_back("matmul");
     summary.flops = 2 * all * kernel.depth.at(n);
@@ -64,9 +71,10 @@ inline StepSummary summarize(const Schedule& schedule, const Step& step) {
   for (int i = 0; i < kernel.operand_count; ++i) {
     const int buffer = schedule.operands[step.first_operand + i].buffer;
     if (buffer == none) continue;
-    Index elements = 1;
+    Index elements =
+        kernel.convolution != none && i < 2 ? schedule.type(buffer).shape.volume_at(n) : 1;
     for (int axis = 0; axis < kernel.rank; ++axis) {
-      const bool is_depth = kernel.is_matmul && i < 2 && axis == kernel.rank - 1 - i;
+      const bool is_depth = kernel.has_product && i < 2 && axis == kernel.rank - 1 - i;
       if (schedule.layouts[kernel.first_layout + i].strides[axis].is(0)) continue;
       elements *= (is_depth ? kernel.depth : kernel.extents[axis]).at(n);
     }
@@ -96,7 +104,7 @@ inline std::string explain(const Schedule& schedule, std::string_view device,
   Index flops = 0;
   Index bytes = 0;
   for (const Step& step : schedule.steps) {
-    const StepSummary summary = summarize(schedule, step);
+    const StepSummary summary = summarize(schedule, step, schedule.limits.bound);
     rows.push_back({std::to_string(rows.size()), summary.kind, summary.loops,
                     std::to_string(summary.flops), std::to_string(summary.bytes),
                     tally(summary.ops)});

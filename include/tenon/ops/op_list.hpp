@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <initializer_list>
+#include <string_view>
+#include <tuple>
+
+#include <tenon/graph/op_def.hpp>
+
+namespace tenon::detail::ops {
+
+template <class... Ops>
+struct OpList {
+  /// The op of this name, or null.
+  static const OpDef* find(std::string_view name) {
+    for (const OpDef* def : std::initializer_list<const OpDef*>{&op_def<Ops>...}) {
+      if (def->name == name) return def;
+    }
+    return nullptr;
+  }
+
+  static constexpr int index_of(Hash id) {
+    constexpr Hash ids[] = {op_id<Ops>...};
+    for (int i = 0; i < int(sizeof...(Ops)); ++i) {
+      if (ids[i] == id) return i;
+    }
+    return none;
+  }
+
+  /// Calls `visitor` with the op that has this id. Returns whether there was one.
+  template <class Visitor>
+  static constexpr bool visit(Hash id, Visitor&& visitor) {
+    return ((id == op_id<Ops> && (visitor(Ops{}), true)) || ...);
+  }
+
+  template <Hash Id>
+  using Find = std::tuple_element_t<std::size_t(index_of(Id)), std::tuple<Ops...>>;
+};
+
+}  // namespace tenon::detail::ops
