@@ -2,7 +2,7 @@
 
 #include <tenon/core/error.hpp>
 #include <tenon/datasets/row_source.hpp>
-#include <tenon/datasets/shuffler.hpp>
+#include <tenon/datasets/split_mix.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -78,7 +78,7 @@ class Batches {
   /// Throws DataError if batch_size is 0, or the tensors differ in their number of rows.
   Batches(std::size_t batch_size, std::uint64_t seed, Tensors&&... tensors)
       : batch_size_(batch_size),
-        shuffler_(seed),
+        random_(seed),
         sources_(detail::RowSource<Tensors>(std::forward<Tensors>(tensors), batch_size)...),
         order_(std::get<0>(sources_).rows()) {
     if (batch_size == 0) detail::fail<DataError>("Batches: the batch size must be at least 1");
@@ -99,11 +99,11 @@ class Batches {
   /// One pass in a new random order, which depends only on the seed, the number of rows and the
   /// number of earlier calls. It ends any shuffled pass in progress.
   auto shuffled() & {
-    shuffler_.shuffle(order_);
+    random_.shuffle(order_);
     return detail::BatchRange<Batches&, &Batches::gather>{*this};
   }
   auto shuffled() && {
-    shuffler_.shuffle(order_);
+    random_.shuffle(order_);
     return detail::BatchRange<Batches, &Batches::gather>{std::move(*this)};
   }
 
@@ -132,7 +132,7 @@ class Batches {
   }
 
   std::size_t batch_size_;
-  detail::Shuffler shuffler_;
+  detail::SplitMix random_;
   std::tuple<detail::RowSource<Tensors>...> sources_;
   std::vector<std::size_t> order_;
 };

@@ -23,6 +23,12 @@ namespace tenon::detail {
   fail<FileError>(path.string() + ": " + cause);
 }
 
+inline void require_folder(const std::filesystem::path& path) {
+  if (std::error_code error; !is_directory(path, error)) {
+    fail_file(path, error ? "cannot open: " + error.message() : "not a folder");
+  }
+}
+
 /// The bytes of a file as they lie on disk.
 class RawFile {
  public:

@@ -88,9 +88,7 @@ namespace tenon::datasets {
 ///
 /// Throws FileError if a file is missing or malformed, or disagrees with the others.
 inline Mnist load_mnist(const std::filesystem::path& folder) {
-  if (std::error_code error; !is_directory(folder, error)) {
-    detail::fail_file(folder, error ? "cannot open: " + error.message() : "not a folder");
-  }
+  detail::require_folder(folder);
   detail::MnistFiles train{folder, "train"};
   detail::MnistFiles test{folder, "t10k"};
   if (test.height() != train.height() || test.width() != train.width()) {

@@ -41,8 +41,8 @@ void copy_from_column_major(const T* from, std::span<const std::size_t> shape, s
 }
 
 template <class T>
-xt::xarray<T, xt::layout_type::row_major> parse_npy(ByteSource source) {
-  const NpyHeader header = read_npy_header(source);
+xt::xarray<T, xt::layout_type::row_major> read_npy_data(ByteSource& source,
+                                                        const NpyHeader& header) {
   auto tensor = xt::xarray<T, xt::layout_type::row_major>::from_shape(header.shape);
   xt::uvector<T> columns(header.is_column_major ? tensor.size() : 0);
   const std::span<T> stored{header.is_column_major ? columns.data() : tensor.data(), tensor.size()};
@@ -53,6 +53,11 @@ xt::xarray<T, xt::layout_type::row_major> parse_npy(ByteSource source) {
     copy_from_column_major<T>(columns.data(), header.shape, {tensor.data(), tensor.size()});
   }
   return tensor;
+}
+
+template <class T>
+xt::xarray<T, xt::layout_type::row_major> parse_npy(ByteSource source) {
+  return read_npy_data<T>(source, read_npy_header(source));
 }
 
 }  // namespace detail
