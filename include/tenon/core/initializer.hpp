@@ -1,10 +1,13 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
+#include <numbers>
 
 #include <tenon/core/element.hpp>
 #include <tenon/core/hash.hpp>
+#include <tenon/core/shape.hpp>
 
 namespace tenon {
 namespace detail {
@@ -16,7 +19,23 @@ enum class Fill : std::uint8_t {
   normal,
   seed,        // the Workspace's seed
   draw_count,  // zero, and zero again at each new seed
+  // Of mean 0 and variance gain^2 / fan. The numbers are the gain, and fan-out's share of the fan.
+  fan_uniform,
+  fan_normal,
 };
+
+constexpr bool scales_by_fan(Fill fill) {
+  return fill == Fill::fan_uniform || fill == Fill::fan_normal;
+}
+
+/// A blend of the fans of a weight [out, in, taps...]. Both fans of a vector are its length.
+constexpr double fan_of(const Shape& shape, double out_share) {
+  const auto volume = double(shape.largest_volume());
+  if (shape.rank < 2 || volume == 0) return volume;
+  const double in = volume / double(shape[0].fixed);
+  const double out = volume / double(shape[1].fixed);
+  return (1 - out_share) * in + out_share * out;
+}
 
 }  // namespace detail
 
@@ -29,6 +48,15 @@ struct Initializer {
   constexpr detail::Hash hash() const {
     return detail::mix(detail::Hash(fill), std::bit_cast<detail::Hash>(first),
                        std::bit_cast<detail::Hash>(second));
+  }
+
+  /// The plain distribution that this stands for in a variable of that shape.
+  Initializer for_shape(const detail::Shape& shape) const {
+    if (!detail::scales_by_fan(fill)) return *this;
+    const double fan = detail::fan_of(shape, second);
+    if (fill == detail::Fill::fan_normal) return {detail::Fill::normal, 0, first / std::sqrt(fan)};
+    const double bound = first * std::sqrt(3 / fan);
+    return {detail::Fill::uniform, -bound, bound};
   }
 };
 
@@ -44,6 +72,26 @@ constexpr Initializer normal(double mean, double deviation) {
   return {detail::Fill::normal, mean, deviation};
 }
 
+/// Glorot and Bengio's: the variance is gain^2 over the mean of fan-in and fan-out.
+constexpr Initializer xavier_uniform(double gain = 1) {
+  return {detail::Fill::fan_uniform, gain, 0.5};
+}
+
+constexpr Initializer xavier_normal(double gain = 1) {
+  return {detail::Fill::fan_normal, gain, 0.5};
+}
+
+enum class Fan : std::uint8_t { in, out };
+
+/// He et al.'s: the variance is gain^2 over one fan. The default gain suits relu.
+constexpr Initializer kaiming_uniform(Fan fan = Fan::in, double gain = std::numbers::sqrt2) {
+  return {detail::Fill::fan_uniform, gain, fan == Fan::out ? 1.0 : 0.0};
+}
+
+constexpr Initializer kaiming_normal(Fan fan = Fan::in, double gain = std::numbers::sqrt2) {
+  return {detail::Fill::fan_normal, gain, fan == Fan::out ? 1.0 : 0.0};
+}
+
 }  // namespace init
 
 namespace detail {
@@ -53,8 +101,8 @@ constexpr bool can_fill(const Initializer& initializer, ElementType element) {
   if (is_floating(element)) return true;
   const double value = initializer.first;
   return initializer.fill != Fill::uniform && initializer.fill != Fill::normal &&
-         value >= -0x1p63 && value < 0x1p63 && value == double(std::int64_t(value)) &&
-         fits(std::int64_t(value), element);
+         !scales_by_fan(initializer.fill) && value >= -0x1p63 && value < 0x1p63 &&
+         value == double(std::int64_t(value)) && fits(std::int64_t(value), element);
 }
 
 /// What a leaf of a graph is. All but inputs are variables, and live in a Workspace.

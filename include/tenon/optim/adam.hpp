@@ -7,12 +7,33 @@
 namespace tenon {
 namespace detail {
 
-template <Name N, class T>
-struct Adam {
-  static constexpr auto rate = hyperparameter<N + ".lr", T, 1e-3>;
-  static constexpr auto beta1 = hyperparameter<N + ".beta1", T, 0.9>;
-  static constexpr auto beta2 = hyperparameter<N + ".beta2", T, 0.999>;
-  static constexpr auto epsilon = hyperparameter<N + ".eps", T, 1e-8>;
+/// Each number is the first value of the variable `N.<its name>`. A weight decay of 0 is left out
+/// of the step and has no variable.
+template <bool Decoupled>
+struct AdamOptions {
+  static constexpr bool decoupled = Decoupled;
+
+  double lr = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double eps = 1e-8;
+  double weight_decay = Decoupled ? 1e-2 : 0;
+  bool amsgrad = false;
+};
+
+template <Name N, auto Options, class T>
+struct AdamRule {
+  static_assert(Options.lr >= 0 && Options.eps >= 0 && Options.weight_decay >= 0,
+                "tenon: adam: lr, eps and weight_decay cannot be negative");
+  static_assert(Options.beta1 >= 0 && Options.beta1 < 1 && Options.beta2 >= 0 && Options.beta2 < 1,
+                "tenon: adam: beta1 and beta2 must be in [0, 1)");
+
+  static constexpr double coupled_decay = Options.decoupled ? 0 : Options.weight_decay;
+
+  static constexpr auto rate = hyperparameter<N + ".lr", T, Options.lr>;
+  static constexpr auto beta1 = hyperparameter<N + ".beta1", T, Options.beta1>;
+  static constexpr auto beta2 = hyperparameter<N + ".beta2", T, Options.beta2>;
+  static constexpr auto epsilon = hyperparameter<N + ".eps", T, Options.eps>;
   static constexpr auto steps = state<N + ".step", std::int64_t>;
 
   // 1 - beta^t, in a form that does not cancel when beta is close to 1.
@@ -21,18 +42,39 @@ struct Adam {
   static constexpr auto correction = rsqrt(-expm1(t * log(beta2)));
 
   template <class Parameter>
-  static constexpr auto update(const Parameter& p, const auto& objective) {
+  static constexpr auto next(const Parameter& p, const auto& gradient) {
     using P = typename Parameter::value_type;
-    constexpr auto mean = state_like<N + ".exp_avg." + Parameter::name()>(Parameter::output_type());
-    constexpr auto power =
-        state_like<N + ".exp_avg_sq." + Parameter::name()>(Parameter::output_type());
-    const auto g = grad(objective, p);
-    const auto m =
-        assign(mean, as_element<P>(beta1) * mean + as_element<P>(constant<1> - beta1) * g);
-    const auto v =
-        assign(power, as_element<P>(beta2) * power + as_element<P>(constant<1> - beta2) * (g * g));
-    return assign(p, p - as_element<P>(step_size) * m /
-                             (sqrt(v) * as_element<P>(correction) + as_element<P>(epsilon)));
+    const auto g = with_decay<N, T, coupled_decay>(gradient, p);
+    const auto m = average(slot<N + ".exp_avg.", Parameter>, beta1, g);
+    const auto v = peak<Parameter>(average(slot<N + ".exp_avg_sq.", Parameter>, beta2, g * g));
+    return shrunk(p) - as_element<P>(step_size) * m /
+                           (sqrt(v) * as_element<P>(correction) + as_element<P>(epsilon));
+  }
+
+  template <class Average>
+  static constexpr auto average(const Average& old, const auto& beta, const auto& sample) {
+    using P = typename Average::value_type;
+    return assign(old, as_element<P>(beta) * old + as_element<P>(constant<1> - beta) * sample);
+  }
+
+  template <class Parameter>
+  static constexpr auto peak(const auto& v) {
+    if constexpr (Options.amsgrad) {
+      constexpr auto highest = slot<N + ".max_exp_avg_sq.", Parameter>;
+      return assign(highest, maximum(highest, v));
+    } else {
+      return v;
+    }
+  }
+
+  template <class Parameter>
+  static constexpr auto shrunk(const Parameter& p) {
+    if constexpr (Options.decoupled && Options.weight_decay != 0) {
+      constexpr auto decay = hyperparameter<N + ".weight_decay", T, Options.weight_decay>;
+      return p * as_element<typename Parameter::value_type>(constant<1> - rate * decay);
+    } else {
+      return p;
+    }
   }
 };
 
@@ -40,20 +82,33 @@ struct Adam {
 
 namespace optim {
 
-/// One step of Adam on `trained`, yielding the loss from before it. The variables `N.lr`,
-/// `N.beta1`, `N.beta2` and `N.eps` start at PyTorch's defaults.
-template <Name N = "adam", detail::TypedExpression Loss, detail::VariableLeaf... Parameters>
-constexpr auto adam(const Loss& loss, const boost::hana::tuple<Parameters...>& /*trained*/) {
-  static_assert(sizeof...(Parameters) > 0 || detail::any_rejected<Loss>,
-                "tenon: the loss has no parameters to train");
-  const auto objective = training(loss);
-  return with_updates(
-      objective, detail::Adam<N, typename Loss::value_type>::update(Parameters{}, objective)...);
+using Adam = detail::AdamOptions<false>;
+using AdamW = detail::AdamOptions<true>;
+
+/// One step of Adam on `trained`, yielding the loss from before it. Weight decay is added to the
+/// gradient.
+template <Name N = "adam", Adam Options = Adam{}, detail::TypedExpression Loss,
+          class Trained = detail::ParametersOf<Loss>>
+constexpr auto adam(const Loss& loss, const Trained& trained = {}) {
+  return detail::descend<detail::AdamRule<N, Options, typename Loss::value_type>>(loss, trained);
 }
 
-template <Name N = "adam">
-constexpr auto adam(const detail::TypedExpression auto& loss) {
-  return adam<N>(loss, parameters(loss));
+template <Adam Options>
+constexpr auto adam(const detail::TypedExpression auto& loss, const auto&... trained) {
+  return adam<"adam", Options>(loss, trained...);
+}
+
+/// Like adam, but weight decay shrinks the parameters by `lr * weight_decay`, apart from the
+/// gradient and its averages.
+template <Name N = "adamw", AdamW Options = AdamW{}, detail::TypedExpression Loss,
+          class Trained = detail::ParametersOf<Loss>>
+constexpr auto adamw(const Loss& loss, const Trained& trained = {}) {
+  return detail::descend<detail::AdamRule<N, Options, typename Loss::value_type>>(loss, trained);
+}
+
+template <AdamW Options>
+constexpr auto adamw(const detail::TypedExpression auto& loss, const auto&... trained) {
+  return adamw<"adamw", Options>(loss, trained...);
 }
 
 }  // namespace optim

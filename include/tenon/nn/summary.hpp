@@ -1,0 +1,119 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <tenon/expr/operation.hpp>
+#include <tenon/runtime/workspace.hpp>
+
+namespace tenon {
+namespace detail {
+
+/// A table of variables, with the totals for each role.
+class VariableTable {
+ public:
+  /// Further mentions of a name are ignored.
+  void add(std::string_view name, Role role, const TensorInfo& type) {
+    for (const Row& row : rows_) {
+      if (row.name == name) return;
+    }
+    const Index count = type.shape.largest_volume();
+    rows_.push_back(
+        {std::string(name), std::string(concatenate(type).view()), grouped(count), name_of(role)});
+    Total& total = totals_[std::size_t(role)];
+    total = {total.tensors + 1, total.elements + count, total.bytes + type.largest_bytes()};
+  }
+
+  std::string text() const {
+    std::vector<Row> lines{{"name", "shape", "count", "role"}};
+    lines.insert(lines.end(), rows_.begin(), rows_.end());
+    const auto width = [&](std::string Row::* column) {
+      std::size_t widest = 0;
+      for (const Row& line : lines) widest = std::max(widest, (line.*column).size());
+      return widest + 2;
+    };
+    const std::size_t names = width(&Row::name);
+    const std::size_t figures = width(&Row::shape) + width(&Row::count) - 2;
+    std::string table;
+    for (const Row& line : lines) {
+      table.append(line.name).append(names - line.name.size(), ' ').append(line.shape);
+      table.append(figures - line.shape.size() - line.count.size(), ' ').append(line.count);
+      table.append("  ").append(line.role).append("\n");
+    }
+    for (const Role role : {Role::parameter, Role::buffer, Role::state}) {
+      const Total& total = totals_[std::size_t(role)];
+      if (total.tensors == 0 && role != Role::parameter) continue;
+      table.append(concatenate(name_of(role), " total: ", counted(total.elements, "element"),
+                               " in ", counted(total.tensors, "tensor"), ", ",
+                               counted(total.bytes, "byte"), "\n")
+                       .view());
+    }
+    return table;
+  }
+
+ private:
+  struct Row {
+    std::string name;
+    std::string shape;
+    std::string count;
+    std::string_view role;
+  };
+
+  struct Total {
+    Index tensors;
+    Index elements;
+    Index bytes;
+  };
+
+  static std::string grouped(Index number) {
+    std::string digits = std::to_string(number);
+    for (std::size_t at = digits.size(); at > 3;) digits.insert(at -= 3, 1, ',');
+    return digits;
+  }
+
+  static Text counted(Index number, std::string_view noun) {
+    return concatenate(grouped(number), " ", noun, number == 1 ? "" : "s");
+  }
+
+  std::vector<Row> rows_;
+  std::array<Total, 4> totals_{};
+};
+
+inline std::string summary_of(const Blueprint& model) {
+  VariableTable table;
+  Walker().walk(model, {0, nullptr, 0},
+                [&](const Blueprint& node, Hash /*fingerprint*/, const int* /*deps*/) {
+                  if (node.op->role != Role::input) {
+                    table.add(node.op->name, node.op->role, *node.type);
+                  }
+                  return 0;
+                });
+  return table.text();
+}
+
+}  // namespace detail
+
+namespace nn {
+
+/// A table of the variables that `model` mentions, in the order of first use, and their totals.
+template <detail::TypedExpression Model>
+std::string summary(const Model& /*model*/) {
+  return detail::summary_of(Model::blueprint);
+}
+
+/// The same for all that a Workspace holds, in the order of their names.
+inline std::string summary(const Workspace& ws) {
+  detail::VariableTable table;
+  for (const std::string& name : ws.tensors()) {
+    const detail::Variable& variable = detail::WorkspaceAccess::get(ws, name);
+    table.add(name, variable.role, variable.type);
+  }
+  return table.text();
+}
+
+}  // namespace nn
+}  // namespace tenon

@@ -1,0 +1,119 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <functional>
+#include <numbers>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <tenon/expr/leaves.hpp>
+#include <tenon/runtime/plan.hpp>
+#include <tenon/runtime/workspace.hpp>
+
+namespace tenon {
+namespace detail {
+
+inline void require_setting(bool holds, std::string_view rule) {
+  if (!holds) fail<DataError>(rule);
+}
+
+}  // namespace detail
+
+namespace optim {
+
+/// The learning rate after `step` steps, given the initial one. It has no memory, so a run can
+/// resume anywhere. The functions that make one throw DataError for a setting out of range.
+using RateSchedule = std::function<double(double initial, std::int64_t step)>;
+
+/// Multiplies the rate by `gamma` every `step_size` steps.
+inline RateSchedule step_lr(std::int64_t step_size, double gamma = 0.1) {
+  detail::require_setting(step_size > 0, "step_lr: step_size must be positive");
+  return [=](double initial, std::int64_t step) {
+    const std::int64_t drops = step / step_size;
+    return initial * std::pow(gamma, double(drops));
+  };
+}
+
+/// Multiplies the rate by `gamma` at each of `milestones`.
+inline RateSchedule multi_step_lr(std::vector<std::int64_t> milestones, double gamma = 0.1) {
+  return [milestones = std::move(milestones), gamma](double rate, std::int64_t step) {
+    for (const std::int64_t milestone : milestones) rate *= milestone <= step ? gamma : 1;
+    return rate;
+  };
+}
+
+/// Multiplies the rate by `gamma` at every step.
+inline RateSchedule exponential_lr(double gamma) { return step_lr(1, gamma); }
+
+/// Falls to `eta_min` along half a cosine in `t_max` steps. As in PyTorch, it then rises again.
+inline RateSchedule cosine_annealing_lr(std::int64_t t_max, double eta_min = 0) {
+  detail::require_setting(t_max > 0, "cosine_annealing_lr: t_max must be positive");
+  return [=](double initial, std::int64_t step) {
+    const double wave = std::cos(std::numbers::pi * double(step) / double(t_max));
+    return std::lerp(eta_min, initial, (1 + wave) / 2);
+  };
+}
+
+/// Scales the rate by a factor that moves linearly for `total_iters` steps and then stays: with a
+/// small `start_factor`, a warm-up.
+inline RateSchedule linear_lr(double start_factor = 1.0 / 3, double end_factor = 1,
+                              std::int64_t total_iters = 5) {
+  detail::require_setting(total_iters > 0, "linear_lr: total_iters must be positive");
+  return [=](double initial, std::int64_t step) {
+    const double progress = double(std::min(step, total_iters)) / double(total_iters);
+    return initial * std::lerp(start_factor, end_factor, progress);
+  };
+}
+
+/// Follows `first` until the step `milestone`, and from there `second`, from its own start.
+inline RateSchedule sequential_lr(RateSchedule first, RateSchedule second, std::int64_t milestone) {
+  detail::require_setting(milestone >= 0, "sequential_lr: the milestone cannot be negative");
+  return [first = std::move(first), second = std::move(second), milestone](double initial,
+                                                                           std::int64_t step) {
+    return step < milestone ? first(initial, step) : second(initial, step - milestone);
+  };
+}
+
+/// Keeps `N.lr` on a schedule. Its place is the state `N.scheduler.step`, so a checkpoint holds it.
+/// It refers to the Workspace, which must stay where it is.
+template <Name N>
+class Scheduler {
+ public:
+  /// Sets the rate for the present place. Throws WorkspaceError if there is no `N.lr` yet.
+  Scheduler(Workspace& ws, double initial_rate, RateSchedule schedule)
+      : ws_(&ws), initial_rate_(initial_rate), schedule_(std::move(schedule)) {
+    detail::require_setting(bool(schedule_), "Scheduler: the schedule is empty");
+    set_rate(ws.has_tensor(count.name()) ? steps() : 0);
+    declare<count>(ws);
+  }
+
+  /// Moves on by one step, be that a batch or an epoch. Allocates nothing.
+  void step() {
+    set_rate(steps() + 1);
+    ws_->set(count, steps() + 1);
+  }
+
+  std::int64_t steps() const { return ws_->value(count).item(); }
+
+  double rate() const { return schedule_(initial_rate_, steps()); }
+
+ private:
+  static constexpr auto count = state<N + ".scheduler.step", std::int64_t>;
+
+  void set_rate(std::int64_t step) {
+    const double rate = schedule_(initial_rate_, step);
+    detail::require_setting(rate >= 0 && std::isfinite(rate),
+                            "Scheduler: a rate must be finite, and not negative");
+    ws_->set(N + ".lr", rate);
+  }
+
+  Workspace* ws_;
+  double initial_rate_;
+  RateSchedule schedule_;
+};
+
+}  // namespace optim
+}  // namespace tenon
