@@ -1,14 +1,13 @@
 // Trains a 784-256-128-10 network on MNIST-format images, and reports its held-out accuracy.
 
 #include <tenon/datasets.hpp>
+#include <tenon/optim/all.hpp>
 #include <tenon/tenon.hpp>
 
-#include <chrono>
 #include <cstdint>
 #include <cstdio>
-#include <exception>
 
-#include "train_options.hpp"
+#include "train_loop.hpp"
 
 using namespace tenon;
 
@@ -40,11 +39,10 @@ void resample(xt::xtensor<float, 2>& images, std::size_t height, std::size_t wid
 }
 
 /// Returns the final held-out accuracy, in percent.
-double train(const TrainOptions& options) {
+template <Device D>
+double train(const TrainOptions& options, const D& device) {
   auto data = datasets::load_mnist(options.folder);
-  if (data.train.images.size() == 0 || data.test.images.size() == 0) {
-    throw DataError(options.folder + " has no images to train on, or none to test on");
-  }
+  if (data.height * data.width == 0) throw DataError(options.folder + " has empty images");
   resample(data.train.images, data.height, data.width);
   resample(data.test.images, data.height, data.width);
   datasets::Batches lessons{batch_size, options.seed, data.train.images, data.train.labels};
@@ -52,46 +50,24 @@ double train(const TrainOptions& options) {
 
   Workspace ws{"mlp"};
   ws.seed(options.seed);
-  auto step = compile<optim::adam(loss)>(ws);
-  auto score = compile<hits>(ws);
-  if (options.explain) std::printf("%s\n", step.explain().c_str());
+  auto step = compile<optim::adam(loss)>(ws, device);
+  auto score = compile<hits>(ws, device);
+  if (options.explain) std::printf("%s\n%s\n", nn::summary(logits).c_str(), step.explain().c_str());
 
-  std::printf("Training on %zu images, testing on %zu\n", lessons.rows(), held_out.rows());
-  std::chrono::duration<double> elapsed{};
-  double accuracy = 0;
-  for (unsigned epoch = 1; epoch <= options.epochs; ++epoch) {
-    const auto start = std::chrono::steady_clock::now();
-    double total_loss = 0;
-    for (const auto [x, y] : lessons.shuffled()) {
-      total_loss += step(image = x, label = y).item() * double(y.size());
-    }
-    elapsed += std::chrono::steady_clock::now() - start;
-
-    std::int64_t correct = 0;
-    for (const auto [x, y] : held_out) correct += score(image = x, label = y).item();
-    accuracy = 100 * double(correct) / double(held_out.rows());
-    std::printf("epoch %2u/%u  loss %.4f  held-out %.1f%%\n", epoch, options.epochs,
-                total_loss / double(lessons.rows()), accuracy);
-    std::fflush(stdout);
-  }
-  std::printf("Held-out accuracy %.2f%%, at %.0f samples per second\n", accuracy,
-              double(lessons.rows()) * options.epochs / elapsed.count());
-  return accuracy;
+  return fit(
+      options, lessons, held_out,
+      [&](const auto& x, const auto& y) { return step(image = x, label = y).item(); },
+      [&](const auto& x, const auto& y) { return score(image = x, label = y).item(); });
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  try {
-    const TrainOptions options = parse_train_options({argv + 1, argv + argc}, TENON_DIGITS_DIR);
-    if (options.help) {
-      std::printf("Usage: train_mlp %s", TrainOptions::usage);
-      return 0;
-    }
-    if (train(options) >= options.min_accuracy) return 0;
-    std::fprintf(stderr, "train_mlp: the accuracy is below %g%%\n", options.min_accuracy);
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "train_mlp: %s\n", error.what());
-  }
-  return 1;
+  const TrainProgram program{
+      .name = "train_mlp",
+      .data = "the four MNIST-format files, plain or .gz (default: the bundled digits)",
+      .default_folder = TENON_DIGITS_DIR,
+      .default_epochs = 20};
+  return run_example(argc, argv, program,
+                     [](const TrainOptions& options) { return train(options, Cpu{}); });
 }

@@ -1,0 +1,64 @@
+#pragma once
+
+// What the training examples share: the loop over epochs, and main().
+
+#include <chrono>
+#include <cstdio>
+#include <exception>
+#include <stdexcept>
+
+#include "train_curve.hpp"
+#include "train_options.hpp"
+
+/// Trains on the Batches `lessons`, scores `held_out` after each epoch, and returns the last
+/// accuracy in percent. `step(x, y)` learns from a batch and returns its mean loss, and
+/// `count_hits(x, y)` returns how many of a batch's labels the model gets right.
+double fit(const TrainOptions& options, auto& lessons, const auto& held_out, auto step,
+           auto count_hits) {
+  if (lessons.rows() == 0 || held_out.rows() == 0) {
+    throw std::runtime_error(options.folder + " has no images to train on, or none to test on");
+  }
+  TrainingCurve curve;
+  if (!options.curve.empty()) curve.write(options.curve);  // a bad path should not cost an epoch
+
+  std::printf("Training on %zu images, testing on %zu\n", lessons.rows(), held_out.rows());
+  std::chrono::duration<double> elapsed{};
+  double accuracy = 0;
+  for (unsigned epoch = 1; epoch <= options.epochs; ++epoch) {
+    const auto start = std::chrono::steady_clock::now();
+    double loss = 0;
+    for (const auto [x, y] : lessons.shuffled()) loss += double(step(x, y)) * double(y.size());
+    loss /= double(lessons.rows());
+    elapsed += std::chrono::steady_clock::now() - start;
+
+    double hits = 0;
+    for (const auto [x, y] : held_out) hits += double(count_hits(x, y));
+    accuracy = 100 * hits / double(held_out.rows());
+
+    std::printf("epoch %2u/%u  loss %.4f  held-out %.1f%%\n", epoch, options.epochs, loss,
+                accuracy);
+    std::fflush(stdout);
+    curve.add(loss, accuracy);
+    if (!options.curve.empty()) curve.write(options.curve);
+  }
+  std::printf("Held-out accuracy %.2f%%, at %.0f samples per second\n", accuracy,
+              double(lessons.rows()) * options.epochs / elapsed.count());
+  return accuracy;
+}
+
+/// Reads the command line, calls `train(options)` for an accuracy, and returns the exit status.
+int run_example(int argc, char** argv, const TrainProgram& program, auto train) {
+  const char* const name = program.name.c_str();
+  try {
+    const TrainOptions options = parse_train_options({argv + 1, argv + argc}, program);
+    if (options.help) {
+      std::fputs(program.usage().c_str(), stdout);
+      return 0;
+    }
+    if (train(options) >= options.min_accuracy) return 0;
+    std::fprintf(stderr, "%s: the accuracy is below %g%%\n", name, options.min_accuracy);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s: %s\n", name, error.what());
+  }
+  return 1;
+}
