@@ -1,1 +1,77 @@
 #pragma once
+
+#include <tenon/ops/pooling.hpp>
+
+// Layers with no variables, which take Symbols as well as typed expressions.
+namespace tenon {
+namespace nn {
+
+struct Pool {
+  PerAxis stride{};  // by default the kernel
+  PerAxis padding = 0;
+  bool ceil_mode = false;
+  bool count_include_pad = true;  // of an average
+};
+
+}  // namespace nn
+
+namespace detail {
+
+template <int Axes, nn::PerAxis Kernel, nn::Pool Options>
+struct PoolsWith {
+  static constexpr nn::PerAxis kernel = Kernel;
+  static constexpr nn::PerAxis stride = Options.stride;
+  static constexpr nn::PerAxis padding = Options.padding;
+
+  template <class Op, class... Extra>
+  using Configured =
+      With<Op, AxisSettings<"kernel", kernel>, AxisSettings<"stride", stride>,
+           AxisSettings<"padding", padding>, Setting<"ceil_mode", Options.ceil_mode>, Extra...>;
+
+  using Max = Configured<ops::MaxPool<Axes>>;
+  using Avg =
+      Configured<ops::AvgPool<Axes>, Setting<"count_include_pad", Options.count_include_pad>>;
+};
+
+}  // namespace detail
+
+namespace nn {
+
+/// NaN wins and padding never does. The first of tied elements gets the gradient.
+template <PerAxis Kernel, Pool Options = Pool{}>
+constexpr auto max_pool1d(const TensorExpression auto& x) {
+  return detail::emit<typename detail::PoolsWith<1, Kernel, Options>::Max>(x);
+}
+
+template <PerAxis Kernel, Pool Options = Pool{}>
+constexpr auto max_pool2d(const TensorExpression auto& x) {
+  return detail::emit<typename detail::PoolsWith<2, Kernel, Options>::Max>(x);
+}
+
+template <PerAxis Kernel, Pool Options = Pool{}>
+constexpr auto avg_pool1d(const TensorExpression auto& x) {
+  return detail::emit<typename detail::PoolsWith<1, Kernel, Options>::Avg>(x);
+}
+
+template <PerAxis Kernel, Pool Options = Pool{}>
+constexpr auto avg_pool2d(const TensorExpression auto& x) {
+  return detail::emit<typename detail::PoolsWith<2, Kernel, Options>::Avg>(x);
+}
+
+/// Over every axis after the batch and the channels. They are kept, with length 1.
+constexpr auto global_max_pool(const TensorExpression auto& x) {
+  return detail::emit<detail::ops::GlobalMaxPool>(x);
+}
+
+constexpr auto global_avg_pool(const TensorExpression auto& x) {
+  return detail::emit<detail::ops::GlobalAvgPool>(x);
+}
+
+/// Joins the axes from `Axis` on into one.
+template <int Axis = 1>
+constexpr auto flatten(const TensorExpression auto& x) {
+  return detail::emit<detail::With<detail::ops::Flatten, detail::Setting<"axis", Axis>>>(x);
+}
+
+}  // namespace nn
+}  // namespace tenon

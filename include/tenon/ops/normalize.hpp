@@ -45,18 +45,91 @@ struct LogSoftmax : AlongAxis {
   }
 };
 
-/// Over the last axis, or over as many last axes as the weight has.
-struct LayerNorm : OfOneTensor<OpKind::composite> {
-  static constexpr std::string_view name = "layer_norm";
-  static constexpr int max_arity = 3;
+/// The mean and variance of `x` along some axes, which are kept with length 1.
+struct Moments {
+  AxisSet axes;
+  bool centres;  // or else the mean is taken to be zero
+  Symbol mean;
+  Symbol centred;
+  Symbol variance;
 
+  /// Centres first: the mean of squares less the squared mean would cancel.
+  constexpr Moments(Symbol x, AxisSet over, bool about_mean = true)
+      : axes(over),
+        centres(about_mean),
+        mean(centres ? averaged(x, axes) : constant_of(x.builder(), 0, x.element_type())),
+        centred(x - mean),
+        variance(averaged(centred * centred, axes)) {}
+
+  /// For y = centred * scale, where scale is 1 / sqrt(variance + epsilon): the gradient of x
+  /// divided by scale, given g, that of y.
+  constexpr Symbol unscaled_gradient(Symbol g, Symbol scale) const {
+    const Symbol along = averaged(g * centred, axes);
+    const Symbol rest = centres ? g - averaged(g, axes) : g;
+    return rest - centred * (along * scale * scale);
+  }
+};
+
+/// Gives variance 1 along the AxisSet "over", and mean 0 if `Centres`.
+template <bool Centres>
+struct Standardize : OfOneTensor<OpKind::composite> {
+  static constexpr std::string_view name = Centres ? "standardize" : "divide_by_rms";
+  static constexpr TensorInfo infer(Signature& s) { return s[0]; }
+  static constexpr Symbol expand(const Call& call) {
+    const Moments moments(call[0], Reduction::axes(call.attributes()), Centres);
+    return moments.centred * scale_of(call, moments);
+  }
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/) {
+    const Moments moments(call[0], Reduction::axes(call.attributes()), Centres);
+    const Symbol scale = scale_of(call, moments);
+    return moments.unscaled_gradient(g, scale) * scale;
+  }
+
+ private:
+  static constexpr Symbol scale_of(const Call& call, const Moments& moments) {
+    return rsqrt(moments.variance + call.attributes().real("eps", 0));
+  }
+};
+
+/// Its operands end with an optional weight and bias, and "eps" is added to the variance.
+struct Normalization : OfOneTensor<OpKind::composite> {
+  static constexpr int max_arity = 3;
   static constexpr double default_epsilon = 1e-5;
 
-  static constexpr TensorInfo infer(Signature& s) {
-    const Shape& shape = s[0].shape;
+  static constexpr double epsilon(const Call& call, double otherwise = default_epsilon) {
+    return call.attributes().real("eps", otherwise);
+  }
+
+  static constexpr void check(Signature& s) {
     s.require_same_element();
     s.require_floating();
-    s.require(s.attributes.real("eps", default_epsilon) >= 0, "'eps' cannot be negative");
+    s.require(s.attributes.real("eps", 0) >= 0, "'eps' cannot be negative");
+  }
+
+  /// For operands that are [batch, channels, ...] followed by vectors.
+  static constexpr bool check_per_channel(Signature& s) {
+    check(s);
+    const Shape& shape = s[0].shape;
+    if (!s.require(shape.rank >= 2, "the input must be [batch, channels, ...]")) return false;
+    for (int i = 1; i < s.arity(); ++i) {
+      s.require(s[i].shape == Shape::of({shape[1]}), "each further operand must be [channels]");
+    }
+    return s.ok();
+  }
+
+  /// Applies the weight and bias that are operands 1 and 2, in the given shape.
+  static constexpr Symbol affine(const Call& call, Symbol y, const Shape& shape) {
+    if (call.arity() > 1) y = y * reshaped(call[1], shape);
+    return call.arity() > 2 ? y + reshaped(call[2], shape) : y;
+  }
+};
+
+/// Over the last axis, or over as many last axes as the weight has.
+template <bool Centres>
+struct OverLastAxes : Normalization {
+  static constexpr TensorInfo infer(Signature& s) {
+    const Shape& shape = s[0].shape;
+    check(s);
     s.require(shape.rank > 0, "the operand must have at least one axis");
     for (int i = 1; i < s.arity(); ++i) {
       const int leading = shape.rank - s[1].shape.rank;
@@ -66,16 +139,52 @@ struct LayerNorm : OfOneTensor<OpKind::composite> {
     }
     return s[0];
   }
-  /// Centres first: the mean of squares less the squared mean would cancel.
+
+  static constexpr Symbol normalized(const Call& call, double eps) {
+    const Shape shape = call[0].shape();
+    const AxisSet leading = all_axes(shape.rank - (call.arity() > 1 ? call[1].rank() : 1));
+    const AxisSet over = all_axes(shape.rank) & ~leading;
+    return affine(call, add_op<Standardize<Centres>>({{"over", over}, {"eps", eps}}, call[0]),
+                  shape.without(leading));
+  }
+};
+
+struct LayerNorm : OverLastAxes<true> {
+  static constexpr std::string_view name = "layer_norm";
+  static constexpr Symbol expand(const Call& call) { return normalized(call, epsilon(call)); }
+};
+
+/// Without "eps" it takes the element type's machine epsilon, as PyTorch does.
+struct RmsNorm : OverLastAxes<false> {
+  static constexpr std::string_view name = "rms_norm";
+  static constexpr int max_arity = 2;
   static constexpr Symbol expand(const Call& call) {
-    const double epsilon = call.attributes().real("eps", default_epsilon);
-    const Symbol x = call[0];
-    const int leading = x.rank() - (call.arity() > 1 ? call[1].rank() : 1);
-    const AxisSet axes = all_axes(x.rank()) & ~all_axes(leading);
-    const Symbol centred = x - averaged(x, axes);
-    Symbol y = centred * rsqrt(averaged(centred * centred, axes) + epsilon);
-    if (call.arity() > 1) y = y * call[1];
-    return call.arity() > 2 ? y + call[2] : y;
+    const bool single = call[0].element_type() == ElementType::float32;
+    return normalized(call, epsilon(call, single ? 0x1p-23 : 0x1p-52));
+  }
+};
+
+/// Over each of "groups" runs of channels, together with all later axes.
+struct GroupNorm : Normalization {
+  static constexpr std::string_view name = "group_norm";
+  static constexpr TensorInfo infer(Signature& s) {
+    if (!check_per_channel(s)) return {};
+    const Index groups = s.attributes.integer("groups");
+    const Extent& channels = s[0].shape[1];
+    s.require(s[0].shape.rank < max_rank, "the input can have at most 5 axes");
+    s.require(groups > 0 && channels.is_static() && channels.fixed % groups == 0,
+              "'groups' must divide the channels");
+    return s[0];
+  }
+  static constexpr Symbol expand(const Call& call) {
+    const Shape shape = call[0].shape();
+    const Index groups = call.attributes().integer("groups");
+    Shape split = Shape::of({shape[0], groups, shape[1].fixed / groups});
+    for (int axis = 2; axis < shape.rank; ++axis) split.push(shape[axis]);
+    const Attributes settings{{"over", all_axes(split.rank) & ~all_axes(2)},
+                              {"eps", epsilon(call)}};
+    const Symbol y = add_op<Standardize<true>>(settings, reshaped(call[0], split));
+    return reshaped(affine(call, y, split.collapsed(~0b110)), shape);
   }
 };
 
@@ -99,6 +208,23 @@ constexpr auto layer_norm(const TensorExpression auto& x,
                           const TensorExpression auto&... weight_and_bias) {
   using namespace detail;
   return emit<With<ops::LayerNorm, Setting<"eps", double(Epsilon)>>>(x, weight_and_bias...);
+}
+
+/// `rms_norm(x)` or `rms_norm(x, weight)`. Epsilon is by default that of the element type.
+template <std::floating_point auto... Epsilon>
+  requires(sizeof...(Epsilon) <= 1)
+constexpr auto rms_norm(const TensorExpression auto& x, const TensorExpression auto&... weight) {
+  using namespace detail;
+  return emit<With<ops::RmsNorm, Setting<"eps", double(Epsilon)>...>>(x, weight...);
+}
+
+/// Over [batch, channels, ...], with an optional weight and bias of [channels].
+template <int Groups, std::floating_point auto Epsilon = 1e-5>
+constexpr auto group_norm(const TensorExpression auto& x,
+                          const TensorExpression auto&... weight_and_bias) {
+  using namespace detail;
+  return emit<With<ops::GroupNorm, Setting<"groups", Groups>, Setting<"eps", double(Epsilon)>>>(
+      x, weight_and_bias...);
 }
 
 }  // namespace tenon

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <concepts>
+
+#include <tenon/ops/directives.hpp>
+#include <tenon/ops/normalize.hpp>
+
+namespace tenon::detail::ops {
+
+/// Its first operand is [batch, channels, ...] and the others are [channels].
+struct PerChannel : Normalization {
+  static constexpr TensorInfo infer(Signature& s) {
+    check_per_channel(s);
+    return s[0];
+  }
+
+  static constexpr AxisSet samples(const Call& call) { return all_axes(call[0].rank()) & ~0b10; }
+  static constexpr Shape channels(const Call& call) {
+    return call[0].shape().collapsed(samples(call));
+  }
+};
+
+/// `(x, mean, variance[, weight[, bias]])`. The work for each element is a product and a sum.
+struct BatchNormInference : PerChannel {
+  static constexpr std::string_view name = "batch_norm_inference";
+  static constexpr int arity = 3;
+  static constexpr int max_arity = 5;
+  static constexpr Symbol expand(const Call& call) {
+    const Shape shape = channels(call);
+    Symbol scale = rsqrt(call[2] + epsilon(call));
+    if (call.arity() > 3) scale = scale * call[3];
+    const Symbol moved = call[1] * scale;
+    const Symbol shift = reshaped(call.arity() > 4 ? call[4] - moved : -moved, shape);
+    return call[0] * reshaped(scale, shape) + shift;
+  }
+};
+
+/// `(x[, weight[, bias]])`, by the statistics of x. The weight is the same for all that a mean
+/// covers, so the three gradients share two sums.
+struct BatchNormTraining : PerChannel {
+  static constexpr std::string_view name = "batch_norm_training";
+
+  static constexpr Symbol expand(const Call& call) {
+    require_two_samples(call);
+    const Moments moments(call[0], samples(call));
+    const Symbol y = moments.centred * weighted(call, rsqrt(moments.variance + epsilon(call)));
+    return call.arity() > 2 ? y + reshaped(call[2], channels(call)) : y;
+  }
+
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int operand) {
+    const AxisSet over = samples(call);
+    if (operand == 2) return reshaped(reduced<ReduceSum>(g, over), call[2].shape());
+    const Moments moments(call[0], over);
+    const Symbol scale = rsqrt(moments.variance + epsilon(call));
+    if (operand == 1) {
+      return reshaped(reduced<ReduceSum>(g * moments.centred, over) * scale, call[1].shape());
+    }
+    const Symbol gain = weighted(call, scale);
+    return moments.unscaled_gradient(g, scale) * gain;
+  }
+
+ private:
+  static constexpr Symbol weighted(const Call& call, Symbol scale) {
+    return call.arity() > 1 ? scale * reshaped(call[1], channels(call)) : scale;
+  }
+
+  /// Not part of the type rule, since a model of one sample holds this op even for inference.
+  static constexpr void require_two_samples(const Call& call) {
+    const Shape each = call[0].shape().without(0b10);
+    if (each.largest_volume() < 2) {
+      call.builder.graph.reject(concatenate(
+          "batch_norm: training needs more than one value for each channel; got ", call.type()));
+      return;
+    }
+    Index n = call.builder.graph.tables.least_size;
+    while (n < each.bound() && each.volume_at(n) < 2) ++n;
+    call.builder.require_size(n);
+  }
+};
+
+/// `(x, running)`: the running value, moved by "momentum" towards the mean of x or its unbiased
+/// variance.
+template <bool OfVariance>
+struct RunningMoment : PerChannel {
+  static constexpr std::string_view name = OfVariance ? "running_var" : "running_mean";
+  static constexpr int arity = 2;
+  static constexpr int max_arity = 2;
+  static constexpr double default_momentum = 0.1;
+
+  static constexpr TensorInfo infer(Signature& s) {
+    check_per_channel(s);
+    const double momentum = s.attributes.real("momentum", default_momentum);
+    s.require(momentum >= 0 && momentum <= 1, "'momentum' must be from 0 to 1");
+    return s[1];
+  }
+
+  static constexpr Symbol expand(const Call& call) {
+    const double momentum = call.attributes().real("momentum", default_momentum);
+    const Symbol kept = call[1] * (1 - momentum);
+    return kept + reshaped(of_batch(call), call.type().shape) * momentum;
+  }
+
+ private:
+  static constexpr Symbol of_batch(const Call& call) {
+    const Symbol x = call[0];
+    if (!OfVariance) return averaged(x, samples(call));
+    const Symbol count =
+        cast_to(count_of(call.builder, x.shape(), samples(call)), x.element_type());
+    const Symbol correction = count / (count - 1);
+    return Moments(x, samples(call)).variance * correction;
+  }
+};
+
+}  // namespace tenon::detail::ops
+
+namespace tenon {
+
+/// Over [batch, channels, ...], with an optional weight and bias. In training mode it normalises
+/// by the batch's own statistics and moves the two running variables towards them; otherwise it
+/// normalises by those.
+template <std::floating_point auto Epsilon = 1e-5, std::floating_point auto Momentum = 0.1>
+constexpr auto batch_norm(const TensorExpression auto& x, const TensorExpression auto& running_mean,
+                          const TensorExpression auto& running_var,
+                          const TensorExpression auto&... weight_and_bias) {
+  using namespace detail;
+  using Eps = Setting<"eps", double(Epsilon)>;
+  using Pace = Setting<"momentum", double(Momentum)>;
+  const auto frozen =
+      emit<With<ops::BatchNormInference, Eps>>(x, running_mean, running_var, weight_and_bias...);
+  // Operands that are wrong have been reported once, which is enough.
+  if constexpr (requires { requires decltype(frozen)::rank() == 0; }) {
+    return frozen;
+  } else {
+    const auto learning = emit<With<ops::BatchNormTraining, Eps>>(x, weight_and_bias...);
+    const auto mean = emit<With<ops::RunningMoment<false>, Pace>>(x, running_mean);
+    const auto variance = emit<With<ops::RunningMoment<true>, Pace>>(x, running_var);
+    return if_training(
+        with_updates(learning, assign(running_mean, mean), assign(running_var, variance)), frozen);
+  }
+}
+
+}  // namespace tenon

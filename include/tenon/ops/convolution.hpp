@@ -1,0 +1,174 @@
+#pragma once
+
+#include <tenon/ops/convolution_primitives.hpp>
+#include <tenon/ops/sliding.hpp>
+
+namespace tenon::detail::ops {
+
+/// `(x, weight[, bias])`, with "stride", "padding", "dilation" and "groups". Transposed, it is the
+/// gradient of the plain one's input, and also takes "output_padding".
+template <int Axes, bool Transposed>
+struct Conv {
+  static constexpr std::string_view name =
+      Transposed ? (Axes == 1 ? "conv_transpose1d" : "conv_transpose2d")
+                 : (Axes == 1 ? "conv1d" : "conv2d");
+  static constexpr OpKind kind = OpKind::composite;
+  static constexpr int arity = 2;
+  static constexpr int max_arity = 3;
+
+  static constexpr TensorInfo infer(Signature& s) {
+    if (!check_operands(s) || !check_options(s)) return {};
+    Shape shape = image_shape(s[0].shape, Axes);
+    const Shape filter = image_shape(s[1].shape, Axes);
+    const Index groups = s.attributes.integer("groups", 1);
+    if (!s.require(groups > 0 && groups <= filter[0].fixed && filter[0].fixed % groups == 0,
+                   "'groups' must divide the channels")) {
+      return {};
+    }
+    const Extent grouped = filter[1] * groups;
+    s.require(shape[1] == (Transposed ? filter[0] : grouped),
+              Transposed ? "the weight must be [in, out / groups, kernel...]"
+                         : "the weight must be [out, in / groups, kernel...]");
+    shape[1] = Transposed ? grouped : filter[0];
+    s.require(s.arity() == 2 || s[2].shape == Shape::of({shape[1]}), "the bias must be [out]");
+    Slides slides = Slides::in(s.attributes, Axes);
+    for (const int axis : {2, 3}) {
+      Slide& slide = slides[axis];
+      slide.kernel = filter[axis].fixed;
+      if (!s.require(slide.kernel > 0 && slide.kernel <= Slides::largest,
+                     "a kernel must be from 1 to 2^20")) {
+        return {};
+      }
+      if (axis < 4 - Axes) continue;
+      shape[axis] = Transposed ? transposed_length(s, slide, shape[axis], axis)
+                               : slide.checked_places(s, shape[axis]);
+    }
+    return {s[0].element, from_image_shape(shape, s[0].shape.rank, Axes)};
+  }
+
+  static constexpr Symbol expand(const Call& call) {
+    const auto [down, across] = Slides::in(call.attributes(), Axes);
+    const Sliding sliding{{down.stride, across.stride},
+                          {down.before, across.before},
+                          {down.dilation, across.dilation},
+                          call.attributes().integer("groups", 1)};
+    const Shape shape = image_shape(call.type().shape, Axes);
+    const Symbol x = as_images(call[0], Axes);
+    const Symbol filter = as_images(call[1], Axes);
+    Symbol y = Transposed ? convolved(Convolution::image, shape, sliding, filter, x)
+                          : convolved(Convolution::response, shape, sliding, x, filter);
+    if (call.arity() == 3) y = y + reshaped(call[2], Shape::of({shape[1], 1, 1}));
+    return reshaped(y, call.type().shape);
+  }
+
+ private:
+  static constexpr bool check_operands(Signature& s) {
+    s.require_same_element();
+    require_images(s, Axes);
+    return s.require(s[1].shape.rank == Axes + 2 && s[1].shape.bound() == 0,
+                     "the weight must have two channel axes and a kernel, all of static length");
+  }
+
+  static constexpr bool check_options(Signature& s) {
+    s.require(Transposed || !s.attributes.has("output_padding"), "it takes no 'output_padding'");
+    Slides::check(s, "stride", Axes, 1);
+    Slides::check(s, "dilation", Axes, 1);
+    Slides::check(s, "output_padding", Axes, 0);
+    return Slides::check(s, "padding", Axes, 0);
+  }
+
+  static constexpr Extent transposed_length(Signature& s, const Slide& slide, const Extent& length,
+                                            int axis) {
+    const Index extra = Slides::pick(s.attributes.integers("output_padding"), axis, 0);
+    s.require(extra < slide.stride || extra < slide.dilation,
+              "the output padding must be less than the stride or the dilation");
+    if (!s.require(length.largest() <= INT32_MAX, "an axis must be shorter than 2^31")) return 0;
+    const Extent result =
+        (length - 1) * slide.stride + (slide.span() + extra - slide.before - slide.after);
+    s.require_nonnegative(result.is_static() ? result - 1 : result,
+                          "the padding must leave some output");
+    return result;
+  }
+};
+
+}  // namespace tenon::detail::ops
+
+namespace tenon {
+namespace nn {
+
+/// `bias` says whether a layer declares one. A function of given weights uses one if given one.
+struct Conv {
+  PerAxis stride = 1;
+  PerAxis padding = 0;
+  PerAxis dilation = 1;
+  int groups = 1;
+  bool bias = true;
+};
+
+struct ConvTranspose {
+  PerAxis stride = 1;
+  PerAxis padding = 0;
+  PerAxis output_padding = 0;
+  PerAxis dilation = 1;
+  int groups = 1;
+  bool bias = true;
+};
+
+}  // namespace nn
+
+namespace detail {
+
+template <int Axes, auto Options, class... Extra>
+struct ConvWith {
+  static constexpr nn::PerAxis stride = Options.stride;
+  static constexpr nn::PerAxis padding = Options.padding;
+  static constexpr nn::PerAxis dilation = Options.dilation;
+  using type = With<ops::Conv<Axes, sizeof...(Extra) != 0>, AxisSettings<"stride", stride>,
+                    AxisSettings<"padding", padding>, AxisSettings<"dilation", dilation>,
+                    Setting<"groups", Options.groups>, Extra...>;
+};
+
+template <int Axes, nn::ConvTranspose Options>
+struct TransposedConvWith {
+  static constexpr nn::PerAxis output_padding = Options.output_padding;
+  using Extra = AxisSettings<"output_padding", output_padding>;
+  using type = typename ConvWith<Axes, Options, Extra>::type;
+};
+
+template <int Axes, nn::Conv Options>
+using Convolving = typename ConvWith<Axes, Options>::type;
+
+template <int Axes, nn::ConvTranspose Options>
+using TransposedConvolving = typename TransposedConvWith<Axes, Options>::type;
+
+}  // namespace detail
+
+/// Cross-correlates [batch, in, length] with a weight of [out, in / groups, kernel].
+template <nn::Conv Options = nn::Conv{}>
+constexpr auto conv1d(const TensorExpression auto& x, const TensorExpression auto& weight,
+                      const TensorExpression auto&... bias) {
+  return detail::emit<detail::Convolving<1, Options>>(x, weight, bias...);
+}
+
+/// Cross-correlates [batch, in, height, width] with a weight of [out, in / groups, rows, columns].
+template <nn::Conv Options = nn::Conv{}>
+constexpr auto conv2d(const TensorExpression auto& x, const TensorExpression auto& weight,
+                      const TensorExpression auto&... bias) {
+  return detail::emit<detail::Convolving<2, Options>>(x, weight, bias...);
+}
+
+/// The adjoint of conv1d. The weight is [in, out / groups, kernel].
+template <nn::ConvTranspose Options = nn::ConvTranspose{}>
+constexpr auto conv_transpose1d(const TensorExpression auto& x, const TensorExpression auto& weight,
+                                const TensorExpression auto&... bias) {
+  return detail::emit<detail::TransposedConvolving<1, Options>>(x, weight, bias...);
+}
+
+/// The adjoint of conv2d. The weight is [in, out / groups, rows, columns].
+template <nn::ConvTranspose Options = nn::ConvTranspose{}>
+constexpr auto conv_transpose2d(const TensorExpression auto& x, const TensorExpression auto& weight,
+                                const TensorExpression auto&... bias) {
+  return detail::emit<detail::TransposedConvolving<2, Options>>(x, weight, bias...);
+}
+
+}  // namespace tenon

@@ -1,0 +1,197 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include <tenon/ops/taps.hpp>
+
+namespace tenon::detail::ops {
+
+/// ReduceMax, except that the first of tied elements gets the whole gradient.
+struct FirstMax : Reduction {
+  static constexpr std::string_view name = "first_max";
+  static constexpr OpKind kind = OpKind::composite;
+  static constexpr Symbol expand(const Call& call) {
+    return reduced<ReduceMax>(call[0], axes(call.attributes()));
+  }
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/) {
+    const AxisSet over = axes(call.attributes());
+    const Symbol index = index_along(call.builder, call[0].shape(), over);
+    const Symbol candidates =
+        where(attains(call[0], call.result()), index, std::numeric_limits<std::int64_t>::max());
+    return where(index == reduced<ReduceMin>(candidates, over), g, 0);
+  }
+};
+
+/// Takes "kernel", "stride" (by default the kernel), "padding" and "ceil_mode".
+template <int Axes>
+struct Pooling : OfOneTensor<OpKind::composite> {
+  static constexpr TensorInfo infer(Signature& s) {
+    require_images(s, Axes);
+    s.require(!s.attributes.integers("kernel").empty(), "it needs a 'kernel'");
+    s.require(!s.attributes.has("dilation"), "it takes no 'dilation'");
+    s.attributes.integer("ceil_mode");
+    s.attributes.integer("count_include_pad");
+    Slides::check(s, "kernel", Axes, 1);
+    Slides::check(s, "stride", Axes, 1);
+    if (!Slides::check(s, "padding", Axes, 0)) return {};
+    Shape shape = image_shape(s[0].shape, Axes);
+    const Slides slides = slides_over(shape, s.attributes);
+    for (const int axis : {2, 3}) {
+      const Slide& slide = slides[axis];
+      s.require(slide.before < slide.kernel && slide.after < slide.kernel,
+                "the padding must be less than the kernel");
+      s.require_nonnegative(shape[axis] - 1, "a pooled axis cannot be empty");
+      shape[axis] = slide.checked_places(s, shape[axis]);
+    }
+    return {s[0].element, from_image_shape(shape, s[0].shape.rank, Axes)};
+  }
+
+ protected:
+  static constexpr Slides given(const Attributes& attributes) {
+    Slides slides = Slides::in(attributes, Axes);
+    if (attributes.integers("stride").empty()) {
+      for (const int axis : {2, 3}) slides[axis].stride = slides[axis].kernel;
+    }
+    return slides;
+  }
+
+  /// Ceil mode pads for one more place, if that one would hold elements that no other reaches.
+  static constexpr Slides slides_over(const Shape& images, const Attributes& attributes) {
+    Slides slides = given(attributes);
+    if (attributes.integer("ceil_mode") == 0) return slides;
+    for (const int axis : {2, 3}) {
+      Slide& slide = slides[axis];
+      const Index slack = images[axis].fixed + slide.before + slide.after - slide.kernel;
+      const Index missing = -floor_divide(-slack, slide.stride) * slide.stride - slack;
+      if (slide.after + missing < slide.kernel) slide.after += missing;
+    }
+    return slides;
+  }
+
+  /// A large window is done one axis at a time. The width goes first, so that the winner of a tie
+  /// is still the first in row-major order.
+  template <class OfTaps, class Reduce>
+  static constexpr Symbol pooled(const Call& call) {
+    constexpr Index most_taps = 9;
+    Symbol x = as_images(call[0], Axes);
+    const Slides slides = slides_over(x.shape(), call.attributes());
+    if (slides.height.kernel * slides.width.kernel <= most_taps) return tapped<OfTaps>(x, slides);
+    for (const int axis : {3, 2}) {
+      const Slide& slide = slides[axis];
+      Slides alone;
+      alone[axis] = slide;
+      const bool tiles = slide.stride == slide.kernel && slide.before + slide.after == 0;
+      x = tiles ? tiled<Reduce>(x, axis, slide) : tapped<OfTaps>(x, alone);
+    }
+    return x;
+  }
+
+ private:
+  template <class OfTaps>
+  static constexpr Symbol tapped(Symbol x, const Slides& slides) {
+    const auto& [down, across] = slides;
+    return add_op<OfTaps>({{"kernel", {down.kernel, across.kernel}},
+                           {"stride", {down.stride, across.stride}},
+                           {"padding", {down.before, down.after, across.before, across.after}}},
+                          x);
+  }
+
+  /// Windows that tile an axis are an axis of their own.
+  template <class Reduce>
+  static constexpr Symbol tiled(Symbol x, int axis, const Slide& slide) {
+    Shape result = x.shape();
+    result[axis] = slide.places(result[axis]);
+    Shape covered = result;
+    covered[axis] = result[axis] * slide.kernel;
+    Shape split{};
+    for (int i = 0; i < result.rank; ++i) {
+      split.push(result[i]);
+      if (i == axis) split.push(slide.kernel);
+    }
+    x = reshaped(window(x, Grid::whole(covered), covered), split);
+    return reshaped(reduced<Reduce>(x, 2 << axis), result);
+  }
+};
+
+template <int Axes>
+struct MaxPool : Pooling<Axes> {
+  static constexpr std::string_view name = Axes == 1 ? "max_pool1d" : "max_pool2d";
+  static constexpr Symbol expand(const Call& call) {
+    return reshaped(MaxPool::template pooled<MaxOfTaps, FirstMax>(call), call.type().shape);
+  }
+};
+
+/// Padding counts in the mean unless "count_include_pad" is 0. What ceil mode adds never does.
+template <int Axes>
+struct AvgPool : Pooling<Axes> {
+  static constexpr std::string_view name = Axes == 1 ? "avg_pool1d" : "avg_pool2d";
+  static constexpr Symbol expand(const Call& call) {
+    const Symbol total = AvgPool::template pooled<SumOfTaps, ReduceSum>(call);
+    const Symbol rows = counted(call, total.shape(), 2);
+    const Symbol count = cast_to(rows * counted(call, total.shape(), 3), total.element_type());
+    return reshaped(total / count, call.type().shape);
+  }
+
+ private:
+  /// How many elements of the window count along one axis, at each place.
+  static constexpr Symbol counted(const Call& call, const Shape& places, int axis) {
+    const Slide slide = AvgPool::given(call.attributes())[axis];
+    const bool with_padding = call.attributes().integer("count_include_pad", 1) != 0;
+    const Index low = with_padding ? 0 : slide.before;
+    const Extent high =
+        image_shape(call[0].shape(), Axes)[axis] + slide.before + (with_padding ? slide.after : 0);
+    const Extent end = (places[axis] - 1) * slide.stride + slide.kernel;
+    if (low == 0 && end.fixed <= high.fixed) return length_of(call.builder, slide.kernel);
+    const Symbol start = index_along(call.builder, places, 1 << axis) * slide.stride;
+    const Symbol stop = start + slide.kernel;
+    const Symbol clipped = minimum(stop, length_of(call.builder, high));
+    return clipped - maximum(start, low);
+  }
+};
+
+/// Over every axis after the first two. They are kept, with length 1.
+struct GlobalPooling : OfOneTensor<OpKind::composite> {
+  static constexpr AxisSet spatial(int rank) { return all_axes(rank) & ~all_axes(2); }
+  static constexpr TensorInfo infer(Signature& s) {
+    const Shape& shape = s[0].shape;
+    s.require_floating();
+    s.require(shape.rank > 2, "the input must be [batch, channels, spatial axes...]");
+    for (int axis = 2; axis < shape.rank; ++axis) {
+      s.require_nonnegative(shape[axis] - 1, "a pooled axis cannot be empty");
+    }
+    return {s[0].element, shape.collapsed(spatial(shape.rank))};
+  }
+};
+
+struct GlobalMaxPool : GlobalPooling {
+  static constexpr std::string_view name = "global_max_pool";
+  static constexpr Symbol expand(const Call& call) {
+    return reduced<FirstMax>(call[0], spatial(call[0].rank()));
+  }
+};
+
+struct GlobalAvgPool : GlobalPooling {
+  static constexpr std::string_view name = "global_avg_pool";
+  static constexpr Symbol expand(const Call& call) {
+    return averaged(call[0], spatial(call[0].rank()));
+  }
+};
+
+/// Joins the axes from "axis" on into one.
+struct Flatten : OfOneTensor<OpKind::composite> {
+  static constexpr std::string_view name = "flatten";
+  static constexpr TensorInfo infer(Signature& s) {
+    const Shape& from = s[0].shape;
+    const int axis = s.axis(1);
+    if (!s.ok()) return {};
+    Shape shape = from.without(~all_axes(axis + 1));
+    s.require(divide_into_extent(from.without(all_axes(axis)).volume(), Size::of(1), from.bound(),
+                                 shape[axis]),
+              "only one of the joined axes can have a run-time length");
+    return {s[0].element, shape};
+  }
+  static constexpr Symbol expand(const Call& call) { return reshaped(call[0], call.type().shape); }
+};
+
+}  // namespace tenon::detail::ops

@@ -1,0 +1,161 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include <tenon/ops/reshape.hpp>
+
+// What convolution and pooling share: a window that slides along the last one or two axes.
+namespace tenon {
+namespace nn {
+
+/// One number for every spatial axis, or `{height, width}`. As padding it can also differ before
+/// and after: `{before, after}` on one axis, and `{{top, bottom}, {left, right}}` on two.
+struct PerAxis {
+  struct Ends {
+    int before;
+    int after;
+  };
+
+  int count = 0;
+  int values[4]{};
+
+  constexpr PerAxis() = default;
+  constexpr PerAxis(int all) : count(1), values{all} {}
+  constexpr PerAxis(int first, int second) : count(2), values{first, second} {}
+  constexpr PerAxis(Ends height, Ends width)
+      : count(4), values{height.before, height.after, width.before, width.after} {}
+};
+
+}  // namespace nn
+
+namespace detail {
+
+/// By reference to a copy, since g++ 12 crashes on the parts of a template argument.
+template <Name Key, const nn::PerAxis& Given,
+          class Indices = std::make_integer_sequence<int, Given.count>>
+struct SettingsFrom;
+
+template <Name Key, const nn::PerAxis& Given, int... I>
+struct SettingsFrom<Key, Given, std::integer_sequence<int, I...>> {
+  using type = Settings<Key, Given.values[I]...>;
+};
+
+template <Name Key, const nn::PerAxis& Given>
+using AxisSettings = typename SettingsFrom<Key, Given>::type;
+
+namespace ops {
+
+constexpr Index floor_divide(Index a, Index b) { return a / b - (a % b < 0 ? 1 : 0); }
+
+/// Requires that `divisor` divides the part of `extent` that varies.
+constexpr Extent floor_divide(const Extent& extent, Index divisor) {
+  return {floor_divide(extent.fixed, divisor), extent.scale / divisor, extent.bound};
+}
+
+/// How a window moves along one axis. The defaults leave the axis as it is.
+struct Slide {
+  Index kernel = 1;
+  Index stride = 1;
+  Index dilation = 1;
+  Index before = 0;
+  Index after = 0;
+
+  constexpr Index span() const { return dilation * (kernel - 1) + 1; }
+
+  /// The number of places for the window on an axis of this length.
+  constexpr Extent places(const Extent& length) const {
+    return floor_divide(length + (before + after - span()), stride) + 1;
+  }
+
+  constexpr Extent checked_places(Signature& s, const Extent& length) const {
+    s.require(length.scale % stride == 0, "the stride must divide the run-time part of a length");
+    const Extent count = places(length);
+    // A stream may bring an empty block, so a run-time length need not reach the first place.
+    s.require_nonnegative(count.is_static() ? count - 1 : count,
+                          "the kernel must fit in the padded input");
+    return count;
+  }
+};
+
+/// The slides along the height and the width. One spatial axis is a width, under a height of 1.
+struct Slides {
+  static constexpr Index largest = Index{1} << 20;
+
+  Slide height;
+  Slide width;
+
+  /// Along axis 2 or 3 of a batch of images.
+  constexpr Slide& operator[](int axis) { return axis == 2 ? height : width; }
+  constexpr const Slide& operator[](int axis) const { return axis == 2 ? height : width; }
+
+  /// The number that a per-axis list gives to axis 2 or 3.
+  static constexpr Index pick(std::span<const Extent> list, int axis, Index otherwise) {
+    return list.empty() ? otherwise : (axis == 2 ? list.front() : list.back()).fixed;
+  }
+
+  /// Reads "kernel", "stride", "dilation" and "padding".
+  static constexpr Slides in(const Attributes& attributes, int axes) {
+    const auto kernel = attributes.integers("kernel");
+    const auto stride = attributes.integers("stride");
+    const auto dilation = attributes.integers("dilation");
+    const auto padding = attributes.integers("padding");
+    Slides slides;
+    for (int axis = 4 - axes; axis < 4; ++axis) {
+      Slide& slide = slides[axis];
+      slide.kernel = pick(kernel, axis, 1);
+      slide.stride = pick(stride, axis, 1);
+      slide.dilation = pick(dilation, axis, 1);
+      slide.before = slide.after = pick(padding, axis, 0);
+      if (int(padding.size()) == 2 * axes) {
+        const auto ends = axis == 2 ? padding.first(2) : padding.last(2);
+        slide.before = ends[0].fixed;
+        slide.after = ends[1].fixed;
+      }
+    }
+    return slides;
+  }
+
+  /// Requires that an attribute is absent, or has one number or one per axis, from `least` up.
+  static constexpr bool check(Signature& s, std::string_view key, int axes, Index least) {
+    const auto list = s.attributes.integers(key);
+    const int count = int(list.size());
+    s.require(count <= axes || (key == "padding" && count == 2 * axes),
+              "an option takes one number or one per axis, and padding also two per axis");
+    for (const Extent& value : list) {
+      s.require(value.is_static() && value.fixed >= least && value.fixed <= largest,
+                least == 0 ? "padding must be from 0 to 2^20"
+                           : "a kernel, stride or dilation must be from 1 to 2^20");
+    }
+    return s.ok();
+  }
+};
+
+/// The shape [batch, channels, height, width] of a tensor with `axes` spatial axes, whose batch
+/// axis is optional.
+constexpr Shape image_shape(const Shape& shape, int axes) {
+  const int channels = shape.rank - axes - 1;
+  return Shape::of({channels == 0 ? Extent(1) : shape[0], shape[channels],
+                    axes == 1 ? Extent(1) : shape[shape.rank - 2], shape[shape.rank - 1]});
+}
+
+constexpr Symbol as_images(Symbol x, int axes) { return reshaped(x, image_shape(x.shape(), axes)); }
+
+/// The inverse of image_shape, for a tensor of this rank.
+constexpr Shape from_image_shape(const Shape& images, int rank, int axes) {
+  return images.without((rank == axes + 1 ? 1 : 0) | (axes == 1 ? 4 : 0));
+}
+
+constexpr bool require_images(Signature& s, int axes) {
+  const int rank = s[0].shape.rank;
+  s.require_floating();
+  return s.require(rank == axes + 1 || rank == axes + 2,
+                   axes == 1 ? "the input must be [batch, channels, length]"
+                             : "the input must be [batch, channels, height, width]");
+}
+
+}  // namespace ops
+}  // namespace detail
+}  // namespace tenon
