@@ -40,7 +40,37 @@ constexpr auto operator+(const char (&a)[A], const Name<B>& b) {
   return Name<A>(a) + b;
 }
 
+/// A name within a scope: the two with a dot between them, or one alone if the other is empty.
+template <std::size_t A, std::size_t B>
+constexpr auto operator/(const Name<A>& scope, const Name<B>& name) {
+  if constexpr (A == 1 || B == 1) {
+    return scope + name;
+  } else {
+    return scope + "." + name;
+  }
+}
+
+template <std::size_t A, std::size_t B>
+constexpr auto operator/(const Name<A>& scope, const char (&name)[B]) {
+  return scope / Name<B>(name);
+}
+
+template <std::size_t A, std::size_t B>
+constexpr auto operator/(const char (&scope)[A], const Name<B>& name) {
+  return Name<A>(scope) / name;
+}
+
 namespace detail {
+
+template <std::size_t Number>
+consteval auto digits_of() {
+  const Name<2> last{std::string_view("0123456789").substr(Number % 10, 1)};
+  if constexpr (Number < 10) {
+    return last;
+  } else {
+    return digits_of<Number / 10>() + last;
+  }
+}
 
 /// Whether `name` is `scope` or starts with it and a dot. An empty scope holds every name.
 constexpr bool is_within(std::string_view name, std::string_view scope) {
@@ -49,4 +79,9 @@ constexpr bool is_within(std::string_view name, std::string_view scope) {
 }
 
 }  // namespace detail
+
+/// A number as a Name: `"layers" / to_name<3>` is "layers.3", and `"fc" + to_name<2>` is "fc2".
+template <std::size_t Number>
+inline constexpr auto to_name = detail::digits_of<Number>();
+
 }  // namespace tenon

@@ -47,7 +47,13 @@ struct Linear {
   bool bias = true;
 };
 
-/// `x W^T + b` over the last axis. Declares `N.weight` [Out, in] and `N.bias` [Out].
+/// `x W^T + b` over the last axis, for a weight [out, in] and an optional bias [out].
+constexpr auto linear(const TensorExpression auto& x, const TensorExpression auto& weight,
+                      const TensorExpression auto&... bias) {
+  return detail::emit<detail::ops::Linear>(x, weight, bias...);
+}
+
+/// The same with parameters of its own. Declares `N.weight` [Out, in] and `N.bias` [Out].
 template <Name N, int Out, Linear Options = Linear{}, detail::TypedExpression X>
 constexpr auto linear([[maybe_unused]] const X& x) {
   if constexpr (!detail::has_features<"linear", X>()) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <numbers>
 
 #include <tenon/ops/elementwise.hpp>
@@ -11,6 +12,60 @@ struct Relu : PointwiseComposite<1, Domain::numeric> {
   static constexpr Symbol expand(const Call& call) { return maximum(call[0], 0); }
   static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/) {
     return where(call.result() <= 0, 0, g);
+  }
+};
+
+struct LeakyRelu : PointwiseComposite<1> {
+  static constexpr std::string_view name = "leaky_relu";
+  static constexpr double default_slope = 0.01;
+  static constexpr TensorInfo infer(Signature& s) {
+    s.attributes.real("negative_slope", default_slope);
+    return Pointwise::infer(s);
+  }
+  static constexpr Symbol expand(const Call& call) {
+    const double slope = call.attributes().real("negative_slope", default_slope);
+    const Symbol positive = call[0] > 0;
+    return where(positive, call[0], call[0] * slope);
+  }
+};
+
+struct Elu : PointwiseComposite<1> {
+  static constexpr std::string_view name = "elu";
+  static constexpr TensorInfo infer(Signature& s) {
+    s.attributes.real("alpha", 1);
+    return Pointwise::infer(s);
+  }
+  /// The branch not taken must not overflow, or its gradient would be 0 * inf.
+  static constexpr Symbol expand(const Call& call) {
+    const double alpha = call.attributes().real("alpha", 1);
+    const Symbol positive = call[0] > 0;
+    return where(positive, call[0], expm1(where(positive, 0, call[0])) * alpha);
+  }
+};
+
+struct Silu : PointwiseComposite<1> {
+  static constexpr std::string_view name = "silu";
+  static constexpr Symbol expand(const Call& call) { return call[0] * sigmoid(call[0]); }
+};
+
+struct Softplus : PointwiseComposite<1> {
+  static constexpr std::string_view name = "softplus";
+  static constexpr TensorInfo infer(Signature& s) {
+    s.require(s.attributes.real("beta", 1) > 0, "'beta' must be positive");
+    return Pointwise::infer(s);
+  }
+
+  /// log(1 + exp(x)) - max(x, 0), which cannot overflow.
+  static constexpr Symbol excess(Symbol x) { return log1p(exp(-abs(x))); }
+
+  static constexpr Symbol expand(const Call& call) {
+    const double beta = call.attributes().real("beta", 1);
+    const Symbol curve = excess(call[0] * beta) / beta;
+    return maximum(call[0], 0) + curve;
+  }
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/) {
+    const double beta = call.attributes().real("beta", 1);
+    return g * sigmoid(call[0] * beta);
   }
 };
 
@@ -71,6 +126,27 @@ constexpr auto relu(const TensorExpression auto& x) { return detail::emit<detail
 constexpr auto rsqrt(const TensorExpression auto& x) { return detail::emit<detail::ops::Rsqrt>(x); }
 constexpr auto square(const TensorExpression auto& x) {
   return detail::emit<detail::ops::Square>(x);
+}
+
+template <std::convertible_to<double> auto NegativeSlope = detail::ops::LeakyRelu::default_slope>
+constexpr auto leaky_relu(const TensorExpression auto& x) {
+  using namespace detail;
+  return emit<With<ops::LeakyRelu, Setting<"negative_slope", double(NegativeSlope)>>>(x);
+}
+
+template <std::convertible_to<double> auto Alpha = 1>
+constexpr auto elu(const TensorExpression auto& x) {
+  using namespace detail;
+  return emit<With<ops::Elu, Setting<"alpha", double(Alpha)>>>(x);
+}
+
+constexpr auto silu(const TensorExpression auto& x) { return detail::emit<detail::ops::Silu>(x); }
+
+/// `log(1 + exp(Beta * x)) / Beta`. It cannot overflow, and so needs no threshold.
+template <std::convertible_to<double> auto Beta = 1>
+constexpr auto softplus(const TensorExpression auto& x) {
+  using namespace detail;
+  return emit<With<ops::Softplus, Setting<"beta", double(Beta)>>>(x);
 }
 
 /// The exact GELU, by erf.

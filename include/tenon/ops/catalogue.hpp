@@ -3,10 +3,13 @@
 #include <string_view>
 
 #include <tenon/ops/activation.hpp>
+#include <tenon/ops/attention.hpp>
 #include <tenon/ops/control.hpp>
 #include <tenon/ops/convolution_primitives.hpp>
 #include <tenon/ops/directives.hpp>
+#include <tenon/ops/dropout.hpp>
 #include <tenon/ops/elementwise.hpp>
+#include <tenon/ops/frozen.hpp>
 #include <tenon/ops/gather.hpp>
 #include <tenon/ops/generate.hpp>
 #include <tenon/ops/loss.hpp>
@@ -16,8 +19,10 @@
 #include <tenon/ops/reduce.hpp>
 #include <tenon/ops/reshape.hpp>
 #include <tenon/ops/spatial.hpp>
+#include <tenon/ops/statistics.hpp>
 #include <tenon/ops/structure.hpp>
 #include <tenon/ops/window.hpp>
+#include <tenon/ops/with_gradients.hpp>
 
 namespace tenon::detail::ops {
 
@@ -31,10 +36,14 @@ using Reductions = OpList<ReduceSum, ReduceMax, ReduceMin>;
 
 /// The other ops that a run-time graph can name.
 using HighLevel =
-    OpList<Cast, Sign, Relu, Gelu, GeluTanh, Rsqrt, Square, Clamp, Reshape, BroadcastTo, Transpose,
-           Tile, Slice, Split, Pad, Concat, Gather, Sum, Mean, Max, Min, ArgMax, ArgMin, Matmul,
-           Linear, Softmax, LogSoftmax, LayerNorm, CrossEntropy, MseLoss, Grad, StopGradient,
-           Assign, WithUpdates, Training, Inference, IfTraining>;
+    OpList<Cast, Sign, Relu, LeakyRelu, Elu, Silu, Softplus, Gelu, GeluTanh, Rsqrt, Square, Clamp,
+           Dropout, Reshape, Squeeze, Unsqueeze, BroadcastTo, Transpose, Tile, Slice, Split, Pad,
+           Concat, Stack, Gather, ScatterAdd, IndexSelect, Embedding, OneHot, Sum, Mean, Max, Min,
+           ArgMax, ArgMin, Variance, StandardDeviation, Norm, LogSumExp, Matmul, Linear, Softmax,
+           LogSoftmax, SafeSoftmax, LayerNorm, AttentionWeights, ScaledDotProductAttention,
+           SplitHeads, MergeHeads, CrossEntropy, MseLoss, HuberLoss, BinaryCrossEntropy,
+           BinaryCrossEntropyWithLogits, Grad, StopGradient, WithGradients, Frozen, Assign,
+           WithUpdates, Training, Inference, IfTraining>;
 
 /// The op that a run-time graph may use under this name, or null.
 inline const OpDef* find_op(std::string_view name) {

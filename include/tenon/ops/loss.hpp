@@ -47,17 +47,82 @@ struct CrossEntropy : Loss {
   }
 };
 
-/// Unlike PyTorch's it does not broadcast, since [n] against [n, 1] is nearly always a mistake.
-struct MseLoss : Loss {
-  static constexpr std::string_view name = "mse_loss";
+/// The mean of a term for each element. Unlike PyTorch's these do not broadcast, since [n] against
+/// [n, 1] is nearly always a mistake.
+struct PointwiseLoss : Loss {
   static constexpr TensorInfo infer(Signature& s) {
     s.require_same_element();
     s.require_floating();
     s.require(s[0].shape == s[1].shape, "shapes must agree");
     return {s[0].element, {}};
   }
+
+  /// The gradient of each term, given that of their mean.
+  static constexpr Symbol share_of(const Call& call, Symbol g) {
+    const Symbol count = count_of(call.builder, call[0].shape(), all_axes(max_rank));
+    return g / cast_to(count, g.element_type());
+  }
+};
+
+struct MseLoss : PointwiseLoss {
+  static constexpr std::string_view name = "mse_loss";
   static constexpr Symbol expand(const Call& call) {
     return mean_of_all(square(call[0] - call[1]));
+  }
+};
+
+struct HuberLoss : PointwiseLoss {
+  static constexpr std::string_view name = "huber_loss";
+  static constexpr TensorInfo infer(Signature& s) {
+    s.require(s.attributes.real("delta", 1) > 0, "'delta' must be positive");
+    return PointwiseLoss::infer(s);
+  }
+  static constexpr Symbol expand(const Call& call) {
+    const double delta = call.attributes().real("delta", 1);
+    const Symbol error = call[0] - call[1];
+    const Symbol slope = clamp(error, -delta, delta);
+    return mean_of_all(slope * (error - slope * 0.5));
+  }
+};
+
+/// PyTorch's limits keep it and its gradient finite at a probability of 0 or 1.
+struct BinaryCrossEntropy : PointwiseLoss {
+  static constexpr std::string_view name = "binary_cross_entropy";
+  static constexpr double least_log = -100;
+  static constexpr double least_variance = 1e-12F;
+
+  static constexpr Symbol log_of_yes(Symbol p) { return maximum(log(p), least_log); }
+  static constexpr Symbol log_of_no(Symbol p) { return maximum(log1p(-p), least_log); }
+
+  static constexpr Symbol expand(const Call& call) {
+    const Symbol yes = call[1] * log_of_yes(call[0]);
+    const Symbol no = log_of_no(call[0]);
+    return mean_of_all((call[1] - 1) * no - yes);
+  }
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int operand) {
+    const Symbol p = call[0];
+    const Symbol share = share_of(call, g);
+    if (operand == 1) {
+      const Symbol no = log_of_no(p);
+      return share * (no - log_of_yes(p));
+    }
+    const Symbol variance = maximum(p * (1 - p), least_variance);
+    return share * (p - call[1]) / variance;
+  }
+};
+
+struct BinaryCrossEntropyWithLogits : PointwiseLoss {
+  static constexpr std::string_view name = "binary_cross_entropy_with_logits";
+
+  /// The large terms meet first, so a confident right answer keeps its tiny loss.
+  static constexpr Symbol expand(const Call& call) {
+    const Symbol x = call[0];
+    const Symbol hinge = x * (cast_to(x > 0, x.element_type()) - call[1]);
+    return mean_of_all(hinge + Softplus::excess(x));
+  }
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int operand) {
+    const Symbol share = share_of(call, g);
+    return share * (operand == 0 ? sigmoid(call[0]) - call[1] : -call[0]);
   }
 };
 

@@ -176,36 +176,43 @@ struct ArgMin : IndexOfExtreme<ReduceMin> {
 namespace tenon {
 namespace detail {
 
-struct KeepDim {};
+/// A template argument that stands among a reduction's axes and sets an attribute.
+template <Name Key, auto Value>
+struct Option {
+  static constexpr auto key = Key;
+};
 
-/// Sorts the template arguments of a reduction into its axes and the keepdim flag.
-template <class Op, class Axes, bool Keep, auto... Arguments>
+template <class T, Name Key>
+concept OptionFor = T::key.view() == Key.view();
+
+/// Sorts the template arguments of a reduction into its axes and its options.
+template <class Sorted, auto... Arguments>
 struct ReductionWith {
-  using type = With<Op, Axes>;
+  using type = Sorted;
 };
 
-template <class Op, class Axes>
-struct ReductionWith<Op, Axes, true> {
-  using type = With<Op, Axes, Setting<"keepdim", true>>;
-};
+template <class Op, auto... Axes, class... Options, std::integral auto Axis, auto... Rest>
+struct ReductionWith<With<Op, Settings<"axes", Axes...>, Options...>, Axis, Rest...>
+    : ReductionWith<With<Op, Settings<"axes", Axes..., int(Axis)>, Options...>, Rest...> {};
 
-template <class Op, auto... Axes, bool Keep, std::integral auto Axis, auto... Rest>
-struct ReductionWith<Op, Settings<"axes", Axes...>, Keep, Axis, Rest...>
-    : ReductionWith<Op, Settings<"axes", Axes..., int(Axis)>, Keep, Rest...> {};
+template <Name Key, auto Value>
+Setting<Key, Value> setting_of(Option<Key, Value> option);
 
-template <class Op, class Axes, bool Keep, KeepDim Flag, auto... Rest>
-struct ReductionWith<Op, Axes, Keep, Flag, Rest...> : ReductionWith<Op, Axes, true, Rest...> {};
+template <class Op, class Axes, class... Options, auto Next, auto... Rest>
+  requires(!std::integral<decltype(Next)>)
+struct ReductionWith<With<Op, Axes, Options...>, Next, Rest...>
+    : ReductionWith<With<Op, Axes, Options..., decltype(setting_of(Next))>, Rest...> {};
 
 template <class T>
-concept AxisOrKeepDim = std::integral<T> || std::same_as<std::remove_const_t<T>, KeepDim>;
+concept AxisOrKeepDim = std::integral<T> || OptionFor<T, "keepdim">;
 
 template <class Op, auto... Arguments>
-using Reducing = typename ReductionWith<Op, Settings<"axes">, false, Arguments...>::type;
+using Reducing = typename ReductionWith<With<Op, Settings<"axes">>, Arguments...>::type;
 
 }  // namespace detail
 
 /// Among a reduction's axes, keeps them with length 1: `sum<1, keepdim>(x)`.
-inline constexpr detail::KeepDim keepdim{};
+inline constexpr detail::Option<"keepdim", true> keepdim{};
 
 template <detail::AxisOrKeepDim auto... Axes>
 constexpr auto sum(const TensorExpression auto& x) {

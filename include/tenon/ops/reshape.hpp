@@ -59,6 +59,43 @@ constexpr Symbol Reshape::differentiate(const Call& call, Symbol g, int /*operan
   return reshaped(g, call[0].shape());
 }
 
+/// Drops "axes", or with none every axis of static length 1.
+struct Squeeze : OfOneTensor<OpKind::composite> {
+  static constexpr std::string_view name = "squeeze";
+  static constexpr TensorInfo infer(Signature& s) {
+    const AxisSet axes = s.axes();
+    const AxisSet unit = s[0].shape.unit_axes();
+    s.require(s.attributes.integers("axes").empty() || (axes & ~unit) == 0,
+              "the axis must have length 1");
+    return {s[0].element, s[0].shape.without(axes & unit)};
+  }
+  static constexpr Symbol expand(const Call& call) { return reshaped(call[0], call.type().shape); }
+};
+
+/// Adds an axis of length 1, which is "axis" of the result.
+struct Unsqueeze : OfOneTensor<OpKind::composite> {
+  static constexpr std::string_view name = "unsqueeze";
+
+  /// The first operand's type with a new axis of this length.
+  static constexpr TensorInfo with_new_axis(Signature& s, Index length) {
+    const Shape& from = s[0].shape;
+    const Index axis = s.attributes.integer("axis");
+    s.require(from.rank < max_rank, "a tensor has at most 6 axes");
+    if (!s.require(axis >= -from.rank - 1 && axis <= from.rank,
+                   "the axis must be one of the result's")) {
+      return {};
+    }
+    Shape shape{};
+    for (int i = 0, old = 0; i <= from.rank; ++i) {
+      shape.push(i == wrap_axis(axis, from.rank + 1) ? Extent(length) : from[old++]);
+    }
+    return {s[0].element, shape};
+  }
+
+  static constexpr TensorInfo infer(Signature& s) { return with_new_axis(s, 1); }
+  static constexpr Symbol expand(const Call& call) { return reshaped(call[0], call.type().shape); }
+};
+
 struct BroadcastTo : OfOneTensor<OpKind::view> {
   static constexpr std::string_view name = "broadcast_to";
   static constexpr TensorInfo infer(Signature& s) {
@@ -214,6 +251,18 @@ template <auto... Dims>
 constexpr auto reshape(const TensorExpression auto& x) {
   using namespace detail;
   return emit<With<ops::Reshape, Settings<"shape", canonical_dim<Dims>...>>>(x);
+}
+
+/// Drops `Axes`, which must have length 1, or with none every axis of static length 1.
+template <int... Axes>
+constexpr auto squeeze(const TensorExpression auto& x) {
+  return detail::emit<detail::With<detail::ops::Squeeze, detail::Settings<"axes", Axes...>>>(x);
+}
+
+/// Adds an axis of length 1, which is `Axis` of the result.
+template <int Axis>
+constexpr auto unsqueeze(const TensorExpression auto& x) {
+  return detail::emit<detail::With<detail::ops::Unsqueeze, detail::Setting<"axis", Axis>>>(x);
 }
 
 template <auto... Dims>

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <limits>
+#include <tuple>
+#include <utility>
 
 #include <tenon/ops/reshape.hpp>
 
@@ -100,25 +102,52 @@ struct Slice : OfOneTensor<OpKind::composite> {
   }
 };
 
-/// Cuts an axis into "sections" equal parts, one output for each.
+/// Cuts an axis into "sections" equal parts, or into parts of these "sizes". It has one output for
+/// each, or only the one numbered "part".
 struct Split : OfOneTensor<OpKind::composite> {
   static constexpr std::string_view name = "split";
   static constexpr TensorInfo infer(Signature& s) {
     const int axis = s.axis(0);
-    const Index sections = s.attributes.integer("sections");
-    if (!s.require(sections > 0 && sections < any_number, "'sections' must be positive")) return {};
+    const auto sizes = s.attributes.integers("sizes");
+    const Index count = s.attributes.integer("sections", std::ssize(sizes));
+    const Index part = s.attributes.integer("part", s.output);
+    s.require(sizes.empty() || !s.attributes.has("sections"), "it takes 'sections' or 'sizes'");
+    s.require(count > 0 && count < any_number, "'sections' must be positive");
+    if (!s.require(part >= 0 && part < count, "'part' must be one of the parts")) return {};
+    s.output_count = s.attributes.has("part") ? 1 : int(count);
     TensorInfo type = s[0];
-    s.require(divide_into_extent(Size::of(type.shape[axis]), Size::of(sections), type.shape.bound(),
-                                 type.shape[axis]),
-              "the sections must divide the axis");
-    s.output_count = int(sections);
+    Extent& length = type.shape[axis];
+    if (sizes.empty()) {
+      s.require(divide_into_extent(Size::of(length), Size::of(count), type.shape.bound(), length),
+                "the sections must divide the axis");
+      return type;
+    }
+    Extent total = 0;
+    for (const Extent& size : sizes) {
+      const std::string_view fault = shape_fault(Shape::of({size}));
+      s.require(fault.empty(), fault);
+      s.require(size.is_static() || size.bound == length.bound, "a plan has one upto<N> size");
+      if (!s.ok() || total.largest() > length.largest()) break;
+      s.require_nonnegative(size, "a size cannot be negative");
+      total = total + size;
+    }
+    s.require(total == length, "the sizes must add up to the length of the axis");
+    length = sizes[std::size_t(part)];
     return type;
   }
   static constexpr Symbol expand(const Call& call) {
     const int axis = call.axis(0);
     const Shape shape = call.type().shape;
+    const auto sizes = call.attributes().integers("sizes");
+    const Index part = call.attributes().integer("part", call.output);
     Grid grid = Grid::whole(shape);
-    grid.start[axis] = shape[axis] * call.output;
+    if (sizes.empty()) {
+      grid.start[axis] = shape[axis] * part;
+    } else {
+      for (const Extent& size : sizes.first(std::size_t(part))) {
+        grid.start[axis] = grid.start[axis] + size;
+      }
+    }
     return window(call[0], grid, shape);
   }
 };
@@ -193,9 +222,50 @@ struct Concat {
   }
 };
 
+/// Joins tensors of one shape along a new axis.
+struct Stack {
+  static constexpr std::string_view name = "stack";
+  static constexpr OpKind kind = OpKind::composite;
+  static constexpr int arity = 1;
+  static constexpr int max_arity = any_number;
+  static constexpr TensorInfo infer(Signature& s) {
+    s.require_same_element();
+    for (const TensorInfo& input : s.inputs) {
+      s.require(input.shape == s[0].shape, "shapes must agree");
+    }
+    return Unsqueeze::with_new_axis(s, s.arity());
+  }
+  static constexpr Symbol expand(const Call& call) {
+    const Shape shape = call.type().shape;
+    const int axis = wrap_axis(call.attributes().integer("axis"), shape.rank);
+    Vector<int> parts;
+    for (int i = 0; i < call.arity(); ++i) {
+      parts.push(reshaped(call[i], shape.collapsed(1 << axis)).node());
+    }
+    return {call.builder,
+            call.builder.apply(op_def<Concat>, parts.begin(), parts.size(), call.spec.attributes)};
+  }
+};
+
 }  // namespace tenon::detail::ops
 
 namespace tenon {
+namespace detail {
+
+/// The outputs of a split whose parts are described by the setting `Parts`.
+template <int Axis, class Parts, int... I>
+constexpr auto split_into(const auto& x, std::integer_sequence<int, I...> /*parts*/) {
+  return std::tuple{emit<With<ops::Split, Setting<"axis", Axis>, Parts, Setting<"part", I>>>(x)...};
+}
+
+/// Parts of length `Size`, but for a shorter last one.
+template <int Axis, Index Size, Index Length, int... I>
+constexpr auto split_by(const auto& x, std::integer_sequence<int, I...> parts) {
+  using Sizes = Settings<"sizes", (Length - I * Size < Size ? Length - I * Size : Size)...>;
+  return split_into<Axis, Sizes>(x, parts);
+}
+
+}  // namespace detail
 
 /// `x[Start:Stop:Step]` along `Axis`. Negative positions count from the end.
 template <int Axis, std::int64_t Start, std::int64_t Stop = detail::ops::Slice::to_end,
@@ -217,6 +287,47 @@ template <int Axis = 0>
 constexpr auto concat(const TensorExpression auto& first, const TensorExpression auto&... rest) {
   using namespace detail;
   return emit<With<ops::Concat, Setting<"axis", Axis>>>(first, rest...);
+}
+
+/// Joins tensors of one shape along a new axis, which is `Axis` of the result.
+template <int Axis = 0>
+constexpr auto stack(const TensorExpression auto& first, const TensorExpression auto&... rest) {
+  using namespace detail;
+  return emit<With<ops::Stack, Setting<"axis", Axis>>>(first, rest...);
+}
+
+/// A std::tuple of `Count` equal parts. `Count` must divide the axis.
+template <int Axis, int Count>
+  requires(Count > 0)
+constexpr auto chunk(const TensorExpression auto& x) {
+  using namespace detail;
+  return split_into<Axis, Setting<"sections", Count>>(x, std::make_integer_sequence<int, Count>{});
+}
+
+/// A std::tuple of parts with these lengths, which must add up to that of the axis.
+template <int Axis, auto... Sizes>
+  requires(sizeof...(Sizes) > 1)
+constexpr auto split(const TensorExpression auto& x) {
+  using namespace detail;
+  return split_into<Axis, Settings<"sizes", canonical_dim<Sizes>...>>(
+      x, std::make_integer_sequence<int, sizeof...(Sizes)>{});
+}
+
+/// A std::tuple of parts of length `Size`, the last of which may be shorter.
+template <int Axis, int Size, TensorExpression X>
+  requires(Size > 0)
+constexpr auto split(const X& x) {
+  using namespace detail;
+  static_assert(!std::same_as<X, Symbol>,
+                "tenon: to split a Symbol, give every size or use chunk, which fix the count");
+  constexpr Shape shape = decltype(X::output_type())::info.shape;
+  constexpr bool has_axis = Axis >= -shape.rank && Axis < shape.rank;
+  constexpr Extent length = has_axis ? shape[wrap_axis(Axis, shape.rank)] : 0;
+  static_assert(
+      length.is_static(),
+      "tenon: to split a run-time axis, give every size or use chunk, which fix the count");
+  constexpr int count = length.fixed > 0 ? int((length.fixed + Size - 1) / Size) : 1;
+  return split_by<Axis, Size, length.fixed>(x, std::make_integer_sequence<int, count>{});
 }
 
 }  // namespace tenon

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <tenon/ops/elementwise.hpp>
+
+namespace tenon::detail::ops {
+
+/// Zeroes the first operand where the second, a uniform draw, is below "p", and scales the rest so
+/// that the mean stays.
+struct Dropout {
+  static constexpr std::string_view name = "dropout";
+  static constexpr OpKind kind = OpKind::composite;
+  static constexpr int arity = 2;
+  static constexpr double default_probability = 0.5;
+
+  static constexpr TensorInfo infer(Signature& s) {
+    const double p = s.attributes.real("p", default_probability);
+    s.require(is_floating(s[0].element) && is_floating(s[1].element),
+              "operands must be float or double");
+    s.require(p >= 0 && p <= 1, "'p' must be from 0 to 1");
+    s.require(s.broadcast() == s[0].shape, "the draw must broadcast to the operand");
+    return s[0];
+  }
+  static constexpr Symbol expand(const Call& call) {
+    const double p = call.attributes().real("p", default_probability);
+    const Symbol scale = constant_of(call.builder, p < 1 ? 1 / (1 - p) : 0, call[0].element_type());
+    return call[0] * where(call[1] < p, 0, scale);
+  }
+};
+
+}  // namespace tenon::detail::ops
