@@ -22,10 +22,16 @@ enum class Fill : std::uint8_t {
   // Of mean 0 and variance gain^2 / fan. The numbers are the gain, and fan-out's share of the fan.
   fan_uniform,
   fan_normal,
+  padded_normal,  // standard normal, but for one row of zeros, whose index is the first number
 };
 
 constexpr bool scales_by_fan(Fill fill) {
   return fill == Fill::fan_uniform || fill == Fill::fan_normal;
+}
+
+constexpr bool is_random(Fill fill) {
+  return fill == Fill::uniform || fill == Fill::normal || fill == Fill::padded_normal ||
+         scales_by_fan(fill);
 }
 
 /// A blend of the fans of a weight [out, in, taps...]. Both fans of a vector are its length.
@@ -52,11 +58,18 @@ struct Initializer {
 
   /// The plain distribution that this stands for in a variable of that shape.
   Initializer for_shape(const detail::Shape& shape) const {
+    if (fill == detail::Fill::padded_normal) return {detail::Fill::normal, 0, 1};
     if (!detail::scales_by_fan(fill)) return *this;
     const double fan = detail::fan_of(shape, second);
     if (fill == detail::Fill::fan_normal) return {detail::Fill::normal, 0, first / std::sqrt(fan)};
     const double bound = first * std::sqrt(3 / fan);
     return {detail::Fill::uniform, -bound, bound};
+  }
+
+  /// Whether an element is excepted from that distribution, and starts at zero.
+  constexpr bool leaves_zero(std::uint64_t element, const detail::Shape& shape) const {
+    return fill == detail::Fill::padded_normal &&
+           element / std::uint64_t(shape[1].fixed) == std::uint64_t(first);
   }
 };
 
@@ -100,8 +113,7 @@ namespace detail {
 constexpr bool can_fill(const Initializer& initializer, ElementType element) {
   if (is_floating(element)) return true;
   const double value = initializer.first;
-  return initializer.fill != Fill::uniform && initializer.fill != Fill::normal &&
-         !scales_by_fan(initializer.fill) && value >= -0x1p63 && value < 0x1p63 &&
+  return !is_random(initializer.fill) && value >= -0x1p63 && value < 0x1p63 &&
          value == double(std::int64_t(value)) && fits(std::int64_t(value), element);
 }
 
