@@ -2,6 +2,8 @@
 
 #include <tenon/core/error.hpp>
 
+#include <datasets/scratch_folder.hpp>
+
 #include <catch2/catch_test_macros.hpp>
 
 #ifdef TENON_WITH_ZLIB
@@ -9,10 +11,7 @@
 #endif
 
 #include <cstdint>
-#include <filesystem>
-#include <fstream>
 #include <initializer_list>
-#include <random>
 #include <string>
 #include <vector>
 
@@ -46,29 +45,6 @@ inline std::string gzip(std::string content, int level = Z_BEST_COMPRESSION) {
   return result;
 }
 #endif
-
-/// A new folder that is removed with this object.
-class ScratchFolder {
- public:
-  ScratchFolder() { REQUIRE(create_directory(path_)); }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder() {
-    std::error_code ignored;
-    remove_all(path_, ignored);
-  }
-
-  const std::filesystem::path& path() const { return path_; }
-
-  std::filesystem::path write(const std::string& name, const std::string& content) const {
-    std::ofstream{path_ / name, std::ios::binary} << content;
-    return path_ / name;
-  }
-
- private:
-  std::filesystem::path path_ =
-      std::filesystem::temp_directory_path() / ("tenon-" + std::to_string(std::random_device{}()));
-};
 
 /// The message of the FileError that the call throws.
 std::string file_error_of(auto call) {

@@ -183,6 +183,10 @@ TEST_CASE("each reader refuses every truncation, and survives damage") {
   check_mutations(content_of(fixture("dtypes.safetensors")), feed_safetensors);
   check_mutations(content_of(fixture("fortran.npy")), feed_npy);
   check_mutations(idx(0x0d, {2, 3}, std::string(24, '\0')), feed_idx);
+  check_mutations(bytes({19, 99}) + std::string(3072, 'x'), feed_cifar);
+  const std::string inputs = npy(npy_dict("<f4", "2, 1"), std::string(8, '\0'));
+  const std::string labels = npy(npy_dict("|u1", "2,"), "ab");
+  check_mutations(inputs + labels + inputs + labels, feed_npy_data_set);
 }
 
 TEST_CASE("a save names the path that it cannot write") {

@@ -50,7 +50,7 @@ class CifarFile {
 
  private:
   /// Any run of zeros is a valid file, so nothing else bounds what a stray one could cost.
-  static constexpr std::size_t most_records = std::size_t{1} << 20;
+  static constexpr std::size_t most_records = std::size_t{1} << 17;
 
   std::uint64_t record_bytes() const { return classes_.size() + image_bytes; }
 
