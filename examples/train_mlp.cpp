@@ -1,7 +1,6 @@
 // Trains a 784-256-128-10 network on MNIST-format images, and reports its held-out accuracy.
 
 #include <tenon/datasets.hpp>
-#include <tenon/optim/all.hpp>
 #include <tenon/tenon.hpp>
 
 #include <cstdint>

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include <tenon/expr/operation.hpp>
+#include <tenon/expr/parameters.hpp>
 #include <tenon/runtime/workspace.hpp>
 
 namespace tenon {
@@ -85,13 +85,9 @@ class VariableTable {
 
 inline std::string summary_of(const Blueprint& model) {
   VariableTable table;
-  Walker().walk(model, {0, nullptr, 0},
-                [&](const Blueprint& node, Hash /*fingerprint*/, const int* /*deps*/) {
-                  if (node.op->role != Role::input) {
-                    table.add(node.op->name, node.op->role, *node.type);
-                  }
-                  return 0;
-                });
+  for_each_node(Walker(), model, [&](const Blueprint& node) {
+    if (node.op->role != Role::input) table.add(node.op->name, node.op->role, *node.type);
+  });
   return table.text();
 }
 

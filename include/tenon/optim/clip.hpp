@@ -46,7 +46,7 @@ constexpr auto grad_norm(const Loss& loss, const Chosen& chosen = {}) {
 }
 
 /// `loss`, with the gradients of `chosen` scaled down together if their norm is above `max_norm`.
-/// The result has gradients for parameters only, and they count as constants.
+/// The result has gradients for `parameters(loss)` only, and they count as constants.
 template <detail::TypedExpression Loss, class Chosen = detail::ParametersOf<Loss>>
 constexpr auto clip_grad_norm(const Loss& loss, const detail::Operand auto& max_norm,
                               const Chosen& chosen = {}) {

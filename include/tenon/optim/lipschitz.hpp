@@ -1,7 +1,6 @@
 #pragma once
 
 #include <boost/hana/at.hpp>
-#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <utility>
@@ -36,31 +35,28 @@ struct LinearLayer<Operation<Op, Type, X, W, Bias...>> {
   using Weight = Resolved<W>;
 
   static constexpr TensorInfo input = OutputTypeOf<Resolved<X>>::info;
-  static constexpr int rank = input.shape.rank;
+  static constexpr auto axes = std::make_integer_sequence<int, input.shape.rank>{};
+  static constexpr bool is_batched = input.shape.rank >= int(Weight::rank());
 
   /// The layer without its bias.
   static constexpr auto apply(const auto& x, const auto& weight) { return emit<Op>(x, weight); }
 
-  /// Calls `make.operator()<Dims...>()` with the shape of a batch of one input, at its largest.
-  template <class Make>
-  static constexpr auto for_one_input(Make make) {
-    return [&]<int... Axis>(std::integer_sequence<int, Axis...>) {
-      return make
-          .template operator()<int(Axis == 0 && rank > 1 ? 1 : input.shape[Axis].largest())...>();
-    }(std::make_integer_sequence<int, rank>{});
+  /// The extent of an input that is one sample, at its largest.
+  static constexpr int sample_extent(int axis) {
+    return axis == 0 && is_batched ? 1 : int(input.shape[axis].largest());
   }
 
-  template <optim::Norm P, int Iterations>
-  static constexpr auto operator_norm(const auto& weight) {
+  template <optim::Norm P, int Iterations, int... Axis>
+  static constexpr auto operator_norm(const auto& weight,
+                                      std::integer_sequence<int, Axis...> /*axes*/) {
     if constexpr (P == optim::Norm::l2) {
-      constexpr auto direction = for_one_input([]<int... Dims>() {
-        return leading_direction<"lipschitz." + Weight::name(), T, Dims...>;
-      });
+      constexpr auto direction =
+          leading_direction<"lipschitz." + Weight::name(), T, sample_extent(Axis)...>;
       const auto map = [&](const auto& x) { return apply(x, weight); };
       return training(sqrt(squared_spectral_norm<Iterations>(map, direction)));
     } else {
       // The largest absolute row sum of the layer's matrix, or column sum.
-      constexpr auto x = for_one_input([]<int... Dims>() { return ones<T, Dims...>; });
+      constexpr auto x = ones<T, sample_extent(Axis)...>;
       const auto row_sums = apply(x, abs(weight));
       if constexpr (P == optim::Norm::inf) {
         return max(row_sums);
@@ -69,16 +65,16 @@ struct LinearLayer<Operation<Op, Type, X, W, Bias...>> {
       }
     }
   }
-};
 
-/// For each row of a batch, the sum of its squares.
-template <class Batch>
-constexpr auto squared_row_norms(const Batch& batch) {
-  static_assert(Batch::rank() >= 2, "tenon: max_gain: the layer's input must be a batch");
-  return [&]<int... Axis>(std::integer_sequence<int, Axis...>) {
-    return sum<(Axis + 1)...>(square(batch));
-  }(std::make_integer_sequence<int, int(Batch::rank()) - 1>{});
-}
+  /// The largest ratio of L2 norms, output to input, among the samples of `x`. Zeros have none.
+  template <int... Axis>
+  static constexpr auto gain(const auto& x, std::integer_sequence<int, 0, Axis...> /*axes*/) {
+    static_assert(is_batched, "tenon: max_gain: the layer's input must be a batch");
+    constexpr auto tiny = constant<std::numeric_limits<T>::min()>;
+    return sqrt(
+        max(sum<Axis...>(square(apply(x, Weight{}))) / maximum(sum<Axis...>(square(x)), tiny)));
+  }
+};
 
 template <class Weight>
 constexpr auto scaled_within(const Weight& weight, const auto& norm, const auto& limit) {
@@ -95,7 +91,8 @@ template <Norm P = Norm::l2, int Iterations = 2, detail::TypedExpression Layer>
 constexpr auto lipschitz(const Layer& /*layer*/, const detail::Operand auto& limit) {
   using Parts = detail::LinearLayer<Layer>;
   return projection(typename Parts::Weight{}, [limit](const auto& next) {
-    return detail::scaled_within(next, Parts::template operator_norm<P, Iterations>(next), limit);
+    const auto norm = Parts::template operator_norm<P, Iterations>(next, Parts::axes);
+    return detail::scaled_within(next, norm, limit);
   });
 }
 
@@ -104,12 +101,8 @@ constexpr auto lipschitz(const Layer& /*layer*/, const detail::Operand auto& lim
 template <detail::TypedExpression Layer>
 constexpr auto max_gain(const Layer& layer, const detail::Operand auto& limit) {
   using Parts = detail::LinearLayer<Layer>;
-  constexpr typename Parts::Weight weight;
-  constexpr auto tiny = constant<std::numeric_limits<typename Parts::T>::min()>;
-  const auto x = boost::hana::at_c<0>(layer.deps());
-  const auto ratios = detail::squared_row_norms(Parts::apply(x, weight)) /
-                      maximum(detail::squared_row_norms(x), tiny);
-  return projection(weight, [gain = training(sqrt(max(ratios))), limit](const auto& next) {
+  const auto gain = training(Parts::gain(boost::hana::at_c<0>(layer.deps()), Parts::axes));
+  return projection(typename Parts::Weight{}, [gain, limit](const auto& next) {
     return detail::scaled_within(next, gain, limit);
   });
 }

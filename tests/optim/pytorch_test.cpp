@@ -1,0 +1,202 @@
+// Training steps, run as Graphs and checked against tests/fixtures/training.py.
+
+#include <tenon/tenon.hpp>
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include <boost/hana/unpack.hpp>
+
+#include <cmath>
+#include <limits>
+#include <map>
+#include <string>
+
+#include "support/fixture.hpp"
+
+namespace {
+
+using namespace tenon;
+using Catch::Matchers::ContainsSubstring;
+using optim::Norm;
+using support::graph_of;
+using support::Runner;
+using support::Tensor;
+
+constexpr auto x = input<"x", double, upto<6>, 3>;
+constexpr auto y = input<"y", double, upto<6>, 2>;
+constexpr auto fc1 = nn::linear<"fc1", 5>(x);
+constexpr auto fc2 = nn::linear<"fc2", 2>(tanh(fc1));
+constexpr auto loss = nn::mse_loss(fc2, y);
+
+constexpr optim::Sgd plain{.lr = 0.05};
+constexpr optim::Sgd heavy{.lr = 0.05, .momentum = 0.9};
+constexpr auto real = ElementType::float64;
+
+support::Case recorded(std::string_view name) {
+  static const support::Fixture fixture("training");
+  return fixture[name];
+}
+
+Tensor scalar(double value) { return {real, {}, {value}}; }
+
+void check_ten_steps(std::string_view name, const Graph& step,
+                     const std::map<std::string, double>& settings = {}) {
+  CAPTURE(name);
+  const support::Case start = recorded("start");
+  Runner train(step);
+  for (const auto& [variable, value] : start.tensors("variable")) train.set(variable, value);
+  for (const auto& [variable, value] : settings) train.set(variable, scalar(value));
+  Tensor losses{real, {10}, {}};
+  for (int i = 0; i < 10; ++i) {
+    losses.values.push_back(train(start.tensors(std::to_string(i)))[0].values[0]);
+  }
+  const support::Case end = recorded(name);
+  support::check_close(losses, end.tensor("losses"));
+  for (const auto& [variable, value] : end.tensors("updated")) {
+    support::check_close(train.value(variable, real), value);
+  }
+}
+
+/// Gradient descent as a user would write it, knowing nothing of clipping or projections.
+constexpr auto own_descent(const auto& cost) {
+  const auto objective = training(cost);
+  return boost::hana::unpack(parameters(cost), [&](auto... p) {
+    return with_updates(objective, assign(p, p - 0.05 * grad(objective, p))...);
+  });
+}
+
+/// A step that changes nothing but by its projection, which must divide the weight by norm / 0.125.
+void check_projection(const support::Case& layer, const char* norm, const Graph& step, int steps) {
+  CAPTURE(norm);
+  Runner project(step);
+  Tensor weight = layer.tensor("weight");
+  project.set("layer.weight", weight);
+  for (int i = 0; i < steps; ++i) project({{"x", layer.tensor("x")}});
+  for (double& value : weight.values) value *= 0.125 / layer.tensor(norm).values[0];
+  support::check_close(project.value("layer.weight", real), weight);
+}
+
+void check_norms(const support::Case& expected, const auto& layer) {
+  const auto still = optim::sgd<optim::Sgd{.lr = 0}>(sum(layer));
+  const auto check = [&](const char* norm, const auto& projection, int steps) {
+    check_projection(expected, norm, graph_of(optim::project(still, projection)), steps);
+  };
+  check("l1", optim::lipschitz<Norm::l1>(layer, 0.125), 1);
+  check("inf", optim::lipschitz<Norm::inf>(layer, 0.125), 1);
+  check("l2", optim::lipschitz(layer, 0.125), 400);
+  check("gain", optim::max_gain(layer, 0.125), 1);
+
+  const auto weights = optim::weights(layer);
+  const auto penalty = training(optim::spectral_decay(weights));
+  Runner estimate(graph_of(penalty, grad(penalty, boost::hana::at_c<0>(weights))));
+  estimate.set("layer.weight", expected.tensor("weight"));
+  for (int i = 0; i < 400; ++i) estimate();
+  const auto results = estimate();
+  support::check_close(results[0], expected.tensor("spectral"));
+  support::check_close(results[1], expected.tensor("spectral_grad"));
+}
+
+}  // namespace
+
+TEST_CASE("sgd takes PyTorch's steps") {
+  constexpr optim::Sgd nesterov{.lr = 0.05, .momentum = 0.9, .weight_decay = 0.1, .nesterov = true};
+  check_ten_steps("sgd", graph_of(optim::sgd(loss)));
+  check_ten_steps("sgd_decay",
+                  graph_of(optim::sgd<optim::Sgd{.lr = 0.05, .weight_decay = 0.1}>(loss)));
+  check_ten_steps("sgd_momentum", graph_of(optim::sgd<heavy>(loss)));
+  check_ten_steps("sgd_nesterov", graph_of(optim::sgd<"named", nesterov>(loss)));
+  check_ten_steps("sgd_decay", graph_of(optim::sgd<"named", nesterov>(loss)),
+                  {{"named.momentum", 0}});
+  check_ten_steps("sgd_momentum", graph_of(optim::sgd<optim::Sgd{1, 0.5, 0.5}>(loss)),
+                  {{"sgd.lr", 0.05}, {"sgd.momentum", 0.9}, {"sgd.weight_decay", 0}});
+}
+
+TEST_CASE("adam, amsgrad and adamw take PyTorch's steps") {
+  check_ten_steps("adam", graph_of(optim::adam(loss)));
+  check_ten_steps("adam_decay",
+                  graph_of(optim::adam<optim::Adam{0.05, 0.8, 0.5, 1e-3, 0.1}>(loss)));
+  check_ten_steps(
+      "amsgrad", graph_of(optim::adam<optim::Adam{.amsgrad = true}>(loss)),
+      {{"adam.lr", 0.05}, {"adam.beta1", 0.8}, {"adam.beta2", 0.5}, {"adam.eps", 1e-3}});
+  check_ten_steps("adamw", graph_of(optim::adamw(loss)));
+  constexpr optim::AdamW both{.lr = 0.05, .beta1 = 0.8, .beta2 = 0.5, .eps = 1e-3, .amsgrad = true};
+  check_ten_steps("adamw_amsgrad", graph_of(optim::adamw<both>(loss)),
+                  {{"adamw.weight_decay", 0.1}});
+}
+
+TEST_CASE("clipping agrees with PyTorch's, under any optimiser") {
+  check_ten_steps("clip_norm", graph_of(optim::adam<optim::Adam{0.05, 0.8, 0.5, 1e-3}>(
+                                   optim::clip_grad_norm(loss, constant<2>))));
+  check_ten_steps("clip_value", graph_of(own_descent(optim::clip_grad_value(loss, 0.25))));
+
+  constexpr auto first = optim::clip_grad_value(loss, 0.2, parameters<"fc1">(loss));
+  constexpr auto both =
+      optim::clip_grad_norm(first, state<"limit", double>, parameters<"fc2">(loss));
+  check_ten_steps("clip_both", graph_of(optim::sgd<plain>(both)), {{"limit", 1.5}});
+}
+
+TEST_CASE("clipping spans element types, leaves zero alone, and keeps NaN") {
+  constexpr auto a = parameter<"a", float>;
+  constexpr auto b = parameter<"b", double>;
+  constexpr auto g = input<"g", double>;
+  constexpr auto cost = (3 * cast<double>(a) + 4 * b) * g;
+  constexpr auto clipped = optim::clip_grad_norm(cost, 1);
+  Runner run(graph_of(optim::grad_norm(cost), grad(clipped, a), grad(2 * clipped, b)));
+  const auto large = run({{"g", scalar(100)}});
+  support::check_close(large[0], scalar(500));
+  support::check_close(large[1], scalar(0.6));
+  support::check_close(large[2], scalar(800 / (500 + 1e-6)));
+  CHECK(run({{"g", scalar(0)}})[2].values[0] == 0);
+  CHECK(std::isnan(run({{"g", scalar(std::numeric_limits<double>::quiet_NaN())}})[2].values[0]));
+  CHECK_THROWS_AS(optim::clip_grad_norm(cost, -1), GraphError);
+}
+
+TEST_CASE("with_gradients refuses a gradient that it would lose") {
+  Graph graph;
+  const Symbol w = graph.parameter<double>("w", {2});
+  CHECK_THROWS_WITH(graph.apply("with_gradients", {sum(w), w, sum(w)}),
+                    ContainsSubstring("its tensor's type"));
+  graph.add_output(grad(graph.apply("with_gradients", {sum(w), w, stop_gradient(w)}), w));
+  CHECK_THROWS_WITH(Runner(graph), ContainsSubstring("behind stop_gradient"));
+}
+
+TEST_CASE("a penalty on the weights leaves the biases out") {
+  constexpr auto penalised = loss + 0.1 * optim::weight_decay(optim::weights(loss));
+  check_ten_steps("weight_decay", graph_of(optim::sgd<plain>(penalised)));
+}
+
+TEST_CASE("projections follow the step, in order, under any optimiser") {
+  constexpr auto boxed = optim::projection(parameter<"fc1.weight", double, 5, 3>,
+                                           [](const auto& next) { return clamp(next, -0.5, 0.5); });
+  constexpr auto first =
+      optim::project(optim::sgd<heavy>(loss), boxed, optim::lipschitz<Norm::l1>(fc1, 1.5));
+  check_ten_steps("lipschitz",
+                  graph_of(optim::project(first, optim::lipschitz<Norm::inf>(fc2, 1.25))));
+  check_ten_steps("max_gain", graph_of(optim::project(own_descent(loss), optim::max_gain(fc1, 0.75),
+                                                      optim::max_gain(fc2, constant<0.75>))));
+}
+
+TEST_CASE("the norms of a layer are those of its whole matrix") {
+  check_norms(recorded("linear"), nn::linear<"layer", 4>(input<"x", double, upto<4>, 6>));
+  constexpr nn::Conv options{.stride = 2, .padding = 1, .groups = 2};
+  check_norms(recorded("conv"),
+              nn::conv2d<"layer", 6, 3, options>(input<"x", double, upto<4>, 4, 5, 4>));
+}
+
+TEST_CASE("power iteration outlives a zero weight, and rests outside training") {
+  constexpr auto w = parameter<"w", double, 2, 2>;
+  constexpr auto penalty = optim::spectral_decay(boost::hana::make_tuple(w));
+  const Tensor diagonal{real, {2, 2}, {3, 0, 0, 1}};
+  Runner train(graph_of(training(penalty)));
+  CHECK(train()[0].values[0] == 0);
+  train.set("w", diagonal);
+  for (int i = 0; i < 30; ++i) train();
+  support::check_close(train()[0], scalar(9));
+
+  Runner infer(graph_of(penalty));
+  infer.set("w", diagonal);
+  const double first = infer()[0].values[0];
+  CHECK(first < 9);
+  CHECK(infer()[0].values[0] == first);
+}
