@@ -106,4 +106,13 @@ TENON_INLINE void add_at(T* to, const Offsets<Arch>& offsets, const Pack<T, Arch
   for (Index i = 0; i < count; ++i) to[where.at[i]] += lanes.at[i];
 }
 
+/// Lane by lane, so that the last of repeated offsets wins.
+template <class T, class Arch>
+TENON_INLINE void put(Stored<T>* to, const Offsets<Arch>& offsets, const Pack<T, Arch>& value,
+                      Index count) {
+  const auto where = Lanes<std::int64_t, Arch>::of(offsets);
+  const auto lanes = Lanes<T, Arch>::of(value);
+  for (Index i = 0; i < count; ++i) to[where.at[i]] = Stored<T>(lanes.at[i]);
+}
+
 }  // namespace tenon::detail::cpu

@@ -247,6 +247,8 @@ class CompiledKernel {
       result = take<T, Arch>(static_cast<Stored<T>*>(bases_[operand]), a, count);
     } else if constexpr (action == Action::add_at) {
       add_at<T, Arch>(static_cast<T*>(bases_[operand]), a, b, count);
+    } else if constexpr (action == Action::put) {
+      put<T, Arch>(static_cast<Stored<T>*>(bases_[operand]), a, b, count);
     } else {
       constexpr Pace pace = pace_of(d.layouts[operand].strides[axis]);
       const Index stride = size_at<d.layouts[operand].strides[axis]>(n_);
@@ -276,7 +278,8 @@ class Kernels {
 
   static void run(int kernel, const Launch& launch) {
     static constexpr auto table = []<int... K>(std::integer_sequence<int, K...>) {
-      return std::array{&CompiledKernel<KernelHandle<describe<Program, K>()>, Arch>::launch...};
+      return std::array<void (*)(const Launch&), sizeof...(K)>{
+          &CompiledKernel<KernelHandle<describe<Program, K>()>, Arch>::launch...};
     }(std::make_integer_sequence<int, Program::staged.kernels.count>{});
     table[std::size_t(kernel)](launch);
   }

@@ -9,6 +9,7 @@
 #include <tenon/cpu/compiled.hpp>
 #include <tenon/cpu/float_mode.hpp>
 #include <tenon/runtime/device.hpp>
+#include <tenon/runtime/launches.hpp>
 #include <tenon/runtime/variable.hpp>
 
 namespace tenon {
@@ -48,11 +49,15 @@ struct BasicCpu {
     void run(const detail::Frame& frame) {
       const detail::cpu::FlushDenormals mode(flush_denormals_);
       const detail::Schedule& schedule = frame.schedule;
-      for (const detail::Step& step : schedule.steps) {
-        kernels_.run(step.kernel,
-                     {frame, schedule.kernels[step.kernel],
-                      schedule.operands.begin() + step.first_operand, scratch_.data()});
-      }
+      detail::for_each_launch(schedule, frame.n, [&](int at, const detail::StepOperand* operands) {
+        const detail::Step& step = schedule.steps[at];
+        if (step.host != detail::none) {
+          detail::call_host(schedule, step, frame.addresses, frame.n);
+        } else {
+          kernels_.run(step.kernel,
+                       {frame, schedule.kernels[step.kernel], operands, scratch_.data()});
+        }
+      });
     }
 
    private:

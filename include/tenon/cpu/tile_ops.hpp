@@ -76,6 +76,7 @@ class TileOps {
         case Action::take: return run_take<T>;
         case Action::add_at:
           return line.element == ElementType::float32 ? run_add_at<float> : run_add_at<double>;
+        case Action::put: return run_put<T>;
         case Action::accumulate: return reduction(line, across).add;
         default: return reduction(last, across).finish;
       }
@@ -226,6 +227,15 @@ class TileOps {
     for (Index i = 0; i * width < count; ++i) {
       add_at<T, Arch>(to, line.arguments[0].at<Offsets<Arch>>(i),
                       line.arguments[1].at<Pack<T, Arch>>(i), lanes_in(i, count));
+    }
+  }
+
+  template <class T>
+  static void run_put(const TileLine& line, const TilePosition& position, Index count) {
+    auto* const to = position.launch->address<Stored<T>>(line.operand);
+    for (Index i = 0; i * width < count; ++i) {
+      put<T, Arch>(to, line.arguments[0].at<Offsets<Arch>>(i),
+                   line.arguments[1].at<Pack<T, Arch>>(i), lanes_in(i, count));
     }
   }
 

@@ -68,18 +68,15 @@ struct Program {
   /// The same schedule as a run-time value.
   TENON_NOINLINE static Schedule schedule() {
     using S = StagedSchedule;
-    static constexpr BasicSchedule<ConstantList> constant{staged.limits,
-                                                          trimmed<&S::steps>,
-                                                          trimmed<&S::operands>,
-                                                          trimmed<&S::kernels>,
-                                                          trimmed<&S::instructions>,
-                                                          trimmed<&S::layouts>,
-                                                          trimmed<&S::convolutions>,
-                                                          trimmed<&S::buffers>,
-                                                          trimmed<&S::types>,
-                                                          trimmed<&S::outputs>,
-                                                          trimmed<&S::literals>,
-                                                          trimmed<&S::names>};
+    static constexpr BasicSchedule<ConstantList> constant{
+        staged.limits,         trimmed<&S::steps>,
+        trimmed<&S::operands>, trimmed<&S::loops>,
+        trimmed<&S::advances>, trimmed<&S::host_calls>,
+        trimmed<&S::kernels>,  trimmed<&S::instructions>,
+        trimmed<&S::layouts>,  trimmed<&S::convolutions>,
+        trimmed<&S::buffers>,  trimmed<&S::types>,
+        trimmed<&S::outputs>,  trimmed<&S::literals>,
+        trimmed<&S::names>};
     Schedule copy{};
     constant.copy_to(copy, [](const auto& from, auto& to) { to.append(from); });
     return copy;

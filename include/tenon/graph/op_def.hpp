@@ -22,6 +22,8 @@ enum class OpKind : std::uint8_t {
   reduction,
   view,       // rearranges indices and moves nothing
   primitive,  // any other op with a kernel
+  host,       // a user's op, with a function that runs on the host
+  loop,       // a part of a scan
   composite,  // expands into other ops
   directive,  // speaks to a pass, which removes it: grad, assign, training
   unknown,    // carried along, and an error only if it has to run
@@ -29,10 +31,22 @@ enum class OpKind : std::uint8_t {
 
 inline constexpr int any_number = 1 << 20;
 
+/// A dense tensor in the host's memory.
+struct HostOperand {
+  void* address;
+  const Shape* shape;
+};
+
+/// Fills the last of its operands from the others. It may throw.
+using HostKernel = void (*)(const HostOperand* operands, Index n);
+
+inline constexpr int most_host_operands = 16;
+
 /// An op as a value. It is made by op_def from the struct that defines the op, which has:
 ///   name, kind, arity    and max_arity if the number of operands varies
 ///   infer(Signature&)    its type rule, unless it is a leaf or its type is given with it
 ///   expand(Call)         if it is composite
+///   run                  its HostKernel, if it is of the kind `host`
 ///   differentiate(Call, g, i)   the gradient of operand i, given g, that of the result. A
 ///                        composite without one is differentiated through its expansion.
 struct OpDef {
@@ -45,6 +59,7 @@ struct OpDef {
   TensorInfo (*infer)(Signature&);
   Symbol (*expand)(const Call&);
   Symbol (*differentiate)(const Call&, Symbol, int);
+  HostKernel run;
 
   /// Applies the type rule, with the checks that every op shares.
   constexpr TensorInfo check(Signature& signature) const {
@@ -71,10 +86,11 @@ inline constexpr Hash op_id = hash_of(Op::name);
 
 template <class Op>
 consteval OpDef define_op() {
-  OpDef def{Op::name, op_id<Op>, Op::kind, Op::arity, Op::arity, false, nullptr, nullptr, nullptr};
+  OpDef def{Op::name, op_id<Op>, Op::kind, Op::arity, Op::arity, false, {}, {}, {}, {}};
   if constexpr (requires { Op::max_arity; }) def.max_arity = Op::max_arity;
   if constexpr (requires { Op::infer; }) def.infer = &Op::infer;
   if constexpr (requires { Op::expand; }) def.expand = &Op::expand;
+  if constexpr (Op::kind == OpKind::host) def.run = &Op::run;
   if constexpr (requires { Op::differentiate; }) {
     def.differentiate = &Op::differentiate;
     def.has_gradient = true;

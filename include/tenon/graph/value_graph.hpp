@@ -49,11 +49,12 @@ struct Tables {
   Pool<Text> names;
   Vector<Label> labels;
   Vector<ValueGraph> subgraphs;
-  HashMap inferred;      // op, attributes and operand types -> type
-  HashMap constants;     // an element's bits -> attributes
-  Index bound = 0;       // the N of upto<N>, or 0
-  Index least_size = 0;  // the smallest n that every node accepts
-  Text error;            // the first error met during constant evaluation
+  HashMap inferred;        // op, attributes and operand types -> type
+  HashMap constants;       // an element's bits -> attributes
+  Index bound = 0;         // the N of upto<N>, or 0
+  Index least_size = 0;    // the smallest n that every node accepts
+  bool has_loops = false;  // settled by simplify, and spares other programs the search for them
+  Text error;              // the first error met during constant evaluation
 };
 
 /// A tensor program as a value. Nodes come after those they read, so index order is a topological

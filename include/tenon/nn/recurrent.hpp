@@ -1,1 +1,4 @@
 #pragma once
+
+#include <tenon/expr/custom.hpp>
+#include <tenon/expr/scan.hpp>

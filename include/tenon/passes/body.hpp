@@ -10,6 +10,7 @@ struct Slot {
   int layout;
   int space;  // that the layout is over
   bool written;
+  int advance;
 };
 
 /// Turns one group at a time into instructions.
@@ -25,7 +26,7 @@ class BodyWriter {
       for (int i = 0; i < item.arity; ++i) {
         const Item& source = work.items[item.reads[i].item];
         if (source.group != item.group && (source.runs() || source.work == Work::memory)) {
-          buffer_of(item.reads[i].item);
+          work_.buffer_of(item.reads[i].item);
         }
       }
     }
@@ -55,12 +56,6 @@ class BodyWriter {
     int line;       // that holds its value
     int spill;      // the slot that carries it to later stages
   };
-
-  constexpr int buffer_of(int item) {
-    Item& owner = work_.items[work_.items[item].storage];
-    if (owner.buffer == none) owner.buffer = work_.add_buffer(Storage::temporary, owner.type);
-    return owner.buffer;
-  }
 
   /// Each item runs once its reductions are done; then those inside the reduced loops are put off
   /// until they are needed, so that fewer values have to cross from one stage to the next.
@@ -94,9 +89,10 @@ class BodyWriter {
   constexpr void add_product_slots(int at) {
     const Item& item = work_.items[at];
     for (int i = 0; i < 2; ++i) {
-      slots.push({buffer_of(item.reads[i].item), item.reads[i].layout, none, false});
+      slots.push({work_.buffer_of(item.reads[i].item), item.reads[i].layout, none, false,
+                  item.reads[i].advance});
     }
-    notes_[at].spill = slots.push({buffer_of(at), dense, item.space, true});
+    notes_[at].spill = slots.push({work_.buffer_of(at), dense, item.space, true, none});
   }
 
   constexpr int draft(Action action, ElementType element, int section, int operand = none,
@@ -133,14 +129,15 @@ class BodyWriter {
     return loads_[loads_.push(line)];
   }
 
-  constexpr int slot_for_reading(int buffer, int layout, int space) {
+  constexpr int slot_for_reading(int buffer, const Read& read, int space) {
     for (int i = 0; i < slots.size(); ++i) {
       const Slot& slot = slots[i];
-      if (slot.buffer == buffer && slot.layout == layout && slot.space == space && !slot.written) {
+      if (slot.buffer == buffer && slot.layout == read.layout && slot.space == space &&
+          !slot.written && slot.advance == read.advance) {
         return i;
       }
     }
-    return slots.push({buffer, layout, space, false});
+    return slots.push({buffer, read.layout, space, false, read.advance});
   }
 
   /// The line that holds what `reader` reads, in `section`.
@@ -161,7 +158,7 @@ class BodyWriter {
                           : read.layout == uniform || work_.layouts[read.layout].is_uniform();
     const bool indexes = source.work == Work::index;
     const int slot =
-        slot_for_reading(indexes ? none : buffer_of(read.item), read.layout, reader.space);
+        slot_for_reading(indexes ? none : work_.buffer_of(read.item), read, reader.space);
     return load(indexes ? Action::index : Action::load, source.element, slot, once ? 0 : section);
   }
 
@@ -178,7 +175,7 @@ class BodyWriter {
     const int buffer =
         work_.add_buffer(Storage::temporary, work_.types.intern({item.element, kept}));
     Note& note = notes_[at];
-    note.spill = slots.push({buffer, work_.layouts.intern(layout), item.space, true});
+    note.spill = slots.push({buffer, work_.layouts.intern(layout), item.space, true, none});
     draft(Action::store, item.element, drafts_[note.line].section, note.spill, note.line);
   }
 
@@ -207,7 +204,7 @@ class BodyWriter {
     notes_[at].line = result;
     if (item.buffer == none || item.in_place()) return;
     const bool each_position = inside && item.work != Work::reduce;
-    notes_[at].spill = slots.push({item.buffer, dense, item.result_space, true});
+    notes_[at].spill = slots.push({item.buffer, dense, item.result_space, true, none});
     draft(Action::store, item.element, each_position ? section : outer_section(stages),
           notes_[at].spill, result);
   }
@@ -218,16 +215,19 @@ class BodyWriter {
       line.action = Action::cast;
     } else if (item.op == op_id<ops::CheckIndex>) {
       line.action = Action::check;
-      line.operand = slots.push({item.origin, uniform, item.space, false});
+      line.operand = slots.push({item.origin, uniform, item.space, false, none});
     } else if (item.work == Work::reduce) {
       line.action = Action::accumulate;
     } else if (item.work == Work::take) {
       line.action = Action::take;
-      line.operand = slots.push({buffer_of(item.reads[1].item), uniform, item.space, false});
+      line.operand =
+          slots.push({work_.buffer_of(item.reads[1].item), uniform, item.space, false, none});
+    } else if (item.work == Work::overwrite) {
+      line.action = Action::store;
+      line.operand = slots.push({work_.buffer_of(at), item.part, item.space, true, item.advance});
     } else if (item.in_place()) {
-      line.action = item.work == Work::add_at ? Action::add_at : Action::store;
-      line.operand = slots.push(
-          {buffer_of(at), item.work == Work::add_at ? uniform : item.part, item.space, true});
+      line.action = item.work == Work::add_at ? Action::add_at : Action::put;
+      line.operand = slots.push({work_.buffer_of(at), uniform, item.space, true, none});
     }
   }
 

@@ -24,7 +24,8 @@ constexpr bool reads_before_writing(const WorkList& work, const Members& members
 }
 
 /// Lets each update write straight into its variable if every check and every read of the old
-/// value comes first. Any other goes to the arena, and is copied over when all else has run.
+/// value comes first. Any other goes to the arena, and is copied over when all else has run. A
+/// loop's carry is treated the same within a trip, except that no check can harm it.
 constexpr void place_updates(WorkList& work) {
   const Members members(work);
   const Hazards hazards(work);
@@ -36,20 +37,23 @@ constexpr void place_updates(WorkList& work) {
     const Item item = work.items[at];
     const int variable = work.items[item.variable].buffer;
     Buffer& buffer = work.schedule.buffers[variable];
-    buffer.written = true;
+    const bool is_carry = buffer.storage == Storage::temporary;
+    buffer.written = !is_carry;
     // The mean over no rows is NaN, which a training step would write into every weight.
     if (buffer.role == Role::parameter && limits.bound > 0 && limits.least_size == 0) {
       limits.least_size = 1;
     }
-    if (hazards.last_check < item.group && hazards.last_reader[item.variable] <= item.group &&
-        reads_before_writing(work, members, item)) {
+    if (!item.runs() || ((is_carry || hazards.last_check < item.group) &&
+                         hazards.last_reader[item.variable] <= item.group &&
+                         reads_before_writing(work, members, item))) {
       work.items[at].buffer = variable;
       continue;
     }
     Item copy = work.new_item(Work::compute, op_id<ops::Identity>, item.type, item.result_space);
-    copy.reads[copy.arity++] = {at, dense, opaque};
+    copy.reads[copy.arity++] = {at, dense, opaque, none};
     copy.buffer = variable;
-    copy.group = work.groups.push({copy.space, 0, none, 1});
+    if (is_carry) copy.segment = work.items[item.variable].segment;
+    copy.group = work.groups.push({copy.space, 0, none, 1, copy.segment});
     work.items.push(copy);
   }
 }

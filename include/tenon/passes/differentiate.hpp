@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include <tenon/ops/catalogue.hpp>
 #include <tenon/passes/rewriter.hpp>
+#include <tenon/passes/sweep.hpp>
 
 namespace tenon::detail {
 
@@ -14,11 +14,11 @@ class Differentiator final : Rewriter {
 
   constexpr ValueGraph run() {
     for (int at = 0; at < from.nodes.size(); ++at) {
-      if (from.is<ops::Grad>(at)) requests_.push(at);
+      if (ops::is_derivative(*from.nodes[at].op)) requests_.push(at);
     }
     return rewrite_live_nodes([this](int at) {
-      if (!from.is<ops::Grad>(at)) return carry_distinct(translate(at));
-      if (copies[at] == none) answer_requests(from.input(at, 0));
+      if (!ops::is_derivative(*from.nodes[at].op)) return carry_distinct(translate(at));
+      if (copies[at] == none) answer(at);
       return graph.rejected() ? none : alias(copies[at]);
     });
   }
@@ -38,116 +38,89 @@ class Differentiator final : Rewriter {
     return copy >= first_new || spec.op->kind == OpKind::leaf ? copy : alias(copy);
   }
 
-  /// Answers every grad(y, ...) of the old graph from one reverse sweep.
-  constexpr void answer_requests(int y) {
-    const Ancestry ancestry(from, y);
+  constexpr Symbol operand(int at, int i) { return {*this, copies[from.input(at, i)]}; }
+
+  /// Whether y reads x. A leaf was checked as written, and may since have left y with an assign
+  /// or another mode; any other x that y does not read is an error.
+  constexpr bool is_read(int request, const Ancestry& of_y) {
+    const int x = from.input(request, 1);
+    if (!of_y.includes(x) && from.nodes[x].op->kind != OpKind::leaf) reject_unused(request, x);
+    return of_y.includes(x);
+  }
+
+  constexpr Symbol zeros(int at) {
+    const TensorInfo type = graph.tables.types[from.nodes[at].type];
+    return ops::broadcasted(constant_of(*this, 0, type.element), type.shape);
+  }
+
+  constexpr void answer(int at) {
+    const Ancestry ancestry(from, from.input(at, 0));
+    if (from.is<ops::Grad>(at) || from.is<ops::Vjp>(at)) {
+      answer_all_like(at, ancestry);
+    } else if (!is_read(at, ancestry)) {
+      copies[at] = zeros(at).node();
+    } else {
+      copies[at] = (from.is<ops::Jvp>(at) ? push_forward(at) : all_rows(at)).node();
+    }
+  }
+
+  /// Answers from one sweep every grad of one y, or every vjp of one y and v.
+  constexpr void answer_all_like(int first, const Ancestry& ancestry) {
+    const bool has_seed = from.is<ops::Vjp>(first);
+    Vector<int> alike;
     Vector<int> targets;
     for (const int request : requests_) {
-      if (from.input(request, 0) != y) continue;
+      if (from.input(request, 0) != from.input(first, 0) ||
+          from.nodes[request].op->id != from.nodes[first].op->id ||
+          (has_seed && from.input(request, 2) != from.input(first, 2))) {
+        continue;
+      }
+      alike.push(request);
+      if (is_read(request, ancestry)) targets.push(copies[from.input(request, 1)]);
+    }
+    const Symbol y = operand(first, 0);
+    const ReverseSweep sweep(y, has_seed ? operand(first, 2) : ones_like(y), std::move(targets));
+    for (const int request : alike) {
       const int x = from.input(request, 1);
-      if (ancestry.includes(x)) targets.push(copies[x]);
-      // A leaf was checked as written, and may since have left y with an assign or another mode.
-      if (!ancestry.includes(x) && from.nodes[x].op->kind != OpKind::leaf) reject_unused(x);
-    }
-    const Vector<int> gradients = sweep(copies[y], targets);
-    for (const int request : requests_) {
-      if (from.input(request, 0) != y) continue;
-      const int x = from.input(request, 1);
-      const bool flows = ancestry.includes(x) && gradients[copies[x]] != none;
-      copies[request] = flows ? gradients[copies[x]] : zeros(from.nodes[x].type);
+      copies[request] = (ancestry.includes(x) ? sweep.gradient(copies[x]) : zeros(request)).node();
     }
   }
 
-  constexpr int zeros(int type_id) {
-    const TensorInfo type = graph.tables.types[type_id];
-    return ops::broadcasted(constant_of(*this, 0, type.element), type.shape).node();
+  constexpr Symbol ones_like(Symbol y) {
+    return ops::broadcasted(constant_of(*this, 1, y.element_type()), y.shape());
   }
 
-  /// The nodes up to `y` whose value varies with a target. A bool does not count as varying.
-  constexpr Vector<bool> find_active(int y, const Vector<int>& targets) const {
-    Vector<bool> active(y + 1, false);
-    for (const int target : targets) active[target] = true;
-    for (int at = 0; at <= y; ++at) {
-      const Node& node = graph.nodes[at];
-      bool reads_active = false;
-      for (int i = 0; i < node.arity; ++i) {
-        reads_active = reads_active || active[graph.edges[node.first_input + i]];
-      }
-      if (reads_active && node.op->id != op_id<ops::StopGradient> &&
-          graph.type(at).element != ElementType::boolean) {
-        active[at] = true;
-      }
-    }
-    return active;
+  static constexpr Symbol pull_back(Symbol y, Symbol x, Symbol seed) {
+    return ReverseSweep(y, seed, {x.node()}).gradient(x.node());
   }
 
-  /// The gradient of `y` with respect to each node up to it, or `none` where that is zero.
-  constexpr Vector<int> sweep(int y, const Vector<int>& targets) {
-    const Vector<bool> active = find_active(y, targets);
-    Vector<int> gradients(y + 1, none);
-    const TensorInfo type = graph.type(y);
-    gradients[y] = ops::broadcasted(constant_of(*this, 1, type.element), type.shape).node();
-    Vector<int> inputs;
-    for (int at = y; at >= 0 && !graph.rejected(); --at) {
-      if (gradients[at] == none || graph.is<ops::StopGradient>(at)) continue;
-      const Node node = graph.nodes[at];
-      inputs.clear();
-      for (int i = 0; i < node.arity; ++i) inputs.push(graph.edges[node.first_input + i]);
-      const Call call{
-          *this, {node.op, inputs.begin(), node.arity, node.type, node.attributes, node.label}, at};
-      for (int i = 0; i < node.arity; ++i) {
-        const int x = inputs[i];
-        if (!active[x]) continue;
-        if (!is_floating(graph.type(x).element)) {
-          // An integer may choose elements, but it may not turn back into a value.
-          if (graph.is<ops::Cast>(at)) reject_missing_rule(origin_of_integer(x, active));
-          continue;
-        }
-        Symbol part = apply_rule(call, {*this, gradients[at]}, i);
-        if (graph.rejected()) break;
-        if (graph.nodes[part.node()].type != graph.nodes[x].type) {
-          part = ops::summed_to(part, call[i].shape());
-        }
-        gradients[x] = (gradients[x] == none ? part : Symbol(*this, gradients[x]) + part).node();
-      }
-    }
-    return gradients;
+  /// vjp(y, x, u) is linear in u, and its own vjp by u is the jvp. So no op needs a second rule,
+  /// and since the result does not read u, the first sweep is dead code.
+  constexpr Symbol push_forward(int at) {
+    const Symbol y = operand(at, 0);
+    const Symbol u{*this, alias(ops::zeros_like(y).node())};
+    const Symbol pulled{*this, alias(pull_back(y, operand(at, 1), u).node())};
+    return pull_back(pulled, u, operand(at, 2));
   }
 
-  constexpr Symbol apply_rule(const Call& call, Symbol g, int operand) {
-    const OpDef& op = *call.spec.op;
-    if (op.has_gradient) return op.differentiate(call, g, operand);
-    Symbol part = g;
-    const bool found = ops::Arithmetic::visit(op.id, [&]<class Op>(Op /*op*/) {
-      if constexpr (requires { Op::chain; }) part = Op::chain(call, g, operand);
-    });
-    if (!found) reject_missing_rule(call.node);
-    return part;
-  }
-
-  /// The node that made an active integer out of a floating value.
-  constexpr int origin_of_integer(int at, const Vector<bool>& active) const {
-    for (int i = 0; i < graph.nodes[at].arity; ++i) {
-      const int x = graph.input(at, i);
-      if (active[x] && !is_floating(graph.type(x).element)) {
-        at = x;
-        i = -1;
-      }
-    }
-    return at;
-  }
-
-  constexpr void reject_missing_rule(int at) {
-    const int maker = graph.is<ops::Output>(at) ? graph.input(at, 0) : at;
-    graph.reject(concatenate("grad: ", graph.op_name(maker), " has no gradient rule; it takes ",
-                             graph.type(graph.input(maker, 0)), " to ", graph.type(at),
-                             ". Use stop_gradient to treat it as a constant"));
+  /// A Jacobian is a loop over the elements of y, with one sweep as its body.
+  constexpr Symbol all_rows(int at) {
+    const Symbol y = operand(at, 0);
+    const Symbol x = operand(at, 1);
+    const Shape shape = graph.tables.types[from.nodes[at].type].shape;
+    const Size volume = y.shape().volume();
+    if (volume.is(1)) return ops::reshaped(pull_back(y, x, ones_like(y)), shape);
+    ops::LoopWriter loop(*this, Extent(volume.terms[0], volume.terms[1], y.shape().bound()), false);
+    const Symbol chosen = source<ops::Iota>(*this, {ElementType::int64, y.shape()}) == loop.trip();
+    const Symbol row = pull_back(y, x, ops::cast_to(chosen, y.element_type()));
+    loop.keep(row);
+    return ops::reshaped(ops::stacked(row, loop.close(), 0), shape);
   }
 
   Vector<int> requests_;
 };
 
-/// Replaces each grad node by the ops that compute it. It runs before anything is merged or
+/// Replaces each derivative by the ops that compute it. It runs before anything is merged or
 /// simplified, so that grad(y, x) speaks of x as it was written.
 constexpr ValueGraph differentiate(ValueGraph graph) {
   return Differentiator(std::move(graph)).run();

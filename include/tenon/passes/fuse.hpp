@@ -1,12 +1,14 @@
 #pragma once
 
-#include <tenon/ops/gather.hpp>
 #include <tenon/passes/work.hpp>
 
 namespace tenon::detail {
 
 /// The most items in one kernel. Larger bodies spill registers and are slow to compile.
 inline constexpr int largest_group = 48;
+
+/// The most operands of one kernel: an item reads at most three, and writes at most two.
+inline constexpr int most_operands = 5 * largest_group;
 
 /// For each group, its items in order.
 struct Members {
@@ -31,7 +33,7 @@ struct Hazards {
 
   constexpr explicit Hazards(const WorkList& work) : last_reader(work.items.size(), none) {
     for (const Item& item : work.items) {
-      if (item.op == op_id<ops::CheckIndex> && item.group > last_check) last_check = item.group;
+      if (item.group > last_check && item.may_throw()) last_check = item.group;
       for (int i = 0; i < item.arity; ++i) {
         int& last = last_reader[item.reads[i].item];
         if (item.group > last) last = item.group;
@@ -53,9 +55,15 @@ class Fuser {
       Item& item = work_.items[at];
       if (!item.runs()) continue;
       const Demand& demand = demands[at];
-      const Group own{item.space, item.over, item.work == Work::product ? at : none, 1};
-      const bool joined = demand.group != none && join(backwards[demand.group], own, item, demand);
-      item.group = joined ? demand.group : backwards.push(own);
+      const Group own{item.space, item.over, item.work >= Work::product ? at : none, 1,
+                      item.segment};
+      if (item.work == Work::host && item.arity > 0) {
+        item.group = work_.items[at + 1].group;
+      } else if (demand.group != none && join(backwards[demand.group], own, item, demand)) {
+        item.group = demand.group;
+      } else {
+        item.group = backwards.push(own);
+      }
       for (int i = 0; i < item.arity; ++i) {
         demands[item.reads[i].item].add(item, item.reads[i].spread);
       }
@@ -82,6 +90,7 @@ class Fuser {
       const int floor = floor_of(id, members, hazards);
       const auto joins = [&](const Demand& host) {
         return host.group != none && host.group >= floor &&
+               work_.groups[host.group].segment == group.segment &&
                merge(work_.groups[host.group], group, host);
       };
       int home = id;
@@ -180,7 +189,10 @@ class Fuser {
   }
 
   constexpr bool join(Group& group, const Group& own, const Item& item, const Demand& demand) {
-    if (own.product != none || group.product != none || item.in_place()) return false;
+    if (own.product != none || group.product != none || item.in_place() ||
+        own.segment != group.segment) {
+      return false;
+    }
     // Scalar set-up that serves one kernel runs once at its start.
     if (item.scalar_setup && item.work == Work::compute && !demand.shared &&
         demand.spread != opaque && item.buffer == none && item.variable == none &&
@@ -208,7 +220,7 @@ class Fuser {
     if (demand.spread != 0 && (demand.spread != nest.over || demand.space != nest.space)) {
       return false;
     }
-    group = {nest.space, nest.over, group.product, group.size + other.size};
+    group = {nest.space, nest.over, group.product, group.size + other.size, group.segment};
     return true;
   }
 

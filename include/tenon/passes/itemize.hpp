@@ -2,341 +2,210 @@
 
 #include <utility>
 
-#include <tenon/ops/catalogue.hpp>
-#include <tenon/passes/work.hpp>
+#include <tenon/passes/placer.hpp>
+#include <tenon/passes/scopes.hpp>
 
 namespace tenon::detail {
 
-class Itemizer {
+/// Places the nodes in the order in which they run, with the body of each loop together.
+class Itemizer final : Placer {
  public:
-  constexpr explicit Itemizer(ValueGraph&& graph)
-      : graph_(std::move(graph)), uses_(count_uses(graph_)), places_(graph_.nodes.size(), Place{}) {
-    work_.types = graph_.tables.types;
-    work_.layouts.intern({});
-    work_.schedule.limits.bound = graph_.tables.bound;
-    work_.schedule.limits.least_size = graph_.tables.least_size;
-    for (int type = 0; type < work_.types.size(); ++type) {
-      space_of_type_.push(work_.spaces.intern(work_.types[type].shape.squeezed()));
-    }
-  }
+  constexpr explicit Itemizer(ValueGraph&& graph) : Placer(std::move(graph)) {}
 
   constexpr WorkList run() {
+    const bool has_loops = graph_.tables.has_loops;
+    if (has_loops) scopes_ = Scopes(graph_, uses_);
     for (int at = 0; at < graph_.nodes.size(); ++at) {
-      if (uses_[at] > 0 || graph_.nodes[at].op->kind == OpKind::leaf) places_[at] = place(at);
+      if (uses_[at] == 0 && graph_.nodes[at].op->kind != OpKind::leaf) continue;
+      if (!has_loops) {
+        places_[at] = place(at);
+      } else if (scopes_.is_outside(at)) {
+        place_among_loops(at, uses_);
+      }
     }
+    place_results();
+    return std::move(work_);
+  }
+
+ private:
+  constexpr void place_results() {
+    Vector<Update> edits;
+    Vector<Update> others;
+    for (const Update& update : graph_.updates) (claims_copy(update) ? edits : others).push(update);
     for (const int output : graph_.outputs) {
       const int item = work_.items[unclaimed(output, true)].storage;
       work_.items[item].buffer = work_.add_buffer(Storage::output, graph_.nodes[output].type);
       work_.schedule.outputs.push(work_.items[item].buffer);
     }
-    for (const Update& update : graph_.updates) {
-      const int item = unclaimed(update.value, false);
-      work_.items[item].variable = places_[update.variable].item;
-    }
-    return std::move(work_);
-  }
-
- private:
-  /// Where a node's elements are: in an item's result, by a layout over the node's own shape.
-  struct Place {
-    int item;
-    int layout;
-  };
-
-  constexpr int space_of(int node) const { return space_of_type_[graph_.nodes[node].type]; }
-
-  constexpr Item item_for(Work work, int node) const {
-    return work_.new_item(work, graph_.nodes[node].op->id, graph_.nodes[node].type, space_of(node));
-  }
-
-  /// How likely a leaf is to be the cause of a bad index: inputs first, and integers before others.
-  constexpr int blame(int buffer) const {
-    if (buffer == none) return 0;
-    const Buffer& leaf = work_.schedule.buffers[buffer];
-    return (leaf.storage == Storage::input ? 3 : 1) +
-           (is_integer(work_.types[leaf.type].element) ? 1 : 0);
-  }
-
-  constexpr Place add(Item item) {
-    item.scalar_setup = item.work <= Work::compute && work_.spaces[item.space].rank == 0;
-    for (int i = 0; i < item.arity; ++i) {
-      const Item& source = work_.items[item.reads[i].item];
-      item.scalar_setup = item.scalar_setup && (source.scalar_setup || !source.runs());
-      if (item.origin == none ||
-          (!is_floating(item.element) && blame(source.origin) > blame(item.origin))) {
-        item.origin = source.origin;
+    for (const Update& update : others) hand_over(update.value, update.variable);
+    for (const Update& update : edits) {
+      const int copy = work_.items[places_[update.value].item].storage;
+      if (is_last_use_of_variable(copy)) {
+        work_.items[copy].work = Work::memory;
+        work_.items[copy].arity = 0;
+      } else {
+        work_.items[copy].variable = none;
+        hand_over(update.value, update.variable);
       }
     }
-    return {work_.items.push(item), dense};
   }
 
-  constexpr Place place(int at) {
-    switch (graph_.nodes[at].op->kind) {
-      case OpKind::leaf: return leaf(at);
-      case OpKind::source: return source(at);
-      case OpKind::view: return view(at);
-      case OpKind::elementwise: return elementwise(at);
-      case OpKind::reduction: return reduction(at);
-      default:
-        if (graph_.is<ops::Convolve>(at)) return convolution(at);
-        return graph_.is<ops::Gemm>(at) ? matmul(at) : addressing(at);
+  /// Makes the node `value` the next value of a variable or a carry.
+  constexpr void hand_over(int value, int variable) {
+    const int item = unclaimed(value, false);
+    work_.items[item].variable = places_[variable].item;
+  }
+
+  /// Whether the update writes over parts of a copy of its own variable, which it then claims.
+  constexpr bool claims_copy(const Update& update) {
+    const Place value = places_[update.value];
+    if (value.layout != dense || !work_.items[value.item].in_place()) return false;
+    const int at = work_.items[value.item].storage;
+    Item& copy = work_.items[at];
+    const int variable = places_[update.variable].item;
+    if (copy.op != op_id<ops::Identity> || copy.reads[0].item != variable ||
+        copy.reads[0].layout != dense || work_.items[at - 1].segment == copy.segment) {
+      return false;
+    }
+    copy.variable = variable;
+    return true;
+  }
+
+  /// Whether nothing after this copy of a variable reads the old value or can fail.
+  constexpr bool is_last_use_of_variable(int copy) const {
+    for (int at = copy + 1; at < work_.items.size(); ++at) {
+      const Item& item = work_.items[at];
+      if (item.may_throw()) return false;
+      for (int i = 0; i < item.arity; ++i) {
+        if (item.reads[i].item == work_.items[copy].variable) return false;
+      }
+    }
+    return true;
+  }
+
+  /// A Scan places its own Trip, carries and exits: those that have `uses`.
+  constexpr void place_among_loops(int at, const Vector<int>& uses) {
+    if (graph_.nodes[at].op->kind != OpKind::loop) {
+      places_[at] = place(at);
+    } else if (graph_.is<ops::Row>(at)) {
+      places_[at] = row(at);
+    } else if (graph_.is<ops::Scan>(at)) {
+      Vector<int> exits;
+      for (int exit = at + 1; exit < uses.size(); ++exit) {
+        if (uses[exit] > 0 && ops::is_exit(graph_, exit) && graph_.input(exit, 1) == at) {
+          exits.push(exit);
+        }
+      }
+      place_loop(ops::ScanParts(graph_, at), exits);
     }
   }
 
-  constexpr Place leaf(int at) {
-    const Label& label = graph_.label(at);
-    Item item = item_for(Work::memory, at);
-    item.buffer =
-        work_.add_buffer(label.role == Role::input ? Storage::input : Storage::variable, item.type);
-    item.origin = item.buffer;
-    Buffer& buffer = work_.schedule.buffers[item.buffer];
-    buffer.role = label.role;
-    buffer.initializer = label.initializer;
-    buffer.first = work_.schedule.names.size();
-    work_.schedule.names.append(graph_.name(at));
-    buffer.count = work_.schedule.names.size() - buffer.first;
+  /// The uses of each node by one run of a loop with these exits.
+  constexpr Vector<int> uses_within(const ops::ScanParts& loop, const Vector<int>& exits) const {
+    Vector<int> uses(loop.scan + 1, 0);
+    uses[loop.scan] = 1;
+    for (const int exit : exits) ++uses[graph_.input(exit, 0)];
+    for (int at = loop.scan; at > loop.trip; --at) {
+      if (uses[at] == 0 || (at < loop.scan && scopes_.is_outside(at))) continue;
+      for (int i = 0; i < graph_.nodes[at].arity; ++i) ++uses[graph_.input(at, i)];
+    }
+    return uses;
+  }
+
+  constexpr void place_loop(const ops::ScanParts& loop, const Vector<int>& exits) {
+    // What is placed from here on may never run, and so is forgotten when the loop closes.
+    Vector<Place> outer_places = places_;
+    const Vector<int> uses = uses_within(loop, exits);
+    open_.push(loop.trip);
+    Vector<int> body;
+    for (int at = loop.trip; at < loop.scan; ++at) {
+      if (uses[at] == 0 || !scopes_.belongs(at, open_)) continue;
+      body.push(at);
+      for (int i = 0; i < graph_.nodes[at].arity; ++i) {
+        if (!scopes_.varies(graph_.input(at, i), loop.trip)) prepare_operand(at, i);
+      }
+    }
+    for (const auto& [first, carry, next] : loop.carries) {
+      const int item = copy(first).item;
+      places_[carry] = held_in(work_.buffer_of(item), carry);
+    }
+
+    const int outer_first = std::exchange(first_in_loop_, work_.items.size());
+    const int id =
+        work_.schedule.loops.push({++work_.segment, none, Size::of(loop.trips), loop.reversed});
+    places_[loop.trip] = {add(item_for(Work::index, loop.trip)).item, uniform,
+                          work_.schedule.advances.push({id, none, Size::of(1)})};
+    // A value is stacked as soon as it is known, which lets a carry be overwritten after that.
+    for (const int at : body) {
+      place_among_loops(at, uses);
+      for (const int exit : exits) {
+        if (graph_.input(exit, 0) == at) outer_places[exit] = leave(exit, id);
+      }
+    }
+    for (const int exit : exits) {
+      if (!scopes_.varies(graph_.input(exit, 0), loop.trip)) outer_places[exit] = leave(exit, id);
+    }
+    for (const auto& [first, carry, next] : loop.carries) {
+      if (next != carry) hand_over(next, carry);
+      work_.items[places_[carry].item].segment = work_.segment;
+    }
+    work_.schedule.loops[id].end_step = ++work_.segment;
+    first_in_loop_ = outer_first;
+    open_.pop();
+    places_ = std::move(outer_places);
+  }
+
+  constexpr Place held_in(int buffer, int node) {
+    Item item = item_for(Work::memory, node);
+    item.buffer = buffer;
     return add(item);
   }
 
-  constexpr Place source(int at) {
-    if (graph_.is<ops::Iota>(at)) return add(item_for(Work::index, at));
-    if (graph_.is<ops::Length>(at)) {
-      const Layout length{Size::of(graph_.attributes(at).integers("extent")[0]), {}};
-      return {add(item_for(Work::index, at)).item, work_.layouts.intern(length)};
-    }
-    Item item = item_for(graph_.is<ops::Constant>(at) ? Work::constant : Work::memory, at);
-    if (item.work == Work::constant) item.bits = graph_.attributes(at).element(0);
-    if (graph_.is<ops::Literal>(at)) {
-      item.buffer = work_.add_buffer(Storage::literal, item.type);
-      Buffer& buffer = work_.schedule.buffers[item.buffer];
-      buffer.first = work_.schedule.literals.size();
-      buffer.count = int(graph_.type(at).shape.largest_volume());
-      for (int i = 0; i < buffer.count; ++i) {
-        work_.schedule.literals.push(graph_.attributes(at).element(i));
-      }
-    }
-    return add(item);
+  /// Takes an axis out of a layout, and returns that axis's stride.
+  static constexpr Size remove_axis(Layout& layout, int axis) {
+    const Size stride = layout.strides[axis];
+    for (; axis + 1 < max_rank; ++axis) layout.strides[axis] = layout.strides[axis + 1];
+    layout.strides[axis] = {};
+    return stride;
   }
 
-  constexpr Layout layout_of(int node) const {
-    const int layout = places_[node].layout;
-    return layout == dense ? Layout::dense(graph_.type(node).shape) : work_.layouts[layout];
-  }
-
-  /// A node's layout once it is broadcast to `shape`.
-  constexpr Layout broadcast_layout(int node, const Shape& shape) const {
-    const Shape& own = graph_.type(node).shape;
-    const Layout from = layout_of(node);
-    Layout layout{from.offset, {}};
-    for (int axis = 0; axis < own.rank; ++axis) {
-      if (own[axis] != 1) layout.strides[shape.rank - own.rank + axis] = from.strides[axis];
-    }
-    return layout;
-  }
-
-  /// `layout` over `from`, moved onto the axes of `to`, which differs only by unit axes.
-  static constexpr Layout realigned(const Layout& layout, const Shape& from, const Shape& to) {
-    Layout result{layout.offset, {}};
-    for (int axis = 0, source = 0; axis < to.rank; ++axis) {
-      if (to[axis] == 1) continue;
-      while (from[source] == 1) ++source;
-      result.strides[axis] = layout.strides[source++];
-    }
-    return result;
-  }
-
-  static constexpr Layout on_grid(Layout layout, const ops::Grid& grid) {
-    for (int axis = 0; axis < grid.start.rank; ++axis) {
-      layout.offset = layout.offset + layout.strides[axis] * Size::of(grid.start[axis]);
-      layout.strides[axis] = layout.strides[axis] * Size::of(grid.step[axis]);
-    }
-    return layout;
-  }
-
-  constexpr Place view(int at) {
+  constexpr Place row(int at) {
     const int x = graph_.input(at, 0);
-    if (graph_.is<ops::Reshape>(at)) return reshape(x, at);
-    Layout layout{};
-    if (graph_.is<ops::BroadcastTo>(at)) {
-      layout = broadcast_layout(x, graph_.type(at).shape);
-    } else if (graph_.is<ops::Window>(at)) {
-      layout = on_grid(layout_of(x), ops::Grid::in(graph_.attributes(at)));
-    } else {
-      const Layout from = layout_of(x);
-      const auto order = ops::Transpose::order(graph_.attributes(at), graph_.type(at).shape.rank);
-      layout.offset = from.offset;
-      for (int axis = 0; axis < order.rank; ++axis) {
-        layout.strides[axis] = from.strides[order.from[axis]];
-      }
-    }
-    return {places_[x].item, work_.layouts.intern(layout)};
+    Layout layout = layout_of(x);
+    const Size stride = remove_axis(
+        layout, wrap_axis(graph_.attributes(at).integer("axis"), graph_.type(x).shape.rank));
+    Vector<Advance>& advances = work_.schedule.advances;
+    const int loop = advances[places_[graph_.input(at, 1)].advance].loop;
+    Place place = seen_through(x, layout);
+    place.advance = advances.push({loop, place.advance, stride});
+    return place;
   }
 
-  constexpr Place reshape(int x, int at) {
-    if (places_[x].layout == dense) return places_[x];
-    const Shape& from = graph_.type(x).shape;
-    const Shape& to = graph_.type(at).shape;
-    const Layout layout = layout_of(x);
-    if (space_of(x) == space_of(at)) {
-      return {places_[x].item, work_.layouts.intern(realigned(layout, from, to))};
-    }
-    Layout contiguous = Layout::dense(from);
-    contiguous.offset = layout.offset;
-    if (realigned(layout, from, from) != realigned(contiguous, from, from)) return copy(x);
-    contiguous = Layout::dense(to);
-    contiguous.offset = layout.offset;
-    return {places_[x].item, work_.layouts.intern(contiguous)};
-  }
-
-  /// How a loop over the shape of the node `reader` reads `node`.
-  constexpr Read read(int node, int reader) {
-    const Place place = places_[node];
-    const Item& item = work_.items[place.item];
-    const int space = space_of(node);
-    const bool in_order = place.layout == dense && item.result_space == space && !item.in_place();
-    if (place.layout == dense && space == space_of(reader)) {
-      return {place.item, dense, in_order ? 0 : opaque};
-    }
-    const Shape& loops = work_.spaces[space_of(reader)];
-    if (place.layout == dense && work_.spaces[space].rank == 0) {
-      return {place.item, uniform, in_order ? all_axes(loops.rank) : opaque};
-    }
-    const Shape& shape = graph_.type(reader).shape;
-    const Shape& own = graph_.type(node).shape;
-    AxisSet spread = 0;
-    for (int axis = 0, loop = 0; axis < shape.rank; ++axis) {
-      if (shape[axis] == 1) continue;
-      const int own_axis = axis - (shape.rank - own.rank);
-      if (own_axis < 0 || own[own_axis] == 1) spread |= 1 << loop;
-      ++loop;
-    }
-    const int layout = work_.layouts.intern(realigned(broadcast_layout(node, shape), shape, loops));
-    return {place.item, layout, in_order ? spread : opaque};
-  }
-
-  constexpr Place copy(int node) {
-    Item item = item_for(Work::compute, node);
-    item.op = op_id<ops::Identity>;
-    item.reads[item.arity++] = read(node, node);
+  /// Where an exit is once its loop has closed.
+  constexpr Place leave(int exit, int loop) {
+    const int value = graph_.input(exit, 0);
+    if (graph_.is<ops::Final>(exit)) return held_in(work_.items[places_[value].item].buffer, exit);
+    const Shape& shape = graph_.type(exit).shape;
+    Layout part = Layout::dense(shape);
+    const Size stride =
+        remove_axis(part, wrap_axis(graph_.attributes(exit).integer("axis"), shape.rank));
+    const int memory = add(item_for(Work::memory, exit)).item;
+    Item item = item_for(Work::overwrite, exit);
+    item.space = item.result_space = space_of(value);
+    item.reads[item.arity++] = read(value, value);
+    item.reads[item.arity++] = all_of(memory);
+    item.storage = memory;
+    item.part =
+        work_.layouts.intern(realigned(part, graph_.type(value).shape, work_.spaces[item.space]));
+    item.advance = work_.schedule.advances.push({loop, none, stride});
     return add(item);
   }
 
-  constexpr Place elementwise(int at) {
-    Item item = item_for(Work::compute, at);
-    for (; item.arity < graph_.nodes[at].arity; ++item.arity) {
-      item.reads[item.arity] = read(graph_.input(at, item.arity), at);
-    }
-    return add(item);
-  }
-
-  constexpr Place reduction(int at) {
-    const int x = graph_.input(at, 0);
-    const Shape& shape = graph_.type(x).shape;
-    const AxisSet axes = ops::Reduction::axes(graph_.attributes(at));
-    Item item = item_for(Work::reduce, at);
-    item.space = space_of(x);
-    for (int axis = 0, loop = 0; axis < shape.rank; ++axis) {
-      if (shape[axis] == 1) continue;
-      if (contains(axes, axis)) item.over |= 1 << loop;
-      ++loop;
-    }
-    item.reads[item.arity++] = read(x, x);
-    return add(item);
-  }
-
-  constexpr bool is_in_memory(int node) const {
-    const Work work = work_.items[places_[node].item].work;
-    return work != Work::constant && work != Work::index;
-  }
-
-  constexpr Place matmul(int at) {
-    Item item = item_for(Work::product, at);
-    for (; item.arity < 2; ++item.arity) {
-      const int x = graph_.input(at, item.arity);
-      if (!is_in_memory(x)) places_[x] = copy(x);
-      const int layout = work_.layouts.intern(broadcast_layout(x, graph_.type(at).shape));
-      item.reads[item.arity] = {places_[x].item, layout, opaque};
-    }
-    const Shape& left = graph_.type(graph_.input(at, 0)).shape;
-    item.depth = work_.spaces.intern(Shape::of({left[left.rank - 1]}));
-    item.storage = work_.items.size();
-    return add(item);
-  }
-
-  /// The item whose memory holds the node's elements in order.
-  constexpr int dense_memory(int node) {
-    if (places_[node].layout != dense || !is_in_memory(node)) places_[node] = copy(node);
-    return places_[node].item;
-  }
-
-  constexpr Place convolution(int at) {
-    const Attributes& attributes = graph_.attributes(at);
-    Convolution sizes{ops::Convolve::result(attributes), ops::Convolve::sliding(attributes), {}};
-    sizes.shapes[sizes.result] = graph_.type(at).shape;
-    Item item = item_for(Work::product, at);
-    for (; item.arity < 2; ++item.arity) {
-      const int x = graph_.input(at, item.arity);
-      sizes.shapes[Convolution::operand_of(sizes.result, item.arity)] = graph_.type(x).shape;
-      item.reads[item.arity] = {dense_memory(x), uniform, opaque};
-    }
-    item.convolution = work_.convolutions.intern(sizes);
-    item.storage = work_.items.size();
-    return add(item);
-  }
-
-  /// Memory that holds the node's value and that nothing else reads.
-  constexpr int writable(int node) {
-    if (graph_.is<ops::Uninitialized>(node)) return add(item_for(Work::memory, node)).item;
-    const OpKind kind = graph_.nodes[node].op->kind;
-    const bool computed =
-        kind == OpKind::elementwise || kind == OpKind::reduction || kind == OpKind::primitive;
-    return computed && uses_[node] == 1 ? places_[node].item : copy(node).item;
-  }
-
-  /// take, overwrite and add_at, which loop over their second operand and address their first.
-  constexpr Place addressing(int at) {
-    const int base = graph_.input(at, 0);
-    const int loops = graph_.input(at, 1);
-    const bool takes = graph_.is<ops::Take>(at);
-    const int memory = takes ? dense_memory(base) : writable(base);
-    Item item = item_for(takes                       ? Work::take
-                         : graph_.is<ops::AddAt>(at) ? Work::add_at
-                                                     : Work::overwrite,
-                         at);
-    item.space = item.result_space = space_of(loops);
-    for (int i = 1; i < graph_.nodes[at].arity; ++i) {
-      item.reads[item.arity++] = read(graph_.input(at, i), loops);
-    }
-    item.reads[item.arity++] = {memory, uniform, opaque};
-    if (!takes) item.storage = work_.items[memory].storage;
-    if (item.work == Work::overwrite) {
-      const Layout part =
-          on_grid(Layout::dense(graph_.type(at).shape), ops::Grid::in(graph_.attributes(at)));
-      item.part =
-          work_.layouts.intern(realigned(part, graph_.type(loops).shape, work_.spaces[item.space]));
-    }
-    return add(item);
-  }
-
-  /// An item that computes exactly this node, and whose result has no destination yet.
-  constexpr int unclaimed(int node, bool may_work_in_place) {
-    const Place place = places_[node];
-    const Item& item = work_.items[place.item];
-    const bool free = place.layout == dense && item.runs() &&
-                      (may_work_in_place || !item.in_place()) &&
-                      work_.items[item.storage].buffer == none && item.variable == none;
-    return free ? place.item : copy(node).item;
-  }
-
-  ValueGraph graph_;
-  Vector<int> uses_;
-  Vector<Place> places_;
-  Vector<int> space_of_type_;
-  WorkList work_;
+  Scopes scopes_;
+  Vector<int> open_;  // the Trips of the loops being placed, from the outermost
 };
 
-/// Lists the work in a simplified graph. Views become layouts, and copies are added where a value
-/// has to be in memory of its own.
+/// Lists the work in a simplified graph.
 constexpr WorkList itemize(ValueGraph graph) { return Itemizer(std::move(graph)).run(); }
 
 }  // namespace tenon::detail

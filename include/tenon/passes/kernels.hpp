@@ -10,31 +10,60 @@ class KernelWriter {
       : work_(work), schedule_(work.schedule), body_(work) {}
 
   constexpr void run() {
+    Vector<Vector<int>> segments(work_.segment + 1, {});
     for (int id = 0; id < work_.groups.size(); ++id) {
-      const Group& group = work_.groups[id];
-      if (group.size == 0) continue;
-      body_.write(id);
-      Hash key = mix(Hash(group.space), group.over);
-      if (group.product != none) {
-        const Item& product = work_.items[group.product];
-        key = mix(key, product.type, product.depth, product.convolution);
+      if (work_.groups[id].size > 0) segments[work_.groups[id].segment].push(id);
+    }
+    Vector<int> first_steps;
+    for (const Vector<int>& groups : segments) {
+      first_steps.push(schedule_.steps.size());
+      for (const int id : groups) {
+        const int product = work_.groups[id].product;
+        const bool calls_host = product != none && work_.items[product].work == Work::host;
+        schedule_.steps.push(calls_host ? host_step(product) : kernel_step(id));
       }
-      for (const Instruction& line : body_.lines) key = mix(key, line.hash());
-      const int first_operand = schedule_.operands.size();
-      for (const Slot& slot : body_.slots) {
-        key = mix(key, slot.layout, slot.space);
-        const Index offset = slot.layout == dense ? 0 : work_.layouts[slot.layout].offset.terms[0];
-        schedule_.operands.push(
-            {slot.buffer, slot.layout == dense && slot.space == group.space, offset});
-      }
-      const int known = kernels_.find(key);
-      schedule_.steps.push(
-          {known != none ? known : kernels_.insert(key, add_kernel(group)), first_operand});
+    }
+    for (Loop& loop : schedule_.loops) {
+      loop.first_step = first_steps[loop.first_step];
+      loop.end_step = first_steps[loop.end_step];
     }
     for (int type = 0; type < work_.types.size(); ++type) schedule_.types.push(work_.types[type]);
   }
 
  private:
+  constexpr Step host_step(int result) {
+    const int call = work_.items[result].host;
+    const int arity = schedule_.host_calls[call].op->min_arity;
+    const int first_operand = schedule_.operands.size();
+    for (int at = result - arity; at < result; ++at) {
+      schedule_.operands.push(
+          {work_.buffer_of(work_.items[at].reads[0].item), false, false, none, 0});
+    }
+    schedule_.operands.push({work_.buffer_of(result), false, true, none, 0});
+    return {none, call, first_operand, arity + 1};
+  }
+
+  constexpr Step kernel_step(int id) {
+    const Group& group = work_.groups[id];
+    body_.write(id);
+    Hash key = mix(Hash(group.space), group.over);
+    if (group.product != none) {
+      const Item& product = work_.items[group.product];
+      key = mix(key, product.type, product.depth, product.convolution);
+    }
+    for (const Instruction& line : body_.lines) key = mix(key, line.hash());
+    const int first_operand = schedule_.operands.size();
+    for (const Slot& slot : body_.slots) {
+      key = mix(key, slot.layout, slot.space);
+      const Index offset = slot.layout == dense ? 0 : work_.layouts[slot.layout].offset.terms[0];
+      schedule_.operands.push({slot.buffer, slot.layout == dense && slot.space == group.space,
+                               slot.written, slot.advance, offset});
+    }
+    const int known = kernels_.find(key);
+    return {known != none ? known : kernels_.insert(key, add_kernel(group)), none, first_operand,
+            body_.slots.size()};
+  }
+
   /// A slot's layout over all axes of the group.
   constexpr Layout spread_over(const Group& group, const Slot& slot) const {
     Layout own =

@@ -58,7 +58,7 @@ class BestFit {
 class MemoryPlanner {
  public:
   constexpr explicit MemoryPlanner(Schedule& schedule)
-      : schedule_(schedule), lives_(schedule.buffers.size(), {none, false, false}) {
+      : schedule_(schedule), lives_(schedule.buffers.size(), {none, none, false, false, false}) {
     for (const TensorInfo& type : schedule.types) {
       bytes_.push(round_up(type.largest_bytes(), memory_alignment));
     }
@@ -67,13 +67,20 @@ class MemoryPlanner {
   constexpr void run() {
     for (int step = 0; step < schedule_.steps.size(); ++step) {
       for (const StepOperand& operand : operands_of(step)) {
-        if (operand.buffer != none) lives_[operand.buffer].last_step = step;
+        if (operand.buffer == none) continue;
+        Life& life = lives_[operand.buffer];
+        if (life.first_step == none) life.first_step = step;
+        life.last_step = step;
       }
     }
+    for (const Loop& loop : schedule_.loops) pin_across(loop);
     for (int id = 0; id < schedule_.buffers.size(); ++id) {
       if (schedule_.buffers[id].storage == Storage::literal) place(id, none);
     }
     for (int step = 0; step < schedule_.steps.size(); ++step) {
+      for (const int id : pinned_) {
+        if (lives_[id].first_step == step) place(id, none);
+      }
       const auto operands = operands_of(step);
       for (const StepOperand& operand : operands) {
         if (operand.buffer == none || lives_[operand.buffer].placed) continue;
@@ -82,9 +89,10 @@ class MemoryPlanner {
         }
       }
       for (const StepOperand& operand : operands) {
-        if (!dies(operand.buffer, step)) continue;
-        lives_[operand.buffer].holds_memory = false;
-        arena_.release(schedule_.buffers[operand.buffer].offset, bytes(operand.buffer));
+        if (dies(operand.buffer, step)) release(operand.buffer);
+      }
+      for (const int id : pinned_) {
+        if (dies(id, step)) release(id);
       }
     }
     schedule_.limits.arena_bytes = arena_.size();
@@ -92,7 +100,9 @@ class MemoryPlanner {
 
  private:
   struct Life {
+    int first_step;
     int last_step;
+    bool pinned;  // it lives across the edge of a loop, so it shares memory with nothing in there
     bool placed;
     bool holds_memory;
   };
@@ -106,8 +116,25 @@ class MemoryPlanner {
 
   constexpr Operands operands_of(int step) const {
     const Step& entry = schedule_.steps[step];
-    return {schedule_.operands.begin() + entry.first_operand,
-            schedule_.kernels[entry.kernel].operand_count};
+    return {schedule_.operands.begin() + entry.first_operand, entry.operand_count};
+  }
+
+  /// A buffer that is used both inside a loop and outside it lives through every trip.
+  constexpr void pin_across(const Loop& loop) {
+    for (int id = 0; id < lives_.size(); ++id) {
+      const Storage storage = schedule_.buffers[id].storage;
+      if (storage != Storage::temporary && storage != Storage::output) continue;
+      Life& life = lives_[id];
+      const bool starts_inside =
+          life.first_step >= loop.first_step && life.first_step < loop.end_step;
+      const bool ends_inside = storage == Storage::temporary && life.last_step >= loop.first_step &&
+                               life.last_step < loop.end_step;
+      if (starts_inside == ends_inside) continue;
+      if (starts_inside) life.first_step = loop.first_step;
+      if (ends_inside) life.last_step = loop.end_step - 1;
+      if (!life.pinned) pinned_.push(id);
+      life.pinned = true;
+    }
   }
 
   constexpr Index bytes(int buffer) const { return bytes_[schedule_.buffers[buffer].type]; }
@@ -124,17 +151,24 @@ class MemoryPlanner {
     if (donor != none) lives_[donor].holds_memory = false;
   }
 
+  constexpr void release(int buffer) {
+    lives_[buffer].holds_memory = false;
+    arena_.release(schedule_.buffers[buffer].offset, bytes(buffer));
+  }
+
   /// A buffer that `result` can be written over: one that this step reads for the last time, and
   /// only ever at the element it is about to write.
   constexpr int donor(int step, const StepOperand& result) const {
+    if (!result.whole) return none;
     const Kernel& kernel = schedule_.kernels[schedule_.steps[step].kernel];
     const bool is_product = kernel.has_product && &result == operands_of(step).first + 2;
-    if (!result.whole || kernel.stages != 0 || is_product) return none;
+    if (kernel.stages != 0 || is_product) return none;
     const Index width = bytes_of(schedule_.type(result.buffer).element);
     for (const StepOperand& candidate : operands_of(step)) {
-      if (!dies(candidate.buffer, step) ||
-          bytes_of(schedule_.type(candidate.buffer).element) != width)
+      if (!dies(candidate.buffer, step) || lives_[candidate.buffer].pinned ||
+          bytes_of(schedule_.type(candidate.buffer).element) != width) {
         continue;
+      }
       bool aligned = true;
       for (const StepOperand& use : operands_of(step)) {
         aligned = aligned && (use.buffer != candidate.buffer || use.whole);
@@ -146,6 +180,7 @@ class MemoryPlanner {
 
   Schedule& schedule_;
   Vector<Life> lives_;
+  Vector<int> pinned_;
   Vector<Index> bytes_;  // of each type
   BestFit arena_;
 };

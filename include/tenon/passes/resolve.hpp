@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include <tenon/ops/derivatives.hpp>
 #include <tenon/ops/directives.hpp>
 #include <tenon/ops/elementwise.hpp>
 #include <tenon/passes/rewriter.hpp>
@@ -47,7 +48,7 @@ class Resolver final : Rewriter {
     if (node.op->kind == OpKind::directive) {
       if (from.is<ops::IfTraining>(at) && (i == 0) != (mode == learning)) return skipped;
       if (sets_mode(at)) mode = from.is<ops::Training>(at) ? learning : inferring;
-      if (from.is<ops::Grad>(at) && i == 1) return target_mode(at, mode);
+      if (i == 1 && ops::is_derivative(*node.op)) return target_mode(at, mode);
     }
     return facts_[from.edges[node.first_input + i]].modal ? mode : inferring;
   }
@@ -113,7 +114,7 @@ class Resolver final : Rewriter {
     }
     if (node.op->kind == OpKind::directive) {
       if (sets_mode(at)) return operands_[0];
-      if (from.is<ops::Grad>(at)) check_leaf_is_used(from.input(at, 0), from.input(at, 1));
+      if (ops::is_derivative(*node.op)) check_leaf_is_used(at);
       if (from.is<ops::Assign>(at)) return record_update(operands_[0], operands_[1]);
       if (from.is<ops::WithUpdates>(at) || from.is<ops::IfTraining>(at)) return alias(operands_[0]);
     }
@@ -121,11 +122,13 @@ class Resolver final : Rewriter {
   }
 
   /// This is the last pass to see y as it was written.
-  constexpr void check_leaf_is_used(int y, int x) {
+  constexpr void check_leaf_is_used(int derivative) {
+    const int y = from.input(derivative, 0);
+    int x = from.input(derivative, 1);
     while (sets_mode(x)) x = from.input(x, 0);
     if (from.nodes[x].op->kind != OpKind::leaf) return;
     if (ancestry_.root() != y) ancestry_ = Ancestry(from, y);
-    if (!ancestry_.includes(x)) reject_unused(x);
+    if (!ancestry_.includes(x)) reject_unused(derivative, x);
   }
 
   constexpr int record_update(int variable, int value) {

@@ -32,14 +32,15 @@ class Rewriter : public Builder {
         {&op_def<ops::Identity>, &value, 1, graph.nodes[value].type, no_attributes, none});
   }
 
-  /// The error of a grad whose second operand is the old node `x`.
-  constexpr void reject_unused(int x) {
+  /// The error of an old grad, or its like, whose second operand is the old node `x`.
+  constexpr void reject_unused(int derivative, int x) {
     const Node& node = from.nodes[x];
     Text what = concatenate(node.op->name, " ");
     if (node.label != none) {
       what << "'" << graph.tables.names[graph.tables.labels[node.label].name] << "' ";
     }
-    graph.reject(concatenate("grad: the first operand must use the second; it does not use ", what,
+    graph.reject(concatenate(from.nodes[derivative].op->name,
+                             ": the first operand must use the second; it does not use ", what,
                              graph.tables.types[node.type]));
   }
 

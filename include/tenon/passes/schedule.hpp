@@ -10,6 +10,7 @@
 #include <tenon/core/size.hpp>
 #include <tenon/core/vector.hpp>
 #include <tenon/graph/convolution.hpp>
+#include <tenon/graph/op_def.hpp>
 
 // What the passes hand to a device: kernels, the order to run them in, and where their data lives.
 namespace tenon::detail {
@@ -60,6 +61,7 @@ enum class Action : std::uint8_t {
   finish,      // the total of the accumulate that is argument 0, which then starts afresh
   store,       // writes argument 0 to the operand's element
   add_at,      // adds argument 1 to the operand's element number (argument 0)
+  put,         // like add_at, but overwrites; of repeated numbers, the last in loop order wins
 };
 
 /// One line of a kernel's body. Arguments are the numbers of earlier lines.
@@ -113,14 +115,42 @@ constexpr bool is_inner(int section) { return section > 0 && section % 2 == 0; }
 
 /// The memory behind one of a kernel's layouts, in one step.
 struct StepOperand {
-  int buffer;    // or none
-  bool whole;    // each position of the loops is that same element of the buffer
+  int buffer;  // or none
+  bool whole;  // each position of the loops is that same element of the buffer
+  bool written;
+  int advance;   // the first of its Advances, or none
   Index offset;  // in elements, added to the layout's
 };
 
+/// One run of a kernel, or of a HostCall.
 struct Step {
-  int kernel;
+  int kernel;  // or none
+  int host;    // in Schedule::host_calls, or none
   int first_operand;
+  int operand_count;
+};
+
+/// A user's function as a step. Its operands are whole dense buffers, and it writes only the last.
+/// It may throw, so it counts as a check.
+struct HostCall {
+  const OpDef* op;
+  int types[most_host_operands];  // of the operands: a buffer's own may be a reshape away
+};
+
+/// The steps [first_step, end_step), run once at each position from 0 to `trips` - 1. Loops nest,
+/// and are listed in the order in which they open.
+struct Loop {
+  int first_step;
+  int end_step;
+  Size trips;
+  bool reversed;  // the last position comes first
+};
+
+/// Adds `stride` times the position of a loop to the offset of an operand within that loop.
+struct Advance {
+  int loop;
+  int next;  // the operand's next Advance, or none
+  Size stride;
 };
 
 enum class Storage : std::uint8_t { input, variable, literal, output, temporary };
@@ -151,6 +181,9 @@ struct BasicSchedule {
   ScheduleLimits limits;
   List<Step> steps;
   List<StepOperand> operands;
+  List<Loop> loops;
+  List<Advance> advances;
+  List<HostCall> host_calls;
   List<Kernel> kernels;
   List<Instruction> instructions;
   List<Layout> layouts;
@@ -166,6 +199,9 @@ struct BasicSchedule {
     other.limits = limits;
     visitor(steps, other.steps);
     visitor(operands, other.operands);
+    visitor(loops, other.loops);
+    visitor(advances, other.advances);
+    visitor(host_calls, other.host_calls);
     visitor(kernels, other.kernels);
     visitor(instructions, other.instructions);
     visitor(layouts, other.layouts);

@@ -5,6 +5,7 @@
 #include <tenon/ops/catalogue.hpp>
 #include <tenon/passes/fold.hpp>
 #include <tenon/passes/rewriter.hpp>
+#include <tenon/passes/scopes.hpp>
 
 namespace tenon::detail {
 
@@ -16,12 +17,16 @@ class Simplifier final : Rewriter {
   constexpr ValueGraph run() {
     ValueGraph result = rewrite_live_nodes([this](int at) { return carry(translate(at)); });
     if (!result.rejected()) settle_updates(result);
+    if (!result.rejected() && result.tables.has_loops) reject_escapes(result);
     return result;
   }
 
   constexpr int add(const NodeSpec& spec) override {
     const Hash id = spec.op->id;
     if (id == op_id<ops::Identity> || id == op_id<ops::StopGradient>) return spec.inputs[0];
+    if (spec.op->kind == OpKind::loop) {
+      if (const int node = unshared_part_of_loop(spec); node != none) return node;
+    }
     Hash key = mix(id, spec.type, spec.attributes, spec.label);
     if (id == op_id<ops::Add> || id == op_id<ops::Mul>) {
       const int low = spec.inputs[0] < spec.inputs[1] ? 0 : 1;
@@ -47,8 +52,30 @@ class Simplifier final : Rewriter {
                                  graph.tables.names[graph.tables.labels[spec.label].name],
                                  "' is unknown, so it cannot run"));
         return none;
+      case OpKind::directive:
+        graph.reject(concatenate(spec.op->name,
+                                 " cannot be used in the compose or gradient of a custom op"));
+        return none;
       default: return none;
     }
+  }
+
+  /// The node for a part of a loop, or `none` if it is merged with its equals like any other.
+  constexpr int unshared_part_of_loop(NodeSpec spec) {
+    const Hash id = spec.op->id;
+    graph.tables.has_loops = true;
+    if (id == op_id<ops::Saved>) return spec.inputs[1];
+    if (id == op_id<ops::Trip>) return append(spec);
+    if (id == op_id<ops::Scan>) {
+      // From here on, only its exits keep a value of the body alive.
+      spec.arity = ops::Scan::arity_without_values(graph.tables.attributes[spec.attributes]);
+      return append(spec);
+    }
+    const int value = spec.inputs[0];
+    const bool restacks = id == op_id<ops::Stacked> && graph.is<ops::Row>(value) &&
+                          graph.input(value, 1) == graph.input(spec.inputs[1], 0) &&
+                          graph.nodes[value].attributes == spec.attributes;
+    return restacks ? graph.input(value, 0) : none;
   }
 
   constexpr Symbol symbol(int node) { return {*this, node}; }
@@ -183,6 +210,20 @@ class Simplifier final : Rewriter {
       value = update.value;
     }
     result.updates = std::move(updates);
+  }
+
+  static constexpr void reject_escapes(ValueGraph& result) {
+    const Scopes scopes(result, count_uses(result));
+    for (const int output : result.outputs) {
+      if (scopes.is_outside(output)) continue;
+      result.reject(Text("scan: a value of the body can leave it only through what it returns"));
+    }
+    for (const Update& update : result.updates) {
+      if (scopes.is_outside(update.value)) continue;
+      result.reject(concatenate("assign: a variable takes one value in a call; '",
+                                result.name(update.variable),
+                                "' is given one at each step of a scan. Make it a carry"));
+    }
   }
 
   HashMap known_;

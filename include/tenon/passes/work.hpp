@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include <tenon/graph/value_graph.hpp>
+#include <tenon/ops/gather.hpp>
 #include <tenon/passes/schedule.hpp>
 
 // The scheduler's picture of a graph: items of work, with views turned into the way they are read.
@@ -13,14 +14,17 @@ enum class Work : std::uint8_t {
   memory,
   constant,
   index,
-  // These run in a kernel's body. The last read of the final three is the memory they address.
+  // These run in a kernel's body. The last read of the final four is the memory they address.
   compute,
   reduce,
   take,
   overwrite,
   add_at,
+  put,
   // A matmul or a convolution, which starts a kernel.
   product,
+  // An operand or, last, the result of a host call. A call's items have a segment to themselves.
+  host,
 };
 
 /// As a layout: the reader's position i is the item's element i, and all are read.
@@ -34,6 +38,7 @@ struct Read {
   int item;
   int layout;      // over the reader's space, in WorkList::layouts
   AxisSet spread;  // the axes of that space along which the item, otherwise read in order, repeats
+  int advance;     // how the layout moves with the trips of loops, in Schedule::advances, or none
 };
 
 struct Item {
@@ -49,40 +54,55 @@ struct Item {
   int arity;
   Read reads[3];
   int part;         // the layout that an overwrite writes
+  int advance;      // how that layout moves, or none
   int depth;        // of a matmul, as a space of one axis
   int convolution;  // in WorkList::convolutions, or none
+  int host;         // in Schedule::host_calls
   int storage;      // the item whose memory holds the result: itself, unless it works in place
   int buffer;       // or none, until it turns out to need one
-  int variable;     // the leaf that takes this value, or none
+  int variable;     // the leaf or the carry that takes this value, or none
   int origin;       // the buffer of a leaf that it derives from, to name in errors
   int group;        // or none
+  int segment;      // where it runs; of a carry, the last segment of its loop
 
   constexpr bool runs() const { return work >= Work::compute; }
-  constexpr bool in_place() const { return work == Work::overwrite || work == Work::add_at; }
+  constexpr bool in_place() const { return work >= Work::overwrite && work <= Work::put; }
+  constexpr bool may_throw() const { return op == op_id<ops::CheckIndex> || work == Work::host; }
 };
 
 /// Items that run as one kernel. Those whose space is not the group's run outside the reduced axes.
 struct Group {
   int space;
   AxisSet over;
-  int product;  // an item, or none
+  int product;  // the item that is a product or the result of a host call, or none
   int size;
+  int segment;
 };
 
+/// The items are cut into segments, which run in order and between which nothing fuses or moves.
+/// Until the kernels are written, the loops of the schedule count segments instead of steps.
 struct WorkList {
   Vector<Item> items;
-  Vector<Group> groups;  // in the order they run; merged ones are left empty
+  Vector<Group> groups;  // within a segment, in the order they run; merged ones are left empty
   Pool<Shape> spaces;
   Pool<Layout> layouts;
   Pool<TensorInfo> types;
   Pool<Convolution> convolutions;
   Schedule schedule{};
+  int segment = 0;  // the latest
 
   constexpr int add_buffer(Storage storage, int type) {
     Buffer buffer{};
     buffer.storage = storage;
     buffer.type = type;
     return schedule.buffers.push(buffer);
+  }
+
+  /// The buffer that holds an item's result. Asking for it makes the item store that result.
+  constexpr int buffer_of(int item) {
+    Item& owner = items[items[item].storage];
+    if (owner.buffer == none) owner.buffer = add_buffer(Storage::temporary, owner.type);
+    return owner.buffer;
   }
 
   /// An item that reads nothing yet, with a result of `type` over `space`.
@@ -94,7 +114,9 @@ struct WorkList {
     item.type = type;
     item.space = item.result_space = space;
     item.storage = items.size();
-    item.convolution = item.buffer = item.variable = item.origin = item.group = none;
+    item.segment = segment;
+    item.advance = item.convolution = item.buffer = none;
+    item.variable = item.origin = item.group = none;
     return item;
   }
 

@@ -12,7 +12,7 @@
 
 namespace tenon::detail {
 
-/// What one step does at some n.
+/// What one run of a step does at some n.
 struct StepSummary {
   std::string kind;
   std::string loops;
@@ -32,11 +32,24 @@ inline std::string_view op_name(const Instruction& line) {
     case Action::check: return ops::CheckIndex::name;
     case Action::take: return ops::Take::name;
     case Action::add_at: return ops::AddAt::name;
+    case Action::put: return ops::Put::name;
     default: return name;
   }
 }
 
+/// What a host call computes is its own business, so it counts no FLOPs.
+inline StepSummary summarize_host_call(const Schedule& schedule, const Step& step, Index n) {
+  const HostCall& call = schedule.host_calls[step.host];
+  StepSummary summary{"host", "-", {call.op->name}};
+  for (int i = 0; i < step.operand_count; ++i) {
+    const TensorInfo& type = schedule.types[call.types[i]];
+    summary.bytes += type.shape.volume_at(n) * bytes_of(type.element);
+  }
+  return summary;
+}
+
 inline StepSummary summarize(const Schedule& schedule, const Step& step, Index n) {
+  if (step.host != none) return summarize_host_call(schedule, step, n);
   const Kernel& kernel = schedule.kernels[step.kernel];
   StepSummary summary;
   summary.kind = kernel.is_matmul()   ? "matmul"
@@ -95,7 +108,8 @@ inline std::string tally(const std::vector<std::string_view>& names) {
   return text;
 }
 
-/// A table of the steps, then their totals and the arena's size.
+/// A table of the steps, then their totals and the arena's size. A step in a loop is counted once
+/// for each trip.
 inline std::string explain(const Schedule& schedule, std::string_view device,
                            std::size_t arena_bytes) {
   using Row = std::array<std::string, 6>;
@@ -103,8 +117,15 @@ inline std::string explain(const Schedule& schedule, std::string_view device,
   std::vector<Row> rows{{"#", "kernel", "loops", "FLOPs", "bytes", "fused ops"}};
   Index flops = 0;
   Index bytes = 0;
-  for (const Step& step : schedule.steps) {
-    const StepSummary summary = summarize(schedule, step, schedule.limits.bound);
+  for (int step = 0; step < schedule.steps.size(); ++step) {
+    StepSummary summary = summarize(schedule, schedule.steps[step], schedule.limits.bound);
+    for (const Loop& loop : schedule.loops) {
+      if (step < loop.first_step || step >= loop.end_step) continue;
+      const Index trips = loop.trips.at(schedule.limits.bound);
+      summary.kind.append(" x").append(std::to_string(trips));
+      summary.flops *= trips;
+      summary.bytes *= trips;
+    }
     rows.push_back({std::to_string(rows.size()), summary.kind, summary.loops,
                     std::to_string(summary.flops), std::to_string(summary.bytes),
                     tally(summary.ops)});

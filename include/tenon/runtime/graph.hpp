@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <tenon/expr/custom.hpp>
 #include <tenon/expr/lower.hpp>
 #include <tenon/graph/print.hpp>
 #include <tenon/ops/catalogue.hpp>
@@ -63,10 +64,22 @@ class Graph {
   /// The same, for an op with several outputs.
   std::vector<Symbol> apply_all(std::string_view op, const std::vector<Symbol>& operands,
                                 const std::vector<NodeAttribute>& attributes = {}) {
-    const detail::OpDef* def = detail::ops::find_op(op);
+    const detail::OpDef* def = find_op(op);
     if (def == nullptr) detail::fail<GraphError>(detail::concatenate("there is no op '", op, "'"));
     return add_node(*def, operands, parts().builder.intern(detail::Attributes(attributes)),
                     detail::none);
+  }
+
+  /// Lets `apply` find a custom op by its name.
+  template <class Op>
+  void define() {
+    const detail::OpDef& def = detail::op_def<detail::CustomOp<Op>>;
+    const detail::OpDef* known = find_op(def.name);
+    if (known == nullptr) {
+      parts().custom_ops.push_back(&def);
+    } else if (known->id != def.id) {
+      detail::fail<GraphError>(detail::concatenate("there is already an op '", def.name, "'"));
+    }
   }
 
   /// One node that holds a copy of `body` as its subgraph. The operands are body's inputs in the
@@ -92,11 +105,19 @@ class Graph {
   struct Parts {
     detail::PlainBuilder builder;
     detail::Lowering lowering{builder};
+    std::vector<const detail::OpDef*> custom_ops;
   };
 
   Parts& parts() const {
     if (!parts_) detail::fail<GraphError>("a graph was used after being moved from");
     return *parts_;
+  }
+
+  const detail::OpDef* find_op(std::string_view name) const {
+    for (const detail::OpDef* def : parts().custom_ops) {
+      if (def->name == name) return def;
+    }
+    return detail::ops::find_op(name);
   }
 
   int node_of(Symbol value) const { return detail::node_in(parts().builder, value, {}); }

@@ -1,0 +1,225 @@
+#pragma once
+
+#include <cstddef>
+#include <source_location>
+#include <span>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include <tenon/core/view.hpp>
+#include <tenon/expr/make.hpp>
+
+// Users' own ops. docs/custom_ops.md says what such a struct holds.
+namespace tenon {
+
+/// What the `shape` function of a host op is asked about, and where it says what is wrong.
+class ShapeRule {
+ public:
+  constexpr explicit ShapeRule(detail::Signature& signature) : signature_(signature) {}
+
+  /// An operand's Extents, as a range.
+  constexpr detail::Shape shape(int operand) const {
+    const bool exists = operand >= 0 && operand < signature_.arity();
+    require(exists, "its shape rule asks for an operand that it does not have");
+    return signature_[exists ? operand : 0].shape;
+  }
+
+  constexpr int rank(int operand) const { return shape(operand).rank; }
+
+  /// A negative axis counts from the end.
+  constexpr Extent extent(int operand, int axis) const {
+    const detail::Shape all = shape(operand);
+    if (!signature_.require_axis(axis, all.rank)) return 0;
+    return all[detail::wrap_axis(axis, all.rank)];
+  }
+
+  /// Refuses the operands unless `holds`. The error quotes `rule`, which must be a literal.
+  constexpr void require(bool holds, std::string_view rule) const {
+    signature_.require(holds, rule);
+  }
+
+ private:
+  detail::Signature& signature_;
+};
+
+namespace detail {
+
+/// The number of Symbols that `Op::compose` takes.
+template <class Op, class... Symbols>
+consteval int composed_arity() {
+  if constexpr (requires(Symbols... operands) { Op::compose(operands...); }) {
+    return int(sizeof...(Symbols));
+  } else {
+    static_assert(sizeof...(Symbols) < most_host_operands,
+                  "tenon: a custom op needs `compose`, taking any tensors, or `run` and `shape`");
+    return composed_arity<Op, Symbol, Symbols...>();
+  }
+}
+
+template <int Arity>
+constexpr auto spread(const auto& function, Builder& builder, const int* nodes) {
+  return [&]<int... I>(std::integer_sequence<int, I...>) {
+    return function(Symbol(builder, nodes[I])...);
+  }(std::make_integer_sequence<int, Arity>{});
+}
+
+template <class Op>
+struct Composition {
+  static constexpr OpKind kind = OpKind::composite;
+  static constexpr int arity = composed_arity<Op, Symbol>();
+
+  static constexpr Symbol composed(Builder& builder, const int* nodes) {
+    return spread<arity>([](auto... operands) { return Op::compose(operands...); }, builder, nodes);
+  }
+
+  /// The type of the expansion, tried out in a graph apart.
+  static constexpr TensorInfo infer(Signature& s) {
+    PlainBuilder trial;
+    int nodes[arity]{};
+    for (int i = 0; i < arity; ++i) nodes[i] = source<ops::Uninitialized>(trial, s[i]).node();
+    const int result = composed(trial, nodes).node();
+    s.least_size = trial.graph.tables.least_size;
+    return trial.graph.type(result);
+  }
+
+  static constexpr Symbol expand(const Call& call) {
+    return composed(call.builder, call.spec.inputs);
+  }
+};
+
+template <class View>
+struct ViewRule;
+
+template <class T, std::size_t Rank>
+struct ViewRule<TensorView<T, Rank>> {
+  static constexpr bool accepts(const TensorInfo& type) {
+    return type.element == element_type_of<T> &&
+           (Rank == dynamic_rank || Rank == type.shape.size());
+  }
+  static TensorView<T, Rank> of(const HostOperand& operand, Index n) {
+    return {static_cast<const T*>(operand.address), *operand.shape, n};
+  }
+};
+
+template <class Op, class Result, class... Views>
+struct HostFunction {
+  static constexpr OpKind kind = OpKind::host;
+  static constexpr int arity = sizeof...(Views);
+  static_assert(arity > 0 && arity < most_host_operands,
+                "tenon: a host op takes from 1 to 15 operands");
+
+  static constexpr TensorInfo infer(Signature& s) {
+    int i = 0;
+    if (!s.require((ViewRule<Views>::accepts(s[i++]) && ...),
+                   "operands must have the element types and ranks that its `run` takes")) {
+      return {};
+    }
+    const auto extents = Op::shape(ShapeRule(s));
+    if (!s.require(extents.size() <= max_rank, "a tensor has at most 6 axes")) return {};
+    TensorInfo type{element_type_of<Result>, {}};
+    for (const auto& extent : extents) type.shape.push(extent);
+    return type;
+  }
+
+  static void run(const HostOperand* operands, Index n) {
+    const HostOperand& last = operands[arity];
+    const std::span<Result> result(static_cast<Result*>(last.address),
+                                   std::size_t(last.shape->volume_at(n)));
+    [&]<std::size_t... I>(std::index_sequence<I...>) {
+      Op::run(result, ViewRule<Views>::of(operands[I], n)...);
+    }(std::index_sequence_for<Views...>{});
+  }
+};
+
+template <class Op, class Result, class... Views>
+HostFunction<Op, Result, std::remove_cvref_t<Views>...> host_function_of(
+    void (*run)(std::span<Result>, Views...));
+
+template <class Op>
+struct Implementation {
+  using type = Composition<Op>;
+};
+
+template <class Op>
+  requires requires { &Op::run; }
+struct Implementation<Op> {
+  using type = decltype(host_function_of<Op>(&Op::run));
+};
+
+struct GradientName {
+  int gradient;
+};
+
+template <class Op>
+struct GradientProbe : Op, GradientName {};
+
+/// True of any member of that name, so that one with the wrong parameters is an error and is not
+/// passed over.
+template <class Op>
+concept HasOwnGradient = !requires { &GradientProbe<Op>::gradient; };
+
+template <class Op>
+struct CustomOp : Implementation<Op>::type {
+  static constexpr std::string_view name = Op::name;
+};
+
+template <HasOwnGradient Op>
+struct CustomOp<Op> : Implementation<Op>::type {
+  static constexpr std::string_view name = Op::name;
+
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int operand) {
+    constexpr int count = Implementation<Op>::type::arity;
+    const auto gradients = spread<count>(
+        [&](auto... operands) { return std::tuple(Op::gradient(g, call.result(), operands...)); },
+        call.builder, call.spec.inputs);
+    static_assert(std::tuple_size_v<decltype(gradients)> == std::size_t(count),
+                  "tenon: a custom op's gradient returns one tensor for each operand");
+    const Symbol part = std::apply(
+        [operand](auto... each) {
+          const Symbol all[] = {each...};
+          return all[operand];
+        },
+        gradients);
+    ValueGraph& graph = call.builder.graph;
+    const TensorInfo& wanted = graph.type(call[operand].node());
+    Shape widened = part.shape();
+    if (part.element_type() != wanted.element || !broadcast_into(widened, wanted.shape) ||
+        widened != part.shape()) {
+      graph.reject(concatenate(name, ": its gradient for operand ", operand, " must be ", wanted,
+                               "; got ", graph.type(part.node())));
+    }
+    return part;
+  }
+};
+
+template <class Op>
+consteval Hash hash_of_type() {
+  return hash_of(std::source_location::current().function_name());
+}
+
+/// The instances of one template may share a name, and any op may share one with Tenon's.
+template <class Op>
+inline constexpr Hash op_id<CustomOp<Op>> = mix(hash_of(Op::name), hash_of_type<Op>());
+
+/// Whether composing typed operands is an error, which is then reported like any other.
+template <class Op, class... Es>
+concept FailsToCompose = (TypedExpression<Es> && ...) && requires(const Es&... operands) {
+  { Op::compose(operands...) } -> std::same_as<Rejected>;
+};
+
+}  // namespace detail
+
+/// Applies a user's op: a struct with a `name`, either `compose` or `shape` and `run`, and
+/// optionally `gradient`.
+template <class Op, TensorExpression... Es>
+constexpr auto custom([[maybe_unused]] const Es&... operands) {
+  if constexpr (detail::FailsToCompose<Op, Es...>) {
+    return detail::Rejected{};
+  } else {
+    return detail::emit<detail::CustomOp<Op>>(operands...);
+  }
+}
+
+}  // namespace tenon
