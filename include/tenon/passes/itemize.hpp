@@ -15,8 +15,7 @@ class Itemizer final : Placer {
   constexpr WorkList run() {
     const bool has_loops = graph_.tables.has_loops;
     if (has_loops) scopes_ = Scopes(graph_, uses_);
-    for (int at = 0; at < graph_.nodes.size(); ++at) {
-      if (uses_[at] == 0 && graph_.nodes[at].op->kind != OpKind::leaf) continue;
+    for (const int at : place_vectors_of_variables()) {
       if (!has_loops) {
         places_[at] = place(at);
       } else if (scopes_.is_outside(at)) {
@@ -28,6 +27,37 @@ class Itemizer final : Placer {
   }
 
  private:
+  /// Places the leaves, and the vectors made from variables alone, such as batch norm's scale. Left
+  /// where they were written, their kernel would stand between a product and its epilogue. Returns
+  /// the other live nodes.
+  constexpr Vector<int> place_vectors_of_variables() {
+    Vector<bool> early(graph_.nodes.size(), false);
+    Vector<int> rest;
+    for (int at = 0; at < graph_.nodes.size(); ++at) {
+      const Node& node = graph_.nodes[at];
+      if (node.op->kind == OpKind::leaf) {
+        early[at] = graph_.label(at).role != Role::input;
+      } else if (uses_[at] == 0) {
+        continue;
+      } else if (node.op->id == op_id<ops::Constant> || is_vector_of(node, early)) {
+        early[at] = true;
+      } else {
+        rest.push(at);
+        continue;
+      }
+      places_[at] = place(at);
+    }
+    return rest;
+  }
+
+  constexpr bool is_vector_of(const Node& node, const Vector<bool>& operands) const {
+    if (node.op->kind != OpKind::elementwise) return false;
+    for (int i = 0; i < node.arity; ++i) {
+      if (!operands[graph_.edges[node.first_input + i]]) return false;
+    }
+    return work_.types[node.type].shape.rank == 1;
+  }
+
   constexpr void place_results() {
     Vector<Update> edits;
     Vector<Update> others;
