@@ -5,8 +5,10 @@
 #include <tenon/core/begin_header.hpp>
 
 #include <tenon/cpu/device.hpp>
+#include <tenon/expr/custom.hpp>
 #include <tenon/expr/leaves.hpp>
 #include <tenon/expr/parameters.hpp>
+#include <tenon/expr/scan.hpp>
 #include <tenon/nn/attention.hpp>
 #include <tenon/nn/blocks.hpp>
 #include <tenon/nn/convolution.hpp>

@@ -31,6 +31,17 @@ constexpr auto attend(const auto& query, const auto& key, const auto& value, con
   }
 }
 
+template <class X>
+using AttentionInput = Features<"multi_head_attention", OutputTypeOf<X>>;
+
+template <Index Width, int Heads>
+struct HeadsRule {
+  static constexpr bool ok = Heads > 0 && Width % Heads == 0;
+  static constexpr Verdict verdict{
+      concatenate("multi_head_attention: the heads must divide the features; got ", Heads,
+                  " heads and ", Width, " features")};
+};
+
 /// The weights that project the query, the key and the value, under PyTorch's names.
 template <Name N, class T, Index Query, Index Key, Index Value>
 constexpr auto projection_weights() {
@@ -76,16 +87,16 @@ constexpr auto multi_head_attention(
     [[maybe_unused]] const Value& value,
     [[maybe_unused]] const detail::TypedExpression auto&... key_padding_mask) {
   using namespace detail;
-  constexpr Name layer = "multi_head_attention";
-  if constexpr (!has_features<layer, Query>() || !has_features<layer, Key>() ||
-                !has_features<layer, Value>()) {
+  if constexpr (!passes<AttentionInput<Query>, Query>() || !passes<AttentionInput<Key>, Key>() ||
+                !passes<AttentionInput<Value>, Value>()) {
+    return Rejected{};
+  } else if constexpr (!passes<HeadsRule<AttentionInput<Query>::count, Heads>, Query>()) {
     return Rejected{};
   } else {
     using T = typename Query::value_type;
-    constexpr Index width = Features<layer, OutputTypeOf<Query>>::count;
+    constexpr Index width = AttentionInput<Query>::count;
     const auto [wq, wk, wv] =
-        projection_weights<N, T, width, Features<layer, OutputTypeOf<Key>>::count,
-                           Features<layer, OutputTypeOf<Value>>::count>();
+        projection_weights<N, T, width, AttentionInput<Key>::count, AttentionInput<Value>::count>();
     constexpr auto wo = parameter<N + ".out_proj.weight", T, width, width, default_uniform<width>>;
     const auto mix = [&](const auto& q, const auto& k, const auto& v) {
       return attend<N, Heads, Options.dropout, Options.is_causal>(

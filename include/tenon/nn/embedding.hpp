@@ -12,6 +12,11 @@ namespace detail {
 
 inline constexpr Index no_padding = std::numeric_limits<Index>::min();
 
+constexpr Initializer normal_but_for(Index padding, Index rows) {
+  if (padding == no_padding) return init::normal(0, 1);
+  return {Fill::padded_normal, double(padding < 0 ? padding + rows : padding), 0};
+}
+
 }  // namespace detail
 
 namespace nn {
@@ -33,12 +38,12 @@ constexpr auto embedding(const TensorExpression auto& index, const TensorExpress
   }
 }
 
-/// Declares `N.weight` [Count, Features], standard normal.
+/// Declares `N.weight` [Count, Features], standard normal but for a padding row of zeros.
 template <Name N, int Count, int Features, Embedding Options = Embedding{},
           std::floating_point T = float>
 constexpr auto embedding(const detail::TypedExpression auto& index) {
-  return embedding<Options>(index,
-                            parameter<N + ".weight", T, Count, Features, init::normal(0, 1)>);
+  constexpr Initializer start = detail::normal_but_for(Options.padding_idx, Count);
+  return embedding<Options>(index, parameter<N + ".weight", T, Count, Features, start>);
 }
 
 }  // namespace nn

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tenon/expr/leaves.hpp>
+#include <tenon/nn/channels.hpp>
 #include <tenon/ops/matmul.hpp>
 
 namespace tenon {
@@ -30,15 +31,6 @@ struct Features {
       Layer, ": the input must be floating, with a last axis of static length; got ", Type::info)};
 };
 
-template <Name Layer, class X>
-consteval bool has_features() {
-  using Rule = Features<Layer, OutputTypeOf<X>>;
-  if constexpr (!Rule::ok && !any_rejected<X>) {
-    static_assert(sizeof(CompileError<Rule::verdict>) > 0);
-  }
-  return Rule::ok;
-}
-
 }  // namespace detail
 
 namespace nn {
@@ -56,11 +48,12 @@ constexpr auto linear(const TensorExpression auto& x, const TensorExpression aut
 /// The same with parameters of its own. Declares `N.weight` [Out, in] and `N.bias` [Out].
 template <Name N, int Out, Linear Options = Linear{}, detail::TypedExpression X>
 constexpr auto linear([[maybe_unused]] const X& x) {
-  if constexpr (!detail::has_features<"linear", X>()) {
+  using Input = detail::Features<"linear", detail::OutputTypeOf<X>>;
+  if constexpr (!detail::passes<Input, X>()) {
     return detail::Rejected{};
   } else {
     using T = typename X::value_type;
-    constexpr detail::Index in = detail::Features<"linear", detail::OutputTypeOf<X>>::count;
+    constexpr detail::Index in = Input::count;
     constexpr auto weight = parameter<N + ".weight", T, Out, in, detail::default_uniform<in>>;
     if constexpr (Options.bias) {
       return detail::emit<detail::ops::Linear>(

@@ -26,7 +26,8 @@ struct Take {
   static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/);
 };
 
-/// The first operand, with the third added at the flat offsets in the second, one by one in order.
+/// The first operand, which is floating, with the third added at the flat offsets in the second,
+/// one by one in order.
 struct AddAt {
   static constexpr std::string_view name = "add_at";
   static constexpr OpKind kind = OpKind::primitive;
@@ -97,10 +98,16 @@ struct ScatterAdd : IndexedByElement {
     }
     return s[0];
   }
+  /// Kernels add floating values only, so integers are summed as doubles: exactly, up to 2^53.
   static constexpr Symbol expand(const Call& call) {
+    const ElementType element = call.type().element;
     const Shape shape = call[1].shape();
+    const Symbol at = offsets(call);
     const Symbol used = window(call[2], Grid::whole(shape), shape);
-    return emit<AddAt>(call[0], offsets(call), used);
+    if (is_floating(element)) return emit<AddAt>(call[0], at, used);
+    const Symbol zeros = cast_to(zeros_like(call[0]), ElementType::float64);
+    const Symbol sums = emit<AddAt>(zeros, at, cast_to(used, ElementType::float64));
+    return call[0] + cast_to(cast_to(sums, ElementType::int64), element);
   }
 };
 
