@@ -1,4 +1,7 @@
+#include <array>
+#include <cstddef>
 #include <cstdint>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -8,6 +11,7 @@
 #include <tenon/graph.hpp>
 
 #include "support/fixture.hpp"
+#include "support/oracle.hpp"
 
 namespace {
 
@@ -41,6 +45,97 @@ void apply(std::string_view op, const std::vector<std::vector<Extent>>& shapes,
   graph.apply(op, operands, attributes);
 }
 
+using Pair = std::array<std::int64_t, 2>;
+
+/// A conv2d of `groups` groups, each from `inputs` channels to `outputs`.
+struct Geometry {
+  std::int64_t batch;
+  std::int64_t inputs;
+  std::int64_t outputs;
+  Pair size;
+  Pair kernel;
+  Pair stride{1, 1};
+  Pair before{};
+  Pair after{};
+  Pair dilation{1, 1};
+  std::int64_t groups = 1;
+
+  std::int64_t places(std::size_t axis) const {
+    const auto span = dilation[axis] * (kernel[axis] - 1) + 1;
+    return (size[axis] + before[axis] + after[axis] - span) / stride[axis] + 1;
+  }
+
+  /// Those of the image, the filter and the response.
+  std::array<support::Dims, 3> shapes() const {
+    return {{{batch, groups * inputs, size[0], size[1]},
+             {groups * outputs, inputs, kernel[0], kernel[1]},
+             {batch, groups * outputs, places(0), places(1)}}};
+  }
+
+  /// Each of the three from the other two, by the definition.
+  std::array<Values, 3> passes(const Values& x, const Values& w, const Values& y) const {
+    std::array made{Values(x.size()), Values(w.size()), Values(y.size())};
+    const auto taps = kernel[0] * kernel[1];
+    for (std::int64_t at = 0; at < std::ssize(y); ++at) {
+      const auto plane = at / (places(0) * places(1));
+      const auto top = at / places(1) % places(0) * stride[0] - before[0];
+      const auto left = at % places(1) * stride[1] - before[1];
+      for (std::int64_t k = 0; k < inputs * taps; ++k) {
+        const auto row = top + k % taps / kernel[1] * dilation[0];
+        const auto column = left + k % kernel[1] * dilation[1];
+        if (row < 0 || row >= size[0] || column < 0 || column >= size[1]) continue;
+        const auto channel = plane / outputs * inputs + k / taps;
+        const auto pixel = std::size_t((channel * size[0] + row) * size[1] + column);
+        const auto weight = std::size_t(plane % (groups * outputs) * inputs * taps + k);
+        made[0][pixel] += w[weight] * y[std::size_t(at)];
+        made[1][weight] += x[pixel] * y[std::size_t(at)];
+        made[2][std::size_t(at)] += x[pixel] * w[weight];
+      }
+    }
+    return made;
+  }
+};
+
+/// Elements are small integers, so every sum is exact. Each pass has an epilogue, which adds one
+/// number to the whole result or, if `tilted`, one to each column, and so has to go row by row.
+void check_passes(const Geometry& g, ElementType element, bool tilted, std::mt19937& random) {
+  const auto shapes = g.shapes();
+  CAPTURE(shapes, g.stride, g.before, g.dilation, g.groups, tilted);
+  Graph graph;
+  support::Tensors inputs;
+  const auto add_input = [&](const std::string& name, const support::Dims& dims, bool batched) {
+    std::vector<Extent> shape(dims.begin(), dims.end());
+    if (batched) shape[0] = Extent(0, 1, g.batch + 1);
+    Values values(support::volume(dims));
+    for (double& value : values) value = double(random() % 5) - 2;
+    inputs[name] = {element, dims, values};
+    return support::add_input(graph, name, element, shape);
+  };
+  const Symbol x = add_input("x", shapes[0], true);
+  const Symbol w = add_input("w", shapes[1], false);
+  const Symbol y = graph.apply("conv2d", {x, w},
+                               {{"stride", {g.stride[0], g.stride[1]}},
+                                {"padding", {g.before[0], g.after[0], g.before[1], g.after[1]}},
+                                {"dilation", {g.dilation[0], g.dilation[1]}},
+                                {"groups", g.groups}});
+  const Symbol total = sum(y * add_input("y", shapes[2], true));
+  const std::array passes{grad(total, x), grad(total, w), y};
+  auto expected = g.passes(inputs["x"].values, inputs["w"].values, inputs["y"].values);
+  for (std::size_t i = 0; i < 3; ++i) {
+    const std::string name = std::to_string(i);
+    graph.add_output(passes[i] + add_input(name, {tilted ? shapes[i][3] : 1}, false));
+    const Values& added = inputs[name].values;
+    for (std::size_t at = 0; at < expected[i].size(); ++at) {
+      expected[i][at] += added[at % added.size()];
+    }
+  }
+  const auto results = Runner(graph)(inputs);
+  for (std::size_t i = 0; i < 3; ++i) {
+    CAPTURE(i);
+    support::check_values(results[i], expected[i]);
+  }
+}
+
 }  // namespace
 
 TEST_CASE("convolutions and their gradients are PyTorch's") {
@@ -65,6 +160,49 @@ TEST_CASE("convolutions and their gradients are PyTorch's") {
   pytorch()["conv_transpose2d"].check_named(
       "conv_transpose2d",
       {{"stride", {2, 1}}, {"output_padding", {1, 2}}, {"dilation", {1, 3}}, {"groups", 2}});
+}
+
+TEST_CASE("the three passes of a convolution are exact across the kernel's blocks") {
+  const Geometry cases[] = {
+      {2, 3, 7, {23, 37}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},  // an image in several pieces
+      {1, 2, 5, {41, 70}, {5, 4}, {2, 2}, {2, 1}, {2, 3}},
+      {37, 2, 3, {3, 3}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},    // several images in a piece
+      {3, 31, 270, {2, 3}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},  // many rows on both sides
+      {2, 270, 5, {17, 17}, {1, 1}},                         // in place
+      {5, 6, 9, {4, 5}, {1, 1}},
+      {1, 2, 2, {1, 340}, {1, 300}},  // more taps than a block has rows
+      {1, 40, 9, {1, 7}, {1, 7}},     // one place
+      {2, 1, 1, {25, 35}, {3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}, 11},  // depthwise
+      {2, 1, 2, {9, 69}, {3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}, 9},
+      {0, 2, 3, {4, 4}, {3, 3}},  // empty
+      {2, 0, 3, {4, 4}, {3, 3}},
+  };
+  std::mt19937 random(1);
+  for (const Geometry& geometry : cases) {
+    for (const bool tilted : {false, true}) {
+      check_passes(geometry, ElementType::float32, tilted, random);
+    }
+    check_passes(geometry, ElementType::float64, false, random);
+  }
+}
+
+TEST_CASE("the three passes of a convolution are exact for random options") {
+  std::mt19937 random(2);
+  const auto draw = [&random](std::int64_t least, std::int64_t most) {
+    return least + std::int64_t(random()) % (most - least + 1);
+  };
+  const auto pair = [&draw](int least, int most) {
+    return Pair{draw(least, most), draw(least, most)};
+  };
+  for (int trial = 0; trial < 60; ++trial) {
+    Geometry g{draw(1, 3), draw(1, 3), draw(1, 7), {},         pair(1, 4),
+               pair(1, 3), pair(0, 3), pair(0, 3), pair(1, 2), draw(1, 3)};
+    for (const std::size_t axis : {0U, 1U}) {
+      g.size[axis] = g.dilation[axis] * (g.kernel[axis] - 1) + draw(1, axis == 0 ? 6 : 40);
+    }
+    check_passes(g, trial % 3 == 0 ? ElementType::float64 : ElementType::float32, trial % 2 == 0,
+                 random);
+  }
 }
 
 TEST_CASE("convolution layers have PyTorch's parameters") {
@@ -228,6 +366,7 @@ TEST_CASE("layers fuse into few kernels") {
   CHECK(kernels(relu(nn::group_norm<"gn", 2>(x))) == 1);
   CHECK(kernels(nn::max_pool2d<2>(x)) == 1);
   CHECK(kernels(grad(sum(square(nn::max_pool2d<2>(x))), x)) == 3);
+  CHECK(kernels(relu(nn::batch_norm<"bn">(nn::conv2d<"c", 4, 3>(x)))) == 2);
   constexpr auto loss = training(sum(square(relu(nn::batch_norm<"bn">(x)))));
   CHECK(kernels(grad(loss, x)) == 2);
 }

@@ -13,10 +13,9 @@ using namespace tenon;
 using namespace tenon::checks;
 
 constexpr auto x = input<"x", float, 4, 24>;
-constexpr auto running_mean = buffer<"norm.running_mean", float, 24, init::uniform(-1, 1)>;
-constexpr auto running_var = buffer<"norm.running_var", float, 24, init::uniform(1, 2)>;
 constexpr auto memory = state<"memory", float, 4, 24>;
-constexpr auto normalized = (nn::linear<"fc", 24>(x + memory) - running_mean) * rsqrt(running_var);
+constexpr auto mixed = nn::conv1d<"conv", 4, 3, nn::Conv{.padding = 1}>(x + memory);
+constexpr auto normalized = nn::batch_norm<"norm">(nn::linear<"fc", 24>(mixed));
 constexpr auto step = assign(memory, tanh(normalized + randu<"noise", float, 24>));
 
 constexpr std::size_t thread_count = 4;
@@ -41,6 +40,8 @@ Floats run_stream(const Workspace& weights, std::size_t stream) {
 TEST_CASE("four threads on one set of weights are bit-equal to one") {
   Workspace weights;
   declare<step>(weights);
+  init::fill(weights, "norm.running_mean", init::uniform(-1, 1));
+  init::fill(weights, "norm.running_var", init::uniform(1, 2));
   std::array<Floats, thread_count> histories;
   std::latch start(thread_count);
   std::vector<std::thread> threads;

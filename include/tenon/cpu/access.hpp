@@ -5,6 +5,7 @@
 #include <tenon/core/size.hpp>
 #include <tenon/cpu/pack.hpp>
 #include <tenon/cpu/partial.hpp>
+#include <tenon/cpu/spaced.hpp>
 #include <tenon/ops/elementwise.hpp>
 
 // Moves packs between registers and memory. `count` is AllLanes or the number of lanes in use,
@@ -31,6 +32,8 @@ TENON_INLINE Pack<T, Arch> load(const Stored<T>* from, Index stride, Count count
     return splat<T, Arch>(T(*from));
   } else if constexpr (P == Pace::adjacent && sizeof(T) == 1 && whole) {
     return Lanes<T, Arch>::pack_of(load_bytes<Arch>(from));
+  } else if constexpr (P == Pace::strided && std::same_as<T, float>) {
+    return load_spaced<Arch>(from, stride, count);
   } else if constexpr (P == Pace::strided || sizeof(T) == 1) {
     Lanes<T, Arch> lanes{};
     for (Index i = 0; i < count; ++i) lanes.at[i] = from[P == Pace::strided ? i * stride : i];

@@ -21,29 +21,39 @@ constexpr Index gemm_scratch_bytes(GemmSizes largest) {
   return round_up((std::max)(packed, vector) * Blocking::element_bytes, memory_alignment);
 }
 
-/// c = a * b. Any size may be zero; a depth of zero gives zeros.
+/// c = a * b, or c += a * b. Any size may be zero; a depth of zero gives zeros.
 ///
-/// `c` is dense and row-major, needs no alignment and must not overlap a or b. `scratch` holds
+/// `c` needs no alignment and must not overlap a or b. `scratch` holds
 /// `gemm_scratch_bytes`, aligned to `memory_alignment`.
 ///
 /// The epilogue sees each element of c in exactly one block, as soon as that block is final, and
 /// may overwrite it. Blocks are not empty, and their column bounds are either `sizes.columns` or
 /// multiples of the lanes in a batch of floats.
 template <class Arch, class T>
-TENON_NOINLINE void gemm(GemmSizes sizes, MatrixRef<T> a, MatrixRef<T> b, T* c, void* scratch,
-                         Epilogue epilogue = {}) {
+TENON_NOINLINE void gemm(GemmSizes sizes, MatrixRef<T> a, MatrixRef<T> b, MatrixTarget<T> c,
+                         void* scratch, Epilogue epilogue = {}) {
   static_assert(std::same_as<T, float> || std::same_as<T, double>);
   if (sizes.rows == 0 || sizes.columns == 0) return;
   if (sizes.depth == 0) {
-    std::fill_n(c, sizes.rows * sizes.columns, T{});
+    for (Index row = 0; row < sizes.rows && !c.accumulate; ++row) {
+      std::fill_n(c.data + row * c.row_stride, sizes.columns, T{});
+    }
     epilogue({0, sizes.rows, 0, sizes.columns});
     return;
   }
 
   T* const buffer = static_cast<T*>(scratch);
-  const bool has_vector = sizes.rows == 1 || sizes.columns == 1;
-  if (has_vector && try_matrix_vector<Arch>(sizes, a, b, c, buffer, epilogue)) return;
+  const bool gives_vector =
+      !c.accumulate && (sizes.rows == 1 || (sizes.columns == 1 && c.row_stride == 1));
+  if (gives_vector && try_matrix_vector<Arch>(sizes, a, b, c.data, buffer, epilogue)) return;
   BlockedProduct<Arch, T>(sizes, a, b, c, buffer, epilogue).run();
+}
+
+/// c = a * b, for a dense c.
+template <class Arch, class T>
+TENON_INLINE void gemm(GemmSizes sizes, MatrixRef<T> a, MatrixRef<T> b, T* c, void* scratch,
+                       Epilogue epilogue = {}) {
+  gemm<Arch>(sizes, a, b, MatrixTarget<T>{c, sizes.columns}, scratch, epilogue);
 }
 
 }  // namespace tenon::detail::cpu

@@ -70,7 +70,6 @@ struct GemmBlocking {
     return depth * (std::min)(round_up(largest.rows, lanes), Index{band_rows});
   }
 
- private:
   /// The step that covers `size` in the fewest pieces of at most `limit`, with no sliver left over.
   /// Both the step and `limit` are multiples of `unit`.
   static constexpr Index even_step(Index size, Index limit, Index unit) {

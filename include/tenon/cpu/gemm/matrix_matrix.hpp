@@ -15,7 +15,7 @@ namespace tenon::detail::cpu {
 template <class Arch, class T>
 class BlockedProduct {
  public:
-  BlockedProduct(GemmSizes sizes, MatrixRef<T> a, MatrixRef<T> b, T* c, T* scratch,
+  BlockedProduct(GemmSizes sizes, MatrixRef<T> a, MatrixRef<T> b, MatrixTarget<T> c, T* scratch,
                  Epilogue epilogue)
       : sizes_(sizes),
         a_(a),
@@ -76,13 +76,14 @@ class BlockedProduct {
     Index reported_rows = 0;
     for (Index row = 0; row < sizes_.rows; row += tile_rows) {
       const Index row_end = (std::min)(row + tile_rows, sizes_.rows);
-      const Strip<T> strip{strip_of_a(row, k, depth), row_end - row, depth, sizes_.columns, k > 0};
+      const Strip<T> strip{strip_of_a(row, k, depth), row_end - row, depth, c_.row_stride,
+                           c_.accumulate || k > 0};
 
       for (Index j = 0; j < columns; j += panel_columns) {
         const Index width = (std::min)(panel_columns, columns - j);
         const T* const panel = j < in_place ? b.data + j : packed_b_ + (j - in_place) * depth;
         const Index stride = j < in_place ? b.row_stride : round_up(width, lanes);
-        T* const tile = c_ + row * sizes_.columns + column + j;
+        T* const tile = c_.data + row * c_.row_stride + column + j;
         tile_kernel<Arch, T>(strip.rows, width)(strip, panel, stride, tile, width);
       }
 
@@ -108,7 +109,7 @@ class BlockedProduct {
   GemmSizes sizes_;
   MatrixRef<T> a_;
   MatrixRef<T> b_;
-  T* c_;
+  MatrixTarget<T> c_;
   T* packed_a_;
   T* packed_b_;
   Epilogue epilogue_;

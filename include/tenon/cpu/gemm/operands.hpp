@@ -19,6 +19,14 @@ struct MatrixRef {
   TENON_INLINE constexpr MatrixRef transposed() const { return {data, column_stride, row_stride}; }
 };
 
+/// Where a product goes. The elements of a row are adjacent.
+template <class T>
+struct MatrixTarget {
+  T* data;
+  Index row_stride;
+  bool accumulate = false;  // add to what is there
+};
+
 /// The product of a rows x depth matrix and a depth x columns one.
 struct GemmSizes {
   Index rows;

@@ -8,20 +8,9 @@
 #include <tenon/core/config.hpp>
 #include <tenon/cpu/gemm/blocking.hpp>
 #include <tenon/cpu/gemm/operands.hpp>
-#include <tenon/cpu/partial.hpp>
+#include <tenon/cpu/spaced.hpp>
 
 namespace tenon::detail::cpu {
-
-/// Stores the first `count` lanes of `sum`, or adds them to what is there.
-template <class Arch, class T>
-TENON_INLINE void write_sum(T* to, xsimd::batch<T, Arch> sum, Index count, bool accumulate) {
-  using Batch = xsimd::batch<T, Arch>;
-  if (count == Index{Batch::size}) {
-    (accumulate ? sum + Batch::load_unaligned(to) : sum).store_unaligned(to);
-  } else {
-    store_first(to, accumulate ? sum + load_first<Arch>(to, count) : sum, count);
-  }
-}
 
 /// What the tiles along one strip of a have in common.
 template <class T>

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <algorithm>
+
+#include <tenon/core/config.hpp>
+#include <tenon/graph/convolution.hpp>
+
+namespace tenon::detail::cpu {
+
+struct Interval {
+  Index begin;
+  Index end;
+
+  constexpr Index size() const { return end - begin; }
+
+  /// The first `step` of the indices from `first` up to `limit`.
+  static constexpr Interval from(Index first, Index step, Index limit) {
+    return {first, (std::min)(first + step, limit)};
+  }
+};
+
+/// A batch of images, seen as a matrix whose row is a channel of one group with a tap of the
+/// filter, and whose column is an image with a place of the filter on it. A convolution is the
+/// product of its filter with that matrix.
+class Unfolding {
+ public:
+  /// For the image of a convolution, or for its response, as if under a filter of one tap.
+  constexpr Unfolding(const Convolution& convolution, Convolution::Part part, Index n)
+      : channels_(convolution.shapes[part][1].at(n) / convolution.sliding.groups),
+        groups_(convolution.sliding.groups) {
+    const Sliding& sliding = convolution.sliding;
+    for (int i = 0; i < 2; ++i) {
+      const auto extent = [&](Convolution::Part of) { return convolution.shapes[of][2 + i].at(n); };
+      axes_[i] = {.length = extent(part), .places = extent(Convolution::response)};
+      if (part == Convolution::response) continue;
+      axes_[i].taps = extent(Convolution::filter);
+      axes_[i].stride = sliding.stride[i];
+      axes_[i].padding = sliding.padding[i];
+      axes_[i].dilation = sliding.dilation[i];
+    }
+    if (!is_plain()) return;
+    axes_[1] = {.length = plane(), .places = plane()};
+    axes_[0] = {.length = 1, .places = 1};
+  }
+
+  constexpr Index channels() const { return channels_; }
+  constexpr Index taps() const { return axes_[0].taps * axes_[1].taps; }
+  constexpr Index rows() const { return channels_ * taps(); }
+  constexpr Index places() const { return axes_[0].places * axes_[1].places; }
+  constexpr Index plane() const { return axes_[0].length * axes_[1].length; }
+  constexpr Index image_size() const { return groups_ * channels_ * plane(); }
+
+  /// The distance between the elements of a run.
+  constexpr Index stride() const { return axes_[1].stride; }
+
+  /// Whether each image is its own part of the matrix as it stands.
+  constexpr bool is_plain() const { return axes_[0].is_plain() && axes_[1].is_plain(); }
+
+  /// Calls `visit(column, offset, count)`, from left to right, for each run of evenly spaced
+  /// elements in a row of this tap. The column counts from `columns.begin` and the offset from the
+  /// channel's plane in the first image. What lies between runs is padding.
+  TENON_INLINE void for_each_run(Index tap, Interval columns, const auto& visit) const {
+    const Axis down = axes_[0];
+    const Axis across = axes_[1];
+    const Index top = tap / across.taps * down.dilation - down.padding;
+    const Index left = tap % across.taps * across.dilation - across.padding;
+    const Index first = across.places_before(-left);
+    const Index last = across.places_before(across.length - left);
+    const Index size = image_size();
+    const Index line = columns.begin / across.places;
+    Index image = line / down.places * size;
+    Index y = line % down.places;
+    for (Index start = line * across.places; start < columns.end; start += across.places) {
+      const Index row = top + y * down.stride;
+      const Index begin = (std::max)(first, columns.begin - start);
+      const Index end = (std::min)(last, columns.end - start);
+      if (row >= 0 && row < down.length && begin < end) {
+        visit(start + begin - columns.begin,
+              image + row * across.length + left + begin * across.stride, end - begin);
+      }
+      if (++y < down.places) continue;
+      y = 0;
+      image += size;
+    }
+  }
+
+ private:
+  struct Axis {
+    Index length = 0;
+    Index places = 0;
+    Index taps = 1;
+    Index stride = 1;
+    Index padding = 0;
+    Index dilation = 1;
+
+    constexpr bool is_plain() const {
+      return taps == 1 && stride == 1 && padding == 0 && places == length;
+    }
+
+    /// How many places are less than `distance` from the first.
+    constexpr Index places_before(Index distance) const {
+      return distance <= 0 ? 0 : (std::min)(places, (distance + stride - 1) / stride);
+    }
+  };
+
+  Index channels_;
+  Index groups_;
+  Axis axes_[2];
+};
+
+}  // namespace tenon::detail::cpu

@@ -1,0 +1,101 @@
+#pragma once
+
+// Loads and sums of floats or doubles that lie `stride` apart. 1 <= count <= lanes, and no memory
+// past the last of those elements is touched. A stride of 2, which pools and convolutions are full
+// of, moves whole vectors and shuffles them.
+
+#include <cstddef>
+#include <type_traits>
+#include <utility>
+#include <xsimd/xsimd.hpp>
+
+#include <tenon/core/config.hpp>
+#include <tenon/cpu/partial.hpp>
+
+namespace tenon::detail::cpu {
+
+/// Like load_first, for a count that is often all the lanes.
+template <class Arch, class T>
+TENON_INLINE xsimd::batch<T, Arch> load_some(const T* from, Index count) {
+  using Batch = xsimd::batch<T, Arch>;
+  return count >= Index{Batch::size} ? Batch::load_unaligned(from) : load_first<Arch>(from, count);
+}
+
+/// Stores the first `count` lanes of `sum`, or adds them to what is there.
+template <class Arch, class T>
+TENON_INLINE void write_sum(T* to, xsimd::batch<T, Arch> sum, Index count, bool accumulate) {
+  using Batch = xsimd::batch<T, Arch>;
+  if (count >= Index{Batch::size}) {
+    (accumulate ? sum + Batch::load_unaligned(to) : sum).store_unaligned(to);
+  } else {
+    store_first(to, accumulate ? sum + load_first<Arch>(to, count) : sum, count);
+  }
+}
+
+template <class T, class Arch, class Lanes = std::make_index_sequence<xsimd::batch<T, Arch>::size>>
+struct Alternate;
+
+template <class T, class Arch, std::size_t... I>
+struct Alternate<T, Arch, std::index_sequence<I...>> {
+  using Batch = xsimd::batch<T, Arch>;
+  template <std::size_t... Lane>
+  using Order = xsimd::batch_constant<xsimd::as_unsigned_integer_t<T>, Arch, Lane...>;
+
+  /// The even lanes of `low`, then those of `high`.
+  TENON_INLINE static Batch evens(Batch low, Batch high) {
+    return xsimd::shuffle(low, high, Order<2 * I...>{});
+  }
+
+  /// x[First], 0, x[First + 1], 0, ...
+  template <std::size_t First>
+  TENON_INLINE static Batch spread(Batch x) {
+    return xsimd::shuffle(x, Batch(T{}), Order<(I % 2 == 0 ? First + I / 2 : Batch::size)...>{});
+  }
+};
+
+/// Calls `body(stride)`, in a copy of its own if the stride is 1.
+TENON_INLINE void with_stride(Index stride, const auto& body) {
+  if (stride == 1) {
+    body(std::integral_constant<Index, 1>{});
+  } else {
+    body(stride);
+  }
+}
+
+/// Lanes past `count` are zero.
+template <class Arch, class T>
+TENON_INLINE xsimd::batch<T, Arch> load_spaced(const T* from, Index stride, Index count) {
+  using Batch = xsimd::batch<T, Arch>;
+  constexpr Index lanes = Batch::size;
+  if (stride == 1) return load_some<Arch>(from, count);
+  if (stride == 2) {
+    const Index span = 2 * count - 1;
+    const Batch high = span > lanes ? load_first<Arch>(from + lanes, span - lanes) : Batch(T{});
+    return Alternate<T, Arch>::evens(load_some<Arch>(from, span), high);
+  }
+  alignas(Batch) T gathered[Batch::size]{};
+  for (Index i = 0; i < count; ++i) gathered[i] = from[i * stride];
+  return Batch::load_aligned(gathered);
+}
+
+/// The elements in between may be rewritten, with zero added.
+template <class Arch, class T>
+TENON_INLINE void add_spaced(T* to, Index stride, xsimd::batch<T, Arch> value, Index count) {
+  using Batch = xsimd::batch<T, Arch>;
+  constexpr Index lanes = Batch::size;
+  if (stride == 1) {
+    write_sum(to, value, count, true);
+  } else if (stride == 2) {
+    const Index span = 2 * count - 1;
+    write_sum(to, Alternate<T, Arch>::template spread<0>(value), span, true);
+    if (span <= lanes) return;
+    write_sum(to + lanes, Alternate<T, Arch>::template spread<lanes / 2>(value), span - lanes,
+              true);
+  } else {
+    alignas(Batch) T scattered[Batch::size];
+    value.store_aligned(scattered);
+    for (Index i = 0; i < count; ++i) to[i * stride] += scattered[i];
+  }
+}
+
+}  // namespace tenon::detail::cpu
