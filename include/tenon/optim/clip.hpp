@@ -1,6 +1,7 @@
 #pragma once
 
 #include <boost/hana/tuple.hpp>
+#include <boost/hana/unpack.hpp>
 
 #include <tenon/ops/with_gradients.hpp>
 #include <tenon/optim/step.hpp>

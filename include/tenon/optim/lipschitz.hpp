@@ -23,7 +23,8 @@ namespace detail {
 /// The result of a linear or convolution layer, taken apart.
 template <class Layer>
 struct LinearLayer {
-  static_assert(sizeof(Layer) == 0,
+  static constexpr bool ok = false;
+  static_assert(any_rejected<Layer>,
                 "tenon: a projection takes the result of a linear or convolution layer");
 };
 
@@ -34,6 +35,7 @@ struct LinearLayer<Operation<Op, Type, X, W, Bias...>> {
   using T = typename Type::value_type;
   using Weight = Resolved<W>;
 
+  static constexpr bool ok = true;
   static constexpr TensorInfo input = OutputTypeOf<Resolved<X>>::info;
   static constexpr auto axes = std::make_integer_sequence<int, input.shape.rank>{};
   static constexpr bool is_batched = input.shape.rank >= int(Weight::rank());
@@ -90,10 +92,14 @@ namespace optim {
 template <Norm P = Norm::l2, int Iterations = 2, detail::TypedExpression Layer>
 constexpr auto lipschitz(const Layer& /*layer*/, const detail::Operand auto& limit) {
   using Parts = detail::LinearLayer<Layer>;
-  return projection(typename Parts::Weight{}, [limit](const auto& next) {
-    const auto norm = Parts::template operator_norm<P, Iterations>(next, Parts::axes);
-    return detail::scaled_within(next, norm, limit);
-  });
+  if constexpr (!Parts::ok) {
+    return detail::Rejected{};
+  } else {
+    return projection(typename Parts::Weight{}, [limit](const auto& next) {
+      const auto norm = Parts::template operator_norm<P, Iterations>(next, Parts::axes);
+      return detail::scaled_within(next, norm, limit);
+    });
+  }
 }
 
 /// Scales the new weight of `layer` down by as much as its gain exceeds `limit`. The gain is the
@@ -101,10 +107,14 @@ constexpr auto lipschitz(const Layer& /*layer*/, const detail::Operand auto& lim
 template <detail::TypedExpression Layer>
 constexpr auto max_gain(const Layer& layer, const detail::Operand auto& limit) {
   using Parts = detail::LinearLayer<Layer>;
-  const auto gain = training(Parts::gain(boost::hana::at_c<0>(layer.deps()), Parts::axes));
-  return projection(typename Parts::Weight{}, [gain, limit](const auto& next) {
-    return detail::scaled_within(next, gain, limit);
-  });
+  if constexpr (!Parts::ok) {
+    return detail::Rejected{};
+  } else {
+    const auto gain = training(Parts::gain(boost::hana::at_c<0>(layer.deps()), Parts::axes));
+    return projection(typename Parts::Weight{}, [gain, limit](const auto& next) {
+      return detail::scaled_within(next, gain, limit);
+    });
+  }
 }
 
 }  // namespace optim

@@ -11,6 +11,8 @@ namespace detail {
 
 template <class Parameter, class Function>
 struct Projection {
+  using Target = Parameter;
+
   Function function;
 };
 
@@ -55,19 +57,19 @@ constexpr auto projection(const Parameter& /*parameter*/, const Function& functi
 
 /// `step`, with the projections applied in order to the parameters' new values. The step is any of
 /// the form `with_updates(loss, assign(parameter, next)...)`.
-template <detail::TypedExpression Step, class... Parameters, class... Functions>
-constexpr auto project(const Step& step,
-                       const detail::Projection<Parameters, Functions>&... projections) {
-  if constexpr (detail::any_rejected<Step>) {
-    return step;
+template <detail::TypedExpression Step, class... Projections>
+constexpr auto project([[maybe_unused]] const Step& step,
+                       [[maybe_unused]] const Projections&... projections) {
+  if constexpr (detail::any_rejected<Step, Projections...>) {
+    return detail::Rejected{};
   } else {
     static_assert(Step::op_type() == detail::ops::WithUpdates::name,
                   "tenon: project: the first argument must be an optimiser's step");
     return boost::hana::unpack(
-        step.deps(), [&]<class... Updates>(const auto& loss, const Updates&... updates) {
-          static_assert((detail::is_assigned<Parameters, Updates...> && ...),
+        step.deps(), [&]<class... Updates>(const auto& yielded, const Updates&... updates) {
+          static_assert((detail::is_assigned<typename Projections::Target, Updates...> && ...),
                         "tenon: project: the step does not train a projection's parameter");
-          return with_updates(loss, detail::projected(updates, projections...)...);
+          return with_updates(yielded, detail::projected(updates, projections...)...);
         });
   }
 }

@@ -38,6 +38,7 @@ constexpr auto as_element(const auto& x) {
 template <class T, Operand Limit>
 constexpr auto limit_as(const Limit& limit) {
   if constexpr (TensorExpression<Limit>) {
+    static_assert(Limit::rank() == 0, "tenon: a limit must be a number, or a tensor of rank 0");
     return as_element<T>(limit);
   } else {
     if (!(number_in(limit) > 0)) fail<GraphError>("a limit must be positive");
