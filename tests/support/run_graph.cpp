@@ -1,5 +1,9 @@
 #include "support/run_graph.hpp"
 
+#include <cstdlib>
+
+#include "support/devices.hpp"
+
 namespace support {
 namespace {
 
@@ -21,14 +25,24 @@ std::shared_ptr<void> with_view(const Tensor& tensor, const auto& use) {
 
 }  // namespace
 
-struct Runner::Parts {
-  explicit Parts(const tenon::Graph& graph) : plan(tenon::compile(graph, workspace)) {}
+std::string_view default_device() {
+  const char* const name = std::getenv("TENON_TEST_DEVICE");
+  return name != nullptr ? name : "cpu";
+}
 
+std::unique_ptr<AnyPlan> compile_on_cpu(const tenon::Graph& graph, tenon::Workspace& ws) {
+  return erase_device(tenon::compile(graph, ws));
+}
+
+struct Runner::Parts {
   tenon::Workspace workspace;
-  tenon::GraphPlan<tenon::Cpu> plan;
+  std::unique_ptr<AnyPlan> plan;
 };
 
-Runner::Runner(const tenon::Graph& graph) : parts_(std::make_unique<Parts>(graph)) {}
+Runner::Runner(const tenon::Graph& graph, std::string_view device)
+    : parts_(std::make_unique<Parts>()) {
+  parts_->plan = compile_on(device, graph, parts_->workspace);
+}
 Runner::~Runner() = default;
 
 std::vector<Tensor> Runner::operator()(const Tensors& inputs) {
@@ -38,7 +52,7 @@ std::vector<Tensor> Runner::operator()(const Tensors& inputs) {
     memory.push_back(
         with_view(input.second, [&](const auto& view) { feeds.emplace_back(input.first, view); }));
   }
-  const tenon::GraphResults results = parts_->plan(feeds);
+  const tenon::GraphResults results = parts_->plan->run(feeds);
   std::vector<Tensor> outputs(results.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     outputs[i] = visit_element(results.element_type(i),
@@ -58,8 +72,8 @@ Tensor Runner::value(const std::string& variable, tenon::ElementType element) co
 }
 
 void Runner::seed(std::uint64_t seed) { parts_->workspace.seed(seed); }
-std::size_t Runner::kernel_count() const { return parts_->plan.kernel_count(); }
-std::size_t Runner::arena_bytes() const { return parts_->plan.arena_bytes(); }
-std::string Runner::explain() const { return parts_->plan.explain(); }
+std::size_t Runner::kernel_count() const { return parts_->plan->kernel_count(); }
+std::size_t Runner::arena_bytes() const { return parts_->plan->arena_bytes(); }
+std::string Runner::explain() const { return parts_->plan->explain(); }
 
 }  // namespace support

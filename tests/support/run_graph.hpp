@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <tenon/graph.hpp>
@@ -10,11 +11,14 @@
 
 namespace support {
 
+/// "cpu", unless the environment's TENON_TEST_DEVICE names another of devices.hpp.
+std::string_view default_device();
+
 /// A Graph's plan and Workspace. The run-time kernels are slow to build, so tests reach them only
 /// through this class.
 class Runner {
  public:
-  explicit Runner(const tenon::Graph& graph);
+  explicit Runner(const tenon::Graph& graph, std::string_view device = default_device());
   ~Runner();
 
   /// Each input is passed in a heap block of its exact size, so ASan sees any read past its end.

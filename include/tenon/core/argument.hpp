@@ -29,6 +29,10 @@ concept WritableTensor =
     (std::is_lvalue_reference_v<Target> || std::ranges::enable_borrowed_range<Target> ||
      requires(Target& view) { view.expression(); });
 
+/// Memory on an accelerator, which only its plans can take.
+template <class Source>
+concept DeviceTensor = requires(const Source& source) { source.device_data(); };
+
 inline constexpr int flat = -1;
 
 struct Argument {
@@ -38,18 +42,30 @@ struct Argument {
   int rank;  // or flat, for memory that has no shape
   Index shape[max_rank];
   bool is_dense;  // and row-major
+  bool is_on_device;
 };
+
+template <DeviceTensor Source>
+Argument argument_of(const Source& source) {
+  return {source.device_data(),
+          element_type_of<typename Source::value_type>,
+          Index(source.size()),
+          flat,
+          {},
+          true,
+          true};
+}
 
 template <class Source>
   requires TensorElement<Source> || HostTensor<const Source>
 Argument argument_of(const Source& source) {
   if constexpr (TensorElement<Source>) {
-    return {&source, element_type_of<Source>, 1, flat, {}, true};
+    return {&source, element_type_of<Source>, 1, flat, {}, true, false};
   } else {
     const auto* data = std::data(source);
     if constexpr (requires { source.data_offset(); }) data += source.data_offset();
-    Argument argument{data, element_type_of<ElementIn<Source>>, Index(std::size(source)), flat, {},
-                      true};
+    Argument argument{
+        data, element_type_of<ElementIn<Source>>, Index(std::size(source)), flat, {}, true, false};
     if constexpr (requires { source.shape(); }) {
       const auto& shape = source.shape();
       argument.rank = int(shape.size());

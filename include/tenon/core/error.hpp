@@ -36,6 +36,14 @@ class FileError : public Error {
   using Error::Error;
 };
 
+/// An accelerator is absent, is out of memory, cannot build a kernel, or has failed. After a
+/// failure during a call, the variables whose latest values were there are lost until they are set
+/// or loaded.
+class DeviceError : public Error {
+ public:
+  using Error::Error;
+};
+
 namespace detail {
 
 /// The one place that throws.

@@ -21,6 +21,9 @@ class TensorView {
  public:
   using value_type = T;
 
+  /// No elements.
+  TensorView() : data_(nullptr), rank_(Rank == dynamic_rank ? 1 : Rank), size_(0) {}
+
   TensorView(const T* data, const detail::Shape& shape, detail::Index n)
       : data_(data), rank_(shape.size()) {
     for (std::size_t axis = 0; axis < rank(); ++axis) {
@@ -52,6 +55,7 @@ class TensorView {
       detail::fail<DataError>(
           detail::concatenate(sizeof...(Indices), " indices into a view of rank ", rank()));
     }
+    if constexpr (sizeof...(Indices) == 0) require_one_element();
     std::size_t offset = 0;
     [[maybe_unused]] std::size_t axis = 0;
     ((offset = offset * shape_[axis] + checked(indices, axis), ++axis), ...);
@@ -60,9 +64,7 @@ class TensorView {
 
   /// The only element. Throws DataError if there are more or none.
   T item() const {
-    if (size_ != 1) {
-      detail::fail<DataError>(detail::concatenate("item() of a view with ", size_, " elements"));
-    }
+    require_one_element();
     return *data_;
   }
 
@@ -78,6 +80,12 @@ class TensorView {
     const std::size_t* begin() const { return lengths.data(); }
     const std::size_t* end() const { return lengths.data() + count; }
   };
+
+  void require_one_element() const {
+    if (size_ != 1) {
+      detail::fail<DataError>(detail::concatenate("item() of a view with ", size_, " elements"));
+    }
+  }
 
   std::size_t checked(std::integral auto index, std::size_t axis) const {
     if (std::size_t(index) >= shape_[axis]) {

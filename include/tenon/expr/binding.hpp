@@ -54,4 +54,11 @@ auto into(Target&& target) {
   return detail::Destination<Output, detail::ElementIn<Target>>{detail::argument_of(target)};
 }
 
+template <std::size_t Output = 0, detail::DeviceTensor Target>
+auto into(const Target& target) {
+  static_assert(!std::is_const_v<std::remove_pointer_t<decltype(target.device_data())>>,
+                "tenon: into needs memory that can be written");
+  return detail::Destination<Output, typename Target::value_type>{detail::argument_of(target)};
+}
+
 }  // namespace tenon

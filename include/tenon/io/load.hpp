@@ -58,7 +58,7 @@ class Loader {
         // Not from the Workspace's resource, which may never reuse what it is given back.
         transfer.staged = {transfer.type.largest_bytes(), *std::pmr::new_delete_resource()};
       }
-      read_values(name, transfer, creates_ ? created.back()->data : transfer.staged.data());
+      read_values(name, transfer, creates_ ? created.back()->overwrite() : transfer.staged.data());
     }
     report();
 
@@ -66,7 +66,7 @@ class Loader {
     if (stamp_.is_checkpoint) WorkspaceAccess::seed(*ws_) = stamp_.seed;
     for (const auto& [name, transfer] : transfers_) {
       Variable& variable = WorkspaceAccess::get(*ws_, name);
-      if (!creates_) Region{transfer.staged.data(), variable.bytes}.copy_to(variable.data);
+      if (!creates_) Region{transfer.staged.data(), variable.bytes}.copy_to(variable.overwrite());
       if (stamp_.is_checkpoint && variable.role == Role::state) {
         variable.seed = stamp_.seed_of(transfer.stored_name);
       }
@@ -131,7 +131,7 @@ class Loader {
 
   /// Drops the undeclared state of optimisers, and of random ops, which training alone may use.
   void skip_training_state() {
-    std::set<std::string, std::less<>> prefixes{"random."};
+    std::set<std::string, std::less<>> prefixes{"random.", "power_iteration."};
     for (const auto& [name, transfer] : transfers_) {
       prefixes.insert(optimiser_prefix(name, stamp_.role_of(transfer.stored_name)));
     }

@@ -122,7 +122,7 @@ inline void write_safetensors(const std::filesystem::path& path, const Metadata&
   file.write(&length, sizeof length);
   file.write(header);
   for (const Variable* variable : variables) {
-    file.write(variable->data, std::size_t(variable->bytes));
+    file.write(variable->read(), std::size_t(variable->bytes));
   }
   file.commit();
 }

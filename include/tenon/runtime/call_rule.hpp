@@ -28,8 +28,10 @@ template <Name Identity, class Type, class Source>
 inline constexpr Offer offer_of<Binding<Identity, Type, Source>> = [] {
   using Given = std::remove_cvref_t<Source>;
   Offer offer{Offer::Kind::input, Identity, Type::info,
-              TensorElement<Given> || HostTensor<const Given>, Type::element_type()};
+              TensorElement<Given> || HostTensor<const Given> || DeviceTensor<Given>,
+              Type::element_type()};
   if constexpr (HostTensor<const Given>) offer.element = element_type_of<ElementIn<const Given>>;
+  if constexpr (DeviceTensor<Given>) offer.element = element_type_of<typename Given::value_type>;
   return offer;
 }();
 

@@ -1,19 +1,40 @@
 #pragma once
 
 #include <concepts>
+#include <memory>
+#include <span>
 #include <string_view>
 
+#include <tenon/core/argument.hpp>
 #include <tenon/core/error.hpp>
 #include <tenon/passes/schedule.hpp>
+#include <tenon/runtime/variable.hpp>
 
 namespace tenon {
 namespace detail {
 
-/// One call of a plan, as a device sees it.
+/// One call of a plan, as the host sees it.
 struct Frame {
   const Schedule& schedule;
   void* const* addresses;  // of each buffer, on the host
   Index n;
+};
+
+/// Where one result of a call belongs.
+struct Delivery {
+  int buffer;
+  void* target;  // the caller's memory, or else the plan's own
+  Index bytes;
+  bool is_on_device;
+};
+
+/// One call of a plan, as an accelerator sees it. The arguments have been checked.
+struct RemoteCall {
+  const Schedule& schedule;
+  Index n;
+  std::span<const Argument> inputs;  // in the order of their buffers
+  std::span<const Delivery> outputs;
+  std::span<const std::shared_ptr<Variable>> variables;  // by buffer
 };
 
 /// In place of a Program type: the schedule is known only at run time.
@@ -30,12 +51,25 @@ struct RunTimeProgram {};
   fail<DataError>(text);
 }
 
+[[noreturn]] TENON_NOINLINE inline void reject_device_memory(std::string_view subject) {
+  fail<DataError>(concatenate(subject, " is in CUDA memory, but the plan does not run on CUDA"));
+}
+
+inline void write_literal(const Schedule& schedule, int id, void* target) {
+  const Buffer& buffer = schedule.buffers[id];
+  visit_element(schedule.type(id).element, [&]<class T>(T /*zero*/) {
+    for (int i = 0; i < buffer.count; ++i) {
+      static_cast<T*>(target)[i] = from_bits<T>(schedule.literals[buffer.first + i]);
+    }
+  });
+}
+
 }  // namespace detail
 
 /// Where plans run. A device is a small value of options. Each plan builds an
 /// `Executor<Program>(device, schedule, resource)`, which allocates and compiles all it needs then,
-/// and has `run(frame)`. A typed plan names its Program, whose schedule is a constant that kernels
-/// can be instantiated from.
+/// and has `run(Frame)`, `run(RemoteCall)`, or both and `offloads(RemoteCall)` to choose. A typed
+/// plan names its Program, whose schedule is a constant that kernels can be instantiated from.
 template <class D>
 concept Device = std::copyable<D> && requires(const detail::Schedule& schedule) {
   { D::name } -> std::convertible_to<std::string_view>;

@@ -21,7 +21,8 @@ class GraphPlan;
 /// name and to any tensor, which must outlive the call.
 class GraphInput {
  public:
-  template <detail::HostTensor Source>
+  template <class Source>
+    requires detail::HostTensor<Source> || detail::DeviceTensor<Source>
   GraphInput(std::string_view name, const Source& source)
       : name_(name), argument_(detail::argument_of(source)) {}
 

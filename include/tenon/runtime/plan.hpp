@@ -115,9 +115,9 @@ class TypedPlan<D, RejectedProgram, Results<Types...>> {
 
   auto operator()(const auto&... /*args*/) {
     if constexpr (sizeof...(Types) == 1) {
-      return (TensorView<typename Types::value_type>(nullptr, {}, 0), ...);
+      return (TensorView<typename Types::value_type>(), ...);
     } else {
-      return std::tuple{TensorView<typename Types::value_type>(nullptr, {}, 0)...};
+      return std::tuple{TensorView<typename Types::value_type>()...};
     }
   }
 };

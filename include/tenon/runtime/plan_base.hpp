@@ -29,15 +29,19 @@ class PlanBase {
   /// The number of kernels that a call runs.
   std::size_t kernel_count() const { return std::size_t(memory_.schedule().steps.size()); }
 
-  /// A table of the kernels: what fused into each, its FLOPs and bytes, and the arena's size.
+  /// A table of the kernels: what fused into each, its FLOPs and bytes, and the arena's size. With
+  /// an accelerator, also what runs where.
   std::string explain() const {
-    return detail::explain(memory_.schedule(), D::name, arena_bytes_of(memory_.schedule()));
+    const Schedule& schedule = memory_.schedule();
+    std::string text = detail::explain(schedule, D::name, arena_bytes_of(schedule));
+    if constexpr (runs_remotely) text += executor_.explain(schedule);
+    return text;
   }
 
  protected:
   /// Variables are created last, so a plan that cannot be built leaves none behind.
   PlanBase(Schedule schedule, Workspace& ws, const D& device)
-      : memory_(std::move(schedule), WorkspaceAccess::resource(ws)),
+      : memory_(std::move(schedule), WorkspaceAccess::resource(ws), runs_on_host),
         executor_(device, memory_.schedule(), WorkspaceAccess::resource(ws)) {
     memory_.attach(ws);
   }
@@ -48,15 +52,29 @@ class PlanBase {
   }
 
   void run(std::span<const Argument> inputs, std::span<const Argument* const> targets) {
-    executor_.run(memory_.bind(inputs, targets));
-    memory_.deliver();
+    const RemoteCall call = memory_.accept(inputs, targets);
+    if constexpr (runs_on_host && runs_remotely) {
+      if (executor_.offloads(call)) return executor_.run(call);
+    }
+    if constexpr (runs_on_host) {
+      executor_.run(memory_.host_frame(inputs));
+      memory_.deliver();
+    } else {
+      executor_.run(call);
+    }
   }
 
   const PlanMemory& memory() const { return memory_; }
 
  private:
+  using Executor = typename D::template Executor<Program>;
+  static constexpr bool runs_on_host =
+      requires(Executor& executor, Frame frame) { executor.run(frame); };
+  static constexpr bool runs_remotely =
+      requires(Executor& executor, RemoteCall call) { executor.run(call); };
+
   PlanMemory memory_;
-  typename D::template Executor<Program> executor_;
+  Executor executor_;
 };
 
 }  // namespace tenon::detail

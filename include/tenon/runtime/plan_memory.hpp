@@ -13,34 +13,43 @@
 
 namespace tenon::detail {
 
-/// The part of a plan that is the same on every device, typed or not: it owns the arena, checks a
-/// call's arguments, and gives every buffer an address that aliases nothing written.
+/// The part of a plan that is the same on every device, typed or not: it checks a call's arguments
+/// and holds its results. For a plan that `runs_on_host` it owns the whole arena, and gives every
+/// buffer an address that aliases nothing written.
 class PlanMemory {
  public:
-  TENON_NOINLINE PlanMemory(Schedule schedule, std::pmr::memory_resource& resource)
+  TENON_NOINLINE PlanMemory(Schedule schedule, std::pmr::memory_resource& resource,
+                            bool runs_on_host)
       : schedule_(std::move(schedule)), addresses_(std::size_t(schedule_.buffers.size())) {
     Index largest_written = 0;
     for (int id = 0; id < schedule_.buffers.size(); ++id) {
       const Buffer& buffer = schedule_.buffers[id];
       if (buffer.storage == Storage::variable) variable_ids_.push_back(id);
-      if (buffer.storage == Storage::output || buffer.written) {
+      if (runs_on_host && (buffer.storage == Storage::output || buffer.written)) {
         largest_written = std::max(largest_written, schedule_.type(id).largest_bytes());
       }
     }
-    Index bytes = schedule_.limits.arena_bytes;
+    Index bytes = runs_on_host ? schedule_.limits.arena_bytes : 0;
+    const auto reserve = [&bytes](Index room) {
+      return std::exchange(bytes, bytes + round_up(room, memory_alignment));
+    };
     for (int id = 0; id < schedule_.buffers.size(); ++id) {
       if (schedule_.buffers[id].storage != Storage::input) continue;
       const Index room = std::min(schedule_.type(id).largest_bytes(), largest_written);
-      inputs_.push_back({id, bytes, room, {}});
-      bytes += round_up(room, memory_alignment);
+      inputs_.push_back({id, reserve(room), room, {}});
     }
-    for (const int id : schedule_.outputs) outputs_.push_back({id, nullptr, 0});
+    for (const int id : schedule_.outputs) {
+      outputs_.push_back({id, nullptr, 0, false});
+      result_offsets_.push_back(runs_on_host ? schedule_.buffers[id].offset
+                                             : reserve(schedule_.type(id).largest_bytes()));
+    }
     arena_ = Allocation(bytes, resource);
-    for (int id = 0; id < schedule_.buffers.size(); ++id) {
+    for (int id = 0; runs_on_host && id < schedule_.buffers.size(); ++id) {
       if (schedule_.buffers[id].in_arena()) {
         address(id) = arena_.data() + schedule_.buffers[id].offset;
       }
-      if (schedule_.buffers[id].storage == Storage::literal) write_literal(id);
+      if (schedule_.buffers[id].storage == Storage::literal)
+        write_literal(schedule_, id, address(id));
     }
   }
 
@@ -51,35 +60,43 @@ class PlanMemory {
   std::size_t input_count() const { return inputs_.size(); }
   std::string_view input_name(std::size_t i) const { return schedule_.name(inputs_[i].buffer); }
 
-  /// Checks a call and readies it, changing no variable. `inputs` are in the order of their
-  /// buffers, and `targets` has, for each output, the caller's memory or null.
-  Frame bind(std::span<const Argument> inputs, std::span<const Argument* const> targets) {
+  /// Checks a call, changing no variable. `inputs` are in the order of their buffers, and `targets`
+  /// has, for each output, the caller's memory or null.
+  RemoteCall accept(std::span<const Argument> inputs, std::span<const Argument* const> targets) {
     if (arena_.data() == nullptr) fail<Error>("a plan was called after being moved from");
     n_ = checked_size(inputs);
-    for (const int id : variable_ids_) address(id) = variable(id).data;
-    for (std::size_t i = 0; i < inputs.size(); ++i) bind_input(inputs_[i], inputs[i]);
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
-      bind_output(i, targets.empty() ? nullptr : targets[i]);
+      accept_output(i, targets.empty() ? nullptr : targets[i]);
     }
+    return {schedule_, n_, inputs, outputs_, variables_};
+  }
+
+  /// Readies the accepted call to run on the host.
+  Frame host_frame(std::span<const Argument> inputs) {
+    for (const int id : variable_ids_) {
+      address(id) = schedule_.buffers[id].written ? variable(id).modify()
+                                                  : const_cast<void*>(variable(id).read());
+    }
+    for (std::size_t i = 0; i < inputs.size(); ++i) bind_input(inputs_[i], inputs[i]);
+    for (std::size_t i = 0; i < outputs_.size(); ++i) bind_output(i);
     return {schedule_, addresses_.data(), n_};
   }
 
-  /// Ends a call, by copying out the results that could not be written to their targets directly.
+  /// Ends a call on the host, by copying out the results that could not be written to their targets
+  /// directly.
   void deliver() const {
-    for (const Output& output : outputs_) {
+    for (const Delivery& output : outputs_) {
       const void* result = addresses_[std::size_t(output.buffer)];
-      if (output.target != nullptr && output.target != result) {
-        Region{result, output.bytes}.copy_to(output.target);
-      }
+      if (output.target != result) Region{result, output.bytes}.copy_to(output.target);
     }
   }
 
+  /// Empty if the result went to device memory.
   template <class T, std::size_t Rank>
   TensorView<T, Rank> output(std::size_t i) const {
-    const Output& output = outputs_[i];
-    const void* data =
-        output.target != nullptr ? output.target : addresses_[std::size_t(output.buffer)];
-    return {static_cast<const T*>(data), schedule_.type(output.buffer).shape, n_};
+    const Delivery& output = outputs_[i];
+    if (output.is_on_device) return {};
+    return {static_cast<const T*>(output.target), schedule_.type(output.buffer).shape, n_};
   }
 
   void reset(std::string_view scope) const {
@@ -124,23 +141,9 @@ class PlanMemory {
     Region given;
   };
 
-  struct Output {
-    int buffer;
-    void* target;  // the caller's memory, or null
-    Index bytes;
-  };
-
   void*& address(int buffer) { return addresses_[std::size_t(buffer)]; }
-  const Variable& variable(int buffer) const { return *variables_[std::size_t(buffer)]; }
-
-  void write_literal(int id) {
-    const Buffer& buffer = schedule_.buffers[id];
-    visit_element(schedule_.type(id).element, [&]<class T>(T /*zero*/) {
-      for (int i = 0; i < buffer.count; ++i) {
-        static_cast<T*>(address(id))[i] = from_bits<T>(schedule_.literals[buffer.first + i]);
-      }
-    });
-  }
+  void* own_result(std::size_t i) const { return arena_.data() + result_offsets_[i]; }
+  Variable& variable(int buffer) const { return *variables_[std::size_t(buffer)]; }
 
   /// The n that the inputs agree on: the bound, if none of them has a say.
   Index checked_size(std::span<const Argument> arguments) const {
@@ -180,6 +183,8 @@ class PlanMemory {
   }
 
   void bind_input(Input& input, const Argument& argument) {
+    if (argument.is_on_device)
+      reject_device_memory(concatenate("input '", schedule_.name(input.buffer), "'"));
     input.given = {argument.data, argument.size * bytes_of(argument.element)};
     address(input.buffer) = const_cast<void*>(argument.data);
     if (!overlaps_arena(input.given) && !overlaps_variable(input.given, true)) return;
@@ -191,27 +196,35 @@ class PlanMemory {
     input.given.copy_to(address(input.buffer));
   }
 
-  void bind_output(std::size_t index, const Argument* target) {
-    Output& output = outputs_[index];
-    output.target = nullptr;
-    address(output.buffer) = arena_.data() + schedule_.buffers[output.buffer].offset;
-    if (target == nullptr) return;
+  void accept_output(std::size_t index, const Argument* target) {
+    Delivery& output = outputs_[index];
     const TensorInfo& type = schedule_.type(output.buffer);
+    output = {output.buffer, own_result(index), type.shape.volume_at(n_) * bytes_of(type.element),
+              false};
+    if (target == nullptr) return;
     const bool sized_for_bound =
         target->rank == flat && suits(*target, type, schedule_.limits.bound);
     if (!sized_for_bound && !suits(*target, type, n_)) {
       reject_argument(*target, type, n_, concatenate("output ", index));
     }
-    const Region region{target->data, type.shape.volume_at(n_) * bytes_of(type.element)};
+    const Region region{target->data, output.bytes};
     for (std::size_t other = 0; other < index; ++other) {
-      if (outputs_[other].target != nullptr &&
+      if (outputs_[other].target != own_result(other) &&
           region.overlaps({outputs_[other].target, outputs_[other].bytes})) {
         fail<DataError>(
             concatenate("outputs ", other, " and ", index, " are given overlapping memory"));
       }
     }
     output.target = const_cast<void*>(region.data);
-    output.bytes = region.bytes;
+    output.is_on_device = target->is_on_device;
+  }
+
+  void bind_output(std::size_t index) {
+    const Delivery& output = outputs_[index];
+    address(output.buffer) = own_result(index);
+    if (output.target == own_result(index)) return;
+    if (output.is_on_device) reject_device_memory(concatenate("output ", index));
+    const Region region{output.target, output.bytes};
     const bool is_read =
         overlaps_variable(region, false) || std::ranges::any_of(inputs_, [&](const Input& input) {
           return region.overlaps(input.given);
@@ -226,7 +239,8 @@ class PlanMemory {
   std::vector<std::shared_ptr<Variable>> variables_;  // by buffer
   std::vector<int> variable_ids_;
   std::vector<Input> inputs_;
-  std::vector<Output> outputs_;
+  std::vector<Delivery> outputs_;
+  std::vector<Index> result_offsets_;  // in the arena
   Allocation arena_;
   Index n_ = 0;
 };

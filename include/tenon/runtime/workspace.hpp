@@ -76,18 +76,19 @@ class Workspace {
     entries_ = std::move(merged);
   }
 
-  /// A view of a variable, good until set_buffer moves it.
+  /// A view of a variable, good until set_buffer moves it. It does not follow what an accelerator
+  /// writes later: ask again.
   template <TensorElement T = float>
   TensorView<T> value(std::string_view name) const {
     const detail::Variable& variable = get(name);
     require_type(variable, {detail::element_type_of<T>, variable.type.shape});
-    return {static_cast<const T*>(variable.data), variable.type.shape, 0};
+    return {static_cast<const T*>(variable.read()), variable.type.shape, 0};
   }
 
   template <detail::VariableLeaf Leaf>
   TensorView<typename Leaf::value_type, Leaf::rank()> value(const Leaf& leaf) const {
     const detail::Variable& variable = get(leaf);
-    return {static_cast<const typename Leaf::value_type*>(variable.data), variable.type.shape, 0};
+    return {static_cast<const typename Leaf::value_type*>(variable.read()), variable.type.shape, 0};
   }
 
   /// Copies `values` into a variable. A plain number is converted to its element type.
@@ -181,10 +182,10 @@ class Workspace {
   }
 
   template <class Values>
-  static void write(const detail::Variable& variable, const Values& values) {
+  static void write(detail::Variable& variable, const Values& values) {
     const auto copy = [&variable](const detail::Argument& argument) {
       require_fit(variable, argument);
-      detail::Region{argument.data, variable.bytes}.copy_to(variable.data);
+      detail::Region{argument.data, variable.bytes}.copy_to(variable.overwrite());
     };
     if constexpr (std::is_arithmetic_v<Values>) {
       if (!detail::fits(values, variable.type.element)) {
@@ -211,7 +212,7 @@ class Workspace {
                                                     "' overlaps that of '", name, "'"));
       }
     }
-    variable.data = const_cast<void*>(memory.data);
+    variable.borrow(const_cast<void*>(memory.data));
   }
 
   std::string name_;
@@ -231,17 +232,7 @@ struct WorkspaceAccess {
   /// A variable of zeros, in the memory of `ws` but not yet among its entries.
   static std::shared_ptr<Variable> make(const Workspace& ws, std::string_view name, Role role,
                                         const TensorInfo& type, const Initializer& initializer) {
-    const Index bytes = type.largest_bytes();
-    auto variable = std::make_shared<Variable>(Variable{std::string(name),
-                                                        role,
-                                                        type,
-                                                        bytes,
-                                                        initializer,
-                                                        ws.seed_,
-                                                        {bytes, *ws.resource_},
-                                                        nullptr});
-    variable->data = variable->owned.data();
-    return variable;
+    return std::make_shared<Variable>(name, role, type, initializer, ws.seed_, *ws.resource_);
   }
 
   /// Adds all of `variables` or none. The first declaration of each settles its role and

@@ -1,0 +1,14 @@
+#pragma once
+
+// The devices Cuda and Auto. It needs the CUDA toolkit's headers, and links to none of its
+// libraries.
+
+#include <tenon/tenon.hpp>
+
+#include <tenon/core/begin_header.hpp>
+
+#include <tenon/device/auto.hpp>
+#include <tenon/device/cuda/device.hpp>
+#include <tenon/device/cuda/span.hpp>
+
+#include <tenon/core/end_header.hpp>

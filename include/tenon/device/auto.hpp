@@ -1,0 +1,142 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <tenon/device/offloader.hpp>
+#include <tenon/runtime/explain.hpp>
+
+namespace tenon {
+namespace detail::device {
+
+/// The seconds that a call would take. Each step is bound by its arithmetic or by its memory.
+/// Variables are left out: they stay where they were last used.
+inline double estimate(const Schedule& schedule, Index n, const Speed& speed) {
+  double seconds = speed.call_time;
+  for (const Step& step : schedule.steps) {
+    const StepSummary work = summarize(schedule, step, n);
+    seconds += speed.kernel_time + std::max(double(work.flops) / speed.flops,
+                                            double(work.bytes) / speed.memory_bandwidth);
+  }
+  for (int id = 0; speed.link_bandwidth > 0 && id < schedule.buffers.size(); ++id) {
+    const Storage storage = schedule.buffers[id].storage;
+    if (storage != Storage::input && storage != Storage::output) continue;
+    const TensorInfo& type = schedule.type(id);
+    seconds += double(type.shape.volume_at(n) * bytes_of(type.element)) / speed.link_bandwidth;
+  }
+  return seconds;
+}
+
+/// Which calls of a schedule go to an accelerator: those from some n on.
+class Dispatch {
+ public:
+  /// `open` gives the accelerator's Queue, and is called only if a call might gain from it.
+  Dispatch(const Schedule& schedule, const Speed& host, const std::optional<Speed>& given,
+           const std::function<std::unique_ptr<Queue>()>& open,
+           const std::filesystem::path& cache) {
+    const auto [bound, least] = std::pair(schedule.limits.bound, schedule.limits.least_size);
+    const double host_time = estimate(schedule, bound, host);
+    reason_ = fill("the CPU needs about $ us", {microseconds(host_time)});
+    if (host_time < (given ? given->call_time : least_call_time)) {
+      reason_ += ", less than any call of an accelerator";
+      return;
+    }
+    try {
+      std::unique_ptr<Queue> queue = open();
+      const Speed speed = given.value_or(queue->accelerator().speed);
+      reason_ += fill(" and $ about $ us",
+                      {queue->accelerator().name, microseconds(estimate(schedule, bound, speed))});
+      const auto gains = [&](Index n) {
+        return estimate(schedule, n, speed) < estimate(schedule, n, host);
+      };
+      if (!gains(bound)) return;
+      first_ = least;
+      for (Index last = bound; first_ < last;) {
+        const Index middle = first_ + (last - first_) / 2;
+        gains(middle) ? last = middle : first_ = middle + 1;
+      }
+      offloader_ = std::make_unique<Offloader>(std::move(queue), schedule, cache);
+    } catch (const DeviceError& error) {
+      reason_ = fill("the accelerator cannot be used ($)", {error.what()});
+    }
+  }
+
+  bool offloads(const RemoteCall& call) const { return offloader_ && call.n >= first_; }
+  void run(const RemoteCall& call) { offloader_->run(call); }
+
+  std::string explain(const Schedule& schedule) const {
+    if (!offloader_) return fill("Every call runs on the CPU: $\n", {reason_});
+    const bool always = first_ <= schedule.limits.least_size;
+    return fill(
+        "$: $\n$",
+        {always ? "Every call runs on the accelerator"
+                : fill("Calls run on the CPU below n = $, and from there on the accelerator",
+                       {first_}),
+         reason_, offloader_->explain()});
+  }
+
+ private:
+  /// No accelerator is quicker, so a smaller plan need not pay for waking one.
+  static constexpr double least_call_time = 10e-6;
+
+  static Index microseconds(double seconds) { return Index(std::min(seconds * 1e6, 1e18) + 0.5); }
+
+  std::unique_ptr<Offloader> offloader_;
+  Index first_ = 0;
+  std::string reason_;
+};
+
+}  // namespace detail::device
+
+/// `Auto{Cpu{}, Cuda{}}` sends each call to the side that it expects to be quicker for that many
+/// rows, and runs on the CPU alone if the accelerator is absent. The choice depends on nothing
+/// else, so equal calls give equal bits. Arguments must be in host memory.
+template <Device Host, Device Accelerator>
+struct Auto {
+  Host host{};
+  Accelerator accelerator{};
+  Speed host_speed{.flops = 60e9, .memory_bandwidth = 40e9, .kernel_time = 20e-9};
+  std::optional<Speed> accelerator_speed{};  // by default, from what the accelerator reports
+
+  static constexpr std::string_view name = "auto";
+
+  static constexpr detail::Index scratch_bytes(const auto& schedule) {
+    return Host::scratch_bytes(schedule);
+  }
+
+  template <class Program>
+  class Executor : public detail::device::Dispatch {
+   public:
+    Executor(const Auto& device, const detail::Schedule& schedule,
+             std::pmr::memory_resource& resource)
+        : Dispatch(
+              schedule, checked(device.host_speed),
+              device.accelerator_speed ? std::optional(checked(*device.accelerator_speed))
+                                       : std::nullopt,
+              [&] { return open_queue(device.accelerator); }, device.accelerator.cache_folder),
+          host_(device.host, schedule, resource) {}
+
+    using Dispatch::run;
+    void run(const detail::Frame& frame) { host_.run(frame); }
+
+   private:
+    typename Host::template Executor<Program> host_;
+  };
+
+ private:
+  static const Speed& checked(const Speed& speed) {
+    if (!(speed.flops > 0 && speed.memory_bandwidth > 0 && speed.kernel_time >= 0 &&
+          speed.call_time >= 0 && speed.link_bandwidth >= 0)) {
+      detail::fail<DataError>(
+          "Auto: a Speed needs positive flops and memory_bandwidth, and nothing negative");
+    }
+    return speed;
+  }
+};
+
+template <class Host, class Accelerator, class... Speeds>
+Auto(Host, Accelerator, Speeds...) -> Auto<Host, Accelerator>;
+
+}  // namespace tenon

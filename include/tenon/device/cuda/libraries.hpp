@@ -1,0 +1,90 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+
+#include <tenon/device/cuda/blas.hpp>
+
+#if __has_include(<cudnn.h>)
+#define TENON_HAS_CUDNN 1
+#include <tenon/device/cuda/dnn.hpp>
+#else
+#define TENON_HAS_CUDNN 0
+#endif
+
+namespace tenon::detail::cuda {
+
+/// One plan's use of cuBLASLt and cuDNN, which share a workspace. The context must be current.
+class Libraries {
+ public:
+  Libraries(bool allow_tf32, double threshold) : allow_tf32_(allow_tf32), threshold_(threshold) {}
+
+  device::LibraryProduct delegate(const device::Unit& unit) {
+    if (2 * double(multiply_adds(unit.schedule, unit.kernel, unit.bound)) < threshold_) return {};
+    device::LibraryProduct product;
+    if (unit.kernel.is_matmul()) {
+      product = Blas::offer(unit);
+      if (!product.library.empty() && !blas_) blas_.emplace(allow_tf32_);
+    } else {
+#if TENON_HAS_CUDNN
+      product = Dnn::offer(unit);
+      if (product.library.empty()) return product;
+      if (!dnn_) dnn_.emplace(allow_tf32_);
+      workspace_bytes_ = std::max(workspace_bytes_,
+                                  dnn_->workspace_wanted(unit.schedule, unit.kernel, unit.bound));
+#endif
+    }
+    if (!product.library.empty())
+      workspace_bytes_ = std::max(workspace_bytes_, Blas::workspace_bytes);
+    return product;
+  }
+
+  /// Once all products have been offered.
+  void allocate(Context& context) {
+    if (workspace_bytes_ > 0 && !workspace_) workspace_ = context.allocate(workspace_bytes_);
+  }
+
+  void multiply(const Schedule& schedule, int kernel_id, const device::LibraryProduct& product,
+                const device::Arguments& arguments, CUstream stream) {
+    const Kernel& kernel = schedule.kernels[kernel_id];
+    const Index n = arguments.n;
+    const bool reads_nothing =
+        !kernel.is_matmul() &&
+        std::ranges::any_of(schedule.convolutions[kernel.convolution].shapes,
+                            [n](const Shape& shape) { return shape.volume_at(n) == 0; });
+    if (reads_nothing || multiply_adds(schedule, kernel, n) == 0) {
+      const auto bytes = std::size_t(result_volume(kernel, n) * bytes_of(kernel.element));
+      if (bytes > 0)
+        TENON_NVIDIA(cuMemsetD8Async)(pointer_to(arguments.operands[2]), 0, bytes, stream);
+    } else if (kernel.is_matmul()) {
+      blas_->multiply(schedule, kernel_id, product, arguments, workspace_.get(), stream);
+    } else {
+#if TENON_HAS_CUDNN
+      dnn_->convolve(schedule, kernel_id, arguments, workspace_.get(), workspace_bytes_, stream);
+#endif
+    }
+  }
+
+ private:
+  static Index result_volume(const Kernel& kernel, Index n) {
+    Index volume = 1;
+    for (int axis = 0; axis < kernel.rank; ++axis) volume *= kernel.extents[axis].at(n);
+    return volume;
+  }
+
+  static Index multiply_adds(const Schedule& schedule, const Kernel& kernel, Index n) {
+    return kernel.is_matmul() ? result_volume(kernel, n) * kernel.depth.at(n)
+                              : schedule.convolutions[kernel.convolution].multiply_adds(n);
+  }
+
+  bool allow_tf32_;
+  double threshold_;
+  std::optional<Blas> blas_;
+#if TENON_HAS_CUDNN
+  std::optional<Dnn> dnn_;
+#endif
+  Index workspace_bytes_ = 0;
+  device::Memory workspace_;
+};
+
+}  // namespace tenon::detail::cuda

@@ -1,0 +1,207 @@
+#pragma once
+
+#include <algorithm>
+#include <exception>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <tenon/device/kernel_cache.hpp>
+#include <tenon/device/transfers.hpp>
+#include <tenon/device/variables.hpp>
+
+namespace tenon::detail::device {
+
+/// Runs a schedule on an accelerator.
+class Offloader {
+ public:
+  Offloader(std::unique_ptr<Queue> queue, const Schedule& schedule,
+            const std::filesystem::path& cache)
+      : accelerator_(&suitable(queue->accelerator(), schedule)),
+        program_(schedule, accelerator_->target,
+                 [&](const Unit& unit) { return queue->delegate(unit); }),
+        arena_(accelerator_->allocate(schedule.limits.arena_bytes)),
+        addresses_(std::size_t(schedule.buffers.size()), {arena_.get(), 0}),
+        variables_(*accelerator_),
+        transfers_(*queue, schedule),
+        queue_(std::move(queue)) {
+    Index scratch_bytes = 0;
+    for (const Task& task : program_.tasks)
+      scratch_bytes = std::max(scratch_bytes, task.scratch_bytes);
+    scratch_ = accelerator_->allocate(scratch_bytes);
+    load(CacheEntry(cache, accelerator_->compiler, program_.source));
+    place_arena(schedule);
+  }
+
+  void run(const RemoteCall& call) {
+    for (const Delivery& output : call.outputs) {
+      address(output.buffer) = {arena_.get(), call.schedule.buffers[output.buffer].offset};
+    }
+    transfers_.route(call, addresses_);
+    variables_.place(call, addresses_);
+    const Session session(*queue_, variables_.any());
+    try {
+      execute(call);
+    } catch (const DeviceError&) {
+      variables_.spoil();
+      throw;
+    }
+    variables_.commit();
+  }
+
+  /// What runs where, for the end of a plan's explain().
+  std::string explain() const {
+    std::map<std::string_view, std::string> steps_of;
+    int number = 0;
+    for (const Task& task : program_.tasks) {
+      std::string& steps = steps_of[task.product.library];
+      steps += fill("$$", {steps.empty() ? "" : ", ", ++number});
+    }
+    std::string text =
+        fill("On $, with $ generated functions\n", {accelerator_->name, program_.function_count()});
+    for (const auto& [library, steps] : steps_of) {
+      if (!library.empty()) text += fill("By $: $\n", {library, steps});
+    }
+    return text;
+  }
+
+ private:
+  class Session {
+   public:
+    Session(Queue& queue, bool uses_variables) : queue_(queue) { queue.begin(uses_variables); }
+    Session(const Session&) = delete;
+    Session& operator=(const Session&) = delete;
+    ~Session() { queue_.end(std::uncaught_exceptions() > exceptions_); }
+
+   private:
+    Queue& queue_;
+    int exceptions_ = std::uncaught_exceptions();
+  };
+
+  static Accelerator& suitable(Accelerator& accelerator, const Schedule& schedule) {
+    const auto is_double = [](const TensorInfo& type) {
+      return type.element == ElementType::float64;
+    };
+    if (!accelerator.has_double && std::ranges::any_of(schedule.types, is_double)) {
+      fail<DeviceError>(concatenate("the plan uses double, which ", accelerator.name, " lacks"));
+    }
+    return accelerator;
+  }
+
+  Address& address(int buffer) { return addresses_[std::size_t(buffer)]; }
+
+  void load(const CacheEntry& entry) {
+    if (const auto binary = entry.read()) {
+      try {
+        return queue_->load(*binary, program_.function_count());
+      } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): it is built again below
+      }
+    }
+    const std::string binary = accelerator_->compile(program_.source);
+    queue_->load(binary, program_.function_count());
+    entry.write(binary);
+  }
+
+  void place_arena(const Schedule& schedule) {
+    const Session session(*queue_, false);
+    for (int id = 0; id < schedule.buffers.size(); ++id) {
+      const Buffer& buffer = schedule.buffers[id];
+      if (buffer.in_arena()) address(id).offset = buffer.offset;
+      const Index bytes = schedule.type(id).largest_bytes();
+      if (buffer.storage != Storage::literal || bytes == 0) continue;
+      const Allocation elements(bytes, *std::pmr::new_delete_resource());
+      write_literal(schedule, id, elements.data());
+      queue_->upload(address(id), {elements.data(), bytes});
+      queue_->finish();
+    }
+  }
+
+  void execute(const RemoteCall& call) {
+    const bool has_checks = call.schedule.limits.has_checks;
+    transfers_.send();
+    key_.assign(addresses_.begin(), addresses_.end());
+    key_.push_back({nullptr, call.n});
+    transfers_.describe(key_);
+    queue_->replay(key_, [this, &call] {
+      transfers_.enqueue_staged_inputs();
+      enqueue_steps(call);
+      transfers_.enqueue_staged_outputs(call.schedule.limits.has_checks);
+    });
+    if (has_checks) {
+      queue_->finish();
+      transfers_.throw_any_fault(call.schedule);
+    }
+    const bool is_busy = transfers_.enqueue_direct_outputs() || !has_checks;
+    if (is_busy) transfers_.involves_host() ? queue_->finish() : queue_->leave_running();
+    transfers_.deliver_staged_outputs();
+  }
+
+  void enqueue_steps(const RemoteCall& call) {
+    const Schedule& schedule = call.schedule;
+    for (int number = 0; number < schedule.steps.size(); ++number) {
+      const Step& step = schedule.steps[number];
+      const Task& task = program_.tasks[std::size_t(number)];
+      find_operands(schedule, step);
+      const Arguments arguments{call.n, transfers_.fault(), scratch_.get(), operands_};
+      if (!task.product.library.empty())
+        queue_->multiply(schedule, step.kernel, task.product, arguments);
+      for (const auto& [function, grid] : task.launches) {
+        if (grid.at(call.n) > 0) queue_->launch(function, grid.at(call.n), arguments);
+      }
+    }
+  }
+
+  /// An operand that stands for no memory passes a number as its offset: the start of an index
+  /// ramp, or the buffer that a check blames.
+  void find_operands(const Schedule& schedule, const Step& step) {
+    const Kernel& kernel = schedule.kernels[step.kernel];
+    operands_.clear();
+    for (int i = 0; i < kernel.operand_count; ++i) {
+      const StepOperand& operand = schedule.operands[step.first_operand + i];
+      operands_.push_back(operand.buffer == none
+                              ? Address{arena_.get(), operand.offset}
+                              : address(operand.buffer) +
+                                    operand.offset *
+                                        bytes_of(schedule.type(operand.buffer).element));
+    }
+    for (const Instruction& line : schedule.body(kernel)) {
+      if (line.action != Action::check) continue;
+      operands_[std::size_t(line.operand)] = {
+          arena_.get(), schedule.operands[step.first_operand + line.operand].buffer};
+    }
+  }
+
+  Accelerator* accelerator_;
+  Program program_;
+  Memory arena_;
+  Memory scratch_;
+  std::vector<Address> addresses_;  // of each buffer
+  std::vector<Address> operands_;   // of the step being enqueued
+  std::vector<Address> key_;
+  ResidentVariables variables_;
+  Transfers transfers_;
+  std::unique_ptr<Queue> queue_;  // last, so that its work ends before any memory goes
+};
+
+/// The Executor of each accelerator's device `D`, which has `open_queue(device)` to give a Queue.
+template <class D>
+class AcceleratorExecutor {
+ public:
+  AcceleratorExecutor(const D& device, const Schedule& schedule,
+                      std::pmr::memory_resource& /*resource*/)
+      : offloader_(std::make_unique<Offloader>(open_queue(device), schedule, device.cache_folder)) {
+  }
+
+  void run(const RemoteCall& call) { offloader_->run(call); }
+  std::string explain(const Schedule& /*schedule*/) const {
+    return offloader_ ? offloader_->explain() : "";
+  }
+
+ private:
+  std::unique_ptr<Offloader> offloader_;
+};
+
+}  // namespace tenon::detail::device

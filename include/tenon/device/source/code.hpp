@@ -1,0 +1,138 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <limits>
+#include <string>
+
+#include <tenon/device/source/writer.hpp>
+
+// The value type that turns an op's `compute` into device source.
+namespace tenon::detail::device {
+
+/// An expression of device code. Operands are always plain names, so they may be repeated.
+struct Code {
+  std::string text;
+  ElementType element;
+
+  /// Integers wrap, as on the CPU. In C only unsigned ones do.
+  friend Code arithmetic(const Code& a, std::string_view sign, const Code& b) {
+    if (is_floating(a.element)) return {fill("($ $ $)", {a.text, sign, b.text}), a.element};
+    const char* const word = a.element == ElementType::int64 ? "u64" : "u32";
+    return {fill("($)(($)$ $ ($)$)", {a.element, word, a.text, sign, word, b.text}), a.element};
+  }
+
+  friend Code predicate(const Code& a, std::string_view sign, const Code& b) {
+    return {fill("($ $ $)", {a.text, sign, b.text}), ElementType::boolean};
+  }
+
+  friend Code operator+(const Code& a, const Code& b) { return arithmetic(a, "+", b); }
+  friend Code operator-(const Code& a, const Code& b) { return arithmetic(a, "-", b); }
+  friend Code operator*(const Code& a, const Code& b) { return arithmetic(a, "*", b); }
+  friend Code operator<(const Code& a, const Code& b) { return predicate(a, "<", b); }
+  friend Code operator<=(const Code& a, const Code& b) { return predicate(a, "<=", b); }
+  friend Code operator>(const Code& a, const Code& b) { return predicate(a, ">", b); }
+  friend Code operator>=(const Code& a, const Code& b) { return predicate(a, ">=", b); }
+  friend Code operator==(const Code& a, const Code& b) { return predicate(a, "==", b); }
+  friend Code operator!=(const Code& a, const Code& b) { return predicate(a, "!=", b); }
+  friend Code operator&&(const Code& a, const Code& b) { return predicate(a, "&&", b); }
+  friend Code operator||(const Code& a, const Code& b) { return predicate(a, "||", b); }
+  friend Code operator!(const Code& x) { return {"!" + x.text, x.element}; }
+  friend Code operator-(const Code& x) {
+    return is_floating(x.element) ? Code{"-" + x.text, x.element} : Code{"0", x.element} - x;
+  }
+};
+
+/// Spelt in bits, which is exact and covers infinities and NaN.
+template <class T>
+Code literal_code(T value) {
+  constexpr ElementType element = element_type_of<T>;
+  if constexpr (element == ElementType::float32) {
+    return {fill("F32($U)", {std::bit_cast<std::uint32_t>(value)}), element};
+  } else if constexpr (element == ElementType::float64) {
+    return {fill("F64(U64($))", {std::bit_cast<std::uint64_t>(value)}), element};
+  } else {
+    return {fill("($)U64($)", {element, std::uint64_t(value)}), element};
+  }
+}
+
+/// The highest or lowest value of a type.
+inline Code extreme_code(ElementType element, bool highest) {
+  return visit_element(element, [highest]<class T>(T /*zero*/) {
+    using Limits = std::numeric_limits<T>;
+    if constexpr (Limits::has_infinity) {
+      return literal_code(highest ? Limits::infinity() : -Limits::infinity());
+    } else {
+      return literal_code(highest ? Limits::max() : Limits::lowest());
+    }
+  });
+}
+
+/// As ops::Cast has it: floating to integer saturates, with NaN as 0.
+inline std::string cast_code(const Code& x, ElementType to) {
+  if (to == ElementType::boolean) return fill("$ != 0", {x.text});
+  if (!is_floating(x.element) || is_floating(to)) return fill("($)$", {to, x.text});
+  const std::string top = extreme_code(to, true).text;
+  const std::string bottom = extreme_code(to, false).text;
+  return fill("$ != $ ? ($)0 : $ >= ($)$ ? $ : $ <= ($)$ ? $ : ($)$",
+              {x.text, x.text, to, x.text, x.element, top, top, x.text, x.element, bottom, bottom,
+               to, x.text});
+}
+
+/// The functions that `compute` asks for. Both dialects spell the elementary ones as C does.
+struct SourceMath {
+  static Code select(const Code& condition, const Code& a, const Code& b) {
+    return {fill("($ ? $ : $)", {condition.text, a.text, b.text}), a.element};
+  }
+
+  static Code maximum(const Code& a, const Code& b) { return select(or_nan(a > b, a), a, b); }
+  static Code minimum(const Code& a, const Code& b) { return select(or_nan(a < b, a), a, b); }
+  static Code divide(const Code& a, const Code& b) { return arithmetic(a, "/", b); }
+
+  static Code abs(const Code& x) {
+    return is_floating(x.element) ? call("fabs", x) : select(x > Code{"0", x.element}, x, -x);
+  }
+
+  static Code sigmoid(const Code& x) { return {fill("1 / (1 + exp(-$))", {x.text}), x.element}; }
+
+  static Code random_bits(const Code& index, const Code& count, const Code& key, int bits) {
+    return {fill("(i64)(philox($, $, $) >> $)", {index.text, count.text, key.text, 64 - bits}),
+            index.element};
+  }
+
+  static Code sqrt(const Code& x) { return call("sqrt", x); }
+  static Code exp(const Code& x) { return call("exp", x); }
+  static Code expm1(const Code& x) { return call("expm1", x); }
+  static Code log(const Code& x) { return call("log", x); }
+  static Code log1p(const Code& x) { return call("log1p", x); }
+  static Code erf(const Code& x) { return call("erf", x); }
+  static Code sin(const Code& x) { return call("sin", x); }
+  static Code cos(const Code& x) { return call("cos", x); }
+  static Code tan(const Code& x) { return call("tan", x); }
+  static Code asin(const Code& x) { return call("asin", x); }
+  static Code acos(const Code& x) { return call("acos", x); }
+  static Code atan(const Code& x) { return call("atan", x); }
+  static Code sinh(const Code& x) { return call("sinh", x); }
+  static Code cosh(const Code& x) { return call("cosh", x); }
+  static Code tanh(const Code& x) { return call("tanh", x); }
+  static Code asinh(const Code& x) { return call("asinh", x); }
+  static Code acosh(const Code& x) { return call("acosh", x); }
+  static Code atanh(const Code& x) { return call("atanh", x); }
+  static Code pow(const Code& x, const Code& y) { return call("pow", x, y); }
+  static Code atan2(const Code& y, const Code& x) { return call("atan2", y, x); }
+
+ private:
+  static Code or_nan(const Code& condition, const Code& x) {
+    return is_floating(x.element) ? condition || predicate(x, "!=", x) : condition;
+  }
+
+  static Code call(std::string_view function, const Code& x) {
+    return {fill("$($)", {function, x.text}), x.element};
+  }
+
+  static Code call(std::string_view function, const Code& a, const Code& b) {
+    return {fill("$($, $)", {function, a.text, b.text}), a.element};
+  }
+};
+
+}  // namespace tenon::detail::device

@@ -1,0 +1,154 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <tenon/device/source/prelude.hpp>
+#include <tenon/passes/schedule.hpp>
+
+namespace tenon::detail::device {
+
+/// What the generator needs to know about an accelerator.
+struct Target {
+  std::string_view dialect;
+  int threads;  // in a work-group: a power of two, up to 256
+  int units;    // work-groups that run at once, at one for each compute unit
+};
+
+constexpr Index divide_up(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
+
+/// The number of work-groups in a launch: the product of some counts of tiles.
+class Grid {
+ public:
+  Grid& times(const Size& extent, Index tile = 1) {
+    factors_.push_back({extent, tile});
+    return *this;
+  }
+
+  Index at(Index n) const {
+    Index groups = 1;
+    for (const Factor& factor : factors_) groups *= divide_up(factor.extent.at(n), factor.tile);
+    return groups;
+  }
+
+ private:
+  struct Factor {
+    Size extent;
+    Index tile;
+  };
+
+  std::vector<Factor> factors_;
+};
+
+/// One step of a schedule, on its way to becoming device functions.
+class Unit {
+ public:
+  struct Function {
+    std::string text;  // from its parameters on
+    Grid grid;
+  };
+
+  const Schedule& schedule;
+  const Kernel& kernel;
+  const Target& target;
+  const std::span<const StepOperand> operands;
+  const Index bound;
+  std::vector<Function> functions;  // to run in order
+  Index scratch_bytes = 0;
+
+  /// `mentions` counts, for each buffer, the operands of all steps that name it.
+  Unit(const Schedule& whole, const Step& step, std::span<const int> mentions, const Target& device)
+      : schedule(whole),
+        kernel(whole.kernels[step.kernel]),
+        target(device),
+        operands(whole.operands.begin() + step.first_operand, std::size_t(kernel.operand_count)),
+        bound(whole.limits.bound),
+        mentions_(mentions) {}
+
+  std::span<const Instruction> body() const { return schedule.body(kernel); }
+  const StepOperand& operand(int i) const { return operands[std::size_t(i)]; }
+  const Layout& layout(int i) const { return schedule.layouts[kernel.first_layout + i]; }
+  const TensorInfo& type(int i) const { return schedule.type(operand(i).buffer); }
+
+  /// The axes [first, end) of the kernel's loops.
+  Digits axes(int first, int end) const {
+    Digits digits;
+    for (int axis = first; axis < end; ++axis) {
+      digits.push_back({fill("a$", {axis}), kernel.extents[axis]});
+    }
+    return digits;
+  }
+
+  /// Whether nothing but this operand ever touches its buffer.
+  bool is_private(int i) const {
+    const int buffer = operand(i).buffer;
+    return schedule.buffers[buffer].storage == Storage::temporary &&
+           mentions_[std::size_t(buffer)] == 1;
+  }
+
+  bool is_written(int i) const {
+    return (kernel.has_product && i == 2) ||
+           std::ranges::any_of(body(), [i](const Instruction& line) {
+             return line.operand == i && line.action >= Action::store;
+           });
+  }
+
+  /// Whether an operand must not be written once a check has failed, since it is a variable.
+  bool is_guarded(int i) const {
+    return schedule.limits.has_checks && is_written(i) &&
+           schedule.buffers[operand(i).buffer].storage == Storage::variable;
+  }
+
+  /// Sets aside scratch for `count` elements, and returns a pointer to them.
+  std::string reserve(ElementType element, Index count) {
+    const Index offset = scratch_bytes;
+    scratch_bytes += round_up(count * bytes_of(element), memory_alignment);
+    return fill("((GLOBAL $*)(scratch + $))", {stored(element), offset});
+  }
+
+  /// Adds a function. Its body sees `n`, the index type `idx`, and each operand i as the pointer
+  /// `p<i>`, or as the number `o<i>` if it stands for no memory.
+  void add_function(const Writer& body_text, Grid grid) {
+    std::string parameters = "(i64 size, GLOBAL Fault* fault, GLOBAL u8* scratch";
+    Writer top;
+    const int bits = is_narrow() ? 32 : 64;
+    top.line("typedef i$ idx; typedef u$ uidx;", {bits, bits});
+    top.line("const idx n = (idx)size;");
+    bool is_stoppable = false;
+    for (int i = 0; i < kernel.operand_count; ++i) {
+      parameters += fill(", GLOBAL u8* m$, i64 o$", {i, i});
+      if (!is_memory(i)) continue;
+      is_stoppable = is_stoppable || is_guarded(i);
+      const Piece element = stored(type(i).element);
+      top.line("GLOBAL $* const p$ = (GLOBAL $*)(m$ + o$);", {element, i, element, i, i});
+    }
+    if (is_stoppable) top.line("if (fault->raised) return;");
+    functions.push_back(
+        {fill("$) {\n$$}\n", {parameters, top.text(), body_text.text()}), std::move(grid)});
+  }
+
+  /// An index ramp has no buffer, and a check names one only to blame it.
+  bool is_memory(int i) const {
+    return operand(i).buffer != none && std::ranges::none_of(body(), [i](const Instruction& line) {
+             return line.operand == i && line.action == Action::check;
+           });
+  }
+
+ private:
+  /// Whether 32 bits hold every index, with room to step past the end.
+  bool is_narrow() const {
+    Index largest = std::max(bound, volume_of(axes(0, kernel.rank)).at(bound));
+    if (kernel.is_matmul()) largest = std::max(largest, kernel.depth.at(bound));
+    for (int i = 0; i < kernel.operand_count; ++i) {
+      if (is_memory(i)) largest = std::max(largest, type(i).shape.largest_volume());
+    }
+    return largest < Index{1} << 30;
+  }
+
+  std::span<const int> mentions_;
+};
+
+}  // namespace tenon::detail::device

@@ -1,0 +1,12 @@
+#pragma once
+
+// The devices OpenCl and Auto. It needs the OpenCL headers and loader.
+
+#include <tenon/tenon.hpp>
+
+#include <tenon/core/begin_header.hpp>
+
+#include <tenon/device/auto.hpp>
+#include <tenon/device/opencl/device.hpp>
+
+#include <tenon/core/end_header.hpp>

@@ -1,0 +1,56 @@
+#include "support/devices.hpp"
+
+#include <limits>
+
+#include <catch2/catch_test_macros.hpp>
+
+#ifdef TENON_WITH_CUDA
+#include <tenon/cuda.hpp>
+#endif
+#ifdef TENON_WITH_OPENCL
+#include <tenon/opencl.hpp>
+#endif
+
+namespace support {
+
+void require_device(std::string_view device) {
+  if (device == "opencl") {
+#ifdef TENON_WITH_OPENCL
+    if (tenon::OpenCl::devices().empty()) SKIP("there is no OpenCL device");
+#else
+    SKIP("OpenCL was not found when the tests were built");
+#endif
+  } else if (device == "cuda" || device == "cuda-libraries" || device == "nvrtc") {
+#ifdef TENON_WITH_CUDA
+    if (device != "nvrtc" && tenon::Cuda::devices().empty()) SKIP("there is no CUDA device");
+#else
+    SKIP("the CUDA toolkit was not found when the tests were built");
+#endif
+  } else if (device != "cpu") {
+    FAIL("there is no test device '" << device << "'");
+  }
+}
+
+std::unique_ptr<AnyPlan> compile_on(std::string_view device, const tenon::Graph& graph,
+                                    tenon::Workspace& ws) {
+  using namespace tenon;
+  require_device(device);
+#ifdef TENON_WITH_OPENCL
+  if (device == "opencl") return erase_device(GraphPlan(graph, ws, OpenCl{}));
+#endif
+#ifdef TENON_WITH_CUDA
+  if (device.starts_with("cuda")) {
+    const double threshold = device == "cuda" ? std::numeric_limits<double>::infinity() : 0;
+    return erase_device(GraphPlan(graph, ws, Cuda{.library_flops = threshold}));
+  }
+  if (device == "nvrtc") {
+    using namespace detail::device;
+    const auto schedule = detail::make_schedule(detail::optimize(detail::value_graph(graph)));
+    const Program program(schedule, {cuda_dialect, 256, 132});
+    CHECK(detail::cuda::Compiler(90).compile(program.source).starts_with("\177ELF"));
+  }
+#endif
+  return compile_on_cpu(graph, ws);
+}
+
+}  // namespace support
