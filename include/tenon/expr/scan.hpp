@@ -126,13 +126,17 @@ constexpr bool binds(const std::tuple<Es...>* /*pack*/, [[maybe_unused]] Hash tr
 template <class... Packs>
 using Joined = decltype(std::tuple_cat(as_tuple(std::declval<Packs>())...));
 
+template <int Axis, class Type>
+struct TripsAlong {
+  static constexpr Extent length = length_along(Type::info.shape, Axis);
+  using type = Setting<"trips", spelling_of<length.fixed, length.scale, length.bound>()>;
+};
+
 /// A typed Trip is known by its type. `Tag` is chosen to differ from that of every scan in the
 /// body, which would otherwise take this one's carries and rows for its own.
 template <int Axis, bool Reversed, Hash Tag, class First, class Inputs>
 constexpr auto scan_typed(const auto& body, const First& first, const Inputs& inputs) {
-  constexpr Extent length =
-      length_along(OutputTypeOf<decltype(first_of(inputs))>::info.shape, Axis);
-  using Trips = Setting<"trips", spelling_of<length.fixed, length.scale, length.bound>()>;
+  using Trips = typename TripsAlong<Axis, OutputTypeOf<decltype(first_of(inputs))>>::type;
   using Trip =
       Operation<With<ops::Trip, Trips, Setting<"reversed", Reversed>, Setting<"tag", Index(Tag)>>,
                 TensorType<std::int64_t>>;
@@ -152,9 +156,9 @@ constexpr auto scan_typed(const auto& body, const First& first, const Inputs& in
   if constexpr (binds(static_cast<Joined<Next, Outputs>*>(nullptr), Trip::blueprint.hash)) {
     return scan_typed<Axis, Reversed, Tag + 1>(body, first, inputs);
   } else {
-    using Loop = With<ops::Scan, Setting<"carries", carries>>;
+    using Closing = With<ops::Scan, Setting<"carries", carries>>;
     const auto scan =
-        std::apply([](const auto&... parts) { return emit<Loop>(Trip{}, parts...); },
+        std::apply([](const auto&... parts) { return emit<Closing>(Trip{}, parts...); },
                    std::tuple_cat(as_tuple(first), as_tuple(carry), as_tuple(std::get<0>(step)),
                                   as_tuple(std::get<1>(step))));
     auto last = transformed(

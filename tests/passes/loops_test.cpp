@@ -1,0 +1,376 @@
+// Scans, and what rests on them: cumsum and the derivatives of tensors. Also index_copy.
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <numeric>
+#include <random>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include "support/fixture.hpp"
+#include "support/oracle.hpp"
+
+using namespace tenon;
+using enum ElementType;
+using Catch::Matchers::ContainsSubstring;
+using support::check_close;
+using support::check_values;
+using support::graph_of;
+using support::Runner;
+using support::Symbols;
+using support::Tensor;
+
+namespace {
+
+constexpr auto running_sum = [](auto total, auto x) { return std::pair{total + x, total + x}; };
+
+/// Writes a random program over 3 x 3 matrices, with its loops either as scans or unrolled. One
+/// seed gives the same program both ways.
+class RandomLoops {
+ public:
+  RandomLoops(unsigned seed, bool unroll) : random_(seed), unroll_(unroll) {
+    const Symbols leaves{graph.input<double>("a", {3, 3}), graph.input<double>("b", {3, 3})};
+    Symbols values = leaves;
+    add_loop(values, 2);
+    for (int i = 0; i < 3; ++i) add_op(values, 2);
+    Symbol y = sum(leaves[0] * leaves[1]);
+    for (const Symbol value : values) y = y + sum(sin(value));
+    graph.add_output(values.back());
+    graph.add_output(y);
+    const Symbol slope = grad(y, leaves[0]);
+    graph.add_output(slope);
+    graph.add_output(grad(y, leaves[1]));
+    if (seed % 4 == 0) graph.add_output(grad(sum(slope * slope), leaves[1]));
+  }
+
+  Graph graph;
+
+ private:
+  using Step = std::pair<Symbols, Symbols>;
+
+  std::size_t below(std::size_t limit) { return random_() % limit; }
+
+  /// Recent values are the likelier.
+  Symbol pick(const Symbols& values) {
+    return values[values.size() - 1 - below(1 + below(values.size()))];
+  }
+
+  Symbols pick(const Symbols& values, std::size_t count) {
+    Symbols picked;
+    while (picked.size() < count) picked.push_back(pick(values));
+    return picked;
+  }
+
+  void add_op(Symbols& values, int depth) {
+    const Symbol a = pick(values);
+    const Symbol b = pick(values);
+    switch (below(depth > 0 ? 11 : 9)) {
+      case 0: return values.push_back(a + b);
+      case 1: return values.push_back(tanh(a * b));
+      case 2: return values.push_back(tanh(matmul(a, b)));
+      case 3: return values.push_back(matmul(sin(a), transpose(b)) * 0.25);
+      case 4: return values.push_back(transpose(a));
+      case 5: return values.push_back(softmax(a) - mean<0>(b));
+      case 6: return values.push_back(concat<1>(slice<1, 1>(a), slice<1, 0, 1>(b)));
+      case 7: return values.push_back(a * cos(sum(b)));
+      case 8: return values.push_back(cumsum<1>(a) * 0.5);
+      default: return add_loop(values, depth - 1);
+    }
+  }
+
+  void add_loop(Symbols& values, int depth) {
+    const Symbols first = pick(values, below(4));
+    const Symbols picked = pick(values, 3);
+    const Symbols inputs{stack<0>(picked[0], picked[1], picked[2]),
+                         stack<0>(picked[2], picked[2], picked[0])};
+    const bool reversed = below(2) == 0;
+    const auto seed = random_();
+    const auto body = [&](const Symbols& carries, const Symbols& rows) {
+      random_.seed(seed);
+      Symbols inner = values;
+      inner.insert(inner.end(), rows.begin(), rows.end());
+      inner.insert(inner.end(), carries.begin(), carries.end());
+      for (std::size_t count = below(5); count > 0; --count) add_op(inner, depth);
+      Symbols next = pick(inner, carries.size());
+      return Step{std::move(next), pick(inner, 1 + below(2))};
+    };
+    const auto [last, outputs] = unroll_    ? unrolled(body, first, inputs, reversed)
+                                 : reversed ? scan<0, Direction::backward>(body, first, inputs)
+                                            : scan(body, first, inputs);
+    values.insert(values.end(), last.begin(), last.end());
+    for (const Symbol all : outputs) values.push_back(tanh(row(all, 0) * 0.5 - row(all, 2)));
+  }
+
+  Symbol row(Symbol x, int at) {
+    return squeeze<0>(graph.apply("slice", {x}, {{"start", at}, {"stop", at + 1}}));
+  }
+
+  Scanned<Symbols, Symbols> unrolled(const std::function<Step(Symbols, Symbols)>& body,
+                                     Symbols carries, const Symbols& inputs, bool reversed) {
+    std::array<Symbols, 3> steps;
+    for (const int i : {0, 1, 2}) {
+      const int at = reversed ? 2 - i : i;
+      std::tie(carries, steps[std::size_t(at)]) =
+          body(carries, {row(inputs[0], at), row(inputs[1], at)});
+    }
+    Symbols outputs;
+    for (std::size_t k = 0; k < steps[0].size(); ++k) {
+      outputs.push_back(stack<0>(steps[0][k], steps[1][k], steps[2][k]));
+    }
+    return {carries, outputs};
+  }
+
+  std::mt19937 random_;
+  bool unroll_;
+};
+
+Tensor wavy(ElementType element, const support::Dims& shape, double phase) {
+  Tensor tensor{element, shape, std::vector<double>(support::volume(shape))};
+  for (double& value : tensor.values) value = std::sin(phase += 1.7);
+  return tensor;
+}
+
+Symbol recurrence(Symbol h, Symbol xs, Symbol w) {
+  const auto step = [w](Symbol carry, Symbol x) {
+    return std::pair{tanh(matmul(w, carry) + x), std::tuple{}};
+  };
+  return scan(step, h, xs).carry;
+}
+
+void check_rejected(const Graph& graph, const std::string& message) {
+  CHECK_THROWS_WITH(Runner(graph), ContainsSubstring(message));
+}
+
+}  // namespace
+
+TEST_CASE("random scans, nested too, agree with their unrolled forms up to second derivatives") {
+  const support::Tensors inputs{{"a", wavy(float64, {3, 3}, 0)}, {"b", wavy(float64, {3, 3}, 1)}};
+  for (unsigned seed = 0; seed < 150; ++seed) {
+    INFO("seed " << seed);
+    const auto actual = Runner(RandomLoops(seed, false).graph)(inputs);
+    const auto expected = Runner(RandomLoops(seed, true).graph)(inputs);
+    for (std::size_t i = 0; i < expected.size(); ++i) check_close(actual[i], expected[i], 1e-10);
+  }
+}
+
+TEST_CASE("a scan runs along any axis, either way, for any length from 0") {
+  Graph graph;
+  const Symbol x = graph.input<float>("x", {2, upto<3>});
+  const Symbol start = graph.input<float>("start", {2});
+  const auto [total, sums] = scan<-1, Direction::backward>(running_sum, start, x);
+  const Symbol y = sum(total) + sum(sums);
+  for (const Symbol output : {total, sums, grad(y, x), grad(y, start)}) graph.add_output(output);
+  Runner plan(graph);
+  const Tensor first{float32, {2}, {100, 200}};
+
+  auto results = plan({{"x", {float32, {2, 3}, {1, 2, 3, 4, 5, 6}}}, {"start", first}});
+  check_values(results[0], {106, 215});
+  check_values(results[1], {106, 105, 103, 215, 211, 206});
+  check_values(results[2], {2, 3, 4, 2, 3, 4});
+  check_values(results[3], {4, 4});
+
+  results = plan({{"x", {float32, {2, 0}, {}}}, {"start", first}});
+  check_values(results[0], {100, 200});
+  CHECK(results[1].shape == support::Dims{2, 0});
+  check_values(results[3], {1, 1});
+}
+
+TEST_CASE("typed scans keep apart when they nest over, or share, the same operands") {
+  constexpr auto x = input<"x", float, upto<3>>;
+  constexpr auto zero = zeros<float>;
+  // Each step adds a * (1 + 2 + 3) and the outer carry three times.
+  constexpr auto nested = scan(
+      [=](auto outer, auto a) {
+        const auto add = [=](auto inner, auto b) { return std::pair{inner + a * b + outer, b}; };
+        return std::pair{scan(add, zero, x).carry, outer};
+      },
+      zero, x);
+  constexpr auto scaled = [=](float factor) {
+    return scan([=](auto h, auto a) { return std::pair{h * factor + a, h}; }, zero, x).carry;
+  };
+  // Fibonacci numbers, in carries that trade places and are not floating.
+  constexpr auto pairs = scan(
+      [](auto carry, auto /*x*/) {
+        const auto [a, b] = carry;
+        return std::pair{std::tuple{b, a + b}, std::tuple{a, a < b}};
+      },
+      std::tuple{ones<int>, ones<int>}, x);
+
+  const auto [last, slope, twice, thrice, numbers, grows] =
+      evaluate<nested.carry, grad(nested.carry, x), scaled(2), scaled(3),
+               std::get<0>(pairs.outputs), std::get<1>(pairs.outputs)>(x = {1, 2, 3});
+  CHECK(last() == 108);
+  CHECK(std::ranges::equal(slope, std::array{72.F, 36.F, 24.F}));
+  CHECK(twice() == 11);
+  CHECK(thrice() == 18);
+  CHECK(std::ranges::equal(numbers, std::array{1, 1, 2}));
+  CHECK(std::ranges::equal(grows, std::array{false, true, true}));
+}
+
+TEST_CASE("a body may take gradients, draw on modes, and index by its rows") {
+  Graph graph;
+  const Symbol table = graph.parameter<float>("table", {3}, init::constant(2));
+  const auto descend = [&](Symbol q, Symbol index) {
+    const Symbol rate = if_training(graph.add(full<0.125F>), graph.add(full<0.25F>));
+    const Symbol energy = sum(gather<0>(table, index) * q * q) * 0.5;
+    return std::pair{q - rate * grad(energy, q), std::tuple{}};
+  };
+  const Symbol q = scan(descend, graph.input<float>("q"), graph.input<int>("at", {2, 1})).carry;
+  for (const Symbol output : {q, training(q), grad(q, table)}) graph.add_output(output);
+  Runner plan(graph);
+  const auto results = plan({{"q", {float32, {}, {16}}}, {"at", {int32, {2, 1}, {2, 0}}}});
+  check_values(results[0], {4});
+  check_values(results[1], {9});
+  check_values(results[2], {-2, 0, -2});
+  CHECK_THROWS_AS(plan({{"q", {float32, {}, {16}}}, {"at", {int32, {2, 1}, {2, 3}}}}), DataError);
+}
+
+TEST_CASE("a scan's kernels do not depend on its length, and only what varies is in the loop") {
+  const auto plan_for = [](std::int64_t length) {
+    Graph graph;
+    const Symbol w = graph.parameter<float>("w", {8, 8});
+    const Symbol h =
+        recurrence(graph.input<float>("h", {8}), graph.input<float>("x", {length, 8}), exp(w));
+    graph.add_output(grad(sum(h), w));
+    const Runner plan(graph);
+    return std::pair{plan.kernel_count(), plan.explain()};
+  };
+  const auto [kernels, table] = plan_for(1000);
+  INFO(table);
+  CHECK(kernels == plan_for(2).first);
+  const auto line_with = [&table = table](std::string_view text) {
+    const std::size_t at = table.find(text);
+    const std::size_t start = table.rfind('\n', at);
+    return table.substr(start, table.find('\n', at) - start);
+  };
+  CHECK_THAT(line_with("exp"), !ContainsSubstring("x1000"));
+  CHECK_THAT(line_with("tanh"), ContainsSubstring("x1000"));
+  // The weight's gradient is one product over all steps.
+  CHECK_THAT(line_with("8x8 / 1000"), !ContainsSubstring("x1000"));
+}
+
+TEST_CASE("a scan that breaks a rule says which") {
+  Graph graph;
+  const Symbol x = graph.input<float>("x", {4, 2});
+  const Symbol h = graph.input<float>("h", {2});
+  CHECK_THROWS_WITH(scan(running_sum, sum(h), x), ContainsSubstring("keep the type of each carry"));
+  CHECK_THROWS_WITH(scan<2>(running_sum, h, x), ContainsSubstring("the axis"));
+  const auto both = [](const Symbols& /*carries*/, const Symbols& rows) {
+    return std::pair{rows, rows};
+  };
+  CHECK_THROWS_WITH(scan(both, Symbols{h}, Symbols{x, h}), ContainsSubstring("one length"));
+  CHECK_THROWS_WITH(scan(both, Symbols{h}, Symbols{x, x}), ContainsSubstring("as many carries"));
+  CHECK_THROWS_WITH(scan(both, Symbols{h}, Symbols{}), ContainsSubstring("at least one input"));
+
+  Symbol inner{};
+  const auto leaky = [&inner](Symbol carry, Symbol row) {
+    return std::pair{inner = carry * row, row};
+  };
+  const Symbol last = scan(leaky, h, x).carry;
+  SECTION("a value of the body is an output") {
+    graph.add_output(inner);
+    check_rejected(graph, "only through what it returns");
+  }
+  SECTION("a value of the body is differentiated by") {
+    graph.add_output(grad(sum(last), inner));
+    check_rejected(graph, "no gradient outside that body");
+  }
+  SECTION("the body assigns") {
+    const Symbol s = graph.state<float>("s", {2});
+    const auto assigns = [s](Symbol carry, Symbol row) { return std::pair{carry, assign(s, row)}; };
+    graph.add_output(scan(assigns, h, x).outputs);
+    check_rejected(graph, "'s' is given one at each step");
+  }
+}
+
+TEST_CASE("cumsum gives PyTorch's values and gradients, and stays accurate") {
+  const support::Fixture fixture("loops");
+  fixture["cumsum0"].check_op([](Symbol x) { return cumsum<0>(x); }, 3);
+  fixture["cumsum1"].check_named("cumsum", {{"axis", 1}}, 3);
+  fixture["cumsum-1"].check_op([](Symbol x) { return cumsum<-1>(x); }, 19);
+  fixture["cumsum_int"].check_op([](Symbol x) { return cumsum<0>(x); });
+  check_values(Runner(graph_of(slice<0, -1>(cumsum<0>(full<0.1F, 100000>))))()[0], {10000}, 1e-3);
+}
+
+TEST_CASE("jacobian, hessian, jvp and vjp give PyTorch's values and gradients") {
+  const support::Fixture fixture("loops");
+  const auto layer = [](Symbol x, Symbol w) { return softmax(matmul(x, w)) * sin(matmul(x, w)); };
+  fixture["layer_jacobian"].check_op([&](Symbol x, Symbol w) { return jacobian(layer(x, w), x); },
+                                     2);
+  fixture["layer_hessian"].check_op(
+      [&](Symbol x, Symbol w) { return hessian(sum(layer(x, w)), x); }, 2);
+  fixture["layer_jvp"].check_op(
+      [&](Symbol v, Symbol x, Symbol w) { return jvp(layer(x, w), x, v); }, 2);
+  fixture["layer_vjp"].check_op(
+      [&](Symbol v, Symbol x, Symbol w) { return vjp(layer(x, w), x, v); }, 2);
+
+  fixture["scan_jacobian"].check_op(
+      [](Symbol h, Symbol xs, Symbol w) { return jacobian(recurrence(h, xs, w), h); }, 5);
+  fixture["scan_hessian"].check_op(
+      [](Symbol h, Symbol xs, Symbol w) { return hessian(sum(recurrence(h, xs, w)), h); }, 5);
+  fixture["scan_jvp"].check_op(
+      [](Symbol v, Symbol h, Symbol xs, Symbol w) { return jvp(recurrence(h, xs, w), h, v); }, 5);
+  fixture["scan_vjp"].check_op(
+      [](Symbol v, Symbol h, Symbol xs, Symbol w) { return vjp(recurrence(h, xs, w), h, v); }, 5);
+}
+
+TEST_CASE("derivatives take inner values, a y that is x, and a y that does not vary") {
+  constexpr auto x = input<"x", float, 2>;
+  constexpr auto inner = x * 3.F;
+  Runner plan(graph_of(jacobian(inner * inner, inner), jacobian(x, x), jvp(x, x, inner),
+                       jvp(stop_gradient(x), x, x), jacobian(sum(inner), x), vjp(inner, x, x)));
+  const auto results = plan({{"x", {float32, {2}, {1, 2}}}});
+  check_values(results[0], {6, 0, 0, 12});
+  check_values(results[1], {1, 0, 0, 1});
+  check_values(results[2], {3, 6});
+  check_values(results[3], {0, 0});
+  check_values(results[4], {3, 3});
+  check_values(results[5], {3, 6});
+  check_rejected(graph_of(jacobian(x, inner)), "jacobian: the first operand must use the second");
+}
+
+TEST_CASE("index_copy gives PyTorch's values and gradients, and the last of a repeat wins") {
+  support::Fixture("loops")["index_copy"].check_op(
+      [](Symbol x, Symbol index, Symbol source) { return index_copy<1>(x, index, source); }, 3);
+  Runner plan(graph_of(index_copy<0>(zeros<int, 3>, input<"at", int, 20>, arange<int, 20>)));
+  Tensor at{int32, {20}, std::vector<double>(20, 2)};
+  at.values[3] = at.values[4] = 0;
+  check_values(plan({{"at", at}})[0], {4, 0, 19});
+}
+
+TEST_CASE("index_copy updates a cache in place, unless a check or a read of it comes later") {
+  Graph graph;
+  const Symbol cache = graph.state<float>("cache", {1000, 4}, init::constant(1));
+  const Symbol row = graph.input<float>("row", {4});
+  const Symbol updated = assign(cache, index_copy<0>(cache, graph.input<int>("at"), row));
+  const auto check = [&](Symbol output, bool in_place, double expected) {
+    graph.add_output(output);
+    Runner plan(graph);
+    INFO(plan.explain());
+    CHECK_THAT(plan.explain(), ContainsSubstring("put"));
+    CHECK((plan.explain().find(" 32000 ") == std::string::npos) == in_place);
+    const auto call = [&plan](double at) {
+      return plan({{"row", {float32, {4}, {2, 3, 4, 5}}}, {"at", {int32, {}, {at}}}})[0];
+    };
+    const auto total = [&plan] {
+      const auto values = plan.value("cache", float32).values;
+      return std::accumulate(values.begin(), values.end(), 0.0);
+    };
+    CHECK_THROWS_WITH(call(1000), ContainsSubstring("input 'at'"));
+    CHECK(total() == 4000);
+    check_values(call(999), {expected});
+    call(0);
+    CHECK(total() == 4020);
+  };
+  SECTION("the new value is read") { check(max(matmul(updated, row)), true, 54); }
+  SECTION("the old value is read later") { check(sum(updated - cache), false, 10); }
+  SECTION("a check comes later") {
+    check(sum(gather<1>(updated, cast<int>(slice<0, -1>(updated)) - 2)), false, 4);
+  }
+}
