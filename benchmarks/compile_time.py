@@ -30,6 +30,8 @@ UNIT = Case("Eigen matmul", "eigen_matmul.cpp", RELEASE)
 CASES = [
     UNIT,
     Case("README program", "digits.cpp", RELEASE),
+    Case("ResNet-18 inference", "resnet18.cpp", RELEASE),
+    Case("WideResNet-16-4 training", "wide_resnet.cpp", RELEASE),
     *map(residual, (8, 16, 32, 64)),
     residual(8, 1024),
 ]

@@ -20,7 +20,8 @@ struct Channels {
 template <class Rule, class X>
 consteval bool passes() {
   if constexpr (!Rule::ok && !any_rejected<X>) {
-    static_assert(sizeof(CompileError<Rule::verdict>) > 0);
+    // Not a static_assert, which would make clang reject the caller's condition too.
+    static_cast<void>(requires { sizeof(CompileError<Rule::verdict>); });
   }
   return Rule::ok;
 }
