@@ -19,6 +19,7 @@
 #include <tenon/nn/normalization.hpp>
 #include <tenon/nn/pooling.hpp>
 #include <tenon/nn/recurrent.hpp>
+#include <tenon/nn/streaming.hpp>
 #include <tenon/ops/catalogue.hpp>
 #include <tenon/optim/all.hpp>
 #include <tenon/runtime/plan.hpp>

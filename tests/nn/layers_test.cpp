@@ -6,12 +6,14 @@
 #include <algorithm>
 #include <array>
 #include <boost/hana/unpack.hpp>
-#include <cmath>
 #include <cstdint>
+#include <span>
 #include <string>
+#include <tuple>
 #include <vector>
 
-#include "runtime/checks.hpp"
+#include <catch2/catch_test_macros.hpp>
+
 #include "support/fixture.hpp"
 #include "support/oracle.hpp"
 
@@ -124,6 +126,28 @@ TEST_CASE("a typed plan of causal attention gives the same rows at any length") 
     const auto y = plan(x = std::vector<float>(values.begin(), values.end()),
                         padding = std::span(flags).first(std::size_t(3 * length)));
     support::check_close(support::tensor_of(y), start_of("output/0"));
+  }
+}
+
+TEST_CASE("a typed plan of many ops agrees with the same Graph") {
+  constexpr auto ids = input<"ids", std::int32_t, upto<40>>;
+  constexpr auto table = parameter<"words.weight", float, 5, 6>;
+  constexpr auto rows = nn::embedding<"words", 5, 6, nn::Embedding{.padding_idx = 0}>(ids);
+  constexpr auto halves = chunk<1, 2>(nn::dropout<"drop", 0.25F>(rows));
+  constexpr auto mixed = stack<1>(elu(std::get<0>(halves)), softplus(std::get<1>(halves)));
+  constexpr auto scores = logsumexp<1, 2>(mixed) + stddev<1, 2>(mixed) + norm<1>(rows);
+  constexpr auto totals = scatter_add<0>(zeros<float, 5>, ids, scores);
+  constexpr auto loss = training(nn::huber_loss(totals, cast<float>(sum<0>(one_hot<5>(ids)))));
+  Workspace ws;
+  auto plan = compile<loss, grad(loss, table)>(ws);
+  Runner graph(graph_of(loss, grad(loss, table)));
+  for (const std::int64_t count : {40, 0, 17}) {
+    std::vector<std::int32_t> values(std::size_t(count), 0);
+    std::ranges::generate(values, [next = 0]() mutable { return next++ * 3 % 5; });
+    const auto expected = graph({{"ids", {int32, {count}, {values.begin(), values.end()}}}});
+    const auto [value, gradient] = plan(ids = values);
+    support::check_close(support::tensor_of(value), expected[0]);
+    support::check_close(support::tensor_of(gradient), expected[1]);
   }
 }
 

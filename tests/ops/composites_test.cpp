@@ -1,10 +1,10 @@
 // Activations, indexing, statistics, losses and attention, against PyTorch's values and gradients.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <limits>
-#include <numeric>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -272,6 +272,7 @@ TEST_CASE("composites name the rule that their operands break") {
   refuses("unsqueeze", {a}, {{"axis", 3}}, "one of the result's");
   refuses("unsqueeze", {deep}, {}, "at most 6 axes");
   refuses("stack", {a, rows}, {}, "shapes must agree");
+  refuses("stack", {a}, {{"axes", {1}}}, "not 'axes'");
   refuses("split", {a}, {{"sizes", {1, 2}}}, "must add up");
   refuses("split", {a}, {{"sizes", {4, 1, 1}}}, "must add up");
   refuses("split", {a}, {{"sizes", {5, -1}}}, "negative");

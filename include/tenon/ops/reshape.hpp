@@ -80,6 +80,7 @@ struct Unsqueeze : OfOneTensor<OpKind::composite> {
   static constexpr TensorInfo with_new_axis(Signature& s, Index length) {
     const Shape& from = s[0].shape;
     const Index axis = s.attributes.integer("axis");
+    s.require(!s.attributes.has("axes"), "it takes 'axis', not 'axes'");
     s.require(from.rank < max_rank, "a tensor has at most 6 axes");
     if (!s.require(axis >= -from.rank - 1 && axis <= from.rank,
                    "the axis must be one of the result's")) {
