@@ -56,6 +56,8 @@ TENON_INLINE void store(Stored<T>* to, Index stride, const Pack<T, Arch>& value,
   constexpr bool whole = std::same_as<Count, AllLanes<Arch>>;
   if constexpr (P == Pace::still) {
     *to = Stored<T>(Lanes<T, Arch>::of(value).at[0]);
+  } else if constexpr (P == Pace::strided && std::same_as<T, float>) {
+    store_spaced(to, stride, value, count);
   } else if constexpr (P == Pace::strided || sizeof(T) == 1) {
     const auto lanes = Lanes<T, Arch>::of(value);
     for (Index i = 0; i < count; ++i) {

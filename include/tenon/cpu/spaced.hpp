@@ -1,10 +1,12 @@
 #pragma once
 
-// Loads and sums of floats or doubles that lie `stride` apart. 1 <= count <= lanes, and no memory
-// past the last of those elements is touched. A stride of 2, which pools and convolutions are full
-// of, moves whole vectors and shuffles them.
+// Loads, stores and sums of floats or doubles that lie `stride` apart. 1 <= count <= lanes, and no
+// memory past the last of those elements is touched. A stride of 2, which pools and convolutions
+// are full of, moves whole vectors and shuffles them.
 
+#include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <type_traits>
 #include <utility>
 #include <xsimd/xsimd.hpp>
@@ -76,6 +78,29 @@ TENON_INLINE xsimd::batch<T, Arch> load_spaced(const T* from, Index stride, Inde
   alignas(Batch) T gathered[Batch::size]{};
   for (Index i = 0; i < count; ++i) gathered[i] = from[i * stride];
   return Batch::load_aligned(gathered);
+}
+
+/// Leaves the elements in between alone.
+template <class Arch>
+TENON_INLINE void store_spaced(float* to, Index stride, xsimd::batch<float, Arch> value,
+                               Index count) {
+  using Batch = xsimd::batch<float, Arch>;
+#if XSIMD_WITH_AVX512F
+  if constexpr (std::derived_from<Arch, xsimd::avx512f>) {
+    if (stride == 2) {
+      const std::uint32_t evens = 0x55555555U >> (32 - 2 * count);
+      _mm512_mask_storeu_ps(to, __mmask16(evens),
+                            Alternate<float, Arch>::template spread<0>(value));
+      if (count <= 8) return;
+      _mm512_mask_storeu_ps(to + 16, __mmask16(evens >> 16),
+                            Alternate<float, Arch>::template spread<8>(value));
+      return;
+    }
+  }
+#endif
+  alignas(Batch) float scattered[Batch::size];
+  value.store_aligned(scattered);
+  for (Index i = 0; i < count; ++i) to[i * stride] = scattered[i];
 }
 
 /// The elements in between may be rewritten, with zero added.
