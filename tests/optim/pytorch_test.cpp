@@ -152,6 +152,21 @@ TEST_CASE("clipping spans element types, leaves zero alone, and keeps NaN") {
   CHECK_THROWS_AS(optim::clip_grad_norm(cost, -1), GraphError);
 }
 
+TEST_CASE("parameter groups and the gradient's norm share one backward pass") {
+  const auto products = [](const Graph& graph) {
+    const std::string table = Runner(graph).explain();
+    int count = 0;
+    for (auto at = table.find(" matmul  "); at != std::string::npos;
+         at = table.find(" matmul  ", at + 1)) {
+      ++count;
+    }
+    return count;
+  };
+  constexpr auto first = optim::sgd<"first">(loss, parameters<"fc1">(loss));
+  constexpr auto second = optim::sgd<"second", heavy>(loss, parameters<"fc2">(loss));
+  CHECK(products(graph_of(first, second, optim::grad_norm(loss))) == 5);
+}
+
 TEST_CASE("with_gradients refuses a gradient that it would lose") {
   Graph graph;
   const Symbol w = graph.parameter<double>("w", {2});

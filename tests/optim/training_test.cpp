@@ -8,7 +8,6 @@
 #include <runtime/checks.hpp>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstdint>
 #include <numeric>
@@ -30,6 +29,28 @@ constexpr auto hidden = nn::linear<"fc", 2>(x);
 constexpr auto model = if_training(hidden + randn<"noise", float, 2, 2>, hidden);
 
 constexpr auto rate = state<"own.lr", double>;
+
+constexpr auto clipped = optim::clip_grad_norm(mean(square(model)), constant<1>);
+constexpr auto noisy_step =
+    optim::project(optim::sgd<optim::Sgd{.momentum = 0.9, .nesterov = true}>(clipped),
+                   optim::lipschitz<optim::Norm::l2, 1>(hidden, constant<0.25>));
+
+/// Training with momentum, a schedule, random draws and power iteration.
+struct Run {
+  explicit Run(Workspace start) : ws(std::move(start)) {}
+
+  Floats take_steps(int count) {
+    Floats losses;
+    for (int i = 0; i < count; ++i, scheduler.step()) {
+      losses.push_back(train(x = {1, -2, 3, 0.5, 4, -1}).item());
+    }
+    return losses;
+  }
+
+  Workspace ws;
+  Plan<Cpu, noisy_step> train{ws};
+  optim::Scheduler<"sgd"> scheduler{ws, 0.1, optim::cosine_annealing_lr(12)};
+};
 
 }  // namespace
 
@@ -75,25 +96,6 @@ TEST_CASE("a schedule that cannot work is refused, and changes nothing") {
 }
 
 TEST_CASE("training resumes from a checkpoint with the same bits") {
-  constexpr auto loss = optim::clip_grad_norm(mean(square(model)), constant<1>);
-  constexpr auto step =
-      optim::project(optim::sgd<optim::Sgd{.momentum = 0.9, .nesterov = true}>(loss),
-                     optim::lipschitz<optim::Norm::l2, 1>(hidden, constant<0.25>));
-  struct Run {
-    explicit Run(Workspace start) : ws(std::move(start)) {}
-
-    Floats take_steps(int count) {
-      Floats losses;
-      for (int i = 0; i < count; ++i, scheduler.step()) {
-        losses.push_back(train(x = {1, -2, 3, 0.5, 4, -1}).item());
-      }
-      return losses;
-    }
-
-    Workspace ws;
-    Plan<Cpu, step> train{ws};
-    optim::Scheduler<"sgd"> scheduler{ws, 0.1, optim::cosine_annealing_lr(12)};
-  };
   const testing::ScratchFolder folder;
   const auto middle = folder.path() / "middle";
   const auto content_of = [end = folder.path() / "end"](const Run& run) {
