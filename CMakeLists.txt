@@ -7,6 +7,7 @@ else()
   set(BUILD_TESTING OFF) # in this folder only, whatever the parent project chose for itself
 endif()
 option(TENON_BUILD_EXAMPLES "Build the examples" ${BUILD_TESTING})
+option(TENON_BUILD_HEAVY_EXAMPLES "Also build those of large models, in examples/heavy" OFF)
 option(TENON_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(TENON_BUILD_FUZZERS "Build the libFuzzer targets among the tests, which need clang" OFF)
 option(TENON_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
@@ -36,6 +37,10 @@ if(ZLIB_FOUND)
   target_link_libraries(tenon INTERFACE ZLIB::ZLIB)
   target_compile_definitions(tenon INTERFACE TENON_WITH_ZLIB)
 endif()
+
+include(cmake/devices.cmake)
+tenon_find_cuda()
+tenon_find_opencl()
 
 if(TENON_INSTALL)
   include(cmake/install.cmake)

@@ -14,6 +14,7 @@ install(FILES LICENSE DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 install(
   FILES "${PROJECT_BINARY_DIR}/tenonConfig.cmake"
         "${PROJECT_BINARY_DIR}/tenonConfigVersion.cmake"
+        "${CMAKE_CURRENT_LIST_DIR}/devices.cmake"
         "${CMAKE_CURRENT_LIST_DIR}/find.cmake"
         "${CMAKE_CURRENT_LIST_DIR}/FindBoostHana.cmake"
   DESTINATION "${package_dir}")

@@ -34,3 +34,9 @@ function(tenon_configure_target target)
     target_link_options(${target} PRIVATE ${sanitizers})
   endif()
 endfunction()
+
+# Links the devices that were found.
+function(tenon_link_devices target)
+  target_link_libraries(${target} PRIVATE
+    $<TARGET_NAME_IF_EXISTS:tenon::cuda> $<TARGET_NAME_IF_EXISTS:tenon::opencl>)
+endfunction()

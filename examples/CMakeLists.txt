@@ -1,37 +1,60 @@
 set(TENON_FASHION_MNIST_DIR /usr/share/datasets/fashion-mnist
-  CACHE PATH "Fashion-MNIST, for the test that trains on it")
+  CACHE PATH "Fashion-MNIST, for the tests that train on it")
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-foreach(source IN LISTS sources)
+if(TENON_BUILD_HEAVY_EXAMPLES)
+  file(GLOB heavy_sources CONFIGURE_DEPENDS heavy/*.cpp)
+endif()
+foreach(source IN LISTS sources heavy_sources)
   cmake_path(GET source STEM name)
   add_executable(${name} "${source}")
   tenon_configure_target(${name})
+  tenon_link_devices(${name})
   target_compile_definitions(${name} PRIVATE
     "TENON_DIGITS_DIR=\"${CMAKE_CURRENT_SOURCE_DIR}/data/digits\"")
 endforeach()
 
 add_custom_target(demo COMMAND train_mlp COMMENT "Training on handwritten digits" USES_TERMINAL)
 
-if(BUILD_TESTING)
-  if(TENON_SANITIZE)
-    add_test(NAME train_mlp.one_epoch COMMAND train_mlp --epochs 1 --explain)
-  else()
-    add_test(NAME train_mlp.digits COMMAND train_mlp --min-accuracy 95)
-  endif()
-
-  set(obstacle "")
-  if(NOT IS_DIRECTORY "${TENON_FASHION_MNIST_DIR}")
-    set(obstacle "there is no ${TENON_FASHION_MNIST_DIR}")
-  elseif(NOT ZLIB_FOUND)
-    set(obstacle "zlib was not found")
-  elseif(TENON_SANITIZE)
-    set(obstacle "it is too slow under the sanitizers")
-  endif()
-  if(obstacle)
-    add_test(NAME train_mlp.fashion_mnist COMMAND "${CMAKE_COMMAND}" -E echo "Skipped: ${obstacle}")
-    set_tests_properties(train_mlp.fashion_mnist PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
-  else()
-    add_test(NAME train_mlp.fashion_mnist
-      COMMAND train_mlp "${TENON_FASHION_MNIST_DIR}" --epochs 5 --min-accuracy 86.5)
-  endif()
+if(NOT BUILD_TESTING)
+  return()
 endif()
+
+# Adds a test that runs the command, or that reports a skip if there is an obstacle.
+function(add_example_test name obstacle)
+  if(obstacle)
+    add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" -E echo "Skipped: ${obstacle}")
+  else()
+    cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "")
+    add_test(NAME ${name} COMMAND ${arg_UNPARSED_ARGUMENTS})
+  endif()
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
+endfunction()
+
+set(too_slow "")
+if(TENON_SANITIZE)
+  set(too_slow "it is too slow under the sanitizers")
+  add_test(NAME train_mlp.one_epoch COMMAND train_mlp --epochs 1 --explain)
+else()
+  add_test(NAME train_mlp.digits COMMAND train_mlp --min-accuracy 95)
+endif()
+
+set(no_fashion "${too_slow}")
+if(NOT IS_DIRECTORY "${TENON_FASHION_MNIST_DIR}")
+  set(no_fashion "there is no ${TENON_FASHION_MNIST_DIR}")
+elseif(NOT ZLIB_FOUND)
+  set(no_fashion "zlib was not found")
+endif()
+add_example_test(train_mlp.fashion_mnist "${no_fashion}"
+  train_mlp "${TENON_FASHION_MNIST_DIR}" --epochs 5 --min-accuracy 86.5)
+add_example_test(train_cnn.fashion_mnist "${no_fashion}"
+  train_cnn "${TENON_FASHION_MNIST_DIR}" --epochs 2 --min-accuracy 85.5)
+
+set(compare -P "${CMAKE_CURRENT_SOURCE_DIR}/compare_devices.cmake")
+foreach(device IN ITEMS opencl cuda auto)
+  add_example_test(train_mlp.on_${device} "${too_slow}" "${CMAKE_COMMAND}" -DDEVICE=${device}
+    "-DCOMMAND=$<TARGET_FILE:train_mlp>;--epochs;2" ${compare})
+  add_example_test(train_cnn.on_${device} "${no_fashion}" "${CMAKE_COMMAND}" -DDEVICE=${device}
+    "-DCOMMAND=$<TARGET_FILE:train_cnn>;${TENON_FASHION_MNIST_DIR};--batches;3" ${compare})
+endforeach()
+add_dependencies(gpu_checks train_mlp train_cnn)

@@ -57,6 +57,7 @@ int main(int argc, char** argv) {
   const TrainProgram program{.name = "train_cnn",
                              .data = "the four MNIST-format files, plain or .gz",
                              .default_epochs = 2};
-  return run_example(argc, argv, program,
-                     [](const TrainOptions& options) { return train(options, Cpu{}); });
+  return run_example(argc, argv, program, [](const TrainOptions& options, const auto& device) {
+    return train(options, device);
+  });
 }

@@ -6,9 +6,23 @@
 #include <cstdio>
 #include <exception>
 #include <stdexcept>
+#include <utility>
 
+#include "devices.hpp"
 #include "train_curve.hpp"
 #include "train_options.hpp"
+
+/// The sum of `measure(x, y)` over at most `limit` batches, and the number of their rows.
+std::pair<double, double> total_of(auto&& batches, std::size_t limit, auto measure) {
+  double total = 0;
+  double rows = 0;
+  for (const auto [x, y] : batches) {
+    total += double(measure(x, y));
+    rows += double(y.size());
+    if (--limit == 0) break;
+  }
+  return {total, rows};
+}
 
 /// Trains on the Batches `lessons`, scores `held_out` after each epoch, and returns the last
 /// accuracy in percent. `step(x, y)` learns from a batch and returns its mean loss, and
@@ -23,17 +37,19 @@ double fit(const TrainOptions& options, auto& lessons, const auto& held_out, aut
 
   std::printf("Training on %zu images, testing on %zu\n", lessons.rows(), held_out.rows());
   std::chrono::duration<double> elapsed{};
+  double samples = 0;
   double accuracy = 0;
   for (unsigned epoch = 1; epoch <= options.epochs; ++epoch) {
     const auto start = std::chrono::steady_clock::now();
-    double loss = 0;
-    for (const auto [x, y] : lessons.shuffled()) loss += double(step(x, y)) * double(y.size());
-    loss /= double(lessons.rows());
+    const auto [losses, rows] = total_of(
+        lessons.shuffled(), options.batches,
+        [&](const auto& x, const auto& y) { return double(step(x, y)) * double(y.size()); });
+    const double loss = losses / rows;
     elapsed += std::chrono::steady_clock::now() - start;
+    samples += rows;
 
-    double hits = 0;
-    for (const auto [x, y] : held_out) hits += double(count_hits(x, y));
-    accuracy = 100 * hits / double(held_out.rows());
+    const auto [hits, tries] = total_of(held_out, options.batches, count_hits);
+    accuracy = 100 * hits / tries;
 
     std::printf("epoch %2u/%u  loss %.4f  held-out %.1f%%\n", epoch, options.epochs, loss,
                 accuracy);
@@ -42,11 +58,12 @@ double fit(const TrainOptions& options, auto& lessons, const auto& held_out, aut
     if (!options.curve.empty()) curve.write(options.curve);
   }
   std::printf("Held-out accuracy %.2f%%, at %.0f samples per second\n", accuracy,
-              double(lessons.rows()) * options.epochs / elapsed.count());
+              samples / elapsed.count());
   return accuracy;
 }
 
-/// Reads the command line, calls `train(options)` for an accuracy, and returns the exit status.
+/// Reads the command line, calls `train(options, device)` for an accuracy, and returns the exit
+/// status.
 int run_example(int argc, char** argv, const TrainProgram& program, auto train) {
   const char* const name = program.name.c_str();
   try {
@@ -55,7 +72,8 @@ int run_example(int argc, char** argv, const TrainProgram& program, auto train) 
       std::fputs(program.usage().c_str(), stdout);
       return 0;
     }
-    if (train(options) >= options.min_accuracy) return 0;
+    const auto on_device = [&](const auto& device) { return train(options, device); };
+    if (with_device(options.device, on_device) >= options.min_accuracy) return 0;
     std::fprintf(stderr, "%s: the accuracy is below %g%%\n", name, options.min_accuracy);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s: %s\n", name, error.what());

@@ -67,6 +67,7 @@ int main(int argc, char** argv) {
       .data = "the four MNIST-format files, plain or .gz (default: the bundled digits)",
       .default_folder = TENON_DIGITS_DIR,
       .default_epochs = 20};
-  return run_example(argc, argv, program,
-                     [](const TrainOptions& options) { return train(options, Cpu{}); });
+  return run_example(argc, argv, program, [](const TrainOptions& options, const auto& device) {
+    return train(options, device);
+  });
 }

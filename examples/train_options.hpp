@@ -30,6 +30,8 @@ struct TrainProgram {
     }
     return text + "  --epochs N        passes over the training set (default: " +
            std::to_string(default_epochs) + R"()
+  --batches N       use at most N batches in each pass, and in scoring
+  --device NAME     cpu, opencl, cuda or auto (default: cpu)
   --seed N          for the first weights and all random draws (default: 0)
   --curve FILE      draw the loss and the held-out accuracy there, as SVG, after each epoch
   --min-accuracy P  fail if the held-out accuracy ends below P percent
@@ -44,6 +46,8 @@ struct TrainOptions {
   std::string folder;
   std::string model;
   unsigned epochs = 1;
+  std::size_t batches = SIZE_MAX;
+  std::string device = "cpu";
   std::uint64_t seed = 0;
   std::string curve;
   double min_accuracy = 0;
@@ -81,6 +85,10 @@ inline TrainOptions parse_train_options(const std::vector<std::string_view>& wor
       }
     } else if (name == "--epochs") {
       read_into(options.epochs);
+    } else if (name == "--batches") {
+      read_into(options.batches);
+    } else if (name == "--device") {
+      options.device = value();
     } else if (name == "--seed") {
       read_into(options.seed);
     } else if (name == "--curve") {
@@ -99,6 +107,7 @@ inline TrainOptions parse_train_options(const std::vector<std::string_view>& wor
   }
 
   if (options.epochs == 0) throw std::invalid_argument("--epochs must be at least 1");
+  if (options.batches == 0) throw std::invalid_argument("--batches must be at least 1");
   if (options.folder.empty()) options.folder = program.default_folder;
   if (options.folder.empty() && !options.help) {
     throw std::invalid_argument("give a folder with " + program.data + "; see --help");

@@ -14,6 +14,7 @@ if(support_sources)
   add_library(test_support STATIC ${support_sources})
   tenon_configure_target(test_support)
   target_link_libraries(test_support PRIVATE Catch2::Catch2)
+  tenon_link_devices(test_support)
 endif()
 
 # tenon_add_test(<name> [PORTABLE] SOURCES <file>... [OPTIONS <flag>...] [LIBRARIES <target>...])

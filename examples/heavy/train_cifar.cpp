@@ -59,8 +59,8 @@ int main(int argc, char** argv) {
                              .data = "the binary version of CIFAR-10",
                              .default_epochs = 200,
                              .models = {"wrn", "vgg"}};
-  return run_example(argc, argv, program, [](const TrainOptions& options) {
-    return options.model == "vgg" ? train<models::vgg16<small_vgg>(whitened)>(options, Cpu{})
-                                  : train<models::wide_resnet<16, 4>(whitened)>(options, Cpu{});
+  return run_example(argc, argv, program, [](const TrainOptions& options, const auto& device) {
+    return options.model == "vgg" ? train<models::vgg16<small_vgg>(whitened)>(options, device)
+                                  : train<models::wide_resnet<16, 4>(whitened)>(options, device);
   });
 }

@@ -31,6 +31,25 @@ void require_device(std::string_view device) {
   }
 }
 
+void add_device_test(std::string_view subject, std::string_view device,
+                     std::function<void()> body) {
+  struct Invoker final : Catch::ITestInvoker {
+    std::string device;
+    std::function<void()> body;
+
+    void invoke() const override {
+      require_device(device);
+      body();
+    }
+  };
+  auto invoker = Catch::Detail::make_unique<Invoker>();
+  invoker->device = device;
+  invoker->body = std::move(body);
+  const std::string name = std::string(subject) + " on " + invoker->device;
+  const std::string tag = "[" + invoker->device + "]";
+  const Catch::AutoReg registration(std::move(invoker), CATCH_INTERNAL_LINEINFO, "", {name, tag});
+}
+
 std::unique_ptr<AnyPlan> compile_on(std::string_view device, const tenon::Graph& graph,
                                     tenon::Workspace& ws) {
   using namespace tenon;

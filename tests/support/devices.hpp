@@ -7,6 +7,7 @@
 //   cuda-libraries   with cuBLASLt and cuDNN for every product that they take
 //   nvrtc            the CPU, once the plan's CUDA kernels have compiled for sm_90
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -45,7 +46,11 @@ std::unique_ptr<AnyPlan> erase_device(Plan plan) {
 /// Skips the test unless this build and this machine have the device.
 void require_device(std::string_view device);
 
-/// The same, and then a plan.
+/// Registers a test case named "<subject> on <device>" and tagged [<device>], which runs `body` if
+/// the device is there.
+void add_device_test(std::string_view subject, std::string_view device, std::function<void()> body);
+
+/// Skips likewise.
 std::unique_ptr<AnyPlan> compile_on(std::string_view device, const tenon::Graph& graph,
                                     tenon::Workspace& ws);
 

@@ -77,8 +77,10 @@ class Queue {
 
   virtual Accelerator& accelerator() const = 0;
 
-  /// Offers a product to the vendor's libraries, ahead of `load`.
+  /// Offers a product to the vendor's libraries. `prepare` follows the last offer.
   virtual LibraryProduct delegate(const Unit& /*unit*/) { return {}; }
+  virtual void prepare() {}
+
   virtual void load(const std::string& binary, int function_count) = 0;
 
   /// Host memory that transfers start from without delay.

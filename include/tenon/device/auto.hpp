@@ -11,20 +11,29 @@
 namespace tenon {
 namespace detail::device {
 
-/// The seconds that a call would take. Each step is bound by its arithmetic or by its memory.
-/// Variables are left out: they stay where they were last used.
+/// The seconds that a call would take at `speed`. Each step is bound by its arithmetic or by its
+/// memory. Variables are left out: they stay where they were last used.
 inline double estimate(const Schedule& schedule, Index n, const Speed& speed) {
+  const auto transfer = [&](Index bytes) {
+    return speed.link_bandwidth > 0 ? double(bytes) / speed.link_bandwidth : 0;
+  };
   double seconds = speed.call_time;
-  for (const Step& step : schedule.steps) {
-    const StepSummary work = summarize(schedule, step, n);
-    seconds += speed.kernel_time + std::max(double(work.flops) / speed.flops,
-                                            double(work.bytes) / speed.memory_bandwidth);
+  for (int step = 0; step < schedule.steps.size(); ++step) {
+    const StepSummary work = summarize(schedule, schedule.steps[step], n);
+    double time = schedule.steps[step].host != none
+                      ? speed.call_time + transfer(work.bytes)
+                      : speed.kernel_time + std::max(double(work.flops) / speed.flops,
+                                                     double(work.bytes) / speed.memory_bandwidth);
+    for (const Loop& loop : schedule.loops) {
+      if (step >= loop.first_step && step < loop.end_step) time *= double(loop.trips.at(n));
+    }
+    seconds += time;
   }
-  for (int id = 0; speed.link_bandwidth > 0 && id < schedule.buffers.size(); ++id) {
+  for (int id = 0; id < schedule.buffers.size(); ++id) {
     const Storage storage = schedule.buffers[id].storage;
-    if (storage != Storage::input && storage != Storage::output) continue;
     const TensorInfo& type = schedule.type(id);
-    seconds += double(type.shape.volume_at(n) * bytes_of(type.element)) / speed.link_bandwidth;
+    if (storage == Storage::input || storage == Storage::output)
+      seconds += transfer(type.shape.volume_at(n) * bytes_of(type.element));
   }
   return seconds;
 }
@@ -74,7 +83,7 @@ class Dispatch {
         {always ? "Every call runs on the accelerator"
                 : fill("Calls run on the CPU below n = $, and from there on the accelerator",
                        {first_}),
-         reason_, offloader_->explain()});
+         reason_, offloader_->explain(schedule)});
   }
 
  private:

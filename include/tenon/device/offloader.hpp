@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include <tenon/device/host_steps.hpp>
 #include <tenon/device/kernel_cache.hpp>
 #include <tenon/device/transfers.hpp>
 #include <tenon/device/variables.hpp>
@@ -26,13 +27,16 @@ class Offloader {
         arena_(accelerator_->allocate(schedule.limits.arena_bytes)),
         addresses_(std::size_t(schedule.buffers.size()), {arena_.get(), 0}),
         variables_(*accelerator_),
+        host_steps_(schedule),
         transfers_(*queue, schedule),
         queue_(std::move(queue)) {
     Index scratch_bytes = 0;
     for (const Task& task : program_.tasks)
       scratch_bytes = std::max(scratch_bytes, task.scratch_bytes);
     scratch_ = accelerator_->allocate(scratch_bytes);
-    load(CacheEntry(cache, accelerator_->compiler, program_.source));
+    if (program_.function_count() > 0)
+      load(CacheEntry(cache, accelerator_->compiler, program_.source));
+    queue_->prepare();
     place_arena(schedule);
   }
 
@@ -53,12 +57,12 @@ class Offloader {
   }
 
   /// What runs where, for the end of a plan's explain().
-  std::string explain() const {
+  std::string explain(const Schedule& schedule) const {
     std::map<std::string_view, std::string> steps_of;
-    int number = 0;
-    for (const Task& task : program_.tasks) {
-      std::string& steps = steps_of[task.product.library];
-      steps += fill("$$", {steps.empty() ? "" : ", ", ++number});
+    for (int step = 0; step < schedule.steps.size(); ++step) {
+      std::string& steps = steps_of[schedule.steps[step].host != none ? "the CPU, as host kernels"
+                                                                      : task(step).product.library];
+      steps += fill("$$", {steps.empty() ? "" : ", ", step + 1});
     }
     std::string text =
         fill("On $, with $ generated functions\n", {accelerator_->name, program_.function_count()});
@@ -93,6 +97,8 @@ class Offloader {
 
   Address& address(int buffer) { return addresses_[std::size_t(buffer)]; }
 
+  const Task& task(int step) const { return program_.tasks[std::size_t(step)]; }
+
   void load(const CacheEntry& entry) {
     if (const auto binary = entry.read()) {
       try {
@@ -125,11 +131,14 @@ class Offloader {
     key_.assign(addresses_.begin(), addresses_.end());
     key_.push_back({nullptr, call.n});
     transfers_.describe(key_);
-    queue_->replay(key_, [this, &call] {
+    const auto enqueue = [this, &call] {
       transfers_.enqueue_staged_inputs();
-      enqueue_steps(call);
+      for_each_launch(call.schedule, call.n, [&](int step, const StepOperand* operands) {
+        enqueue_step(call, step, operands);
+      });
       transfers_.enqueue_staged_outputs(call.schedule.limits.has_checks);
-    });
+    };
+    call.schedule.host_calls.empty() ? queue_->replay(key_, enqueue) : enqueue();
     if (has_checks) {
       queue_->finish();
       transfers_.throw_any_fault(call.schedule);
@@ -139,28 +148,30 @@ class Offloader {
     transfers_.deliver_staged_outputs();
   }
 
-  void enqueue_steps(const RemoteCall& call) {
+  void enqueue_step(const RemoteCall& call, int number, const StepOperand* operands) {
     const Schedule& schedule = call.schedule;
-    for (int number = 0; number < schedule.steps.size(); ++number) {
-      const Step& step = schedule.steps[number];
-      const Task& task = program_.tasks[std::size_t(number)];
-      find_operands(schedule, step);
-      const Arguments arguments{call.n, transfers_.fault(), scratch_.get(), operands_};
-      if (!task.product.library.empty())
-        queue_->multiply(schedule, step.kernel, task.product, arguments);
-      for (const auto& [function, grid] : task.launches) {
-        if (grid.at(call.n) > 0) queue_->launch(function, grid.at(call.n), arguments);
-      }
+    const Step& step = schedule.steps[number];
+    if (step.host != none) {
+      // What follows a bad index is no input for a user's code.
+      transfers_.enqueue_fault();
+      queue_->finish();
+      transfers_.throw_any_fault(schedule);
+      return host_steps_.run(*queue_, schedule, step, addresses_, call.n);
+    }
+    find_operands(schedule, schedule.kernels[step.kernel], operands);
+    const Arguments arguments{call.n, transfers_.fault(), scratch_.get(), operands_};
+    const LibraryProduct& product = task(number).product;
+    if (!product.library.empty()) queue_->multiply(schedule, step.kernel, product, arguments);
+    for (const auto& [function, grid] : task(number).launches) {
+      if (grid.at(call.n) > 0) queue_->launch(function, grid.at(call.n), arguments);
     }
   }
 
   /// An operand that stands for no memory passes a number as its offset: the start of an index
   /// ramp, or the buffer that a check blames.
-  void find_operands(const Schedule& schedule, const Step& step) {
-    const Kernel& kernel = schedule.kernels[step.kernel];
+  void find_operands(const Schedule& schedule, const Kernel& kernel, const StepOperand* operands) {
     operands_.clear();
-    for (int i = 0; i < kernel.operand_count; ++i) {
-      const StepOperand& operand = schedule.operands[step.first_operand + i];
+    for (const StepOperand& operand : std::span(operands, std::size_t(kernel.operand_count))) {
       operands_.push_back(operand.buffer == none
                               ? Address{arena_.get(), operand.offset}
                               : address(operand.buffer) +
@@ -168,9 +179,8 @@ class Offloader {
                                         bytes_of(schedule.type(operand.buffer).element));
     }
     for (const Instruction& line : schedule.body(kernel)) {
-      if (line.action != Action::check) continue;
-      operands_[std::size_t(line.operand)] = {
-          arena_.get(), schedule.operands[step.first_operand + line.operand].buffer};
+      if (line.action == Action::check)
+        operands_[std::size_t(line.operand)] = {arena_.get(), operands[line.operand].buffer};
     }
   }
 
@@ -182,6 +192,7 @@ class Offloader {
   std::vector<Address> operands_;   // of the step being enqueued
   std::vector<Address> key_;
   ResidentVariables variables_;
+  HostSteps host_steps_;
   Transfers transfers_;
   std::unique_ptr<Queue> queue_;  // last, so that its work ends before any memory goes
 };
@@ -191,13 +202,18 @@ template <class D>
 class AcceleratorExecutor {
  public:
   AcceleratorExecutor(const D& device, const Schedule& schedule,
-                      std::pmr::memory_resource& /*resource*/)
-      : offloader_(std::make_unique<Offloader>(open_queue(device), schedule, device.cache_folder)) {
+                      std::pmr::memory_resource& /*resource*/) {
+    if (!schedule.host_calls.empty()) {
+      fail<DeviceError>(concatenate("the op '", schedule.host_calls[0].op->name,
+                                    "' is a host kernel, which cannot run on ", D::name,
+                                    "; Auto runs such ops on the CPU"));
+    }
+    offloader_ = std::make_unique<Offloader>(open_queue(device), schedule, device.cache_folder);
   }
 
   void run(const RemoteCall& call) { offloader_->run(call); }
-  std::string explain(const Schedule& /*schedule*/) const {
-    return offloader_ ? offloader_->explain() : "";
+  std::string explain(const Schedule& schedule) const {
+    return offloader_ ? offloader_->explain(schedule) : "";
   }
 
  private:

@@ -49,8 +49,9 @@ class Program {
       if (operand.buffer != none) ++mentions[std::size_t(operand.buffer)];
     }
     for (const Step& step : schedule.steps) {
-      Unit unit(schedule, step, mentions, target);
       Task& task = tasks.emplace_back();
+      if (step.host != none) continue;
+      Unit unit(schedule, step, mentions, target);
       // A library would write even after a check has failed.
       const bool may_delegate = choose && unit.kernel.has_product && !unit.is_guarded(2);
       if (may_delegate) task.product = choose(unit);

@@ -146,10 +146,9 @@ class Blas {
     Layout row{};
     row.strides[unit.kernel.rank - 1] = Size::of(1);
     if ((body[0].operand == 2 || body[1].operand == 2) && unit.is_private(2) &&
-        unit.layout(bias) == row && !unit.operand(bias).whole &&
-        unit.operand(bias).offset % device::vector_width == 0 && unit.operand(result).whole &&
-        !unit.is_guarded(result) && unit.kernel.element == ElementType::float32 &&
-        unit.kernel.depth.terms[0] > 0) {
+        unit.layout(bias) == row && !unit.operand(bias).whole && unit.starts_aligned(bias) &&
+        unit.operand(result).whole && !unit.is_guarded(result) &&
+        unit.kernel.element == ElementType::float32 && unit.kernel.depth.terms[0] > 0) {
       product.bias = bias;
       product.result = result;
     }

@@ -41,7 +41,7 @@ class Libraries {
 
   /// Once all products have been offered.
   void allocate(Context& context) {
-    if (workspace_bytes_ > 0 && !workspace_) workspace_ = context.allocate(workspace_bytes_);
+    if (workspace_bytes_ > 0) workspace_ = context.allocate(workspace_bytes_);
   }
 
   void multiply(const Schedule& schedule, int kernel_id, const device::LibraryProduct& product,

@@ -35,9 +35,11 @@ class Queue final : public device::Queue {
     return libraries_.delegate(unit);
   }
 
+  void prepare() override { libraries_.allocate(context_); }
+
   void load(const std::string& binary, int function_count) override {
     const Current current(context_.handle());
-    libraries_.allocate(context_);
+
     module_ = Module(TENON_NVIDIA(cuModuleLoadData), binary.data());
     functions_.resize(std::size_t(function_count));
     for (int i = 0; i < function_count; ++i) {

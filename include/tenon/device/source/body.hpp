@@ -13,11 +13,6 @@
 
 namespace tenon::detail::device {
 
-/// Whether a size is a whole number of vectors at every n.
-constexpr bool is_whole_vectors(const Size& size) {
-  return std::ranges::all_of(size.terms, [](Index term) { return term % vector_width == 0; });
-}
-
 /// The text of a kernel's lines. Line i is the variable `v<i>`, at the position `a0, a1, ...`.
 ///
 /// Where the CPU carries a value from one stage to the next through memory, this computes it again:
@@ -147,7 +142,7 @@ class Body {
       if (!(axis == unit_.kernel.vector_axis() ? stride.is(1) : is_whole_vectors(stride)))
         return false;
     }
-    return is_whole_vectors(layout.offset) && unit_.operand(operand).offset % vector_width == 0;
+    return unit_.starts_aligned(operand);
   }
 
   std::string offset(int operand, std::string_view cast = "") const {

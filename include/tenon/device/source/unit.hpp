@@ -20,6 +20,11 @@ struct Target {
 
 constexpr Index divide_up(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
 
+/// Whether a size is a whole number of vectors at every n.
+constexpr bool is_whole_vectors(const Size& size) {
+  return std::ranges::all_of(size.terms, [](Index term) { return term % vector_width == 0; });
+}
+
 /// The number of work-groups in a launch: the product of some counts of tiles.
 class Grid {
  public:
@@ -89,16 +94,17 @@ class Unit {
            mentions_[std::size_t(buffer)] == 1;
   }
 
-  bool is_written(int i) const {
-    return (kernel.has_product && i == 2) ||
-           std::ranges::any_of(body(), [i](const Instruction& line) {
-             return line.operand == i && line.action >= Action::store;
-           });
+  /// Whether the operand starts at a whole vector, at every trip of its loops.
+  bool starts_aligned(int i) const {
+    for (int at = operand(i).advance; at != none; at = schedule.advances[at].next) {
+      if (!is_whole_vectors(schedule.advances[at].stride)) return false;
+    }
+    return is_whole_vectors(layout(i).offset + Size::of(operand(i).offset));
   }
 
   /// Whether an operand must not be written once a check has failed, since it is a variable.
   bool is_guarded(int i) const {
-    return schedule.limits.has_checks && is_written(i) &&
+    return schedule.limits.has_checks && operand(i).written &&
            schedule.buffers[operand(i).buffer].storage == Storage::variable;
   }
 

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory_resource>
+#include <span>
+#include <vector>
+
+#include <tenon/device/accelerator.hpp>
+#include <tenon/runtime/launches.hpp>
+
+namespace tenon::detail::device {
+
+/// Runs users' host kernels in the midst of an accelerator's call.
+class HostSteps {
+ public:
+  explicit HostSteps(const Schedule& schedule) : addresses_(std::size_t(schedule.buffers.size())) {
+    for (const Step& step : schedule.steps) {
+      for (int i = 0; step.host != none && i < step.operand_count; ++i) {
+        const int buffer = schedule.operands[step.first_operand + i].buffer;
+        void*& address = addresses_[std::size_t(buffer)];
+        if (address != nullptr) continue;
+        address = copies_
+                      .emplace_back(schedule.type(buffer).largest_bytes(),
+                                    *std::pmr::new_delete_resource())
+                      .data();
+      }
+    }
+  }
+
+  /// `remote` has each buffer's place on the accelerator.
+  void run(Queue& queue, const Schedule& schedule, const Step& step,
+           std::span<const Address> remote, Index n) const {
+    const auto move_operands = [&](bool written) {
+      for (int i = 0; i < step.operand_count; ++i) {
+        const StepOperand& operand = schedule.operands[step.first_operand + i];
+        const TensorInfo& type = schedule.types[schedule.host_calls[step.host].types[i]];
+        const Index bytes = type.shape.volume_at(n) * bytes_of(type.element);
+        const auto buffer = std::size_t(operand.buffer);
+        if (operand.written != written || bytes == 0) continue;
+        written ? queue.upload(remote[buffer], {addresses_[buffer], bytes})
+                : queue.download(addresses_[buffer], remote[buffer], bytes);
+      }
+      queue.finish();
+    };
+    move_operands(false);
+    call_host(schedule, step, addresses_.data(), n);
+    move_operands(true);
+  }
+
+ private:
+  std::vector<void*> addresses_;  // by buffer
+  std::vector<Allocation> copies_;
+};
+
+}  // namespace tenon::detail::device

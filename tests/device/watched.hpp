@@ -1,0 +1,130 @@
+#pragma once
+
+#include <tenon/tenon.hpp>
+
+#include <atomic>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include <tenon/device/auto.hpp>
+#include <tenon/device/registry.hpp>
+
+namespace support {
+
+namespace device = tenon::detail::device;
+using tenon::detail::Index;
+using tenon::detail::Region;
+
+/// A real accelerator, seen through a layer that counts what it is asked and can be made to fail.
+class Watched {
+ public:
+  struct Record {
+    std::atomic<int> queues, builds, writes, reads, finishes;
+    std::atomic<bool> breaks_source, fails_next_finish;
+    std::mutex mutex;
+    std::string source;  // the last one compiled
+  };
+
+  std::filesystem::path cache_folder = device::default_cache_folder();
+
+  static Watched over(const tenon::Device auto& real) {
+    Watched watched;
+    watched.open_ = [real] { return open_queue(real); };
+    return watched;
+  }
+
+  static Record& start_counting() {
+    Record& all = record();
+    all.queues = all.builds = all.writes = all.reads = all.finishes = 0;
+    return all;
+  }
+
+  static constexpr std::string_view name = "watched";
+  static constexpr Index scratch_bytes(const auto& /*schedule*/) { return 0; }
+
+  template <class Program>
+  using Executor = device::AcceleratorExecutor<Watched>;
+
+  friend std::unique_ptr<device::Queue> open_queue(const Watched& watched) {
+    ++record().queues;
+    return std::make_unique<Queue>(watched.open_());
+  }
+
+ private:
+  static Record& record() {
+    static Record all;
+    return all;
+  }
+
+  struct Accelerator final : device::Accelerator {
+    explicit Accelerator(device::Accelerator* own) : real(*own) {
+      name = real.name;
+      compiler = real.compiler;
+      target = real.target;
+      speed = real.speed;
+    }
+
+    device::Memory allocate(Index bytes) override { return real.allocate(bytes); }
+
+    std::string compile(const std::string& source) override {
+      const std::lock_guard lock(record().mutex);
+      ++record().builds;
+      record().source = source;
+      return real.compile(record().breaks_source ? source + "nonsense here" : source);
+    }
+
+    void write(void* memory, const Region& host) override {
+      ++record().writes;
+      real.write(memory, host);
+    }
+
+    void read(void* host, void* memory, Index bytes) override {
+      ++record().reads;
+      real.read(host, memory, bytes);
+    }
+
+    device::Accelerator& real;
+  };
+
+  struct Queue final : device::Queue {
+    using Address = device::Address;
+
+    explicit Queue(std::unique_ptr<device::Queue> own) : real(std::move(own)) {}
+
+    device::Accelerator& accelerator() const override {
+      return device::context_for<Accelerator>(&real->accelerator());
+    }
+    void load(const std::string& binary, int count) override { real->load(binary, count); }
+    device::Memory allocate_staging(Index bytes) override { return real->allocate_staging(bytes); }
+    bool owns(const Region& region) const override { return real->owns(region); }
+    void begin(bool uses_variables) override { real->begin(uses_variables); }
+    void end(bool has_failed) noexcept override { real->end(has_failed); }
+    void upload(Address to, const Region& host) override { real->upload(to, host); }
+    void download(void* host, Address from, Index bytes) override {
+      real->download(host, from, bytes);
+    }
+    void copy(Address to, Address from, Index bytes) override { real->copy(to, from, bytes); }
+    void launch(int function, Index groups, const device::Arguments& arguments) override {
+      real->launch(function, groups, arguments);
+    }
+    void replay(std::span<const Address> key, const std::function<void()>& enqueue) override {
+      real->replay(key, enqueue);
+    }
+
+    void finish() override {
+      real->finish();
+      ++record().finishes;
+      if (record().fails_next_finish.exchange(false)) throw tenon::DeviceError("a planted fault");
+    }
+
+    std::unique_ptr<device::Queue> real;
+  };
+
+  std::function<std::unique_ptr<device::Queue>()> open_;
+};
+
+}  // namespace support
