@@ -251,7 +251,7 @@ TEST_CASE("pools and their gradients are PyTorch's") {
   pytorch()["max_lopsided"].check_op([](Symbol x) {
     return nn::max_pool2d<3, nn::Pool{.stride = 2, .padding = {{0, 1}, {2, 0}}}>(x);
   });
-  constexpr nn::Pool same{.stride = 1, .padding = 1, .count_include_pad = false};
+  static constexpr nn::Pool same{.stride = 1, .padding = 1, .count_include_pad = false};
   pytorch()["max_pool1d"].check_op([](Symbol x) { return nn::max_pool1d<3, same>(x); }, 7);
   pytorch()["avg_pool1d"].check_op([](Symbol x) { return nn::avg_pool1d<3, same>(x); }, 7);
   pytorch()["global_max_pool"].check_op([](Symbol x) { return nn::global_max_pool(x); }, 5);

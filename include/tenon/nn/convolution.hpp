@@ -25,6 +25,16 @@ struct FilterRule {
   static constexpr Verdict verdict =
       ok ? Verdict()
          : Verdict(concatenate(OpTraits<Op>::Base::name, ": ", fault, "; got ", Type::info));
+
+  template <Name N, int First, int Second, Index FanIn>
+  static constexpr auto filter() {
+    using T = typename Type::value_type;
+    if constexpr (Axes == 1) {
+      return parameter<N, T, First, Second, columns, default_uniform<FanIn>>;
+    } else {
+      return parameter<N, T, First, Second, rows, columns, default_uniform<FanIn>>;
+    }
+  }
 };
 
 template <Name N, class Op, int Axes, int Out, nn::PerAxis Kernel, auto Options, class X>
@@ -38,16 +48,10 @@ constexpr auto convolution_layer([[maybe_unused]] const X& x) {
     constexpr bool transposed = requires { Options.output_padding; };
     constexpr int first = transposed ? Rule::Input::count : Out;
     constexpr int second = (transposed ? Out : Rule::Input::count) / groups;
-    constexpr Initializer start = default_uniform<Index{second} * Rule::rows * Rule::columns>;
-    constexpr auto weight = [] {
-      if constexpr (Axes == 1) {
-        return parameter<N + ".weight", T, first, second, Rule::columns, start>;
-      } else {
-        return parameter<N + ".weight", T, first, second, Rule::rows, Rule::columns, start>;
-      }
-    }();
+    constexpr Index fan_in = Index{second} * Rule::rows * Rule::columns;
+    constexpr auto weight = Rule::template filter<N + ".weight", first, second, fan_in>();
     if constexpr (Options.bias) {
-      return emit<Op>(x, weight, parameter<N + ".bias", T, Out, start>);
+      return emit<Op>(x, weight, parameter<N + ".bias", T, Out, default_uniform<fan_in>>);
     } else {
       return emit<Op>(x, weight);
     }
