@@ -71,7 +71,7 @@ class Watched {
     device::Memory allocate(Index bytes) override { return real.allocate(bytes); }
 
     std::string compile(const std::string& source) override {
-      const std::lock_guard lock(record().mutex);
+      const std::scoped_lock lock(record().mutex);
       ++record().builds;
       record().source = source;
       return real.compile(record().breaks_source ? source + "nonsense here" : source);

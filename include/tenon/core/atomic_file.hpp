@@ -18,7 +18,7 @@
 #include <system_error>
 #include <utility>
 
-#include <tenon/datasets/byte_reader.hpp>
+#include <tenon/core/file_error.hpp>
 
 namespace tenon::detail {
 

@@ -12,7 +12,7 @@
 #define TENON_INLINE_LAMBDA
 #endif
 
-#if defined(__GNUC__)
+#ifdef __GNUC__
 #define TENON_NOINLINE [[gnu::noinline]]
 #else
 #define TENON_NOINLINE

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tenon/core/error.hpp>
+#include <tenon/core/file_error.hpp>
 
 #ifdef TENON_WITH_ZLIB
 #include <zlib.h>
@@ -18,10 +18,6 @@
 #include <vector>
 
 namespace tenon::detail {
-
-[[noreturn]] inline void fail_file(const std::filesystem::path& path, const std::string& cause) {
-  fail<FileError>(path.string() + ": " + cause);
-}
 
 inline void require_folder(const std::filesystem::path& path) {
   if (std::error_code error; !is_directory(path, error)) {

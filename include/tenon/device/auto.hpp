@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -90,7 +92,7 @@ class Dispatch {
   /// No accelerator is quicker, so a smaller plan need not pay for waking one.
   static constexpr double least_call_time = 10e-6;
 
-  static Index microseconds(double seconds) { return Index(std::min(seconds * 1e6, 1e18) + 0.5); }
+  static Index microseconds(double seconds) { return std::llround(std::min(seconds * 1e6, 1e18)); }
 
   std::unique_ptr<Offloader> offloader_;
   Index first_ = 0;
@@ -135,7 +137,7 @@ struct Auto {
   };
 
  private:
-  static const Speed& checked(const Speed& speed) {
+  static Speed checked(const Speed& speed) {
     if (!(speed.flops > 0 && speed.memory_bandwidth > 0 && speed.kernel_time >= 0 &&
           speed.call_time >= 0 && speed.link_bandwidth >= 0)) {
       detail::fail<DataError>(

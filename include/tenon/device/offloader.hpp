@@ -102,7 +102,8 @@ class Offloader {
   void load(const CacheEntry& entry) {
     if (const auto binary = entry.read()) {
       try {
-        return queue_->load(*binary, program_.function_count());
+        queue_->load(*binary, program_.function_count());
+        return;
       } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): it is built again below
       }
     }
@@ -156,7 +157,8 @@ class Offloader {
       transfers_.enqueue_fault();
       queue_->finish();
       transfers_.throw_any_fault(schedule);
-      return host_steps_.run(*queue_, schedule, step, addresses_, call.n);
+      host_steps_.run(*queue_, schedule, step, addresses_, call.n);
+      return;
     }
     find_operands(schedule, schedule.kernels[step.kernel], operands);
     const Arguments arguments{call.n, transfers_.fault(), scratch_.get(), operands_};

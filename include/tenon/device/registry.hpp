@@ -23,7 +23,7 @@ template <class Context, class Key>
 Context& context_for(Key device) {
   static std::mutex mutex;
   static auto& contexts = *new std::map<Key, Context>;
-  const std::lock_guard lock(mutex);
+  const std::scoped_lock lock(mutex);
   return contexts.try_emplace(device, device).first->second;
 }
 

@@ -74,7 +74,7 @@ class Residence {
 
   /// The up-to-date replica on an accelerator. `make` gives a new one if there is none.
   Replica& replica_on(const void* accelerator, const auto& make) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     auto found = replicas_.begin();
     while (found != replicas_.end() && (*found)->accelerator_ != accelerator) ++found;
     Replica& replica = found != replicas_.end() ? **found : *replicas_.emplace_back(make());
@@ -97,7 +97,7 @@ class Residence {
 
  private:
   TENON_NOINLINE void fetch() const {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     fetch_while_locked();
   }
 
@@ -110,7 +110,8 @@ class Residence {
       } catch (const DeviceError& error) {
         reject_lost(error.what());
       }
-      return host_is_stale_.store(false, std::memory_order_release);
+      host_is_stale_.store(false, std::memory_order_release);
+      return;
     }
     reject_lost("a call that was writing it failed");
   }

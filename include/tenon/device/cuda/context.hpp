@@ -113,14 +113,14 @@ class Context final : public device::Accelerator {
 
   /// A call that uses variables is still running on `stream`, until `done`.
   void note_running(CUstream stream, std::shared_ptr<Event> done) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     running_[stream] = std::move(done);
   }
 
   /// Makes later work on `stream` wait for such calls.
   void wait_for_running(CUstream stream) {
     const Current current(handle_);
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     std::erase_if(running_, [](const auto& call) {
       return TENON_NVIDIA(cuEventQuery).attempt(*call.second) == CUDA_SUCCESS;
     });

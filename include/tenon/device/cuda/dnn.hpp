@@ -158,7 +158,7 @@ class Dnn {
           candidate.determinism != CUDNN_DETERMINISTIC ||
           workspace_of.attempt(handle_, descriptors..., candidate.algo, &bytes) !=
               CUDNN_STATUS_SUCCESS ||
-          Index(bytes) > room) {
+          std::cmp_greater(bytes, room)) {
         continue;
       }
       plan.algorithm = int(candidate.algo);

@@ -124,7 +124,10 @@ class Queue final : public device::Queue {
 
   /// Only a caller with the stream could wait for the results.
   void leave_running() override {
-    if (!is_callers_) return finish();
+    if (!is_callers_) {
+      finish();
+      return;
+    }
     TENON_NVIDIA(cuEventRecord)(*done_, stream_);
     if (uses_variables_) context_.note_running(stream_, done_);
   }

@@ -21,10 +21,11 @@ class Recordings {
     if (found == graphs_.end()) {
       if (graphs_.size() == most_graphs) graphs_.clear();
       graphs_.try_emplace({key.begin(), key.end()});
-      return enqueue(stream);
+      enqueue(stream);
+    } else {
+      if (found->second == nullptr) found->second = record(enqueue);
+      TENON_NVIDIA(cuGraphLaunch)(found->second, stream);
     }
-    if (found->second == nullptr) found->second = record(enqueue);
-    TENON_NVIDIA(cuGraphLaunch)(found->second, stream);
   }
 
  private:
