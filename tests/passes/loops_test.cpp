@@ -1,6 +1,7 @@
 // Scans, and what rests on them: cumsum and the derivatives of tensors. Also index_copy.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <numeric>
@@ -255,6 +256,20 @@ TEST_CASE("a scan's kernels do not depend on its length, and only what varies is
   CHECK_THAT(line_with("8x8 / 1000"), !ContainsSubstring("x1000"));
 }
 
+TEST_CASE("the gradients of parts that lie apart share one tensor, and overlapping ones add up") {
+  const auto gradient_of = [](const std::function<Symbol(Symbol)>& function) {
+    Graph graph;
+    const Symbol x = graph.input<float>("x", {2, upto<6> + 4});
+    graph.add_output(grad(function(x), x));
+    support::check_graph(graph);
+    return Runner(graph).explain();
+  };
+  CHECK_THAT(gradient_of([](Symbol x) { return sum(sin(slice<1, 0, 2>(x)) * slice<1, 2, 4>(x)); }),
+             !ContainsSubstring("add"));
+  gradient_of([](Symbol x) { return sum(sin(slice<1, 0, 3, 2>(x)) * slice<1, 2, 4>(x)); });
+  gradient_of([](Symbol x) { return sum(sin(slice<1, 1, 3>(x)) * slice<1, -2>(x)); });
+}
+
 TEST_CASE("a scan that breaks a rule says which") {
   Graph graph;
   const Symbol x = graph.input<float>("x", {4, 2});
@@ -295,7 +310,11 @@ TEST_CASE("cumsum gives PyTorch's values and gradients, and stays accurate") {
   fixture["cumsum1"].check_named("cumsum", {{"axis", 1}}, 3);
   fixture["cumsum-1"].check_op([](Symbol x) { return cumsum<-1>(x); }, 19);
   fixture["cumsum_int"].check_op([](Symbol x) { return cumsum<0>(x); });
-  check_values(Runner(graph_of(slice<0, -1>(cumsum<0>(full<0.1F, 100000>))))()[0], {10000}, 1e-3);
+  fixture["cumsum_long"].check_op([](Symbol x) { return cumsum<1>(x); }, 2);
+  check_values(Runner(graph_of(slice<0, -1>(cumsum<0>(full<0.1F, 1000000>))))()[0], {100000}, 0.01);
+  std::vector<double> counts(5000);
+  std::iota(counts.begin(), counts.end(), 1.0);
+  check_values(Runner(graph_of(cumsum<0>(full<true, 5000>)))()[0], counts);
 }
 
 TEST_CASE("jacobian, hessian, jvp and vjp give PyTorch's values and gradients") {

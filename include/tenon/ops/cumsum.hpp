@@ -1,11 +1,73 @@
 #pragma once
 
 #include <tenon/ops/loop.hpp>
+#include <tenon/ops/reduce.hpp>
+#include <tenon/ops/window.hpp>
 
 namespace tenon::detail::ops {
 
-/// Running sums along "axis", from its end if "reversed" is set. The sums are kept in double or
-/// int64, so the error of a float does not grow with the length.
+/// Running sums along an axis. They are kept in double or int64, so the error of a float does not
+/// grow with the length.
+struct RunningSums {
+  ElementType element;  // of the result
+  int axis;
+  bool reversed;
+  bool inclusive;  // an element counts towards its own sum
+
+  constexpr Symbol of(Symbol x) const {
+    const Shape shape = x.shape();
+    const Extent length = shape[axis];
+    const Shape row = shape.without(1 << axis);
+    if (length.is_static() && length.fixed > 4 * block && shape.rank < max_rank &&
+        row.largest_volume() < widest_short_row) {
+      return by_blocks(x);
+    }
+    return from(broadcasted(constant_of(x.builder(), 0, wide()), row), x, axis);
+  }
+
+ private:
+  static constexpr Index block = 32;
+  static constexpr Index widest_short_row = 256;
+
+  constexpr ElementType wide() const {
+    return is_floating(element) ? ElementType::float64 : element;
+  }
+
+  /// One trip for each position along `along`.
+  constexpr Symbol from(Symbol start, Symbol x, int along) const {
+    LoopWriter loop(x.builder(), x.shape()[along], reversed);
+    const Symbol before = loop.carry(start);
+    const Symbol after = before + cast_to(loop.row(x, along), wide());
+    const Symbol sum = cast_to(inclusive ? after : before, element);
+    loop.pass_on(after);
+    loop.keep(sum);
+    return stacked(sum, loop.close(), along);
+  }
+
+  /// A trip over a short row is all overhead. So a long axis is cut into blocks, which run side by
+  /// side, each from the sum of those before it.
+  constexpr Symbol by_blocks(Symbol x) const {
+    const Shape shape = x.shape();
+    Shape padded = shape;
+    padded[axis] = round_up(shape[axis].fixed, block);
+    Shape cut{};
+    for (int i = 0; i < shape.rank; ++i) {
+      if (i == axis) cut.push(padded[axis].fixed / block);
+      cut.push(i == axis ? Extent(block) : shape[i]);
+    }
+    const Grid grid = Grid::whole(shape);
+    if (padded != shape) {
+      x = overwritten(broadcasted(constant_of(x.builder(), 0, x.element_type()), padded), grid, x);
+    }
+    const Symbol blocks = reshaped(x, cut);
+    const Symbol totals =
+        reshaped(reduced<ReduceSum>(cast_to(blocks, wide()), 2 << axis), cut.without(2 << axis));
+    const Symbol starts = RunningSums{wide(), axis, reversed, false}.of(totals);
+    return window(reshaped(from(starts, blocks, axis + 1), padded), grid, shape);
+  }
+};
+
+/// Along "axis", and from its end if "reversed" is set.
 struct Cumsum : OfOneTensor<OpKind::composite> {
   static constexpr std::string_view name = "cumsum";
 
@@ -16,16 +78,8 @@ struct Cumsum : OfOneTensor<OpKind::composite> {
   }
 
   static constexpr Symbol expand(const Call& call) {
-    const int axis = call.axis(0);
-    const TensorInfo type = call.type();
-    const ElementType wide = is_floating(type.element) ? ElementType::float64 : type.element;
-    LoopWriter loop(call.builder, type.shape[axis], is_reversed(call));
-    const Symbol term = cast_to(loop.row(call[0], axis), wide);
-    const Symbol total = loop.carry(zeros_like(term)) + term;
-    const Symbol rounded = cast_to(total, type.element);
-    loop.pass_on(total);
-    loop.keep(rounded);
-    return stacked(rounded, loop.close(), axis);
+    const RunningSums sums{call.type().element, call.axis(0), is_reversed(call), true};
+    return sums.of(call[0]);
   }
 
   static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/) {

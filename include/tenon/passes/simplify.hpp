@@ -178,6 +178,7 @@ class Simplifier final : Rewriter {
     const int a = spec.inputs[0];
     if (id == op_id<ops::Cast> && graph.nodes[a].type == spec.type) return a;
     if (id == op_id<ops::Neg> && graph.is<ops::Neg>(a)) return graph.input(a, 0);
+    if (id == op_id<ops::Add> && !has_constant) return joined_parts(a, spec.inputs[1]);
     if (!has_constant || spec.arity == 1) return none;
     const int b = spec.inputs[1];
     if (id == op_id<ops::Add>) return equals(b, 0) ? a : equals(a, 0) ? b : none;
@@ -193,6 +194,42 @@ class Simplifier final : Rewriter {
       return ops::broadcasted(symbol(spec.inputs[equals(a, 1) ? 1 : 2]), shape_of(spec)).node();
     }
     return none;
+  }
+
+  constexpr bool is_zeros(int node) const {
+    return graph.is<ops::BroadcastTo>(node) && equals(graph.input(node, 0), 0);
+  }
+
+  /// Whether two Overwrites are sure to write no element in common.
+  constexpr bool are_apart(int a, int b) const {
+    const ops::Grid grids[] = {ops::Grid::in(graph.attributes(a)),
+                               ops::Grid::in(graph.attributes(b))};
+    const Shape parts[] = {graph.type(graph.input(a, 1)).shape,
+                           graph.type(graph.input(b, 1)).shape};
+    for (int axis = 0; axis < parts[0].rank; ++axis) {
+      for (const int low : {0, 1}) {
+        const Extent last =
+            grids[low].start[axis] + (parts[low][axis] - 1) * grids[low].step[axis].fixed;
+        const Extent gap = grids[1 - low].start[axis] - last;
+        if (gap.fixed > 0 && gap.scale >= 0) return true;
+      }
+    }
+    return false;
+  }
+
+  /// The gradient of a tensor that is split is a sum of parts, each written over zeros of its own.
+  /// Parts that lie apart share one tensor instead. Gives that sum, or `none`.
+  constexpr int joined_parts(int sum, int term) {
+    constexpr int most_parts = 16;  // which keeps the pass linear
+    if (!graph.is<ops::Overwrite>(term) || !is_zeros(graph.input(term, 0)) ||
+        graph.nodes[sum].type != graph.nodes[term].type) {
+      return none;
+    }
+    for (int at = sum, parts = 1; !is_zeros(at); at = graph.input(at, 0), ++parts) {
+      if (parts == most_parts || !graph.is<ops::Overwrite>(at) || !are_apart(at, term)) return none;
+    }
+    const int inputs[] = {sum, graph.input(term, 1)};
+    return apply(op_def<ops::Overwrite>, inputs, 2, graph.nodes[term].attributes);
   }
 
   /// Leaves one update for each variable that changes.
