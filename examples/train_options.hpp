@@ -65,7 +65,8 @@ inline TrainOptions parse_train_options(const std::vector<std::string_view>& wor
   for (auto word = words.begin(); word != words.end(); ++word) {
     const std::string name(*word);
     const auto value = [&] {
-      if (++word == words.end() || word->empty() || word->starts_with("--")) {
+      ++word;
+      if (word == words.end() || word->empty() || word->starts_with("--")) {
         throw std::invalid_argument(name + " needs a value");
       }
       return std::string(*word);

@@ -23,7 +23,7 @@ class CifarFile {
   static constexpr std::size_t image_bytes = channels * side * side;
 
   /// Checks the size and every label. `classes` has the number of classes of each label.
-  CifarFile(const std::filesystem::path& path, std::initializer_list<int> classes)
+  CifarFile(const std::filesystem::path& path, std::initializer_list<unsigned char> classes)
       : file_(path), classes_(classes) {
     if (file_.size() == 0) file_.reject("truncated: the file is empty");
     if (file_.size() % record_bytes() != 0) {
@@ -72,7 +72,7 @@ class CifarFile {
   }
 
   RawFile file_;
-  std::vector<int> classes_;
+  std::vector<unsigned char> classes_;
 };
 
 inline datasets::DataSet<std::uint8_t>::Split read_cifar_split(std::span<CifarFile> files,
