@@ -88,9 +88,8 @@ constexpr auto multi_head_attention(
     [[maybe_unused]] const detail::TypedExpression auto&... key_padding_mask) {
   using namespace detail;
   if constexpr (!passes<AttentionInput<Query>, Query>() || !passes<AttentionInput<Key>, Key>() ||
-                !passes<AttentionInput<Value>, Value>()) {
-    return Rejected{};
-  } else if constexpr (!passes<HeadsRule<AttentionInput<Query>::count, Heads>, Query>()) {
+                !passes<AttentionInput<Value>, Value>() ||
+                !passes<HeadsRule<AttentionInput<Query>::count, Heads>, Query>()) {
     return Rejected{};
   } else {
     using T = typename Query::value_type;

@@ -94,11 +94,11 @@ concept AxisOrKeepDimOr = AxisOrKeepDim<T> || OptionFor<T, Key>;
 /// Among the axes of var and stddev, what is taken from the count in place of 1:
 /// `var<1, correction<0>>(x)`.
 template <std::convertible_to<double> auto Value>
-inline constexpr detail::Option<"correction", double(Value)> correction{};
+inline constexpr detail::Option<"correction", Value> correction{};
 
 /// Among the axes of norm, its order in place of 2: `norm<1, ord<INFINITY>>(x)`.
 template <std::convertible_to<double> auto Value>
-inline constexpr detail::Option<"ord", double(Value)> ord{};
+inline constexpr detail::Option<"ord", Value> ord{};
 
 template <detail::AxisOrKeepDimOr<"correction"> auto... Axes>
 constexpr auto var(const TensorExpression auto& x) {
