@@ -37,6 +37,17 @@ struct StraightThrough {
   }
 };
 
+/// A polynomial at 2, from its coefficients.
+struct Horner {
+  static constexpr std::string_view name = "horner";
+  static constexpr auto compose(auto start, auto coefficients) {
+    const auto step = [](auto total, auto next) {
+      return std::pair{2 * total + next, std::tuple{}};
+    };
+    return scan(step, start, coefficients).carry;
+  }
+};
+
 /// The greatest element so far along each row.
 struct RunningMax {
   static constexpr std::string_view name = "running_max";
@@ -116,6 +127,13 @@ TEST_CASE("a composed op has the gradient of its expansion, or its own") {
   check_values(results[3], {2, 2});
   check_values(results[4], {2});
   check_values(results[5], {-2, 6});
+}
+
+TEST_CASE("a composed op may hold a scan") {
+  constexpr auto y = custom<Horner>(ones<float>, x);
+  const auto results = Runner(graph_of(y, grad(y, x)))(given({0, 1, 1}));
+  check_values(results[0], {11});
+  check_values(results[1], {4, 2, 1});
 }
 
 TEST_CASE("a host op gets dense operands of any number, and gives any shape and type") {

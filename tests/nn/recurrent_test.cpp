@@ -1,17 +1,15 @@
 #include <algorithm>
-#include <array>
-#include <cmath>
+#include <cstdint>
+#include <filesystem>
 #include <fstream>
-#include <functional>
 #include <iterator>
 #include <span>
+#include <string>
 #include <vector>
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <nlohmann/json.hpp>
-
-#include <tenon/nn/streaming.hpp>
 
 #include "support/fixture.hpp"
 #include "support/oracle.hpp"
@@ -66,6 +64,8 @@ TEST_CASE("GRU and LSTM give PyTorch's values and gradients") {
   const support::Fixture fixture("loops");
 
   constexpr auto gru = nn::gru<"rnn", 5>(input<"x", float, upto<8>, 2, 3>);
+  static_assert(
+      boost::hana::unpack(parameters(gru.h), [](auto... each) { return sizeof...(each); }) == 4);
   fixture["gru"].check(gru.output, gru.h);
 
   constexpr auto lstm = nn::lstm<"rnn", 5>(input<"x", double, 6, 3>);

@@ -214,6 +214,23 @@ TEST_CASE("typed scans keep apart when they nest over, or share, the same operan
   CHECK(std::ranges::equal(grows, std::array{false, true, true}));
 }
 
+TEST_CASE("a subgraph may hold a scan, and be called from the body of another") {
+  Graph inner;
+  const Symbol terms = inner.input<float>("terms", {2});
+  inner.add_output(scan(running_sum, inner.input<float>("start"), terms).carry);
+  Graph graph;
+  const auto step = [&](Symbol total, Symbol row) {
+    return std::pair{graph.call(inner, {row, total * 10})[0], std::tuple{}};
+  };
+  const Symbol x = graph.input<float>("x", {2, 2});
+  const Symbol total = scan(step, graph.add(ones<float>), x).carry;
+  graph.add_output(total);
+  graph.add_output(grad(total, x));
+  const auto results = Runner(graph)({{"x", {float32, {2, 2}, {1, 2, 3, 4}}}});
+  check_values(results[0], {137});
+  check_values(results[1], {10, 10, 1, 1});
+}
+
 TEST_CASE("a body may take gradients, draw on modes, and index by its rows") {
   Graph graph;
   const Symbol table = graph.parameter<float>("table", {3}, init::constant(2));
@@ -242,10 +259,10 @@ TEST_CASE("a scan's kernels do not depend on its length, and only what varies is
     const Runner plan(graph);
     return std::pair{plan.kernel_count(), plan.explain()};
   };
-  const auto [kernels, table] = plan_for(1000);
+  const std::string table = plan_for(1000).second;
   INFO(table);
-  CHECK(kernels == plan_for(2).first);
-  const auto line_with = [&table = table](std::string_view text) {
+  CHECK(plan_for(1000).first == plan_for(2).first);
+  const auto line_with = [&table](std::string_view text) {
     const std::size_t at = table.find(text);
     const std::size_t start = table.rfind('\n', at);
     return table.substr(start, table.find('\n', at) - start);
@@ -392,4 +409,26 @@ TEST_CASE("index_copy updates a cache in place, unless a check or a read of it c
   SECTION("a check comes later") {
     check(sum(gather<1>(updated, cast<int>(slice<0, -1>(updated)) - 2)), false, 4);
   }
+}
+
+TEST_CASE("a typed plan agrees with a Graph on a cache, a Hessian and a recurrent weight") {
+  constexpr auto cache = state<"cache", float, 3, 2>;
+  constexpr auto row = input<"row", float, 2>;
+  constexpr auto rows = assign(cache, index_copy<0>(cache, input<"at", int>, row));
+  constexpr auto w = parameter<"w", float, 2, 2, init::normal(0, 1)>;
+  constexpr auto step = [=](auto h, auto x) {
+    return std::pair{sin(matmul(w, h) + x), std::tuple{}};
+  };
+  constexpr auto slope = grad(sum(scan(step, ones<float, 2>, rows).carry), w);
+  constexpr auto curvature = hessian(sum(square(cumsum<0>(row))), row);
+  Workspace ws;
+  auto plan = compile<slope, curvature>(ws);
+  Runner runner(graph_of(slope));
+  for (const int at : {2, 0}) {
+    const auto [gradient, second] = plan(row = {1, 2}, input<"at", int> = at);
+    check_close(support::tensor_of(gradient),
+                runner({{"row", {float32, {2}, {1, 2}}}, {"at", {int32, {}, {double(at)}}}})[0]);
+    check_values(support::tensor_of(second), {4, 2, 2, 2});
+  }
+  check_values(support::tensor_of(ws.value(cache)), {1, 2, 0, 0, 1, 2});
 }

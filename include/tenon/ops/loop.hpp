@@ -59,8 +59,10 @@ struct Scan : PartOfLoop<1> {
 
   static constexpr TensorInfo infer(Signature& s) {
     const auto carries = int(s.attributes.integer("carries"));
+    // An error shows only the carries, and then their next values.
+    s.inputs = s.inputs.subspan(std::size_t(carries) + 1, 2 * std::size_t(carries));
     for (int k = 0; k < carries; ++k) {
-      s.require(s[1 + k] == s[1 + 2 * carries + k], "the body must keep the type of each carry");
+      s.require(s[k] == s[carries + k], "the body must keep the type of each carry");
     }
     return {ElementType::boolean, {}};
   }
