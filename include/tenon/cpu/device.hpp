@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <concepts>
+#include <functional>
 #include <memory_resource>
 #include <string_view>
 #include <type_traits>
@@ -48,19 +49,31 @@ struct BasicCpu {
 
     void run(const detail::Frame& frame) {
       const detail::cpu::FlushDenormals mode(flush_denormals_);
-      const detail::Schedule& schedule = frame.schedule;
-      detail::for_each_launch(schedule, frame.n, [&](int at, const detail::StepOperand* operands) {
-        const detail::Step& step = schedule.steps[at];
-        if (step.host != detail::none) {
-          detail::call_host(schedule, step, frame.addresses, frame.n);
-        } else {
-          kernels_.run(step.kernel,
-                       {frame, schedule.kernels[step.kernel], operands, scratch_.data()});
-        }
+      detail::for_each_launch(frame.schedule, frame.n,
+                              [&](int at, const auto* operands) { launch(frame, at, operands); });
+    }
+
+    void run(const detail::Frame& frame, const detail::StepHook& hook) {
+      detail::for_each_launch(frame.schedule, frame.n, [&](int at, const auto* operands) {
+        const auto step = [&] {
+          const detail::cpu::FlushDenormals mode(flush_denormals_);
+          launch(frame, at, operands);
+        };
+        hook(at, frame.n, std::cref(step));
       });
     }
 
    private:
+    void launch(const detail::Frame& frame, int at, const detail::StepOperand* operands) {
+      const detail::Step& step = frame.schedule.steps[at];
+      if (step.host != detail::none) {
+        detail::call_host(frame.schedule, step, frame.addresses, frame.n);
+      } else {
+        kernels_.run(step.kernel,
+                     {frame, frame.schedule.kernels[step.kernel], operands, scratch_.data()});
+      }
+    }
+
     bool flush_denormals_;
     detail::cpu::Kernels<Program, Arch> kernels_;
     detail::Allocation scratch_;
@@ -68,5 +81,10 @@ struct BasicCpu {
 };
 
 using Cpu = BasicCpu<detail::cpu::NativeArch>;
+
+template <class Late>
+struct detail::DefaultDevice {
+  using type = Cpu;
+};
 
 }  // namespace tenon

@@ -75,7 +75,7 @@ class Dispatch {
   }
 
   bool offloads(const RemoteCall& call) const { return offloader_ && call.n >= first_; }
-  void run(const RemoteCall& call) { offloader_->run(call); }
+  void run(const RemoteCall& call, const StepHook& hook = {}) { offloader_->run(call, hook); }
 
   std::string explain(const Schedule& schedule) const {
     if (!offloader_) return fill("Every call runs on the CPU: $\n", {reason_});
@@ -130,7 +130,7 @@ struct Auto {
           host_(device.host, schedule, resource) {}
 
     using Dispatch::run;
-    void run(const detail::Frame& frame) { host_.run(frame); }
+    void run(const detail::Frame& frame, const auto&... hook) { host_.run(frame, hook...); }
 
    private:
     typename Host::template Executor<Program> host_;

@@ -40,7 +40,8 @@ class Offloader {
     place_arena(schedule);
   }
 
-  void run(const RemoteCall& call) {
+  /// With a hook, nothing is replayed and each step is waited for.
+  void run(const RemoteCall& call, const StepHook& hook = {}) {
     for (const Delivery& output : call.outputs) {
       address(output.buffer) = {arena_.get(), call.schedule.buffers[output.buffer].offset};
     }
@@ -48,9 +49,12 @@ class Offloader {
     variables_.place(call, addresses_);
     const Session session(*queue_, variables_.any());
     try {
-      execute(call);
+      execute(call, hook);
     } catch (const DeviceError&) {
       variables_.spoil();
+      throw;
+    } catch (...) {
+      if (hook) variables_.commit();  // it may have thrown between two writes
       throw;
     }
     variables_.commit();
@@ -126,7 +130,7 @@ class Offloader {
     }
   }
 
-  void execute(const RemoteCall& call) {
+  void execute(const RemoteCall& call, const StepHook& hook) {
     const bool has_checks = call.schedule.limits.has_checks;
     transfers_.send();
     key_.assign(addresses_.begin(), addresses_.end());
@@ -139,7 +143,11 @@ class Offloader {
       });
       transfers_.enqueue_staged_outputs(call.schedule.limits.has_checks);
     };
-    call.schedule.host_calls.empty() ? queue_->replay(key_, enqueue) : enqueue();
+    if (hook) {
+      run_stepwise(call, hook);
+    } else {
+      call.schedule.host_calls.empty() ? queue_->replay(key_, enqueue) : enqueue();
+    }
     if (has_checks) {
       queue_->finish();
       transfers_.throw_any_fault(call.schedule);
@@ -149,14 +157,37 @@ class Offloader {
     transfers_.deliver_staged_outputs();
   }
 
+  void run_stepwise(const RemoteCall& call, const StepHook& hook) {
+    transfers_.enqueue_staged_inputs();
+    queue_->finish();
+    try {
+      for_each_launch(call.schedule, call.n, [&](int step, const StepOperand* operands) {
+        const auto launch = [&] {
+          enqueue_step(call, step, operands);
+          queue_->finish();
+        };
+        hook(step, call.n, std::cref(launch));
+      });
+    } catch (const DeviceError&) {
+      throw;
+    } catch (...) {
+      throw_any_fault(call.schedule);  // it came first, and must not be left for the next call
+      throw;
+    }
+    transfers_.enqueue_staged_outputs(call.schedule.limits.has_checks);
+  }
+
+  void throw_any_fault(const Schedule& schedule) {
+    transfers_.enqueue_fault();
+    queue_->finish();
+    transfers_.throw_any_fault(schedule);
+  }
+
   void enqueue_step(const RemoteCall& call, int number, const StepOperand* operands) {
     const Schedule& schedule = call.schedule;
     const Step& step = schedule.steps[number];
     if (step.host != none) {
-      // What follows a bad index is no input for a user's code.
-      transfers_.enqueue_fault();
-      queue_->finish();
-      transfers_.throw_any_fault(schedule);
+      throw_any_fault(schedule);  // what follows a bad index is no input for a user's code
       host_steps_.run(*queue_, schedule, step, addresses_, call.n);
       return;
     }
@@ -213,7 +244,7 @@ class AcceleratorExecutor {
     offloader_ = std::make_unique<Offloader>(open_queue(device), schedule, device.cache_folder);
   }
 
-  void run(const RemoteCall& call) { offloader_->run(call); }
+  void run(const RemoteCall& call, const StepHook& hook = {}) { offloader_->run(call, hook); }
   std::string explain(const Schedule& schedule) const {
     return offloader_ ? offloader_->explain(schedule) : "";
   }

@@ -21,6 +21,7 @@ class Allocation {
   }
 
   std::byte* data() const { return bytes_.get(); }
+  std::pmr::memory_resource& resource() const { return *bytes_.get_deleter().resource; }
 
  private:
   struct Release {

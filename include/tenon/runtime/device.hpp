@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -37,6 +38,13 @@ struct RemoteCall {
   std::span<const std::shared_ptr<Variable>> variables;  // by buffer
 };
 
+/// Stands between a plan and each launch of a call, and calls `launch` to run that step to its end.
+using StepHook = std::function<void(int step, Index n, const std::function<void()>& launch)>;
+
+/// Its `type` is Cpu, which this folder does not know. A template, so that it is looked up late.
+template <class Late>
+struct DefaultDevice;
+
 /// In place of a Program type: the schedule is known only at run time.
 struct RunTimeProgram {};
 
@@ -68,8 +76,9 @@ inline void write_literal(const Schedule& schedule, int id, void* target) {
 
 /// Where plans run. A device is a small value of options. Each plan builds an
 /// `Executor<Program>(device, schedule, resource)`, which allocates and compiles all it needs then,
-/// and has `run(Frame)`, `run(RemoteCall)`, or both and `offloads(RemoteCall)` to choose. A typed
-/// plan names its Program, whose schedule is a constant that kernels can be instantiated from.
+/// and has `run(Frame)`, `run(RemoteCall)`, or both and `offloads(RemoteCall)` to choose. Each
+/// `run` may take a StepHook too, which a workload needs. A typed plan names its Program, whose
+/// schedule is a constant that kernels can be instantiated from.
 template <class D>
 concept Device = std::copyable<D> && requires(const detail::Schedule& schedule) {
   { D::name } -> std::convertible_to<std::string_view>;

@@ -13,6 +13,16 @@
 #include <tenon/runtime/plan_base.hpp>
 
 namespace tenon {
+namespace detail {
+
+/// A copy to be read, not built on.
+inline Graph copy_of(const Graph& graph) {
+  Graph copy;
+  const_cast<ValueGraph&>(value_graph(copy)) = value_graph(graph);
+  return copy;
+}
+
+}  // namespace detail
 
 template <Device D>
 class GraphPlan;
@@ -83,7 +93,11 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
  public:
   GraphPlan(const Graph& graph, Workspace& ws, const D& device = {})
       : GraphPlan::PlanBase(schedule_of(graph), ws, device),
+        graph_(detail::copy_of(graph)),
         inputs_(this->memory().input_count()) {}
+
+  /// The graph as it was when it was compiled.
+  const Graph& graph() const { return graph_; }
 
   std::size_t arena_bytes() const { return this->arena_bytes_of(this->memory().schedule()); }
 
@@ -120,6 +134,7 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
     return detail::make_schedule(detail::optimize(written));
   }
 
+  Graph graph_;
   std::vector<detail::Argument> inputs_;
 };
 

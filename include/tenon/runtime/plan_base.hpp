@@ -11,6 +11,8 @@
 
 namespace tenon::detail {
 
+struct PlanAccess;
+
 /// What typed plans and those of Graphs have in common.
 template <Device D, class Program>
 class PlanBase {
@@ -41,7 +43,8 @@ class PlanBase {
  protected:
   /// Variables are created last, so a plan that cannot be built leaves none behind.
   PlanBase(Schedule schedule, Workspace& ws, const D& device)
-      : memory_(std::move(schedule), WorkspaceAccess::resource(ws), runs_on_host),
+      : device_(device),
+        memory_(std::move(schedule), WorkspaceAccess::resource(ws), runs_on_host),
         executor_(device, memory_.schedule(), WorkspaceAccess::resource(ws)) {
     memory_.attach(ws);
   }
@@ -51,30 +54,60 @@ class PlanBase {
     return std::size_t(schedule.limits.arena_bytes + D::scratch_bytes(schedule));
   }
 
-  void run(std::span<const Argument> inputs, std::span<const Argument* const> targets) {
+  void run(std::span<const Argument> inputs, std::span<const Argument* const> targets,
+           const std::same_as<StepHook> auto&... hook) {
     const RemoteCall call = memory_.accept(inputs, targets);
     if constexpr (runs_on_host && runs_remotely) {
-      if (executor_.offloads(call)) return executor_.run(call);
+      if (executor_.offloads(call)) return executor_.run(call, hook...);
     }
     if constexpr (runs_on_host) {
-      executor_.run(memory_.host_frame(inputs));
+      executor_.run(memory_.host_frame(inputs), hook...);
       memory_.deliver();
     } else {
-      executor_.run(call);
+      executor_.run(call, hook...);
     }
   }
 
   const PlanMemory& memory() const { return memory_; }
 
  private:
+  friend struct PlanAccess;
+
   using Executor = typename D::template Executor<Program>;
   static constexpr bool runs_on_host =
       requires(Executor& executor, Frame frame) { executor.run(frame); };
   static constexpr bool runs_remotely =
       requires(Executor& executor, RemoteCall call) { executor.run(call); };
 
+  D device_;
   PlanMemory memory_;
   Executor executor_;
+};
+
+/// What workloads and Workspaces may do with any plan and users may not.
+struct PlanAccess {
+  template <class D, class Program>
+  static const D& device(const PlanBase<D, Program>& plan) {
+    return plan.device_;
+  }
+
+  template <class D, class Program>
+  static const PlanMemory& memory(const PlanBase<D, Program>& plan) {
+    plan.memory_.require_unmoved();
+    return plan.memory_;
+  }
+
+  template <class D, class Program>
+  static std::size_t arena_bytes(const PlanBase<D, Program>& plan) {
+    return plan.arena_bytes_of(memory(plan).schedule());
+  }
+
+  /// `inputs` are in the order of their buffers.
+  template <class D, class Program>
+  static void run(PlanBase<D, Program>& plan, std::span<const Argument> inputs,
+                  const auto&... hook) {
+    plan.run(inputs, {}, hook...);
+  }
 };
 
 }  // namespace tenon::detail

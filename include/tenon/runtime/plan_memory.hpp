@@ -59,11 +59,47 @@ class PlanMemory {
   const Schedule& schedule() const { return schedule_; }
   std::size_t input_count() const { return inputs_.size(); }
   std::string_view input_name(std::size_t i) const { return schedule_.name(inputs_[i].buffer); }
+  const TensorInfo& input_type(std::size_t i) const { return schedule_.type(inputs_[i].buffer); }
+  std::pmr::memory_resource& resource() const { return arena_.resource(); }
+
+  /// These two are of the latest call.
+  Index size() const { return n_; }
+  const Delivery& delivery(std::size_t i) const { return outputs_[i]; }
+
+  void require_unmoved() const {
+    if (arena_.data() == nullptr) fail<Error>("a plan was called after being moved from");
+  }
+
+  /// The n that the inputs agree on: the bound, if none of them has a say.
+  Index checked_size(std::span<const Argument> arguments) const {
+    const ScheduleLimits& limits = schedule_.limits;
+    Index n = limits.bound;
+    int source = none;
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      const int id = inputs_[i].buffer;
+      const TensorInfo& type = schedule_.type(id);
+      const Index implied =
+          source == none && limits.bound > 0 ? implied_size(arguments[i], type.shape) : none;
+      if (implied != none) {
+        n = implied;
+        source = id;
+      }
+      if (n > limits.bound || !suits(arguments[i], type, n)) {
+        reject_argument(arguments[i], type, n, concatenate("input '", schedule_.name(id), "'"),
+                        source == none || source == id ? "" : schedule_.name(source));
+      }
+    }
+    if (n < limits.least_size) {
+      fail<DataError>(concatenate("input '", schedule_.name(source), "' has too few rows: n is ", n,
+                                  ", and this plan needs at least ", limits.least_size));
+    }
+    return n;
+  }
 
   /// Checks a call, changing no variable. `inputs` are in the order of their buffers, and `targets`
   /// has, for each output, the caller's memory or null.
   RemoteCall accept(std::span<const Argument> inputs, std::span<const Argument* const> targets) {
-    if (arena_.data() == nullptr) fail<Error>("a plan was called after being moved from");
+    require_unmoved();
     n_ = checked_size(inputs);
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       accept_output(i, targets.empty() ? nullptr : targets[i]);
@@ -144,32 +180,6 @@ class PlanMemory {
   void*& address(int buffer) { return addresses_[std::size_t(buffer)]; }
   void* own_result(std::size_t i) const { return arena_.data() + result_offsets_[i]; }
   Variable& variable(int buffer) const { return *variables_[std::size_t(buffer)]; }
-
-  /// The n that the inputs agree on: the bound, if none of them has a say.
-  Index checked_size(std::span<const Argument> arguments) const {
-    const ScheduleLimits& limits = schedule_.limits;
-    Index n = limits.bound;
-    int source = none;
-    for (std::size_t i = 0; i < arguments.size(); ++i) {
-      const int id = inputs_[i].buffer;
-      const TensorInfo& type = schedule_.type(id);
-      const Index implied =
-          source == none && limits.bound > 0 ? implied_size(arguments[i], type.shape) : none;
-      if (implied != none) {
-        n = implied;
-        source = id;
-      }
-      if (n > limits.bound || !suits(arguments[i], type, n)) {
-        reject_argument(arguments[i], type, n, concatenate("input '", schedule_.name(id), "'"),
-                        source == none || source == id ? "" : schedule_.name(source));
-      }
-    }
-    if (n < limits.least_size) {
-      fail<DataError>(concatenate("input '", schedule_.name(source), "' has too few rows: n is ", n,
-                                  ", and this plan needs at least ", limits.least_size));
-    }
-    return n;
-  }
 
   bool overlaps_arena(const Region& region) const {
     return region.overlaps({arena_.data(), schedule_.limits.arena_bytes});

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include <tenon/core/argument.hpp>
+
+// Tensors whose types are given at run time.
+namespace tenon::detail {
+
+/// Throws DataError if the tensor called `name` cannot have this shape.
+inline TensorInfo checked_type(std::string_view name, ElementType element,
+                               std::span<const Extent> extents) {
+  const std::string_view fault =
+      extents.size() > max_rank ? "a tensor has at most 6 axes" : shape_fault(Shape::of(extents));
+  if (!fault.empty()) fail<DataError>(concatenate("tensor '", name, "': ", fault));
+  return {element, Shape::of(extents)};
+}
+
+/// Host memory that holds a tensor of `type` at the size `n`.
+inline Argument dense_argument(const void* data, const TensorInfo& type, Index n) {
+  Argument argument{data, type.element, type.shape.volume_at(n), type.shape.rank, {}, true, false};
+  for (int axis = 0; axis < type.shape.rank; ++axis) argument.shape[axis] = type.shape[axis].at(n);
+  return argument;
+}
+
+}  // namespace tenon::detail
