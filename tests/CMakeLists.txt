@@ -4,18 +4,25 @@
 set(TENON_SHARED_DATA_DIR "${PROJECT_SOURCE_DIR}/../shared/data"
   CACHE PATH "Files from other projects, for the tests that load them")
 
+find_package(Threads REQUIRED)
+link_libraries(Threads::Threads)
 include_directories("${CMAKE_CURRENT_SOURCE_DIR}")
 add_compile_definitions("TENON_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\""
   "TENON_SHARED_DATA_DIR=\"${TENON_SHARED_DATA_DIR}\"")
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
-list(FILTER support_sources EXCLUDE REGEX "_test\\.cpp$")
-if(support_sources)
-  add_library(test_support STATIC ${support_sources})
-  tenon_configure_target(test_support)
-  target_link_libraries(test_support PRIVATE Catch2::Catch2)
-  tenon_link_devices(test_support)
-endif()
+add_library(test_support STATIC ${support_sources})
+tenon_configure_target(test_support)
+tenon_link_devices(test_support)
+target_link_libraries(test_support PRIVATE Catch2::Catch2)
+
+# The dependencies take a third of the time to compile a test, so they are compiled once.
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+add_library(test_headers OBJECT "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
+tenon_configure_target(test_headers)
+target_link_libraries(test_headers PRIVATE Catch2::Catch2)
+target_precompile_headers(test_headers PRIVATE support/dependencies.hpp)
+target_precompile_headers(test_support REUSE_FROM test_headers)
 
 # tenon_add_test(<name> [PORTABLE] SOURCES <file>... [OPTIONS <flag>...] [LIBRARIES <target>...])
 #
@@ -29,7 +36,10 @@ function(tenon_add_test name)
     tenon_configure_target(${name} PORTABLE)
   else()
     tenon_configure_target(${name})
-    target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:test_support>)
+    target_link_libraries(${name} PRIVATE test_support)
+    if(NOT arg_OPTIONS)
+      target_precompile_headers(${name} REUSE_FROM test_headers)
+    endif()
   endif()
   target_compile_options(${name} PRIVATE ${arg_OPTIONS})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} Catch2::Catch2WithMain)
@@ -39,6 +49,31 @@ function(tenon_add_test name)
   catch_discover_tests(${name} TEST_PREFIX "${subject}: "
     PROPERTIES SKIP_REGULAR_EXPRESSION "test cases: +1 . 1 skipped")
 endfunction()
+
+# TSan cannot be combined with ASan, and some kernels' address layouts stop it from starting.
+if(NOT TENON_SANITIZE)
+  include(CheckCXXSourceRuns)
+  set(CMAKE_REQUIRED_FLAGS -fsanitize=thread)
+  check_cxx_source_runs("int main() {}" TENON_CAN_RUN_TSAN)
+  unset(CMAKE_REQUIRED_FLAGS)
+endif()
+
+# As tenon_add_test, under TSan where that runs.
+function(tenon_add_threads_test name)
+  tenon_add_test(${name} ${ARGN})
+  if(TENON_CAN_RUN_TSAN AND NOT TENON_SANITIZE)
+    set_target_properties(${name} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+    target_compile_options(${name} PRIVATE -fsanitize=thread)
+    target_link_options(${name} PRIVATE -fsanitize=thread)
+  else()
+    string(REPLACE _tests ": under TSan" test ${name})
+    add_test(NAME "${test}" COMMAND "${CMAKE_COMMAND}" -E echo skipped)
+    set_tests_properties("${test}" PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+  endif()
+endfunction()
+
+# What the tests on CUDA need.
+add_custom_target(gpu_checks)
 
 file(GLOB own_lists CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */CMakeLists.txt)
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */*_test.cpp)

@@ -16,8 +16,6 @@ function(run_suite_on device suite subject)
   add_dependencies(gpu_checks ${suite}_tests)
 endfunction()
 
-# What the tests on CUDA need.
-add_custom_target(gpu_checks)
 add_dependencies(gpu_checks device_tests)
 
 set(random_graphs "random graphs match the unfused reference")

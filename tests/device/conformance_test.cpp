@@ -265,6 +265,9 @@ void check_bad_index(std::string_view device) {
   const Symbol index = graph.input<std::int32_t>("index", {3});
   const Symbol picked = index_select<0>(table, index);
   graph.add_output(with_updates(picked, assign(table, table + grad(sum(picked), table))));
+  // The kernel that writes `last` also stores the offsets that a later one scatters to.
+  const Symbol last = assign(graph.state<float>("last", {3, 2}), picked);
+  graph.add_output(grad(sum(matmul(last, graph.parameter<float>("v", {2, 2}))), table));
   Runner plan(graph, device);
   for (const double bad : {4.0, -1.0, 1e9}) {
     CHECK_THROWS_WITH(plan({{"index", {int32, {3}, {0, bad, 1}}}}),
@@ -273,6 +276,12 @@ void check_bad_index(std::string_view device) {
     plan({{"index", {int32, {3}, {3, 0, 3}}}});
   }
   support::check_values(plan.value("table", float32), {4, 4, 1, 1, 1, 1, 7, 7});
+
+  Graph empty;
+  const Symbol nothing = empty.input<float>("nothing", {0, 100'000});
+  add_with_gradients(empty, index_select<0>(nothing, empty.input<std::int32_t>("index", {1})),
+                     {nothing});
+  CHECK_THROWS_AS(Runner(empty, device)(inputs_for(empty, 0)), DataError);
 }
 
 void check_random_draws(std::string_view device) {

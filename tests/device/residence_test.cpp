@@ -17,13 +17,6 @@
 #include "device/watched.hpp"
 #include "support/devices.hpp"
 
-#ifdef TENON_WITH_CUDA
-#include <tenon/cuda.hpp>
-#endif
-#ifdef TENON_WITH_OPENCL
-#include <tenon/opencl.hpp>
-#endif
-
 using namespace tenon;
 using Catch::Matchers::ContainsSubstring;
 using support::Watched;
@@ -222,17 +215,6 @@ void check_absence(const Watched& absent) {
   CHECK(floats(plan(x = Floats(3000, 4))) == Floats(3000, 4));
 }
 
-Watched watched(std::string_view device, [[maybe_unused]] int index) {
-#ifdef TENON_WITH_CUDA
-  if (device == "cuda") return Watched::over(Cuda{index});
-#endif
-#ifdef TENON_WITH_OPENCL
-  if (device == "opencl") return Watched::over(OpenCl{index});
-#endif
-  SKIP("the tests were built without " << device);
-  throw std::logic_error("unreachable");
-}
-
 const bool are_registered = [] {
   const std::pair<const char*, std::function<void(Watched)>> checks[] = {
       {"variables move only when needed", check_variables_stay},
@@ -244,7 +226,7 @@ const bool are_registered = [] {
   for (const auto& [subject, check] : checks) {
     for (const std::string_view device : {"opencl", "cuda"}) {
       support::add_device_test(subject, device,
-                               [check = check, device] { check(watched(device, 0)); });
+                               [check = check, device] { check(Watched::named(device)); });
     }
   }
   return true;
@@ -252,5 +234,5 @@ const bool are_registered = [] {
 
 }  // namespace
 
-TEST_CASE("an OpenCL device that is not there") { check_absence(watched("opencl", 99)); }
-TEST_CASE("a CUDA device that is not there") { check_absence(watched("cuda", 99)); }
+TEST_CASE("an OpenCL device that is not there") { check_absence(Watched::named("opencl", 99)); }
+TEST_CASE("a CUDA device that is not there") { check_absence(Watched::named("cuda", 99)); }

@@ -13,6 +13,15 @@
 #include <tenon/device/auto.hpp>
 #include <tenon/device/registry.hpp>
 
+#include <catch2/catch_test_macros.hpp>
+
+#ifdef TENON_WITH_CUDA
+#include <tenon/cuda.hpp>
+#endif
+#ifdef TENON_WITH_OPENCL
+#include <tenon/opencl.hpp>
+#endif
+
 namespace support {
 
 namespace device = tenon::detail::device;
@@ -31,9 +40,16 @@ class Watched {
 
   std::filesystem::path cache_folder = device::default_cache_folder();
 
-  static Watched over(const tenon::Device auto& real) {
+  /// Over the device "cuda" or "opencl". Skips the test if it was built without that.
+  static Watched named(std::string_view real, [[maybe_unused]] int index = 0) {
     Watched watched;
-    watched.open_ = [real] { return open_queue(real); };
+#ifdef TENON_WITH_CUDA
+    if (real == "cuda") watched.open_ = [index] { return open_queue(tenon::Cuda{index}); };
+#endif
+#ifdef TENON_WITH_OPENCL
+    if (real == "opencl") watched.open_ = [index] { return open_queue(tenon::OpenCl{index}); };
+#endif
+    if (!watched.open_) SKIP("the tests were built without " << real);
     return watched;
   }
 

@@ -152,8 +152,12 @@ class Offloader {
       queue_->finish();
       transfers_.throw_any_fault(call.schedule);
     }
-    const bool is_busy = transfers_.enqueue_direct_outputs() || !has_checks;
-    if (is_busy) transfers_.involves_host() ? queue_->finish() : queue_->leave_running();
+    const bool has_more = transfers_.enqueue_direct_outputs();
+    if (!has_checks && !transfers_.involves_host()) {
+      queue_->leave_running();
+    } else if (has_more || !has_checks) {
+      queue_->finish();
+    }
     transfers_.deliver_staged_outputs();
   }
 

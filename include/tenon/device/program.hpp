@@ -48,10 +48,14 @@ class Program {
     for (const StepOperand& operand : schedule.operands) {
       if (operand.buffer != none) ++mentions[std::size_t(operand.buffer)];
     }
+    // A step that stops leaves its other results unwritten too, so all after it must stop as well.
+    bool may_stop = false;
     for (const Step& step : schedule.steps) {
       Task& task = tasks.emplace_back();
       if (step.host != none) continue;
       Unit unit(schedule, step, mentions, target);
+      for (int i = 0; i < step.operand_count; ++i) may_stop = may_stop || unit.is_guarded(i);
+      unit.is_stoppable = may_stop;
       // A library would write even after a check has failed.
       const bool may_delegate = choose && unit.kernel.has_product && !unit.is_guarded(2);
       if (may_delegate) task.product = choose(unit);

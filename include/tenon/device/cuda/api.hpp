@@ -36,12 +36,19 @@ class SharedLibrary {
     folders.emplace_back("/usr/local/cuda/lib64/");
     for (const std::string& folder : folders) {
       handle_ = ::dlopen((folder + file_).c_str(), RTLD_LAZY | RTLD_LOCAL);
+      folder_ = folder;
       if (handle_ != nullptr) return;
       if (folder.empty()) complaint_ = ::dlerror();
     }
   }
 
   bool is_open() const { return handle_ != nullptr; }
+
+  /// Loads a file that this library will itself ask for by name alone, from the folder that it is
+  /// in.
+  void load_companion(const std::string& file) const {
+    ::dlopen((folder_ + file).c_str(), RTLD_LAZY | RTLD_LOCAL);
+  }
 
   void* find(const char* symbol) const {
     if (!is_open()) fail<DeviceError>(concatenate("CUDA: cannot load ", complaint_));
@@ -53,6 +60,7 @@ class SharedLibrary {
 
  private:
   std::string file_;
+  std::string folder_;
   std::string complaint_;
   void* handle_ = nullptr;
 };

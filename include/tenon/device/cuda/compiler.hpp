@@ -26,16 +26,14 @@ class Compiler {
       : architecture_(device::fill("--gpu-architecture=sm_$", {capability})) {}
 
   std::string identity() const {
-    int major_version = 0;
-    int minor_version = 0;
-    TENON_NVIDIA(nvrtcVersion)(&major_version, &minor_version);
-    std::string text = device::fill("NVRTC $.$", {major_version, minor_version});
+    std::string text = "NVRTC " + version();
     for (const char* option : options()) text.append(" ").append(option);
     return text;
   }
 
   /// A cubin.
   std::string compile(const std::string& source) const {
+    library<nvrtcResult>().load_companion("libnvrtc-builtins.so." + version());
     const Program program(source);
     const auto flags = options();
     const nvrtcResult status =
@@ -68,6 +66,13 @@ class Compiler {
       return bytes;
     }
   };
+
+  static std::string version() {
+    int major_version = 0;
+    int minor_version = 0;
+    TENON_NVIDIA(nvrtcVersion)(&major_version, &minor_version);
+    return device::fill("$.$", {major_version, minor_version});
+  }
 
   std::array<const char*, 3> options() const {
     return {architecture_.c_str(), "--fmad=false", "--disable-warnings"};

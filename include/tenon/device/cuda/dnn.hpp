@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <optional>
 #include <utility>
 
 #include <tenon/device/cuda/context.hpp>
@@ -24,6 +25,13 @@ struct Library<cudnnStatus_t> {
 class Dnn {
  public:
   explicit Dnn(bool allow_tf32) : allow_tf32_(allow_tf32), handle_(TENON_NVIDIA(cudnnCreate)) {}
+
+  Dnn(Dnn&&) = default;
+
+  /// The caller's stream may be gone by now.
+  ~Dnn() {
+    if (handle_ != nullptr) TENON_NVIDIA(cudnnSetStream).attempt(handle_, nullptr);
+  }
 
   /// cuDNN pads both sides alike, and counts in ints.
   static device::LibraryProduct offer(const device::Unit& unit) {
@@ -45,9 +53,14 @@ class Dnn {
     return {library<cudnnStatus_t>().is_open() ? "cuDNN" : ""};
   }
 
-  /// What the best algorithm wants at this n, within reason.
-  Index workspace_wanted(const Schedule& schedule, const Kernel& kernel, Index n) const {
-    return make_plan(schedule, kernel, n, Index{1} << 30).workspace_bytes;
+  /// What the best algorithm wants at this n, within reason. Nothing if there is none.
+  std::optional<Index> workspace_wanted(const Schedule& schedule, const Kernel& kernel,
+                                        Index n) const {
+    try {
+      return make_plan(schedule, kernel, n, Index{1} << 30).workspace_bytes;
+    } catch (const DeviceError&) {
+      return {};
+    }
   }
 
   /// No tensor may be empty.
@@ -56,6 +69,7 @@ class Dnn {
     using enum Convolution::Part;
     const Kernel& kernel = schedule.kernels[kernel_id];
     const Convolution& sizes = schedule.convolutions[kernel.convolution];
+    TENON_NVIDIA(cudnnSetStream)(handle_, stream);
     const std::pair key(kernel_id, arguments.n);
     auto found = plans_.find(key);
     if (found == plans_.end())
@@ -65,7 +79,7 @@ class Dnn {
       return as_pointer(pointer_to(arguments.operands[std::size_t(sizes.position_of(part))]));
     };
     const auto room = std::size_t(plan.workspace_bytes);
-    TENON_NVIDIA(cudnnSetStream)(handle_, stream);
+
     visit_element(kernel.element, [&]<class T>(T zero) {
       const auto one = T(1);
       if (sizes.result == response) {

@@ -30,8 +30,9 @@ class Libraries {
       product = Dnn::offer(unit);
       if (product.library.empty()) return product;
       if (!dnn_) dnn_.emplace(allow_tf32_);
-      workspace_bytes_ = std::max(workspace_bytes_,
-                                  dnn_->workspace_wanted(unit.schedule, unit.kernel, unit.bound));
+      const auto wanted = dnn_->workspace_wanted(unit.schedule, unit.kernel, unit.bound);
+      if (!wanted) return {};
+      workspace_bytes_ = std::max(workspace_bytes_, *wanted);
 #endif
     }
     if (!product.library.empty())

@@ -18,6 +18,7 @@ class Queue final : public device::Queue {
       : context_(context), libraries_(std::move(libraries)), is_callers_(stream.has_value()) {
     const Current current(context.handle());
     if (!stream) own_stream_ = Stream(TENON_NVIDIA(cuStreamCreate), unsigned{CU_STREAM_DEFAULT});
+    spare_stream_ = Stream(TENON_NVIDIA(cuStreamCreate), unsigned{CU_STREAM_NON_BLOCKING});
     stream_ = filling_ = stream.value_or(own_stream_);
     done_ = std::make_shared<Event>(TENON_NVIDIA(cuEventCreate), unsigned{CU_EVENT_DISABLE_TIMING});
   }
@@ -113,7 +114,7 @@ class Queue final : public device::Queue {
   }
 
   void replay(std::span<const device::Address> key, const std::function<void()>& enqueue) override {
-    recordings_.run(key, stream_, [this, &enqueue](CUstream stream) {
+    recordings_.run(key, stream_, spare_stream_, [this, &enqueue](CUstream stream) {
       filling_ = stream;
       enqueue();
       filling_ = stream_;
@@ -137,10 +138,12 @@ class Queue final : public device::Queue {
 
   Context& context_;
   std::optional<Current> current_;
-  Libraries libraries_;
+  Stream own_stream_;
+  Stream spare_stream_;  // for recording
+  Libraries libraries_;  // which may refer to either
   bool is_callers_;
   bool uses_variables_ = false;
-  Stream own_stream_;
+
   CUstream stream_;
   CUstream filling_;  // that, or the stream being recorded
   std::shared_ptr<Event> done_;

@@ -14,18 +14,24 @@ namespace tenon::detail::cuda {
 /// never comes again has not paid for a graph. The context must be current.
 class Recordings {
  public:
-  /// `enqueue` puts the call's work on the stream that it is given.
-  void run(std::span<const device::Address> key, CUstream stream,
+  /// `enqueue` puts the call's work on the stream that it is given. It is recorded on `spare`,
+  /// since the caller's stream may be one that cannot be captured.
+  void run(std::span<const device::Address> key, CUstream stream, CUstream spare,
            const std::function<void(CUstream)>& enqueue) {
-    const auto found = graphs_.find(key);
+    auto found = graphs_.find(key);
     if (found == graphs_.end()) {
       if (graphs_.size() == most_graphs) graphs_.clear();
-      graphs_.try_emplace({key.begin(), key.end()});
-      enqueue(stream);
-    } else {
-      if (found->second == nullptr) found->second = record(enqueue);
-      TENON_NVIDIA(cuGraphLaunch)(found->second, stream);
+      found = graphs_.try_emplace({key.begin(), key.end()}).first;
     }
+    auto& [graph, calls] = found->second;
+    if (graph == nullptr && calls <= most_attempts && calls++ > 0) {
+      try {
+        graph = record(spare, enqueue);
+      } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch)
+        // Any thread that waits for the whole device spoils a recording. Nothing has run.
+      }
+    }
+    graph == nullptr ? enqueue(stream) : TENON_NVIDIA(cuGraphLaunch)(graph, stream);
   }
 
  private:
@@ -33,6 +39,12 @@ class Recordings {
   using Executable = Owned<CUgraphExec, TENON_NVIDIA(cuGraphExecDestroy)>;
 
   static constexpr std::size_t most_graphs = 256;
+  static constexpr int most_attempts = 3;
+
+  struct Recording {
+    Executable graph;
+    int calls = 0;
+  };
 
   struct InOrder {
     using is_transparent = void;
@@ -41,9 +53,7 @@ class Recordings {
     }
   };
 
-  /// On a stream of its own, since the caller's may be one that cannot be captured.
-  static Executable record(const std::function<void(CUstream)>& enqueue) {
-    const Stream stream(TENON_NVIDIA(cuStreamCreate), unsigned{CU_STREAM_NON_BLOCKING});
+  static Executable record(CUstream stream, const std::function<void(CUstream)>& enqueue) {
     TENON_NVIDIA(cuStreamBeginCapture)(stream, CU_STREAM_CAPTURE_MODE_RELAXED);
     try {
       enqueue(stream);
@@ -56,7 +66,7 @@ class Recordings {
     return Executable(TENON_NVIDIA(cuGraphInstantiateWithFlags), whole.get(), 0ULL);
   }
 
-  std::map<std::vector<device::Address>, Executable, InOrder> graphs_;
+  std::map<std::vector<device::Address>, Recording, InOrder> graphs_;
 };
 
 }  // namespace tenon::detail::cuda

@@ -23,7 +23,8 @@ class Body {
   explicit Body(Unit& unit, bool holds_product = false)
       : unit_(unit), holds_product_(holds_product) {
     for (int at = 0; at < size(); ++at) {
-      if (line(at).action > Action::store) scatters_.try_emplace(at, unit, line(at));
+      if (line(at).action > Action::store && is_effect(at))
+        scatters_.try_emplace(at, unit, line(at));
     }
   }
 
@@ -114,10 +115,14 @@ class Body {
     return store == none ? at : source_of(line(store).arguments[0]);
   }
 
+  /// Any index into such an operand has failed its check, and no offset is safe in its place.
+  bool is_empty(int operand) const { return unit_.type(operand).shape.largest_volume() == 0; }
+
   bool is_effect(int at) const {
     const Action action = line(at).action;
     if (action == Action::store) return !unit_.is_private(line(at).operand);
-    return action > Action::store || action == Action::check || action == Action::accumulate;
+    if (action > Action::store) return !is_empty(line(at).operand);
+    return action == Action::check || action == Action::accumulate;
   }
 
   /// The section's effects, and the lines that they need but for those defined outside.
@@ -172,6 +177,7 @@ class Body {
     } else if (each.action == Action::store) {
       if (is_effect(at)) out.line("if ($) $ = $;", {owner, element, argument(0).text});
     } else if (each.action > Action::store) {
+      if (!is_effect(at)) return;
       out.line("if ($) $", {owner, scatters_.at(at).record(argument(0).text, argument(1).text)});
     } else {
       out.line("const $ v$ = $;", {each.element, at, is_move ? element : expression(each)});
@@ -190,7 +196,8 @@ class Body {
         return fill("($)(o$ + $)", {each.element, each.operand, offset(each.operand, "(i64)")});
       case Action::cast: return cast_code(a, each.element);
       case Action::check: return fill("checked(fault, o$, $, $)", {each.operand, a.text, b.text});
-      case Action::take: return fill("p$[$]", {each.operand, a.text});
+      case Action::take:
+        return is_empty(each.operand) ? "0" : fill("p$[$]", {each.operand, a.text});
       case Action::finish: return a.text;
       default: return arithmetic_text(each.bits, a, b, value(each.arguments[2]));
     }

@@ -62,8 +62,7 @@ class Scatter {
     offsets_ = unit.reserve(ElementType::int64, count);
     values_ = unit.reserve(line.element, count);
     next_ = unit.reserve(ElementType::int32, count);
-    // One more, for the offset 0 that stands in for a bad index into an empty tensor.
-    heads_ = unit.reserve(ElementType::int32, unit.type(line.operand).shape.largest_volume() + 1);
+    heads_ = unit.reserve(ElementType::int32, unit.type(line.operand).shape.largest_volume());
   }
 
   /// The statement that records one position.

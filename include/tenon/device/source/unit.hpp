@@ -63,6 +63,7 @@ class Unit {
   const Index bound;
   std::vector<Function> functions;  // to run in order
   Index scratch_bytes = 0;
+  bool is_stoppable = false;  // its functions do nothing once a check has failed
 
   /// `mentions` counts, for each buffer, the operands of all steps that name it.
   Unit(const Schedule& whole, const Step& step, std::span<const int> mentions, const Target& device)
@@ -123,11 +124,11 @@ class Unit {
     const int bits = is_narrow() ? 32 : 64;
     top.line("typedef i$ idx; typedef u$ uidx;", {bits, bits});
     top.line("const idx n = (idx)size;");
-    bool is_stoppable = false;
+
     for (int i = 0; i < kernel.operand_count; ++i) {
       parameters += fill(", GLOBAL u8* m$, i64 o$", {i, i});
       if (!is_memory(i)) continue;
-      is_stoppable = is_stoppable || is_guarded(i);
+
       const Piece element = stored(type(i).element);
       top.line("GLOBAL $* const p$ = (GLOBAL $*)(m$ + o$);", {element, i, element, i, i});
     }
