@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -32,15 +33,24 @@ struct LoadOptions {
 
 namespace detail {
 
+/// What a file of weights holds, whatever its format. Every tensor lies within the file.
+struct Contents {
+  std::map<std::string, StoredTensor> tensors;
+  std::uint64_t data_offset = 0;
+  Stamp stamp;
+};
+
+inline Contents safetensors_contents(ByteSource& source) {
+  SafetensorsHeader header = read_safetensors_header(source);
+  return {std::move(header.tensors), header.data_offset, Stamp::of(header.metadata, source)};
+}
+
 /// One load. It matches names and types, then reads every value, and only then changes anything.
 class Loader {
  public:
-  Loader(Workspace& ws, ByteSource source, const LoadOptions& options)
-      : ws_(&ws),
-        source_(std::move(source)),
-        header_(read_safetensors_header(source_)),
-        stamp_(Stamp::of(header_.metadata, source_)),
-        creates_(ws.tensors().empty()) {
+  Loader(Workspace& ws, ByteSource source, Contents (&read)(ByteSource&),
+         const LoadOptions& options)
+      : ws_(&ws), source_(std::move(source)), file_(read(source_)), creates_(ws.tensors().empty()) {
     apply_names(options);
     if (!creates_) match_names(options);
     for (auto& [name, transfer] : transfers_) match_type(name, transfer);
@@ -51,7 +61,7 @@ class Loader {
     std::vector<std::shared_ptr<Variable>> created;
     for (auto& [name, transfer] : transfers_) {
       if (creates_) {
-        const Role role = stamp_.role_of(transfer.stored_name);
+        const Role role = file_.stamp.role_of(transfer.stored_name);
         created.push_back(WorkspaceAccess::make(*ws_, name, role, transfer.type,
                                                 {random_fill(name, role), 0, 0}));
       } else {
@@ -63,12 +73,12 @@ class Loader {
     report();
 
     WorkspaceAccess::add_undeclared(*ws_, created);
-    if (stamp_.is_checkpoint) WorkspaceAccess::seed(*ws_) = stamp_.seed;
+    if (file_.stamp.is_checkpoint) WorkspaceAccess::seed(*ws_) = file_.stamp.seed;
     for (const auto& [name, transfer] : transfers_) {
       Variable& variable = WorkspaceAccess::get(*ws_, name);
       if (!creates_) Region{transfer.staged.data(), variable.bytes}.copy_to(variable.overwrite());
-      if (stamp_.is_checkpoint && variable.role == Role::state) {
-        variable.seed = stamp_.seed_of(transfer.stored_name);
+      if (file_.stamp.is_checkpoint && variable.role == Role::state) {
+        variable.seed = file_.stamp.seed_of(transfer.stored_name);
       }
     }
   }
@@ -96,7 +106,7 @@ class Loader {
   }
 
   void apply_names(const LoadOptions& options) {
-    for (const auto& [stored_name, stored] : header_.tensors) {
+    for (const auto& [stored_name, stored] : file_.tensors) {
       const std::string name = options.rename ? options.rename(stored_name) : stored_name;
       if (options.rename && name.empty()) continue;
       const Dtype* dtype = find_dtype(&Dtype::safetensors, stored.dtype);
@@ -114,7 +124,7 @@ class Loader {
     for (const std::string& name : ws_->tensors()) {
       const Variable& variable = WorkspaceAccess::get(*ws_, name);
       has_optimiser = has_optimiser || !optimiser_prefix(name, variable.role).empty();
-      const bool is_due = stamp_.is_checkpoint || variable.role != Role::state;
+      const bool is_due = file_.stamp.is_checkpoint || variable.role != Role::state;
       if (is_due && !options.allow_missing && !transfers_.contains(name)) {
         fault("missing", name, concatenate(", ", variable.type));
       }
@@ -133,11 +143,11 @@ class Loader {
   void skip_training_state() {
     std::set<std::string, std::less<>> prefixes{"random.", "power_iteration."};
     for (const auto& [name, transfer] : transfers_) {
-      prefixes.insert(optimiser_prefix(name, stamp_.role_of(transfer.stored_name)));
+      prefixes.insert(optimiser_prefix(name, file_.stamp.role_of(transfer.stored_name)));
     }
     std::erase_if(transfers_, [&](const auto& entry) {
       const std::string_view name = entry.first;
-      if (ws_->has_tensor(name) || stamp_.role_of(entry.second.stored_name) != Role::state) {
+      if (ws_->has_tensor(name) || file_.stamp.role_of(entry.second.stored_name) != Role::state) {
         return false;
       }
       for (auto dot = name.find('.'); dot != std::string_view::npos;
@@ -175,7 +185,7 @@ class Loader {
     const std::string misfit = visit_element(transfer.type.element, [&]<class T>(T /*zero*/) {
       const std::span values{static_cast<T*>(into),
                              std::size_t(transfer.type.shape.largest_volume())};
-      return source_.elements(header_.data_offset + transfer.stored->offsets[0], *transfer.dtype,
+      return source_.elements(file_.data_offset + transfer.stored->offsets[0], *transfer.dtype,
                               std::endian::little, values, name_of(transfer.type.element));
     });
     if (!misfit.empty()) fault("out of range", name, ": " + misfit);
@@ -193,8 +203,7 @@ class Loader {
 
   Workspace* ws_;
   ByteSource source_;
-  SafetensorsHeader header_;
-  Stamp stamp_;
+  Contents file_;
   bool creates_;
   std::map<std::string, Transfer> transfers_;  // by the variable's name
   std::string faults_;
@@ -208,13 +217,13 @@ class Loader {
 /// lists every tensor that is missing, unexpected or of another shape.
 inline void load(Workspace& ws, const std::filesystem::path& path,
                  const LoadOptions& options = {}) {
-  detail::Loader{ws, detail::ByteSource{path}, options}.run();
+  detail::Loader{ws, detail::ByteSource{path}, detail::safetensors_contents, options}.run();
 }
 
 /// The same from the content of such a file, which is copied and needs no alignment.
 inline void load(Workspace& ws, std::span<const unsigned char> content,
                  const LoadOptions& options = {}) {
-  detail::Loader{ws, detail::ByteSource{content}, options}.run();
+  detail::Loader{ws, detail::ByteSource{content}, detail::safetensors_contents, options}.run();
 }
 
 inline void load(Workspace& ws, std::span<const std::byte> content,
