@@ -72,16 +72,16 @@ class RandomLoops {
     const Symbol a = pick(values);
     const Symbol b = pick(values);
     switch (below(depth > 0 ? 11 : 9)) {
-      case 0: return values.push_back(a + b);
-      case 1: return values.push_back(tanh(a * b));
-      case 2: return values.push_back(tanh(matmul(a, b)));
-      case 3: return values.push_back(matmul(sin(a), transpose(b)) * 0.25);
-      case 4: return values.push_back(transpose(a));
-      case 5: return values.push_back(softmax(a) - mean<0>(b));
-      case 6: return values.push_back(concat<1>(slice<1, 1>(a), slice<1, 0, 1>(b)));
-      case 7: return values.push_back(a * cos(sum(b)));
-      case 8: return values.push_back(cumsum<1>(a) * 0.5);
-      default: return add_loop(values, depth - 1);
+      case 0: values.push_back(a + b); break;
+      case 1: values.push_back(tanh(a * b)); break;
+      case 2: values.push_back(tanh(matmul(a, b))); break;
+      case 3: values.push_back(matmul(sin(a), transpose(b)) * 0.25); break;
+      case 4: values.push_back(transpose(a)); break;
+      case 5: values.push_back(softmax(a) - mean<0>(b)); break;
+      case 6: values.push_back(concat<1>(slice<1, 1>(a), slice<1, 0, 1>(b))); break;
+      case 7: values.push_back(a * cos(sum(b))); break;
+      case 8: values.push_back(cumsum<1>(a) * 0.5); break;
+      default: add_loop(values, depth - 1); break;
     }
   }
 

@@ -165,7 +165,7 @@ class CompiledKernel {
   struct RegisterFile;
 
   template <int... I>
-  struct RegisterFile<std::integer_sequence<int, I...>>
+  struct RegisterFile<std::integer_sequence<int, I...>>  // NOLINT(misc-multiple-inheritance)
       : Register<I, typename ValueOf<d.lines[I].action, d.lines[I].element, d.lines[I].bits, Arch,
                                      sums_are_long>::type>... {};
 

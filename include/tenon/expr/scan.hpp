@@ -79,8 +79,8 @@ constexpr Extent length_along(const Shape& shape, int axis) {
 
 template <class Result>
 concept ScanStep =
-    std::tuple_size<Result>::value == 2 && TensorPack<std::tuple_element_t<0, Result>> &&
-    TensorPack<std::tuple_element_t<1, Result>>;
+    requires { sizeof(std::tuple_size<Result>); } && std::tuple_size_v<Result> == 2 &&
+    TensorPack<std::tuple_element_t<0, Result>> && TensorPack<std::tuple_element_t<1, Result>>;
 
 constexpr auto run_body(const auto& body, const auto& carry, const auto& inputs) {
   auto result = body(carry, inputs);

@@ -144,7 +144,8 @@ struct Recurrence {
 
 template <class Layers, class State>
 struct FirstStateRule {
-  static constexpr bool ok = State::info == Layers::state_type;
+  static constexpr bool ok =
+      !Layers::ok || State::info == Layers::state_type;  // one error at a time
   static constexpr Verdict verdict{concatenate("a recurrent layer's first state must be ",
                                                Layers::state_type, "; got ", State::info)};
 };
@@ -159,11 +160,9 @@ template <class Layers, std::size_t Count, class X, class... States>
 constexpr auto recur([[maybe_unused]] const X& x, [[maybe_unused]] const States&... first) {
   static_assert(sizeof...(States) == 0 || sizeof...(States) == Count,
                 "tenon: give a GRU h or nothing, and an LSTM h and c or nothing");
-  constexpr std::pair rejected{Rejected{}, std::tuple<Rejected, Rejected>{}};
-  if constexpr (!passes<Layers, X>()) {
-    return rejected;
-  } else if constexpr (!(passes<FirstStateRule<Layers, OutputTypeOf<States>>, States>() && ...)) {
-    return rejected;
+  if constexpr (!passes<Layers, X>() ||
+                !(passes<FirstStateRule<Layers, OutputTypeOf<States>>, States>() && ...)) {
+    return std::pair{Rejected{}, std::tuple<Rejected, Rejected>{}};
   } else if constexpr (sizeof...(States) > 0) {
     return Layers::run(x, std::tuple{first...});
   } else if constexpr (constexpr auto zero = zeros_of(TensorTypeOf<Layers::state_type>{});

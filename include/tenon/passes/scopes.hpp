@@ -42,10 +42,9 @@ class Scopes {
 
  private:
   static constexpr bool has(const Vector<int>& trips, int trip) {
-    for (int i = 0; i < trips.size(); ++i) {
-      if (trips[i] == trip) return true;
-    }
-    return false;
+    bool found = false;
+    for (const int each : trips) found = found || each == trip;
+    return found;
   }
 
   /// Adds the loops of `from`, but for `except`, to those of `node`. Returns whether one was new.
