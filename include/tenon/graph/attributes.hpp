@@ -75,6 +75,8 @@ class Attributes {
     return entry.reals_.empty() ? ElementBits(entry.integers_[i].fixed) : entry.reals_[i];
   }
 
+  constexpr int size() const { return entries_.size(); }
+  constexpr std::string_view key(int i) const { return entries_[i].key_; }
   constexpr bool has(std::string_view key) const { return find(key) != none; }
 
   /// Empty if the key is absent. The span stays valid when these Attributes are moved.
