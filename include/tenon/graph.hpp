@@ -1,13 +1,18 @@
 #pragma once
 
-// Tensor programs built at run time: Graph and its plan.
+// Tensor programs built, loaded or edited at run time: Graph, its files and its plan.
 
 #include <tenon/tenon.hpp>
 
 #include <tenon/core/begin_header.hpp>
 
 #include <tenon/cpu/tiled.hpp>
+#include <tenon/io/graph_file.hpp>
 #include <tenon/runtime/graph.hpp>
+#include <tenon/runtime/graph/bound.hpp>
+#include <tenon/runtime/graph/dot.hpp>
+#include <tenon/runtime/graph/partition.hpp>
+#include <tenon/runtime/graph/passes.hpp>
 #include <tenon/runtime/graph_plan.hpp>
 
 namespace tenon {

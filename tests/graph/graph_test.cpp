@@ -1,3 +1,4 @@
+#include <sstream>
 #include <string>
 #include <utility>
 #include <vector>
@@ -27,6 +28,8 @@ Graph product_and_difference() {
   return body;
 }
 
+std::string listing_of(const Graph& graph) { return (std::ostringstream() << graph).str(); }
+
 Symbol unknown_op(std::string_view name, Symbol x) {
   detail::Builder& builder = x.builder();
   const int input = x.node();
@@ -42,7 +45,7 @@ TEST_CASE("a graph prints as it was written") {
   const Symbol x = graph.input<float>("x", {upto<4>, 3});
   graph.add_output(sum<0, keepdim>(softmax(x * 0.5)));
   CHECK(graph.size() == 5);
-  CHECK(graph.to_string() ==
+  CHECK(listing_of(graph) ==
         "%0 = input(\"x\") : float[upto<4>, 3]\n"
         "%1 = constant(0.5) : float[]\n"
         "%2 = mul(%0, %1) : float[upto<4>, 3]\n"
@@ -92,7 +95,8 @@ TEST_CASE("a subgraph is one node with several outputs") {
   const Symbol x = graph.input<float>("x", {2});
   const auto results = graph.call(product_and_difference(), {x, x * x});
   REQUIRE(results.size() == 2);
-  CHECK_THAT(graph.to_string(), ContainsSubstring("call(%0, %1") && !ContainsSubstring("sub("));
+  CHECK_THAT(listing_of(graph),
+             ContainsSubstring("%2 = call(%0, %1) : float[2]\n  %0 = input(\"a\")"));
   for (const Symbol result : results) graph.add_output(result);
   const auto outputs = Runner(graph)(two_numbers);
   check_values(outputs[0], {80, 270});
@@ -168,7 +172,8 @@ TEST_CASE("attributes that an op does not know are kept") {
   const Symbol x = graph.input<float>("x", {2});
   const Symbol y = graph.apply("neg", {x}, {{"origin", "import"}, {"hint", {1, 2}}, {"gain", 0.5}});
   graph.add_output(y);
-  CHECK_THAT(graph.to_string(), ContainsSubstring("neg(%0; origin = import, hint = [1, 2]"));
+  CHECK_THAT(listing_of(graph),
+             ContainsSubstring("neg(%0; gain = 0.5, hint = (1, 2), origin = import)"));
   CHECK(detail::value_graph(graph).attributes(y.node()).real("gain", 0) == 0.5);
   check_values(Runner(graph)(two_numbers)[0], {-2, -3});
 }
@@ -177,7 +182,7 @@ TEST_CASE("an unknown op fails by name, and only if it has to run") {
   Graph graph;
   const Symbol x = graph.input<float>("x", {2});
   const Symbol y = unknown_op("vendor.fft", x);
-  CHECK_THAT(graph.to_string(), ContainsSubstring("vendor.fft(%0; level = 3) : float[2]"));
+  CHECK_THAT(listing_of(graph), ContainsSubstring("vendor.fft(%0; level = 3) : float[2]"));
   graph.add_output(if_training(y, x + 1));
   check_values(Runner(graph)(two_numbers)[0], {3, 4});
 

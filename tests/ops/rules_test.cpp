@@ -124,7 +124,7 @@ TEST_CASE("a call is refused if n is too small for an op") {
            [](Symbol x) { return broadcast_to<n - 2>(sum(x)); }}) {
     Graph graph;
     graph.add_output(function(graph.input<float>("x", {n})));
-    INFO(graph.to_string());
+    INFO(graph);
     Runner plan(graph);
     CHECK_THROWS_AS(plan({{"x", {float32, {1}, {1}}}}), DataError);
     support::check_graph(graph);
@@ -210,7 +210,7 @@ TEST_CASE("any operands and attributes give a GraphError or a node that compiles
       continue;
     }
     ++accepted;
-    INFO(graph.to_string());
+    INFO(graph);
     graph.add_output(y);
     REQUIRE(y.shape().largest_volume() >= 0);
     if (y.shape().largest_volume() < 10000) CHECK_NOTHROW(Runner(graph));

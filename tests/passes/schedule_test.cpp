@@ -94,7 +94,7 @@ TEST_CASE("softmax, layer_norm, reductions and views are one kernel with their n
     Graph graph;
     const Symbol x = graph.input<float>("x", {upto<9>, 20});
     graph.add_output(function(x, graph.input<float>("w", {20})));
-    INFO(graph.to_string());
+    INFO(graph);
     check_kernels(graph, 1);
   }
 }

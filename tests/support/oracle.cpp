@@ -228,7 +228,7 @@ void check_values(const Tensor& actual, const std::vector<double>& expected, dou
 }
 
 Coverage check_graph(const tenon::Graph& graph, const Trial& trial, const OtherPlan& other) {
-  INFO(graph.to_string());
+  INFO(graph);
   const ValueGraph& written = tenon::detail::value_graph(graph);
   Runner plan(graph);
   INFO(plan.explain());

@@ -65,6 +65,7 @@ struct ValueGraph {
   Vector<int> outputs;
   Vector<Update> updates;
   Tables tables;
+  Vector<int> origins;  // if not empty, a mark for each node that passes hand on to what they make
 
   constexpr int input(int node, int i) const { return edges[nodes[node].first_input + i]; }
   constexpr const TensorInfo& type(int node) const { return tables.types[nodes[node].type]; }

@@ -78,11 +78,17 @@ struct Subgraph {
     const ValueGraph body = tables.subgraphs[tables.labels[call.spec.label].subgraph];
     const Vector<int> copies = import_graph(call.builder, body, call.spec.inputs);
     // Every assign in the operands and the body takes effect, whichever output is read.
-    Vector<int> kept{copies[body.outputs[call.output]]};
+    Vector<int> kept{copies[body.outputs[0]]};
     for (const int output : body.outputs) kept.push(copies[output]);
     for (int i = 0; i < call.arity(); ++i) kept.push(call[i].node());
     return {call.builder,
             call.builder.apply(op_def<WithUpdates>, kept.begin(), kept.size(), no_attributes)};
+  }
+
+  /// Another output, from the one copy of the body that `expand` has made.
+  static constexpr Symbol further_output(Symbol first, int output) {
+    Builder& builder = first.builder();
+    return emit<WithUpdates>(Symbol(builder, builder.graph.input(first.node(), 1 + output)), first);
   }
 };
 

@@ -18,16 +18,21 @@ class Flattener final : Rewriter {
       if (uses[at] == 0) continue;
       const Node& node = from.nodes[at];
       const bool further = from.is<ops::Output>(at);
-      NodeSpec spec = translate(further ? from.input(at, 0) : at);
-      if (spec.op->kind == OpKind::composite && (further || from.is<ops::Subgraph>(at))) {
+      const int producer = further ? from.input(at, 0) : at;
+      const int output =
+          further ? int(graph.tables.attributes[node.attributes].integer("index")) : 0;
+      NodeSpec spec = translate(producer);
+      if (further && from.is<ops::Subgraph>(producer)) {
+        const int inlined = graph.input(copies[producer], 0);
+        copies[at] = alias(ops::Subgraph::further_output({*this, inlined}, output).node());
+      } else if (spec.op->kind == OpKind::composite && (further || from.is<ops::Subgraph>(at))) {
         spec.type = node.type;
-        const int output =
-            further ? int(graph.tables.attributes[node.attributes].integer("index")) : 0;
         copies[at] = alias(spec.op->expand({*this, spec, none, output}).node());
       } else {
         if (further) spec = translate(at);
         copies[at] = adopt(spec);
       }
+      finish(at);
     }
     for (const int output : from.outputs) graph.outputs.push(copies[output]);
     return std::move(graph);

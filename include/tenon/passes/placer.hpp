@@ -32,7 +32,10 @@ class Placer {
   constexpr int space_of(int node) const { return space_of_type_[graph_.nodes[node].type]; }
 
   constexpr Item item_for(Work work, int node) const {
-    return work_.new_item(work, graph_.nodes[node].op->id, graph_.nodes[node].type, space_of(node));
+    const Node& own = graph_.nodes[node];
+    Item item = work_.new_item(work, own.op->id, own.type, space_of(node));
+    item.node = node;
+    return item;
   }
 
   /// How likely a leaf is to be the cause of a bad index: inputs first, and integers before others.

@@ -23,6 +23,7 @@ class Resolver final : Rewriter {
       Facts& facts = facts_[at];
       if (facts.needed[inferring]) facts.copy[inferring] = resolve(at, inferring);
       if (facts.needed[learning]) facts.copy[learning] = resolve(at, learning);
+      finish(at);
     }
     for (const int output : from.outputs) graph.outputs.push(facts_[output].copy[inferring]);
     if (graph.tables.least_size > 0) recompute_least_size();

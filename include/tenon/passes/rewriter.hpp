@@ -26,6 +26,17 @@ class Rewriter : public Builder {
     return spec.op->kind == OpKind::leaf ? named(*spec.op, spec.type, spec.label) : add(spec);
   }
 
+  /// Ends the rewriting of the old node `at`. Derivatives of derivatives grow exponentially, so a
+  /// small graph may stand for one that no memory holds.
+  constexpr void finish(int at) {
+    if (graph.nodes.size() > 1 << 23) {
+      graph.reject(
+          Text("a graph has at most 2^23 nodes, once its derivatives and ops are expanded"));
+    }
+    if (from.origins.empty()) return;
+    while (graph.origins.size() < graph.nodes.size()) graph.origins.push(from.origins[at]);
+  }
+
   /// A node of its own, so that a gradient with respect to it is not one with respect to `value`.
   constexpr int alias(int value) {
     return append(
@@ -49,7 +60,9 @@ class Rewriter : public Builder {
   constexpr ValueGraph rewrite_live_nodes(auto rewrite) {
     const Vector<int> uses = count_uses(from);
     for (int at = 0; at < from.nodes.size() && !graph.rejected(); ++at) {
-      if (uses[at] > 0 || from.nodes[at].op->kind == OpKind::leaf) copies[at] = rewrite(at);
+      if (uses[at] == 0 && from.nodes[at].op->kind != OpKind::leaf) continue;
+      copies[at] = rewrite(at);
+      finish(at);
     }
     if (graph.rejected()) return std::move(graph);
     for (const int output : from.outputs) graph.outputs.push(copies[output]);

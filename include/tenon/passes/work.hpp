@@ -62,6 +62,7 @@ struct Item {
   int buffer;       // or none, until it turns out to need one
   int variable;     // the leaf or the carry that takes this value, or none
   int origin;       // the buffer of a leaf that it derives from, to name in errors
+  int node;         // of the graph, or none
   int group;        // or none
   int segment;      // where it runs; of a carry, the last segment of its loop
 
@@ -116,7 +117,7 @@ struct WorkList {
     item.storage = items.size();
     item.segment = segment;
     item.advance = item.convolution = item.buffer = none;
-    item.variable = item.origin = item.group = none;
+    item.variable = item.origin = item.node = item.group = none;
     return item;
   }
 

@@ -1,0 +1,260 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <charconv>
+#include <cmath>
+#include <cstddef>
+#include <limits>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <vector>
+
+#include <tenon/core/initializer.hpp>
+#include <tenon/graph/attributes.hpp>
+
+// Attributes, types and initialisers as text, and back. Graph files hold these spellings, so what
+// is read today must be read for good. Each `parse` takes the whole text or gives nothing.
+namespace tenon::detail {
+
+/// Reads tokens from left to right, and skips the spaces between them.
+class Scanner {
+ public:
+  explicit Scanner(std::string_view text) : rest_(text) {}
+
+  bool at_end() {
+    skip_spaces();
+    return rest_.empty();
+  }
+
+  bool take(std::string_view token) {
+    skip_spaces();
+    if (!rest_.starts_with(token)) return false;
+    rest_.remove_prefix(token.size());
+    return true;
+  }
+
+  template <class Number>
+  std::optional<Number> number(auto... base) {
+    skip_spaces();
+    Number value{};
+    const char* const first = rest_.data();
+    const auto [end, error] = std::from_chars(first, first + rest_.size(), value, base...);
+    if (error != std::errc{}) return {};
+    rest_.remove_prefix(std::size_t(end - first));
+    return value;
+  }
+
+  /// Python 2 wrote 3 as "3L".
+  std::optional<Index> integer() {
+    if (take("True") || take("true")) return 1;
+    if (take("False") || take("false")) return 0;
+    const auto value = number<Index>();
+    if (value) take("L");
+    return value;
+  }
+
+  /// A NaN may have its bits, as those of a double, in brackets.
+  template <std::floating_point Real>
+  std::optional<double> real() {
+    if (!take("nan(0x")) return number<Real>();
+    const auto bits = number<ElementBits>(16);
+    if (!bits || !take(")") || !std::isnan(from_bits<double>(*bits))) return {};
+    return from_bits<double>(*bits);
+  }
+
+  /// "3", "upto<8>" or "2 * upto<8> - 1".
+  std::optional<Extent> extent() {
+    constexpr Index most = Index{1} << 48;
+    Index scale = 1;
+    if (!take("upto<")) {
+      const auto first = integer();
+      if (!first || !take("*")) return first;
+      if (!take("upto<")) return {};
+      scale = *first;
+    }
+    const Index bound = number<Index>().value_or(0);
+    if (!take(">") || bound <= 0 || scale <= 0 || scale > most / bound) return {};
+    const Index sign = take("+") ? 1 : take("-") ? -1 : 0;
+    const Index offset = sign == 0 ? 0 : number<Index>().value_or(-1);
+    if (offset < 0 || offset > most) return {};
+    return Extent(sign * offset, scale, bound);
+  }
+
+  /// "(a, b)", "(a,)" or "[a, b]", where `item()` reads one.
+  template <class T>
+  std::optional<std::vector<T>> tuple(auto item) {
+    const std::string_view close = take("(") ? ")" : take("[") ? "]" : "";
+    if (close.empty()) return {};
+    std::vector<T> items;
+    for (bool may_go_on = true; !take(close); may_go_on = take(",")) {
+      const std::optional<T> next = may_go_on ? item() : std::nullopt;
+      if (!next) return {};
+      items.push_back(*next);
+    }
+    return items;
+  }
+
+  /// A tuple, or one item on its own.
+  template <class T>
+  std::optional<std::vector<T>> one_or_more(auto item) {
+    skip_spaces();
+    if (rest_.starts_with('(') || rest_.starts_with('[')) return tuple<T>(item);
+    const std::optional<T> only = item();
+    if (!only) return {};
+    return std::vector<T>{*only};
+  }
+
+  /// `result`, if nothing follows it.
+  template <class T>
+  std::optional<T> whole(std::optional<T> result) {
+    if (!at_end()) return {};
+    return result;
+  }
+
+ private:
+  void skip_spaces() {
+    rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size()));
+  }
+
+  std::string_view rest_;
+};
+
+inline std::string spell(const auto&... parts) { return std::string(concatenate(parts...).view()); }
+
+/// The shortest text that gives the same bits, and cannot be taken for an integer.
+template <std::floating_point Real = double>
+std::string spell_real(double value) {
+  std::array<char, 32> digits{};
+  const auto written = [&digits](auto... what) {
+    char* const first = digits.data();
+    return std::string(first, std::to_chars(first, first + digits.size(), what...).ptr);
+  };
+  // By its bits, which -ffast-math cannot assume away.
+  constexpr auto infinity = std::bit_cast<ElementBits>(std::numeric_limits<double>::infinity());
+  constexpr auto plain_nan = std::bit_cast<ElementBits>(std::numeric_limits<double>::quiet_NaN());
+  const auto bits = std::bit_cast<ElementBits>(value);
+  if (bits << 1 > infinity << 1)
+    return bits == plain_nan ? "nan" : "nan(0x" + written(bits, 16) + ")";
+  const std::string text = written(Real(value));
+  return text.find_first_of(".ef") == std::string::npos ? text + ".0" : text;
+}
+
+/// As Python writes one: "()", "(3,)" or "(3, 3)".
+inline std::string spell_tuple(std::size_t count, const auto& spell_item) {
+  std::string text = "(";
+  for (std::size_t i = 0; i < count; ++i) text.append(i == 0 ? "" : ", ").append(spell_item(i));
+  return text.append(count == 1 ? ",)" : ")");
+}
+
+inline std::string spell_extents(std::span<const Extent> extents) {
+  return spell_tuple(extents.size(), [extents](std::size_t i) { return spell(extents[i]); });
+}
+
+inline std::optional<std::vector<Extent>> parse_extents(std::string_view text) {
+  Scanner in(text);
+  return in.whole(in.one_or_more<Extent>([&in] { return in.extent(); }));
+}
+
+inline std::optional<double> parse_real(std::string_view text) {
+  Scanner in(text);
+  return in.whole(in.real<double>());
+}
+
+/// Gives a tuple of integers its one spelling, and leaves any other text as it is.
+inline std::string normalized(std::string_view text) {
+  Scanner in(text);
+  const bool has_flags = text.find('e') != std::string_view::npos;  // True and False stay words
+  const auto tuple = in.whole(in.tuple<Extent>([&in] { return in.extent(); }));
+  return tuple && !has_flags ? spell_extents(*tuple) : std::string(text);
+}
+
+inline std::string spell_attribute(const Attributes& attributes, std::string_view key) {
+  if (attributes.is_real(key)) return spell_real(attributes.real(key, 0));
+  if (!attributes.text(key).empty()) return std::string(attributes.text(key));
+  const auto values = attributes.integers(key);
+  return values.size() == 1 ? spell(values[0]) : spell_extents(values);
+}
+
+/// Integers if the text is such, else a number if it is one, else a string.
+inline NodeAttribute parse_attribute(std::string_view key, std::string_view text) {
+  if (const auto extents = parse_extents(text)) return {key, std::span(*extents)};
+  if (const auto real = parse_real(text)) return {key, *real};
+  return {key, text};
+}
+
+/// The value of a constant or a literal.
+inline std::string spell_elements(const Attributes& attributes, const TensorInfo& type) {
+  const auto element = [&](std::size_t i) {
+    const ElementBits bits = attributes.element(int(i));
+    if (!is_floating(type.element)) return spell(from_bits<Index>(bits));
+    const auto value = from_bits<double>(bits);
+    return type.element == ElementType::float32 ? spell_real<float>(value) : spell_real(value);
+  };
+  if (type.shape.rank == 0) return element(0);
+  return spell_tuple(std::size_t(type.shape.largest_volume()), element);
+}
+
+inline std::optional<std::vector<ElementBits>> parse_elements(std::string_view text,
+                                                              ElementType type) {
+  Scanner in(text);
+  return in.whole(in.one_or_more<ElementBits>([&]() -> std::optional<ElementBits> {
+    if (is_floating(type)) {
+      const auto real = type == ElementType::float32 ? in.real<float>() : in.real<double>();
+      if (real) return to_bits(*real, type);
+    } else if (const auto integer = in.integer(); integer && fits(*integer, type)) {
+      return to_bits(*integer, type);
+    }
+    return {};
+  }));
+}
+
+/// As in "float[upto<8>, 3]". The shape may yet have a fault.
+inline std::optional<TensorInfo> parse_type(std::string_view text) {
+  Scanner in(text);
+  for (int element = 0; element < element_type_count; ++element) {
+    if (!in.take(name_of(ElementType(element)))) continue;
+    const auto extents = in.whole(in.tuple<Extent>([&in] { return in.extent(); }));
+    if (!extents || extents->size() > max_rank) return {};
+    return TensorInfo{ElementType(element), Shape::of(*extents)};
+  }
+  return {};
+}
+
+struct FillSpelling {
+  Fill fill;
+  std::string_view name;
+  std::size_t numbers;
+};
+
+inline constexpr FillSpelling fill_spellings[] = {
+    {Fill::constant, "constant", 1},     {Fill::uniform, "uniform", 2},
+    {Fill::normal, "normal", 2},         {Fill::fan_uniform, "fan_uniform", 2},
+    {Fill::fan_normal, "fan_normal", 2}, {Fill::padded_normal, "padded_normal", 1}};
+
+/// As in "uniform(-0.5, 0.5)". Empty if the initialiser is unspecified.
+inline std::string spell_initializer(const Initializer& start) {
+  for (const auto& [fill, name, numbers] : fill_spellings) {
+    if (fill != start.fill) continue;
+    return spell(name, "(", spell_real(start.first),
+                 numbers == 2 ? ", " + spell_real(start.second) : "", ")");
+  }
+  return "";
+}
+
+inline std::optional<Initializer> parse_initializer(std::string_view text) {
+  Scanner in(text);
+  for (const auto& [fill, name, numbers] : fill_spellings) {
+    if (!in.take(name)) continue;
+    const auto values = in.whole(in.tuple<double>([&in] { return in.real<double>(); }));
+    if (!values || values->size() != numbers) return {};
+    return Initializer{fill, values->front(), numbers == 2 ? values->back() : 0};
+  }
+  return {};
+}
+
+}  // namespace tenon::detail

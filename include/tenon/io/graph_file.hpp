@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include <tenon/core/atomic_file.hpp>
+#include <tenon/io/byte_source.hpp>
+#include <tenon/io/graph_writer.hpp>
+
+namespace tenon {
+
+inline std::string Graph::to_json() const { return detail::GraphWriter::write(*this); }
+
+inline Graph Graph::from_json(std::string_view text) {
+  Graph graph = detail::GraphReader::read(detail::JsonLimits::parse(text));
+  if (!graph.is_mxnet()) graph.typer().check_all();
+  return graph;
+}
+
+inline std::string Graph::to_string() const { return to_json(); }
+inline Graph Graph::from_string(std::string_view text) { return from_json(text); }
+
+/// Replaces the file whole, or leaves it as it was.
+inline void save(const Graph& graph, const std::filesystem::path& path) {
+  const std::string text = graph.to_json();
+  detail::AtomicFile file(path);
+  file.write(text);
+  file.commit();
+}
+
+/// Like Graph::from_json, but what is wrong is a FileError that names the file.
+inline Graph load_graph(const std::filesystem::path& path) {
+  detail::ByteSource source(path);
+  try {
+    detail::JsonLimits::require_size(source.size());
+    return Graph::from_json(source.text(0, std::size_t(source.size()), "the graph"));
+  } catch (const GraphError& error) {
+    source.reject(error.what());
+  }
+}
+
+}  // namespace tenon
