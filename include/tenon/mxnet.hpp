@@ -1,0 +1,13 @@
+#pragma once
+
+// MXNet's models: symbol files as typed Graphs, and .params files as variables.
+
+#include <tenon/graph.hpp>
+#include <tenon/io.hpp>
+
+#include <tenon/core/begin_header.hpp>
+
+#include <tenon/mxnet/params.hpp>
+#include <tenon/mxnet/translate.hpp>
+
+#include <tenon/core/end_header.hpp>

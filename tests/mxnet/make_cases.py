@@ -1,0 +1,247 @@
+"""Writes data/ by running small graphs in MXNet itself: `pip install mxnet==1.9.1 numpy==1.23.5`.
+
+cases.json holds a symbol for each case. cases.params holds `<case>/input/<name>`,
+`<case>/weight/<name>` and `<case>/output/<number>`. The files net* are for run_graph's test.
+"""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+# Its own kernels define its ops, and oneDNN's lack some options.
+os.environ.update(MXNET_MKLDNN_ENABLED="0", MXNET_USE_MKLDNN_RNN="0")
+
+import mxnet as mx
+import numpy as np
+from mxnet import gluon
+from mxnet import symbol as S
+
+DATA = Path(__file__).parent / "data"
+RANDOM = np.random.default_rng(0)
+x, y = S.var("x"), S.var("y")
+
+# A name, the heads, and for each input its shape or its values.
+Case = tuple[str, list[Any], dict[str, Any]]
+
+
+def dense_cases() -> Iterator[Case]:
+    heads = [
+        S.FullyConnected(x, num_hidden=2),
+        S.FullyConnected(x, num_hidden=2, flatten=False, no_bias=True),
+        S.Dropout(x, p=0.3, axes=(1,)),
+        S.broadcast_mul(x, S.var("scale", shape=(1, 3, 1))),
+        x + S.var("shift"),
+    ]
+    yield "dense", heads, {"x": (2, 3, 2)}
+    heads = [S.Embedding(x, input_dim=5, output_dim=3), S.take(y, x, axis=1)]
+    heads += [
+        S.one_hot(x, 5, on_value=2, off_value=-1),
+        S.pick(S.tile(y, (1, 1, 2)).slice_axis(2, 0, 3), x, axis=1),
+        S.softmax(y, S.Cast(S.arange(0, 4), "int32").reshape((2, 2)), axis=1, use_length=True),
+        S.arange(3) * S.arange(2, 0.6, -0.5),
+        S.arange(1, 3, repeat=2),
+        S.contrib.div_sqrt_dim(y),
+    ]
+    yield "indices", heads, {"x": [[4, 0, 2.9], [-1, 7, 1]], "y": (2, 5, 2)}
+    heads = [S.Activation(x, kind) for kind in ("relu", "sigmoid", "tanh", "softrelu", "softsign")]
+    heads += [
+        S.LeakyReLU(x, act_type=kind)[0] for kind in ("elu", "selu", "gelu", "prelu", "rrelu")
+    ]
+    heads += [S.LeakyReLU(x), S.LeakyReLU(x, slope=0.1), S.hard_sigmoid(x * 4)]
+    yield "activations", heads, {"x": (2, 3, 2)}
+    heads = [
+        S.BatchNorm(x),
+        S.BatchNorm(x, fix_gamma=False, eps=0.1, axis=-1, use_global_stats=True),
+        S.LayerNorm(x),
+        S.LayerNorm(x, axis=1, eps=0.1),
+        S.InstanceNorm(x),
+        S.LRN(x, nsize=3, alpha=0.5),
+        *(S.L2Normalization(x, mode=mode) for mode in ("instance", "channel", "spatial")),
+    ]
+    yield "norms", heads, {"x": (2, 4, 2, 3)}
+    heads = [
+        S.softmax(x),
+        S.softmax(x, axis=1, temperature=2),
+        S.log_softmax(x, axis=0),
+        S.SoftmaxActivation(x),
+        S.SoftmaxActivation(x, mode="channel"),
+        S.SoftmaxOutput(x),
+        S.SoftmaxOutput(x, multi_output=True, use_ignore=True),
+        S.SoftmaxOutput(x, preserve_shape=True),
+        S.LogisticRegressionOutput(x),
+        S.MAERegressionOutput(x),
+        S.SVMOutput(S.flatten(x)),
+        S.MakeLoss(x),
+    ]
+    yield "heads", heads, {"x": (2, 3, 2)}
+
+
+def spatial_cases() -> Iterator[Case]:
+    grouped = {"kernel": (3, 2), "num_filter": 2, "num_group": 2, "pad": (2, 1), "stride": (2, 1)}
+    heads = [
+        S.Convolution(x, dilate=(1, 2), **grouped),
+        S.Convolution(y, kernel=(3,), num_filter=2, stride=(2,), no_bias=True, layout="NCW"),
+        S.Deconvolution(x, adj=(1, 0), no_bias=False, **grouped),
+        S.Deconvolution(x, kernel=(3, 3), num_filter=1, stride=(2, 2), target_shape=(8, 6)),
+        S.Crop(x, h_w=(2, 2), offset=(2, 0)),
+        S.Crop(x, S.Crop(x, h_w=(1, 2)), center_crop=True),
+        S.UpSampling(x, scale=2, sample_type="nearest"),
+        S.UpSampling(x, S.var("filter"), scale=3, num_filter=4, sample_type="bilinear", num_args=2),
+    ]
+    yield "convolution", heads, {"x": (1, 4, 4, 3), "y": (2, 2, 7)}
+    heads = [S.Pooling(x, kernel=(2, 2)), S.contrib.AdaptiveAvgPooling2D(x, output_size=(3, 1))]
+    window = {"kernel": (3, 2), "stride": (2, 3), "pad": (1, 0)}
+    for kind in ("max", "avg", "sum"):
+        heads += [
+            S.Pooling(x, pool_type=kind, global_pool=True),
+            S.Pooling(x, pool_type=kind, **window),
+            S.Pooling(x, pool_type=kind, pooling_convention="full", **window),
+            S.Pooling(y, pool_type=kind, pooling_convention="full", kernel=(3,), stride=(2,)),
+        ]
+    heads += [
+        S.Pooling(x, pool_type="avg", pooling_convention="full", count_include_pad=False, **window)
+    ]
+    yield "pooling", heads, {"x": (1, 2, 6, 7), "y": (2, 1, 6)}
+    beyond = {"kernel": (1, 1), "stride": (3, 3), "pooling_convention": "full"}
+    heads = [S.maximum(S.Pooling(x, **beyond), -9), S.Pooling(x, pool_type="sum", **beyond)]
+    yield "empty_windows", heads, {"x": (1, 1, 5, 4)}
+
+
+def arithmetic_cases() -> Iterator[Case]:
+    anywhere = "abs sign square exp expm1 erf relu sigmoid sin cos sinh cosh tanh negative arctan"
+    heads = [getattr(S, op)(x) for op in f"{anywhere} arcsinh softsign BlockGrad identity".split()]
+    within_one = "sqrt rsqrt log log1p log2 log10 reciprocal tan arcsin arccos arctanh"
+    heads += [getattr(S, op)(S.sigmoid(x)) for op in within_one.split()]
+    heads += [S.arccosh(x * x + 2), S.clip(x, -0.2, 0.3), S.Cast(S.Cast(x * 5, "int32"), "float64")]
+    yield "unary", heads, {"x": (4,)}
+    heads = [S.add_n(x, y, x), S.where(x > y, x, -y), 2 - x, 2 / x, S.pow(2, x)]
+    both = "maximum minimum power equal not_equal greater greater_equal lesser lesser_equal"
+    for op in f"plus minus mul div {both}".split():
+        heads += [
+            getattr(S._internal, f"_{op}")(x, y),
+            getattr(S._internal, f"_{op}_scalar")(x, scalar=2),
+            getattr(S, f"broadcast_{op}")(x, S.reshape(y, (3, 1))),
+        ]
+    yield "binary", heads, {"x": [1, 2, 3], "y": [3, 2, 0.5]}
+    heads = [
+        S.sum(x),
+        S.mean(x, axis=(0, -1), keepdims=True),
+        S.max(x, axis=1, exclude=True),
+        S.min(x, axis=0),
+        S.argmax(x, axis=1),
+        S.argmin(x),
+        S.norm(x, axis=1),
+        S.norm(x, ord=1, axis=2),
+        S.dot(x, S.transpose(y)),
+        S.dot(x, y, transpose_a=True),
+        S.dot(x, y, transpose_b=True),
+        S.dot(S.reshape(x, -1), S.reshape(x, -1)),
+        S.batch_dot(x, y, transpose_b=True),
+    ]
+    yield "reductions", heads, {"x": (2, 3, 4), "y": (2, 1, 4)}
+
+
+def shape_cases() -> Iterator[Case]:
+    codes = [(4, 0, 2), (-1, 0), (2, -2), (-2, 1), (-3, 4), (0, -3), (0, 0, -4, -1, 2)]
+    heads = [S.reshape(x, shape) for shape in [*codes, (-4, 1, -1, -2)]]
+    heads += [
+        S.reshape(x, (-1, 0), reverse=True),
+        S.Reshape(x, target_shape=(3, 0)),
+        S.Reshape(x, target_shape=(9, 0, 2), keep_highest=True),
+        S.reshape_like(x, S.transpose(x)),
+        S.flatten(S.reshape(x, -1)),
+        S.squeeze(S.expand_dims(x, -2)),
+    ]
+    yield "reshape", heads, {"x": (2, 3, 4)}
+    column = S.slice_axis(x, axis=1, begin=-1, end=None)
+    heads = [
+        S.transpose(x, (1, 2, 0)),
+        S.transpose(S.flatten(x), (0, 1)),
+        S.transpose(S.flatten(x), (1, 0)),
+        S.swapaxes(x, 0, 2),
+        S.concat(x, column),
+        S.stack(column, -column, axis=-1),
+        *S.split(x, 3, squeeze_axis=True),
+        S.slice(x, begin=(None, 2, 1), end=(1, 0, None), step=(None, -1, 2)),
+        S.slice_like(x, column, axes=(1,)),
+        S.reverse(x, (0, 2)),
+        S.tile(column, (2, 1)),
+        S.repeat(column, 2, axis=0),
+        S.broadcast_to(column, (0, 2, 0)),
+        S.broadcast_axis(column, axis=1, size=2),
+        S.broadcast_like(column, x),
+        S.zeros((2, 0, 4)) + S.ones_like(x) + S.full((2, 3, 4), 2.5) + S.zeros_like(x),
+    ]
+    widths = (0, 0, 0, 0, 1, 0, 2, 1)
+    heads += [S.pad(y, mode, widths, constant_value=3) for mode in ("constant", "edge", "reflect")]
+    yield "rearrange", heads, {"x": (2, 3, 4), "y": (1, 1, 2, 3)}
+
+
+def sequence_cases() -> Iterator[Case]:
+    for mode in ("lstm", "gru", "rnn_tanh", "rnn_relu"):
+        stack = {"num_layers": 2, "bidirectional": True, "p": 0.5, "state_outputs": True}
+        states = {"state": S.var("h"), **({"state_cell": S.var("c")} if mode == "lstm" else {})}
+        heads = list(S.RNN(x, mode=mode, state_size=2, **stack, **states))
+        yield mode, heads, {"x": (3, 2, 3), **{each.name: (4, 2, 2) for each in states.values()}}
+    layer = gluon.rnn.LSTM(2, num_layers=2, bidirectional=True, layout="NTC")
+    yield "gluon_lstm", [layer(x)], {"x": (2, 3, 3)}
+    yield "unrolled", [mx.rnn.GRUCell(2).unroll(2, x, merge_outputs=True)[0]], {"x": (3, 2, 3)}
+    heads = [S.SequenceLast(x), S.SequenceReverse(x)]
+    heads += [op(x, y, use_sequence_length=True) for op in (S.SequenceLast, S.SequenceReverse)]
+    heads += [S.SequenceMask(S.swapaxes(x, 0, 1), y, use_sequence_length=True, value=7, axis=1)]
+    yield "sequences", heads, {"x": (3, 2, 2), "y": [2, 3]}
+
+
+def seeded(name: str, given: Any) -> Any:
+    """The values given, or random ones for a shape."""
+    if isinstance(given, list):
+        return mx.nd.array(given)
+    low, high = (0.01, 0.5) if name.endswith("var") else (-1, 1)
+    return mx.nd.array(RANDOM.uniform(low, high, given))
+
+
+def run(symbol: Any, given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any], list[Any]]:
+    """The inputs, the weights under the names that a .params file has, and the outputs."""
+    inputs = {name: seeded(name, each) for name, each in given.items()}
+    executor = symbol.simple_bind(mx.cpu(), "null", **{k: v.shape for k, v in inputs.items()})
+    weights = {}
+    for kind, arrays in (("arg", executor.arg_dict), ("aux", executor.aux_dict)):
+        for name, array in arrays.items():
+            if name not in inputs and not name.endswith("label"):
+                array[:] = weights[f"{kind}:{name}"] = seeded(name, array.shape)
+    return inputs, weights, executor.forward(**inputs)
+
+
+def write_cases() -> None:
+    lines = []
+    arrays = {}
+    for family in (dense_cases, spatial_cases, arithmetic_cases, shape_cases, sequence_cases):
+        for case, heads, given in family():
+            symbol = S.Group(heads)
+            inputs, weights, outputs = run(symbol, given)
+            arrays |= {f"{case}/input/{name}": value for name, value in inputs.items()}
+            arrays |= {f"{case}/weight/{name[4:]}": value for name, value in weights.items()}
+            arrays |= {f"{case}/output/{i}": value for i, value in enumerate(outputs)}
+            text = json.dumps(json.loads(symbol.tojson()), separators=(",", ":"))
+            lines.append(f'"{case}":{text}')
+    (DATA / "cases.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    mx.nd.save(str(DATA / "cases.params"), arrays)
+
+
+def write_net() -> None:
+    """Its result is made of small integers, so that files can be compared byte for byte."""
+    features = S.BatchNorm(S.Convolution(x, kernel=(3, 3), num_filter=4, name="conv"), name="bn")
+    scores = S.FullyConnected(S.relu(features), num_hidden=5, name="fc")
+    symbol = S.argmax(S.SoftmaxOutput(scores, name="softmax"), axis=1)
+    inputs, weights, outputs = run(symbol, {"x": (8, 1, 4, 4)})
+    (DATA / "net-symbol.json").write_text(symbol.tojson() + "\n")
+    mx.nd.save(str(DATA / "net-0000.params"), weights)
+    np.save(DATA / "net-input.npy", inputs["x"].asnumpy())
+    np.save(DATA / "net-output.npy", outputs[0].asnumpy())
+
+
+if __name__ == "__main__":
+    write_cases()
+    write_net()

@@ -1,0 +1,221 @@
+#include <tenon/mxnet.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <numeric>
+#include <string>
+#include <vector>
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <catch2/matchers/catch_matchers_exception.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include "support/fixture.hpp"
+
+namespace {
+
+using namespace tenon;
+using Catch::Matchers::ContainsSubstring;
+using Catch::Matchers::MessageMatches;
+using support::Runner;
+using support::Tensor;
+using support::Tensors;
+using Inputs = std::vector<mxnet::Input>;
+using enum ElementType;
+
+const auto data_folder = std::filesystem::path(TENON_SOURCE_DIR) / "tests/mxnet/data";
+
+Graph sample(const std::string& name) {
+  return load_graph(support::outside_file("mxnet/" + name + "-symbol.json"));
+}
+
+/// Those arrays of cases.params whose names start with `prefix`, under the rest of their names.
+Workspace recorded(const std::string& prefix) {
+  Workspace ws;
+  mxnet::load_params(ws, data_folder / "cases.params", {.rename = [&](const std::string& name) {
+                       return name.starts_with(prefix) ? name.substr(prefix.size()) : "";
+                     }});
+  return ws;
+}
+
+Tensors tensors_of(const Workspace& ws) {
+  Tensors tensors;
+  for (const std::string& name : ws.tensors()) {
+    const bool is_double = detail::WorkspaceAccess::get(ws, name).type.element == float64;
+    tensors[name] = is_double ? support::tensor_of(ws.value<double>(name))
+                              : support::tensor_of(ws.value<float>(name));
+  }
+  return tensors;
+}
+
+Inputs inputs_like(const Tensors& tensors) {
+  Inputs inputs;
+  for (const auto& [name, tensor] : tensors) {
+    inputs.push_back({name, {tensor.shape.begin(), tensor.shape.end()}});
+  }
+  return inputs;
+}
+
+/// As in tests/fixtures/mxnet_samples.py.
+Tensor seeded(const std::string& name, const detail::Shape& shape) {
+  constexpr std::int64_t prime = 2147483647;
+  const std::int64_t count = shape.largest_volume();
+  const std::int64_t fan_in = count / shape[0].fixed;
+  const double scale = shape.rank > 1 ? std::sqrt(6.0 / double(fan_in)) : 0.125;
+  const std::int64_t start = std::accumulate(name.begin(), name.end(), std::int64_t{0}) * 7919;
+  Tensor tensor{float32, {}, std::vector<double>(std::size_t(count))};
+  for (const Extent& extent : shape) tensor.shape.push_back(extent.fixed);
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::int64_t bits = (start + i) * 48271 % prime;
+    const double unit = double(bits * bits % prime) / prime;
+    tensor.values[std::size_t(i)] = (name.ends_with("var") ? unit : 2 * unit - 1) * scale;
+  }
+  return tensor;
+}
+
+/// A file with the variables x, w, b, m and v, and as its head one op called "it".
+Graph one_op(const std::string& op, const std::string& attributes, int arity) {
+  std::string text = R"({"nodes": [)";
+  for (const char* name : {"x", "w", "b", "m", "v"}) {
+    text += std::string(R"({"op": "null", "inputs": [], "name": ")") + name + "\"},";
+  }
+  text += R"({"name": "it", "op": ")" + op + R"(", "attrs": {)" + attributes + R"(}, "inputs": [)";
+  for (int i = 0; i < arity; ++i) text += (i > 0 ? ", [" : "[") + std::to_string(i) + ", 0, 0]";
+  return Graph::from_json(text + R"(]}], "arg_nodes": [0, 1, 2, 3, 4], "heads": [[5, 0, 0]]})");
+}
+
+}  // namespace
+
+TEST_CASE("each op gives what MXNet gives") {
+  const auto cases = nlohmann::json::parse(std::ifstream(data_folder / "cases.json"));
+  REQUIRE(cases.size() > 10);
+  for (const auto& each : cases.items()) {
+    const std::string& name = each.key();
+    DYNAMIC_SECTION(name) {
+      const Tensors inputs = tensors_of(recorded(name + "/input/"));
+      const Tensors expected = tensors_of(recorded(name + "/output/"));
+      const Workspace weights = recorded(name + "/weight/");
+      const Graph symbol = Graph::from_json(each.value().dump());
+      CHECK_NOTHROW(mxnet::translate(symbol, inputs_like(inputs), weights));
+      Runner plan(mxnet::translate(symbol, inputs_like(inputs)));
+      for (const auto& [variable, value] : tensors_of(weights)) plan.set(variable, value);
+      const std::vector<Tensor> outputs = plan(inputs);
+      REQUIRE(outputs.size() == expected.size());
+      for (std::size_t i = 0; i < outputs.size(); ++i) {
+        INFO("head " << i);
+        support::check_close(outputs[i], expected.at(std::to_string(i)), 1e-5);
+      }
+    }
+  }
+}
+
+TEST_CASE("MXNet's sample files agree with PyTorch, with a batch chosen at the call") {
+  const std::string name = GENERATE("v0.8-mlp-batchnorm", "v0.11-lstm", "v1.2-convnet", "v1.8-mlp");
+  INFO(name);
+  const support::Case expected = support::Fixture("mxnet_samples")[name];
+  const Tensors data{{"data", expected.tensor("data")}};
+  Inputs inputs = inputs_like(data);
+  inputs[0].shape[name == "v0.11-lstm" ? 1 : 0] = upto<3>;
+  const Graph graph = mxnet::translate(sample(name), inputs);
+
+  Runner plan(graph);
+  for (const GraphNode* variable : graph.inputs()) {
+    if (variable->name() == "data") continue;
+    plan.set(variable->name(), seeded(variable->name(), detail::declared_type(*variable).shape));
+  }
+  Tensor result = plan(data).at(0);
+  for (double& value : result.values) value = std::log(value);
+  support::check_close(result, expected.tensor("log_probabilities"));
+}
+
+TEST_CASE("MXNet's sample regression runs with its own .params") {
+  Workspace ws;
+  mxnet::load_params(ws, support::outside_file("mxnet/v0.11-linreg-0000.params"));
+  Runner plan(mxnet::translate(sample("v0.11-linreg"), {{"data", {2, 2}}}, ws));
+  for (const auto& [name, value] : tensors_of(ws)) plan.set(name, value);
+  support::check_close(plan({{"data", {float32, {2, 2}, {1, 2, 3, -1}}}}).at(0),
+                       {float32, {2, 1}, {5, 1}});
+}
+
+TEST_CASE("in training, BatchNorm moves its statistics as MXNet does and a fixed gamma stays") {
+  Graph graph = mxnet::translate(one_op("BatchNorm", "", 5), {{"x", {4, 1}}});
+  const Symbol y = training(graph.symbol(graph.outputs()[0]));
+  graph.add_output(y);
+  graph.add_output(grad(sum(square(y)), graph.parameter<float>("b", {1})));
+  Runner plan(graph);
+  plan.set("w", {float32, {1}, {5}});
+  plan.set("b", {float32, {1}, {0.5}});
+  plan.set("v", {float32, {1}, {1}});
+  const auto results = plan({{"x", {float32, {4, 1}, {1, 2, 3, 4}}}});
+  const double step = 1 / std::sqrt(1.25 + 1e-3);
+  support::check_close(
+      results[1],
+      {float32, {4, 1}, {0.5 - 1.5 * step, 0.5 - 0.5 * step, 0.5 + 0.5 * step, 0.5 + 1.5 * step}});
+  support::check_close(results[2], {float32, {1}, {4}});
+  support::check_close(plan.value("m", float32), {float32, {1}, {0.25}});
+  support::check_close(plan.value("v", float32), {float32, {1}, {1.025}});
+}
+
+TEST_CASE("tuples mean the same however they are spelt") {
+  const auto translated = [](const std::string& kernel) {
+    const Graph symbol = one_op("Pooling", R"("kernel": ")" + kernel + '"', 1);
+    return mxnet::translate(symbol, {{"x", {1, 1, 5, 5}}}).to_string();
+  };
+  for (const char* kernel : {"[3, 2]", "(3L, 2L)", " ( 3 , 2, ) "}) {
+    CHECK(translated(kernel) == translated("(3,2)"));
+  }
+  CHECK(translated("(2,3)") != translated("(3,2)"));
+}
+
+TEST_CASE("what cannot be honoured fails by the name of its node") {
+  const auto refuses = [](const std::string& op, const std::string& attributes, int arity,
+                          const std::string& cause) {
+    const Graph symbol = one_op(op, attributes, arity);
+    CHECK_THROWS_MATCHES(
+        mxnet::translate(symbol, {{"x", {1, 4, 5, 5}}}), GraphError,
+        MessageMatches(ContainsSubstring("node 'it': ") && ContainsSubstring(cause)));
+  };
+  const std::string conv = R"x("num_filter": "2", "kernel": "(3, 3)", )x";
+  refuses("ROIPooling", "", 2, "the op 'ROIPooling' is not supported");
+  refuses("relu", R"("novelty": "1")", 1, "'novelty' = '1' is not supported");
+  refuses("relu", "", 2, "too many inputs");
+  refuses("Activation", "", 1, "it needs 'act_type'");
+  refuses("Activation", R"("act_type": "swish")", 1, "'act_type' = 'swish' is not supported");
+  refuses("FullyConnected", R"("num_hidden": "3")", 2, "too few inputs");
+  refuses("FullyConnected", R"("num_hidden": "3x")", 3, "'num_hidden' must be");
+  refuses("FullyConnected", R"("num_hidden": "-3")", 3, "'num_hidden' must be from 1");
+  refuses("FullyConnected", R"("num_hidden": "3", "no_bias": "Maybe")", 3, "a truth value");
+  refuses("Convolution", conv + R"("layout": "NHWC")", 3, "'layout' = 'NHWC' is not supported");
+  refuses("Convolution", conv + R"("num_group": "3")", 3, "must divide the channels");
+  refuses("Convolution", conv + R"x("stride": "(0, 1)")x", 3, "must be positive");
+  refuses("Convolution", conv + R"x("dilate": "(3, 3)")x", 3, "the kernel must fit");
+  refuses("Pooling", R"("pool_type": "lp")", 1, "'pool_type' = 'lp' is not supported");
+  refuses("BatchNorm", R"("output_mean_var": "True")", 5, "output_mean_var");
+  refuses("BatchNorm", R"("axis": "4")", 5, "has no axis 4");
+  refuses("Reshape", R"x("shape": "(0, -4, 3, -1, -2)")x", 1, "-4 cannot split 4");
+  refuses("Reshape", R"x("shape": "(-2, 0)")x", 1, "more axes than the operand has");
+  refuses("Reshape", R"x("shape": "(2147483647, 2147483647, 9)")x", 1, "at most 2^48");
+  refuses("RNN", R"("mode": "gru", "state_size": "2", "num_layers": "1", "projection_size": "1")",
+          3, "projection_size");
+  refuses("broadcast_mul", "", 2, "'w' is not an input, and its shape does not follow");
+}
+
+TEST_CASE("loaded weights settle shapes, and must be present and fit") {
+  const Workspace weights = recorded("dense/input/");  // x, of [2, 3, 2]
+  const auto translate = [&](const Graph& symbol, const Inputs& inputs) {
+    return mxnet::translate(symbol, inputs, weights);
+  };
+  Runner plan(translate(one_op("broadcast_mul", "", 2), {{"w", {1}}}));
+  CHECK(plan({{"w", {float32, {1}, {2}}}}).at(0).shape == support::Dims{2, 3, 2});
+  CHECK_THROWS_WITH(translate(one_op("elemwise_mul", "", 2), {}),
+                    ContainsSubstring("'w', [2, 3, 2], is neither an input nor among the weights"));
+  CHECK_THROWS_WITH(translate(one_op("elemwise_mul", "", 2), {{"w", {3}}}),
+                    ContainsSubstring("'w' must be [2, 3, 2], but is [3]"));
+  CHECK_THROWS_WITH(translate(one_op("relu", "", 1), {{"data", {3}}}),
+                    ContainsSubstring("no variable 'data'"));
+}
