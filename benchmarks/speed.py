@@ -109,11 +109,26 @@ def mlp_step(cases: ctypes.CDLL) -> Contest:
     return Contest("PyTorch", call(cases.tenon_mlp_step, images, labels, ours), step, ours, theirs)
 
 
+def against_typed(model: str, shape: tuple[int, ...], results: int, cases: ctypes.CDLL) -> Contest:
+    """A graph loaded from JSON beside the typed plan it was saved from. A step gives one loss."""
+    feeds = [uniform(*shape)]
+    if model.endswith("_step"):
+        feeds.append(np.random.default_rng(0).integers(10, size=shape[0], dtype=np.int32))
+    loaded, typed = uniform(results), uniform(results, limit=2)
+    run = cases[f"graph_{model}"]
+    return Contest(
+        "typed", call(run, 1, loaded, *feeds), call(run, 0, typed, *feeds), loaded, typed
+    )
+
+
 CASES: dict[str, Callable[[ctypes.CDLL], Contest]] = {
     "gelu_1m": partial(against_eigen, "gelu", (1 << 20,)),
     "softmax": partial(against_eigen, "softmax", (256, 1024)),
     "gemm_128x784x256": gemm,
     "mlp_step": mlp_step,
+    "graph_mlp_step": partial(against_typed, "mlp_step", (128, 784), 1),
+    "graph_cnn_step": partial(against_typed, "cnn_step", (100, 1, 28, 28), 1),
+    "graph_resnet18": partial(against_typed, "resnet18", (1, 3, 224, 224), 1000),
 }
 
 

@@ -14,6 +14,7 @@
 #include <tenon/runtime/graph/partition.hpp>
 #include <tenon/runtime/graph/passes.hpp>
 #include <tenon/runtime/graph_plan.hpp>
+#include <tenon/runtime/stored_graph.hpp>
 
 namespace tenon {
 

@@ -1,8 +1,13 @@
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
+#include <map>
+#include <utility>
 #include <vector>
 
 #include <runtime/allocations.hpp>
+#include <tenon/models.hpp>
 #include <tenon/tenon.hpp>
 
 #include "support/fixture.hpp"
@@ -25,6 +30,29 @@ support::Tensor images(std::int64_t rows) {
   return batch;
 }
 
+/// The most bytes that any step has live, from nothing but what each step reads and writes.
+std::int64_t peak_live_bytes(const detail::Schedule& schedule) {
+  std::map<int, std::pair<int, int>> lives;
+  for (int at = 0; at < schedule.steps.size(); ++at) {
+    const detail::Step& kernel = schedule.steps[at];
+    for (int i = 0; i < kernel.operand_count; ++i) {
+      const int buffer = schedule.operands[kernel.first_operand + i].buffer;
+      if (buffer == detail::none || !schedule.buffers[buffer].in_arena()) continue;
+      lives.try_emplace(buffer, at, at).first->second.second = at;
+    }
+  }
+  for (const int output : schedule.outputs) lives.at(output).second = schedule.steps.size();
+  std::int64_t peak = 0;
+  for (int at = 0; at < schedule.steps.size(); ++at) {
+    std::int64_t live = 0;
+    for (const auto& [buffer, life] : lives) {
+      if (life.first <= at && at <= life.second) live += schedule.type(buffer).largest_bytes();
+    }
+    peak = std::max(peak, live);
+  }
+  return peak;
+}
+
 }  // namespace
 
 TEST_CASE("a typed CNN trains as its Graph does, and allocates nothing") {
@@ -43,4 +71,16 @@ TEST_CASE("a typed CNN trains as its Graph does, and allocates nothing") {
     support::check_close(support::tensor_of(ws.value<float>(name)),
                          graph.value(name, ElementType::float32));
   }
+}
+
+TEST_CASE("ResNet-18's arena is within 1.15 times its largest set of live tensors") {
+  const Graph graph = support::graph_of(models::resnet18(input<"x", float, 1, 3, 224, 224>));
+  const auto schedule = detail::make_schedule(detail::optimize(detail::value_graph(graph)));
+  const std::int64_t peak = peak_live_bytes(schedule);
+  CAPTURE(peak, schedule.limits.arena_bytes);
+  CHECK(schedule.limits.arena_bytes * 100 <= peak * 115);
+
+  // Op by op, with nothing fused, the peak is the first batch norm's operand and result.
+  const std::int64_t stem = std::int64_t{4} * 2 * 64 * 112 * 112;
+  CHECK(schedule.limits.arena_bytes * 100 <= stem * 115);
 }

@@ -108,7 +108,8 @@ TENON_INLINE void add_at(T* to, const Offsets<Arch>& offsets, const Pack<T, Arch
                          Index count) {
   const auto where = Lanes<std::int64_t, Arch>::of(offsets);
   const auto lanes = Lanes<T, Arch>::of(value);
-  for (Index i = 0; i < count; ++i) to[where.at[i]] += lanes.at[i];
+  using Sum = std::conditional_t<std::integral<T>, std::uint64_t, T>;  // integers wrap around
+  for (Index i = 0; i < count; ++i) to[where.at[i]] = T(Sum(to[where.at[i]]) + Sum(lanes.at[i]));
 }
 
 /// Lane by lane, so that the last of repeated offsets wins.

@@ -74,8 +74,7 @@ class TileOps {
           });
         case Action::check: return run_check;
         case Action::take: return run_take<T>;
-        case Action::add_at:
-          return line.element == ElementType::float32 ? run_add_at<float> : run_add_at<double>;
+        case Action::add_at: return run_add_at<Stored<T>>;
         case Action::put: return run_put<T>;
         case Action::accumulate: return reduction(line, across).add;
         default: return reduction(last, across).finish;

@@ -107,8 +107,11 @@ class Loader {
 
   void apply_names(const LoadOptions& options) {
     for (const auto& [stored_name, stored] : file_.tensors) {
-      const std::string name = options.rename ? options.rename(stored_name) : stored_name;
-      if (options.rename && name.empty()) continue;
+      const std::string given = options.rename ? options.rename(stored_name) : stored_name;
+      if (options.rename && given.empty()) continue;
+      const std::string name(WorkspaceAccess::table(*ws_).resolve(given));
+      // PyTorch writes tied weights under both names.
+      if (name != given && !options.rename && file_.tensors.contains(name)) continue;
       const Dtype* dtype = find_dtype(&Dtype::safetensors, stored.dtype);
       const auto [at, is_new] =
           transfers_.emplace(name, Transfer{stored_name, &stored, dtype, {}, {}});
@@ -121,7 +124,7 @@ class Loader {
 
   void match_names(const LoadOptions& options) {
     bool has_optimiser = false;
-    for (const std::string& name : ws_->tensors()) {
+    for (const std::string& name : WorkspaceAccess::saved_names(*ws_)) {
       const Variable& variable = WorkspaceAccess::get(*ws_, name);
       has_optimiser = has_optimiser || !optimiser_prefix(name, variable.role).empty();
       const bool is_due = file_.stamp.is_checkpoint || variable.role != Role::state;

@@ -16,7 +16,7 @@ inline void save_workspace(const Workspace& ws, const std::filesystem::path& pat
                            bool is_checkpoint) {
   Stamp stamp{is_checkpoint, WorkspaceAccess::seed(ws), {}, {}};
   std::vector<const Variable*> variables;
-  for (const std::string& name : ws.tensors()) {
+  for (const std::string& name : WorkspaceAccess::saved_names(ws)) {
     const Variable& variable = WorkspaceAccess::get(ws, name);
     if (variable.role == Role::state) {
       if (!is_checkpoint) continue;

@@ -98,16 +98,10 @@ struct ScatterAdd : IndexedByElement {
     }
     return s[0];
   }
-  /// Kernels add floating values only, so integers are summed as doubles: exactly, up to 2^53.
   static constexpr Symbol expand(const Call& call) {
-    const ElementType element = call.type().element;
     const Shape shape = call[1].shape();
     const Symbol at = offsets(call);
-    const Symbol used = window(call[2], Grid::whole(shape), shape);
-    if (is_floating(element)) return emit<AddAt>(call[0], at, used);
-    const Symbol zeros = cast_to(zeros_like(call[0]), ElementType::float64);
-    const Symbol sums = emit<AddAt>(zeros, at, cast_to(used, ElementType::float64));
-    return call[0] + cast_to(cast_to(sums, ElementType::int64), element);
+    return emit<AddAt>(call[0], at, window(call[2], Grid::whole(shape), shape));
   }
 };
 

@@ -86,4 +86,12 @@ concept Device = std::copyable<D> && requires(const detail::Schedule& schedule) 
   typename D::template Executor<detail::RunTimeProgram>;
 };
 
+namespace detail {
+
+/// Whether a plan of the device may run on the host, and so needs its whole arena there.
+template <class D, class Program>
+inline constexpr bool runs_on_host = requires(typename D::template Executor<Program>& executor,
+                                              Frame frame) { executor.run(frame); };
+
+}  // namespace detail
 }  // namespace tenon

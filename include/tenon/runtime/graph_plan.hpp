@@ -13,16 +13,6 @@
 #include <tenon/runtime/plan_base.hpp>
 
 namespace tenon {
-namespace detail {
-
-/// A copy to be read, not built on.
-inline Graph copy_of(const Graph& graph) {
-  Graph copy;
-  const_cast<ValueGraph&>(value_graph(copy)) = value_graph(graph);
-  return copy;
-}
-
-}  // namespace detail
 
 template <Device D>
 class GraphPlan;
@@ -93,7 +83,7 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
  public:
   GraphPlan(const Graph& graph, Workspace& ws, const D& device = {})
       : GraphPlan::PlanBase(schedule_of(graph), ws, device),
-        graph_(detail::copy_of(graph)),
+        graph_(graph),
         inputs_(this->memory().input_count()) {}
 
   /// The graph as it was when it was compiled.

@@ -44,7 +44,7 @@ class PlanBase {
   /// Variables are created last, so a plan that cannot be built leaves none behind.
   PlanBase(Schedule schedule, Workspace& ws, const D& device)
       : device_(device),
-        memory_(std::move(schedule), WorkspaceAccess::resource(ws), runs_on_host),
+        memory_(std::move(schedule), WorkspaceAccess::resource(ws), runs_on_host<D, Program>),
         executor_(device, memory_.schedule(), WorkspaceAccess::resource(ws)) {
     memory_.attach(ws);
   }
@@ -57,10 +57,10 @@ class PlanBase {
   void run(std::span<const Argument> inputs, std::span<const Argument* const> targets,
            const std::same_as<StepHook> auto&... hook) {
     const RemoteCall call = memory_.accept(inputs, targets);
-    if constexpr (runs_on_host && runs_remotely) {
+    if constexpr (runs_on_host<D, Program> && runs_remotely) {
       if (executor_.offloads(call)) return executor_.run(call, hook...);
     }
-    if constexpr (runs_on_host) {
+    if constexpr (runs_on_host<D, Program>) {
       executor_.run(memory_.host_frame(inputs), hook...);
       memory_.deliver();
     } else {
@@ -74,8 +74,6 @@ class PlanBase {
   friend struct PlanAccess;
 
   using Executor = typename D::template Executor<Program>;
-  static constexpr bool runs_on_host =
-      requires(Executor& executor, Frame frame) { executor.run(frame); };
   static constexpr bool runs_remotely =
       requires(Executor& executor, RemoteCall call) { executor.run(call); };
 

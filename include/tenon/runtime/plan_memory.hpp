@@ -13,6 +13,33 @@
 
 namespace tenon::detail {
 
+/// The n that the inputs agree on: the bound, if none of them has a say.
+Index checked_size(const Schedule& schedule, std::span<const Argument> arguments,
+                   const auto& buffer_of) {
+  const ScheduleLimits& limits = schedule.limits;
+  Index n = limits.bound;
+  int source = none;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const int id = buffer_of(i);
+    const TensorInfo& type = schedule.type(id);
+    const Index implied =
+        source == none && limits.bound > 0 ? implied_size(arguments[i], type.shape) : none;
+    if (implied != none) {
+      n = implied;
+      source = id;
+    }
+    if (n > limits.bound || !suits(arguments[i], type, n)) {
+      reject_argument(arguments[i], type, n, concatenate("input '", schedule.name(id), "'"),
+                      source == none || source == id ? "" : schedule.name(source));
+    }
+  }
+  if (n < limits.least_size) {
+    fail<DataError>(concatenate("input '", schedule.name(source), "' has too few rows: n is ", n,
+                                ", and this plan needs at least ", limits.least_size));
+  }
+  return n;
+}
+
 /// The part of a plan that is the same on every device, typed or not: it checks a call's arguments
 /// and holds its results. For a plan that `runs_on_host` it owns the whole arena, and gives every
 /// buffer an address that aliases nothing written.
@@ -70,37 +97,11 @@ class PlanMemory {
     if (arena_.data() == nullptr) fail<Error>("a plan was called after being moved from");
   }
 
-  /// The n that the inputs agree on: the bound, if none of them has a say.
-  Index checked_size(std::span<const Argument> arguments) const {
-    const ScheduleLimits& limits = schedule_.limits;
-    Index n = limits.bound;
-    int source = none;
-    for (std::size_t i = 0; i < arguments.size(); ++i) {
-      const int id = inputs_[i].buffer;
-      const TensorInfo& type = schedule_.type(id);
-      const Index implied =
-          source == none && limits.bound > 0 ? implied_size(arguments[i], type.shape) : none;
-      if (implied != none) {
-        n = implied;
-        source = id;
-      }
-      if (n > limits.bound || !suits(arguments[i], type, n)) {
-        reject_argument(arguments[i], type, n, concatenate("input '", schedule_.name(id), "'"),
-                        source == none || source == id ? "" : schedule_.name(source));
-      }
-    }
-    if (n < limits.least_size) {
-      fail<DataError>(concatenate("input '", schedule_.name(source), "' has too few rows: n is ", n,
-                                  ", and this plan needs at least ", limits.least_size));
-    }
-    return n;
-  }
-
   /// Checks a call, changing no variable. `inputs` are in the order of their buffers, and `targets`
   /// has, for each output, the caller's memory or null.
   RemoteCall accept(std::span<const Argument> inputs, std::span<const Argument* const> targets) {
     require_unmoved();
-    n_ = checked_size(inputs);
+    n_ = checked_size(schedule_, inputs, [this](std::size_t i) { return inputs_[i].buffer; });
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       accept_output(i, targets.empty() ? nullptr : targets[i]);
     }
@@ -150,19 +151,16 @@ class PlanMemory {
 
   void use_weights(const Workspace& other) {
     const auto find = [&](int id) {
-      auto found = WorkspaceAccess::find(other, schedule_.name(id), schedule_.buffers[id].role,
-                                         schedule_.type(id));
-      if (!found) {
-        fail<WorkspaceError>(concatenate("workspace '", other.name(), "' has no variable '",
-                                         schedule_.name(id), "'"));
-      }
-      return found;
+      WorkspaceAccess::get(other, schedule_.name(id));
+      return WorkspaceAccess::find(other, schedule_, id);
     };
     for (const bool checked : {false, true}) {
       for (const int id : variable_ids_) {
         if (schedule_.buffers[id].role == Role::state) continue;
         auto found = find(id);
-        if (checked) variables_[std::size_t(id)] = std::move(found);
+        if (!checked) continue;
+        found->is_shared = true;
+        variables_[std::size_t(id)] = std::move(found);
       }
     }
   }

@@ -70,7 +70,20 @@ class Residence {
     overwrite();
   }
 
-  bool is_borrowed() const { return host_ != owned_.data(); }
+  /// Like modify, for a caller who goes on changing it until `end_loan`.
+  void* lend() {
+    void* const memory = modify();
+    ++loans_;
+    return memory;
+  }
+
+  void end_loan() {
+    --loans_;
+    if (!host_is_stale_.load(std::memory_order_relaxed)) ++version_;
+  }
+
+  /// Whether the host's memory can change unseen.
+  bool is_borrowed() const { return host_ != owned_.data() || loans_ > 0; }
 
   /// The up-to-date replica on an accelerator. `make` gives a new one if there is none.
   Replica& replica_on(const void* accelerator, const auto& make) {
@@ -124,6 +137,7 @@ class Residence {
   Allocation owned_;
   void* host_;
   std::uint64_t version_ = 1;  // rises at each write
+  int loans_ = 0;
   mutable std::atomic<bool> host_is_stale_ = false;
   mutable std::mutex mutex_;
   std::vector<std::unique_ptr<Replica>> replicas_;

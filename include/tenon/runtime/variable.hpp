@@ -1,10 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <cmath>
 #include <cstdint>
 #include <memory_resource>
 #include <numbers>
-
 #include <string_view>
 
 #include <tenon/core/initializer.hpp>
@@ -28,7 +28,8 @@ struct Variable : Residence {
   Role role;
   TensorInfo type;
   Initializer initializer;
-  std::uint64_t seed;  // of its Workspace when it was made
+  std::uint64_t seed;                   // of its Workspace when it was made
+  std::atomic<bool> is_shared = false;  // with another Workspace or its plans, so never a state
 
   /// Gives it its first value, which depends only on its name and seed.
   TENON_NOINLINE void initialize() {

@@ -31,7 +31,7 @@ Graph source_graph(const Plan<D, Outputs...>& /*plan*/) {
 
 template <Device D>
 Graph source_graph(const GraphPlan<D>& plan) {
-  return copy_of(plan.graph());
+  return plan.graph();
 }
 
 template <class P>

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
 #include <map>
 #include <memory>
 #include <memory_resource>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -16,14 +19,35 @@
 #include <tenon/core/view.hpp>
 #include <tenon/expr/operation.hpp>
 #include <tenon/passes/schedule.hpp>
-#include <tenon/runtime/variable.hpp>
+#include <tenon/runtime/named_tensor.hpp>
+#include <tenon/runtime/scratch.hpp>
+#include <tenon/runtime/tensor_info.hpp>
+#include <tenon/runtime/tensor_table.hpp>
 
 namespace tenon {
-namespace detail {
-struct WorkspaceAccess;
-}
 
-/// Owns named variables, which all plans compiled against it share.
+class Graph;
+class Workspace;
+struct OperatorDef;
+
+namespace detail {
+
+struct WorkspaceAccess;
+
+/// These two are made in headers of their own, which spares typed programs the run-time kernels.
+struct StoredGraph {
+  virtual ~StoredGraph() = default;
+  virtual void run(Workspace& ws, std::string_view include, std::string_view exclude,
+                   int stream) = 0;
+};
+
+struct StoredOperator {
+  virtual ~StoredOperator() = default;
+};
+
+}  // namespace detail
+
+/// Owns named tensors, which all its plans and graphs share.
 class Workspace {
  public:
   Workspace() = default;
@@ -31,28 +55,51 @@ class Workspace {
   /// Variables, and the arenas of plans, are allocated from `resource`, which must outlive them.
   explicit Workspace(std::string name,
                      std::pmr::memory_resource* resource = std::pmr::get_default_resource())
-      : name_(std::move(name)),
-        resource_(resource != nullptr ? resource : std::pmr::get_default_resource()) {}
+      : resource_(resource != nullptr ? resource : std::pmr::get_default_resource()) {
+    table_.owner = std::move(name);
+  }
   explicit Workspace(std::pmr::memory_resource* resource) : Workspace({}, resource) {}
   Workspace(Workspace&&) = default;
   Workspace& operator=(Workspace&&) = default;
 
-  const std::string& name() const { return name_; }
+  const std::string& name() const { return table_.owner; }
 
-  bool has_tensor(std::string_view name) const { return find(name) != nullptr; }
+  /// The names of its tensors, in order and without aliases. Merged ones count if `external`.
+  std::vector<std::string> tensors(bool external = true) const {
+    return table_.names(external, true);
+  }
 
-  /// The names of its variables, merged ones included, in order.
-  std::vector<std::string> tensors() const {
-    std::vector<std::string> names;
-    names.reserve(entries_.size());
-    for (const auto& entry : entries_) names.push_back(entry.first);
-    return names;
+  bool has_tensor(std::string_view name, bool external = true) const {
+    return table_.find(name, external) != nullptr;
+  }
+
+  std::optional<NamedTensor> try_get_tensor(std::string_view name, bool external = true) {
+    if (!has_tensor(name, external)) return std::nullopt;
+    return get_tensor(name);
+  }
+
+  /// Throws WorkspaceError, which suggests near names, if there is none.
+  NamedTensor get_tensor(std::string_view name, bool external = true) {
+    return NamedTensor(table_.get(name, external).variable);
+  }
+
+  /// The tensor of this name, which must have this type, or else a new one of zeros. It counts as a
+  /// buffer until a plan declares it or a stored graph takes it as an input.
+  template <TensorElement T>
+  NamedTensor create_tensor(std::string_view name, const std::vector<Extent>& shape = {}) {
+    return create(name, detail::checked_type(name, detail::element_type_of<T>, shape));
+  }
+
+  /// Makes `alias` a second name for `target`, which may be an alias too, or not exist yet. Plans
+  /// that exist keep their variables.
+  void set_alias(std::string_view target, std::string_view alias) {
+    table_.set_alias(target, alias);
   }
 
   /// Restarts all random draws from this seed. Variables that exist keep their values.
   void seed(std::uint64_t seed) {
     seed_ = seed;
-    for (const auto& entry : entries_) {
+    for (const auto& entry : table_.entries) {
       detail::Variable& variable = *entry.second.variable;
       const detail::Fill fill = variable.initializer.fill;
       if (fill != detail::Fill::seed && fill != detail::Fill::draw_count) continue;
@@ -61,27 +108,87 @@ class Workspace {
     }
   }
 
-  /// Shares the parameters and buffers that `other` owns now, without copying. State stays apart.
+  /// Shares the tensors that `other` owns now, and their aliases, without copying. State stays
+  /// apart. Names that are here already win, but a parameter may not hide a merged tensor.
   void merge_from(const Workspace& other) {
-    auto merged = entries_;
-    for (const auto& [name, entry] : other.entries_) {
-      if (entry.is_merged || entry.variable->role == detail::Role::state) continue;
-      const Entry shared{entry.variable, true, entry.is_undeclared};
-      if (merged.try_emplace(name, shared).first->second.variable != entry.variable) {
-        detail::fail<WorkspaceError>(detail::concatenate("cannot merge workspace '", other.name_,
-                                                         "': workspace '", name_, "' has its own '",
-                                                         name, "'"));
-      }
-    }
-    entries_ = std::move(merged);
+    auto counters = counters_;
+    for (const auto& [key, count] : other.counters_) counters[key] = std::max(counters[key], count);
+    table_.merge_from(other.table_);
+    counters_ = std::move(counters);
   }
+
+  /// Drops its tensors, aliases, graphs, cached operators and scratch. Plans and handles keep the
+  /// tensors that they use.
+  void clear() {
+    table_.clear();
+    graphs_.clear();
+    operators_.clear();
+    scratch_.clear();
+  }
+
+  /// `x_1`, `x_2`..., or `x`, `x_1`... if `zero_based`, with the suffix last. Each scope counts
+  /// each `name + suffix` apart.
+  std::string unique_name(std::string_view name, std::string_view suffix = {},
+                          std::string_view scope = {}, bool zero_based = false) {
+    std::size_t& count = counters_[key_of(scope, detail::concatenate(name, suffix))];
+    if (count == 0 && !zero_based) count = 1;
+    detail::Text text(name);
+    if (count > 0) text << "_" << count;
+    ++count;
+    return std::string((text << suffix).view());
+  }
+
+  /// Scratch memory on a device, shared by all who ask for this name. It only grows, and growing
+  /// moves it and drops its contents.
+  template <Device D>
+  void* data(std::size_t bytes, std::string_view name = "BufferShared") {
+    return data<std::uint8_t, D>(bytes, name);
+  }
+
+  template <TensorElement T, Device D>
+  T* data(std::size_t count, std::string_view name = "BufferShared") {
+    detail::Scratch& scratch = scratch_[key_of(D::name, name)];
+    return static_cast<T*>(scratch.reserve<D>(count, sizeof(T), *resource_));
+  }
+
+  /// Compiles a graph whose inputs are tensors here, and returns the name it is stored under:
+  /// `name`, or `name_1` and so on if that has been used. Needs <tenon/graph.hpp>.
+  template <std::same_as<Graph> G, Device D = typename detail::DefaultDevice<G>::type>
+  std::string create_graph(const G& graph, std::string_view name = "graph", const D& device = {});
+
+  /// Runs the ops of a stored graph whose types match `include` and do not match `exclude`, and
+  /// stores the results under their nodes' names. An empty pattern is no filter. Each stream has
+  /// its own arena and its own queue on an accelerator.
+  void run_graph(std::string_view name, std::string_view include = {},
+                 std::string_view exclude = {}, int stream = 0) {
+    const auto found = graphs_.find(name);
+    if (found == graphs_.end()) {
+      detail::NearNames suggestions(name);
+      for (const auto& graph : graphs_) suggestions.offer(graph.first);
+      table_.reject(detail::concatenate("has no graph '", name, "'", suggestions.advice("")));
+    }
+    if (stream < 0) detail::fail<DataError>("a stream's number cannot be negative");
+    found->second->run(*this, include, exclude, stream);
+  }
+
+  /// The names of its stored graphs, in order.
+  std::vector<std::string> graphs() const {
+    std::vector<std::string> names;
+    names.reserve(graphs_.size());
+    for (const auto& graph : graphs_) names.push_back(graph.first);
+    return names;
+  }
+
+  /// Runs one op on named tensors, and stores its results. Needs <tenon/graph.hpp>.
+  template <class Late = void, Device D = typename detail::DefaultDevice<Late>::type>
+  void run_operator(const OperatorDef& def, const D& device = {});
 
   /// A view of a variable, good until set_buffer moves it. It does not follow what an accelerator
   /// writes later: ask again.
   template <TensorElement T = float>
   TensorView<T> value(std::string_view name) const {
     const detail::Variable& variable = get(name);
-    require_type(variable, {detail::element_type_of<T>, variable.type.shape});
+    table_.require_type(variable, {detail::element_type_of<T>, variable.type.shape});
     return {static_cast<const T*>(variable.read()), variable.type.shape, 0};
   }
 
@@ -127,52 +234,41 @@ class Workspace {
  private:
   friend struct detail::WorkspaceAccess;
 
-  struct Entry {
-    std::shared_ptr<detail::Variable> variable;
-    bool is_merged;
-    bool is_undeclared = false;  // made from a file, and waiting for a role and an initialiser
+  template <class Value>
+  using ByName = std::map<std::string, Value, std::less<>>;
 
-    bool can_serve_as(detail::Role role) const {
-      if (!is_undeclared) return variable->role == role;
-      return role != detail::Role::state || (!is_merged && variable.use_count() == 1);
-    }
-
-    /// Only the owner changes the variable, since those who merged it may be on other threads.
-    void adopt(detail::Role role, const Initializer& initializer) {
-      if (!is_undeclared || is_merged) return;
-      variable->role = role;
-      variable->initializer = initializer;
-      is_undeclared = false;
-    }
-  };
-
-  const std::shared_ptr<detail::Variable>* find(std::string_view name) const {
-    const auto found = entries_.find(name);
-    return found == entries_.end() ? nullptr : &found->second.variable;
+  static std::string key_of(std::string_view scope, std::string_view name) {
+    return std::string(detail::concatenate(scope.size(), " ", scope, name).view());
   }
 
-  detail::Variable& get(std::string_view name) const {
-    const auto* variable = find(name);
-    if (variable == nullptr) {
-      detail::fail<WorkspaceError>(detail::concatenate("workspace '", name_, "' has no variable '",
-                                                       name,
-                                                       "'; compile or declare creates variables"));
-    }
-    return **variable;
-  }
+  detail::Variable& get(std::string_view name) const { return *table_.get(name).variable; }
 
   template <detail::VariableLeaf Leaf>
   detail::Variable& get(const Leaf& /*leaf*/) const {
     detail::Variable& variable = get(Leaf::Leaf::name.view());
-    require_type(variable, detail::OutputTypeOf<Leaf>::info);
+    table_.require_type(variable, detail::OutputTypeOf<Leaf>::info);
     return variable;
   }
 
-  void require_type(const detail::Variable& variable, const detail::TensorInfo& type) const {
-    if (variable.type == type) return;
-    detail::fail<WorkspaceError>(detail::concatenate("workspace '", name_, "' holds '",
-                                                     variable.name, "' as ", variable.type,
-                                                     ", not as ", type));
+  std::shared_ptr<detail::Variable> make(std::string_view name, detail::Role role,
+                                         const detail::TensorInfo& type,
+                                         const Initializer& initializer) const {
+    return std::make_shared<detail::Variable>(name, role, type, initializer, seed_, *resource_);
+  }
+
+  NamedTensor create(std::string_view alias, const detail::TensorInfo& type) {
+    const std::string_view name = table_.resolve(alias);
+    if (name.empty()) table_.reject("cannot take an empty name");
+    if (type.shape.bound() > 0) {
+      detail::fail<DataError>(
+          detail::concatenate("tensor '", name, "' cannot have an upto<N> extent"));
+    }
+    if (!has_tensor(name)) {
+      table_.entries.emplace(
+          name, detail::Entry{make(name, detail::Role::buffer, type, {}), false, true});
+    }
+    table_.require_type(get(name), type);
+    return get_tensor(name);
   }
 
   static void require_fit(const detail::Variable& variable, const detail::Argument& argument) {
@@ -205,7 +301,7 @@ class Workspace {
 
   void relocate(detail::Variable& variable, const detail::Argument& memory) const {
     require_fit(variable, memory);
-    for (const auto& [name, entry] : entries_) {
+    for (const auto& [name, entry] : table_.entries) {
       if (entry.variable.get() != &variable &&
           entry.variable->region().overlaps({memory.data, variable.bytes})) {
         detail::fail<DataError>(detail::concatenate("the memory for '", variable.name,
@@ -215,10 +311,13 @@ class Workspace {
     variable.borrow(const_cast<void*>(memory.data));
   }
 
-  std::string name_;
+  detail::TensorTable table_;
   std::pmr::memory_resource* resource_ = std::pmr::get_default_resource();
   std::uint64_t seed_ = 0;
-  std::map<std::string, Entry, std::less<>> entries_;
+  ByName<std::size_t> counters_;
+  ByName<detail::Scratch> scratch_;
+  ByName<std::shared_ptr<detail::StoredGraph>> graphs_;
+  ByName<std::shared_ptr<detail::StoredOperator>> operators_;
 };
 
 namespace detail {
@@ -228,74 +327,110 @@ struct WorkspaceAccess {
   static std::pmr::memory_resource& resource(const Workspace& ws) { return *ws.resource_; }
   static auto& seed(auto& ws) { return ws.seed_; }
   static Variable& get(const Workspace& ws, std::string_view name) { return ws.get(name); }
+  static auto& table(auto& ws) { return ws.table_; }
+
+  /// The tensors that belong to a model, and so in its files.
+  static std::vector<std::string> saved_names(const Workspace& ws) {
+    return ws.table_.names(true, false);
+  }
 
   /// A variable of zeros, in the memory of `ws` but not yet among its entries.
   static std::shared_ptr<Variable> make(const Workspace& ws, std::string_view name, Role role,
                                         const TensorInfo& type, const Initializer& initializer) {
-    return std::make_shared<Variable>(name, role, type, initializer, ws.seed_, *ws.resource_);
+    return ws.make(name, role, type, initializer);
   }
 
   /// Adds all of `variables` or none. The first declaration of each settles its role and
   /// initialiser.
   static void add_undeclared(Workspace& ws,
                              const std::vector<std::shared_ptr<Variable>>& variables) {
-    decltype(ws.entries_) created;
-    for (const auto& variable : variables) {
-      created.emplace(variable->name, Workspace::Entry{variable, false, true});
-    }
-    ws.entries_.merge(created);
+    Entries created;
+    for (const auto& variable : variables)
+      created.emplace(variable->name, Entry{variable, false, true});
+    ws.table_.add(created);
   }
 
-  /// The variable of this name, or null. Throws if it is there with another role or type.
-  static std::shared_ptr<Variable> find(const Workspace& ws, std::string_view name, Role role,
-                                        const TensorInfo& type) {
-    const auto* found = ws.find(name);
-    if (found == nullptr) return nullptr;
-    ws.require_type(**found, type);
-    if (!ws.entries_.find(name)->second.can_serve_as(role)) {
-      fail<WorkspaceError>(concatenate("workspace '", ws.name_, "' holds '", name, "' as a ",
-                                       name_of((*found)->role), ", not as a ", name_of(role)));
-    }
-    return *found;
-  }
-
-  /// Otherwise a variable's first value would depend on which plan was compiled first.
-  static void require_initializer(const Workspace& ws, const Variable& variable,
-                                  const Initializer& wanted) {
-    if (wanted.fill == Fill::unspecified || wanted.hash() == variable.initializer.hash() ||
-        ws.entries_.find(variable.name)->second.is_undeclared) {
-      return;
-    }
-    fail<WorkspaceError>(
-        concatenate("workspace '", ws.name_, "' made '", variable.name,
-                    "' with another initialiser; declare first the expression that gives it one"));
+  /// The variable of a schedule's buffer, or null. Throws if it is there with another role or type.
+  static std::shared_ptr<Variable> find(const Workspace& ws, const Schedule& schedule, int id) {
+    require_no_written_twin(ws.table_, schedule, id);
+    const Entry* entry = ws.table_.find(schedule.name(id));
+    if (entry == nullptr) return nullptr;
+    require_match(ws.table_, *entry, schedule, id);
+    return entry->variable;
   }
 
   /// For each buffer of the schedule its variable, or null. Creates those absent, or none at all.
   TENON_NOINLINE static std::vector<std::shared_ptr<Variable>> declare(Workspace& ws,
                                                                        const Schedule& schedule) {
+    TensorTable& table = ws.table_;
     std::vector<std::shared_ptr<Variable>> variables(std::size_t(schedule.buffers.size()));
-    decltype(ws.entries_) created;
-    for (int id = 0; id < schedule.buffers.size(); ++id) {
-      const Buffer& buffer = schedule.buffers[id];
-      if (buffer.storage != Storage::variable) continue;
-      const TensorInfo& type = schedule.type(id);
-      auto& variable = variables[std::size_t(id)] = find(ws, schedule.name(id), buffer.role, type);
-      if (variable) {
-        require_initializer(ws, *variable, buffer.initializer);
-        continue;
+    Entries created;
+    // A variable's own name goes first, since its initialiser is the one that counts.
+    for (const bool by_alias : {false, true}) {
+      for (int id = 0; id < schedule.buffers.size(); ++id) {
+        const Buffer& buffer = schedule.buffers[id];
+        if (buffer.storage != Storage::variable) continue;
+        const std::string_view name = table.resolve(schedule.name(id));
+        if ((name != schedule.name(id)) != by_alias) continue;
+        auto& variable = variables[std::size_t(id)] = find(ws, schedule, id);
+        if (variable) {
+          if (!by_alias) require_initializer(table, name, buffer.initializer);
+        } else if (const auto twin = created.find(name); twin != created.end()) {
+          require_match(table, twin->second, schedule, id);
+          variable = twin->second.variable;
+        } else {
+          variable = ws.make(name, buffer.role, schedule.type(id), buffer.initializer);
+          variable->initialize();
+          created.emplace(name, Entry{variable, false});
+        }
       }
-      variable = make(ws, schedule.name(id), buffer.role, type, buffer.initializer);
-      variable->initialize();
-      created.emplace(variable->name, Workspace::Entry{variable, false});
     }
-    ws.entries_.merge(created);
+    table.add(created);
     for (int id = 0; id < schedule.buffers.size(); ++id) {
       const Buffer& buffer = schedule.buffers[id];
       if (buffer.storage != Storage::variable) continue;
-      ws.entries_.find(schedule.name(id))->second.adopt(buffer.role, buffer.initializer);
+      table.adopt(schedule.name(id), buffer.role, buffer.initializer);
     }
     return variables;
+  }
+
+ private:
+  static void require_match(const TensorTable& table, const Entry& entry, const Schedule& schedule,
+                            int id) {
+    const Variable& variable = *entry.variable;
+    const Role role = schedule.buffers[id].role;
+    table.require_type(variable, schedule.type(id));
+    if (entry.can_serve_as(role)) return;
+    table.reject(concatenate("holds '", variable.name, "' as a ", name_of(variable.role),
+                             ", not as a ", name_of(role)));
+  }
+
+  /// Otherwise a variable's first value would depend on which plan was compiled first.
+  static void require_initializer(const TensorTable& table, std::string_view name,
+                                  const Initializer& wanted) {
+    const Entry& entry = table.get(name);
+    if (wanted.fill == Fill::unspecified || entry.is_undeclared ||
+        wanted.hash() == entry.variable->initializer.hash()) {
+      return;
+    }
+    table.reject(
+        concatenate("made '", name,
+                    "' with another initialiser; declare first the expression that gives it one"));
+  }
+
+  /// The passes take two names for two variables, so they would split the gradient between them
+  /// and update one in place while the other is still to be read.
+  static void require_no_written_twin(const TensorTable& table, const Schedule& schedule, int id) {
+    const std::string_view name = table.resolve(schedule.name(id));
+    if (name == schedule.name(id)) return;
+    for (int twin = 0; twin < schedule.buffers.size(); ++twin) {
+      if (twin == id || schedule.buffers[twin].storage != Storage::variable) continue;
+      if ((schedule.buffers[id].written || schedule.buffers[twin].written) &&
+          table.resolve(schedule.name(twin)) == name) {
+        table.reject(concatenate("holds '", schedule.name(id), "' and '", schedule.name(twin),
+                                 "' as one variable, so a plan that writes it must use one name"));
+      }
+    }
   }
 };
 

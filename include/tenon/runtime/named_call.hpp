@@ -1,0 +1,88 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <tenon/runtime/plan_base.hpp>
+#include <tenon/runtime/tensor_info.hpp>
+
+namespace tenon::detail {
+
+/// The tensors of a Workspace that one run of a schedule reads and writes. Making it checks them
+/// all, and changes nothing.
+class NamedCall {
+ public:
+  /// An output whose name is empty is not stored.
+  NamedCall(Workspace& ws, const Schedule& schedule, std::span<const std::string> inputs,
+            std::span<const std::string> outputs)
+      : ws_(ws) {
+    std::vector<int> buffers;
+    for (int id = 0; id < schedule.buffers.size(); ++id) {
+      if (schedule.buffers[id].storage != Storage::input) continue;
+      const Variable& variable = WorkspaceAccess::get(ws, inputs[buffers.size()]);
+      arguments_.push_back(dense_argument(variable.read(), variable.type, 0));
+      buffers.push_back(id);
+    }
+    const Index n = checked_size(schedule, arguments_, [&](std::size_t i) { return buffers[i]; });
+    for (const std::string& name : outputs) {
+      TensorInfo type = schedule.type(schedule.outputs[int(results_.size())]);
+      for (int axis = 0; axis < type.shape.rank; ++axis) type.shape[axis] = type.shape[axis].at(n);
+      results_.push_back(name.empty() ? nullptr : result(name, type));
+    }
+  }
+
+  void run(auto& plan) && {
+    PlanAccess::run(plan, arguments_);
+    table().add(created_);
+    for (std::size_t i = 0; i < results_.size(); ++i) {
+      if (results_[i] == nullptr) continue;
+      const Delivery& output = PlanAccess::memory(plan).delivery(i);
+      Region{output.target, output.bytes}.copy_to(results_[i]->overwrite());
+    }
+  }
+
+ private:
+  TensorTable& table() const { return WorkspaceAccess::table(ws_); }
+
+  /// Another Workspace's results are hidden, not overwritten, so that threads can run one graph.
+  Variable* result(std::string_view alias, const TensorInfo& type) {
+    const std::string_view name = table().resolve(alias);
+    const Entry* entry = table().find(name);
+    if (entry == nullptr || (entry->is_merged && entry->is_transient())) {
+      const Entry fresh{WorkspaceAccess::make(ws_, name, Role::input, type, {}), false, true};
+      entry = &created_.emplace(name, fresh).first->second;
+    }
+    if (std::ranges::count(results_, entry->variable.get()) > 0) {
+      table().reject(concatenate("cannot store two results in '", name, "'"));
+    }
+    table().require_type(*entry->variable, type);
+    return entry->variable.get();
+  }
+
+  Workspace& ws_;
+  std::vector<Argument> arguments_;
+  std::vector<Variable*> results_;
+  Entries created_;
+};
+
+/// The plan of a schedule that was made at run time.
+template <Device D>
+class SchedulePlan : public PlanBase<D, RunTimeProgram> {
+ public:
+  SchedulePlan(Schedule schedule, Workspace& ws, const D& device)
+      : SchedulePlan::PlanBase(std::move(schedule), ws, device) {}
+};
+
+inline std::vector<std::string> input_names(const Schedule& schedule) {
+  std::vector<std::string> names;
+  for (int id = 0; id < schedule.buffers.size(); ++id) {
+    if (schedule.buffers[id].storage == Storage::input) names.emplace_back(schedule.name(id));
+  }
+  return names;
+}
+
+}  // namespace tenon::detail

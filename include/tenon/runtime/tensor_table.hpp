@@ -1,0 +1,173 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <tenon/runtime/near_names.hpp>
+#include <tenon/runtime/variable.hpp>
+
+namespace tenon::detail {
+
+/// A tensor as one Workspace holds it.
+struct Entry {
+  std::shared_ptr<Variable> variable;
+  bool is_merged;
+  bool is_undeclared = false;  // not made by a plan, and waiting for a role and an initialiser
+
+  /// An input or a result of a stored graph or an operator, which is no part of a model.
+  bool is_transient() const { return variable->role == Role::input; }
+
+  bool can_serve_as(Role role) const {
+    if (!is_undeclared) return variable->role == role;
+    return role != Role::state || !variable->is_shared;
+  }
+
+  /// Only the owner changes the variable, since those who merged it may be on other threads.
+  void adopt(Role role, const Initializer& initializer) {
+    if (!is_undeclared || is_merged) return;
+    variable->role = role;
+    variable->initializer = initializer;
+    is_undeclared = role == Role::input;
+  }
+};
+
+using Entries = std::map<std::string, Entry, std::less<>>;
+
+/// What the names of a Workspace stand for. No name is both a tensor's and an alias.
+class TensorTable {
+ public:
+  std::string owner;  // the Workspace's name
+  Entries entries;
+
+  /// The name at the end of any chain of aliases. There need not be a tensor of that name yet.
+  std::string_view resolve(std::string_view name) const {
+    for (auto at = aliases_.find(name); at != aliases_.end(); at = aliases_.find(name)) {
+      name = at->second;
+    }
+    return name;
+  }
+
+  const Entry* find(std::string_view name, bool external = true) const {
+    const auto found = entries.find(resolve(name));
+    const bool is_there = found != entries.end() && (external || !found->second.is_merged);
+    return is_there ? &found->second : nullptr;
+  }
+
+  const Entry& get(std::string_view name, bool external = true) const {
+    const Entry* entry = find(name, external);
+    if (entry == nullptr) reject_missing(name);
+    return *entry;
+  }
+
+  void adopt(std::string_view name, Role role, const Initializer& initializer) {
+    entries.find(resolve(name))->second.adopt(role, initializer);
+  }
+
+  /// Adds or replaces, and cannot fail.
+  void add(Entries& created) {
+    for (const auto& entry : created) entries.erase(entry.first);
+    entries.merge(created);
+  }
+
+  std::vector<std::string> names(bool external, bool transient) const {
+    std::vector<std::string> listed;
+    for (const auto& [name, entry] : entries) {
+      if ((external || !entry.is_merged) && (transient || !entry.is_transient())) {
+        listed.push_back(name);
+      }
+    }
+    return listed;
+  }
+
+  void set_alias(std::string_view target, std::string_view alias) {
+    if (target.empty() || alias.empty()) reject("cannot take an empty name");
+    if (entries.contains(alias)) {
+      reject(concatenate("has a tensor '", alias, "', which an alias would hide"));
+    }
+    for (std::string_view name = target; name != alias;) {
+      const auto next = aliases_.find(name);
+      if (next == aliases_.end()) {
+        aliases_.insert_or_assign(std::string(alias), std::string(target));
+        return;
+      }
+      name = next->second;
+    }
+    reject(concatenate("cannot make '", alias, "' an alias of '", target, "': that is a cycle"));
+  }
+
+  void merge_from(const TensorTable& other) {
+    TensorTable merged = *this;
+    for (const auto& [name, entry] : other.entries) {
+      if (is_offered(entry) && admits(name, entry, other)) {
+        merged.entries.emplace(name, Entry{entry.variable, true, entry.is_undeclared});
+      }
+    }
+    for (const auto& [alias, target] : other.aliases_) {
+      const Entry* entry = other.find(alias);
+      if (entry != nullptr && is_offered(*entry) && admits(alias, *entry, other)) {
+        merged.set_alias(entry->variable->name, alias);
+      }
+    }
+    for (const auto& [name, entry] : merged.entries) {
+      if (entry.is_merged) entry.variable->is_shared = true;
+    }
+    *this = std::move(merged);
+  }
+
+  void clear() {
+    entries.clear();
+    aliases_.clear();
+  }
+
+  void require_type(const Variable& variable, const TensorInfo& type) const {
+    if (variable.type == type) return;
+    reject(concatenate("holds '", variable.name, "' as ", variable.type, ", not as ", type));
+  }
+
+  [[noreturn]] TENON_NOINLINE void reject(std::string_view fault) const {
+    fail<WorkspaceError>(concatenate("workspace '", owner, "' ", fault));
+  }
+
+ private:
+  static bool is_offered(const Entry& entry) {
+    return !entry.is_merged && entry.variable->role != Role::state;
+  }
+
+  /// Whether `name` is free for a tensor of `other`. If not, what is here wins, unless it could be
+  /// trained or read in place of the weights that were meant to be shared.
+  bool admits(std::string_view name, const Entry& offered, const TensorTable& other) const {
+    const Entry* own = find(name);
+    const bool is_alias = aliases_.contains(name);
+    if (own == nullptr && !is_alias) return true;
+    if (resolve(name) == offered.variable->name && name != offered.variable->name) return false;
+    if (offered.is_transient() || (own != nullptr && own->variable == offered.variable))
+      return false;
+    if (is_alias || own->variable->role == Role::parameter ||
+        (own->is_undeclared && offered.variable->role == Role::parameter)) {
+      fail<WorkspaceError>(concatenate("cannot merge workspace '", other.owner, "': workspace '",
+                                       owner, "' has its own '", name, "'"));
+    }
+    return false;
+  }
+
+  [[noreturn]] TENON_NOINLINE void reject_missing(std::string_view name) const {
+    Text fault = concatenate("has no variable '", resolve(name), "'");
+    if (resolve(name) != name) fault << ", which '" << name << "' stands for";
+    if (find(name) != nullptr) reject(fault << " of its own");
+    NearNames suggestions(resolve(name));
+    for (const auto& entry : entries) suggestions.offer(entry.first);
+    for (const auto& alias : aliases_) {
+      if (find(alias.first) != nullptr) suggestions.offer(alias.first);
+    }
+    reject(fault << suggestions.advice("; compile or declare creates variables"));
+  }
+
+  std::map<std::string, std::string, std::less<>> aliases_;  // to their targets
+};
+
+}  // namespace tenon::detail
