@@ -6,6 +6,8 @@
 #include <functional>
 #include <numeric>
 #include <random>
+#include <set>
+#include <sstream>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -102,7 +104,7 @@ class RandomLoops {
       return Step{std::move(next), pick(inner, 1 + below(2))};
     };
     const auto [last, outputs] = unroll_    ? unrolled(body, first, inputs, reversed)
-                                 : reversed ? scan<0, Direction::backward>(body, first, inputs)
+                                 : reversed ? scan<0, ScanDirection::backward>(body, first, inputs)
                                             : scan(body, first, inputs);
     values.insert(values.end(), last.begin(), last.end());
     for (const Symbol all : outputs) values.push_back(tanh(row(all, 0) * 0.5 - row(all, 2)));
@@ -164,7 +166,7 @@ TEST_CASE("a scan runs along any axis, either way, for any length from 0") {
   Graph graph;
   const Symbol x = graph.input<float>("x", {2, upto<3>});
   const Symbol start = graph.input<float>("start", {2});
-  const auto [total, sums] = scan<-1, Direction::backward>(running_sum, start, x);
+  const auto [total, sums] = scan<-1, ScanDirection::backward>(running_sum, start, x);
   const Symbol y = sum(total) + sum(sums);
   for (const Symbol output : {total, sums, grad(y, x), grad(y, start)}) graph.add_output(output);
   Runner plan(graph);
@@ -212,6 +214,73 @@ TEST_CASE("typed scans keep apart when they nest over, or share, the same operan
   CHECK(thrice() == 18);
   CHECK(std::ranges::equal(numbers, std::array{1, 1, 2}));
   CHECK(std::ranges::equal(grows, std::array{false, true, true}));
+}
+
+TEST_CASE("an input that the body ignores is bound, and sets the number of steps") {
+  constexpr auto t = input<"t", float, upto<6>>;
+  constexpr auto count = [](auto h, auto /*row*/) { return std::pair{h + 1.F, std::tuple{}}; };
+  constexpr auto steps = scan(count, zeros<float>, exp(t)).carry;
+  CHECK(evaluate<steps>(t = {7, 8, 9})() == 3);
+
+  Graph graph;
+  const Symbol total = scan(count, graph.add(zeros<float>), exp(graph.add(t))).carry;
+  graph.add_output(total);
+  graph.add_output(grad(total, graph.add(t)));
+  Runner plan(graph);
+  const auto results = plan({{"t", {float32, {2}, {7, 8}}}});
+  check_values(results[0], {2});
+  check_values(results[1], {0, 0});
+  CHECK_THROWS_WITH(plan(), ContainsSubstring("'t'"));
+  CHECK_THAT(plan.explain(), !ContainsSubstring("exp"));
+}
+
+TEST_CASE("dropout in nested scans has a mask for each step, which its gradient sees too") {
+  Graph graph;
+  const Symbol x = graph.parameter<float>("x", {2, 3, 64}, init::constant(1));
+  const auto drop = [](auto nothing, Symbol row) {
+    return std::pair{nothing, nn::dropout<"d">(row)};
+  };
+  const auto drop_rows = [&](auto nothing, Symbol rows) {
+    return std::pair{nothing, scan(drop, nothing, rows).outputs};
+  };
+  const Symbol y = training(scan(drop_rows, std::tuple{}, x).outputs);
+  graph.add_output(y);
+  graph.add_output(grad(sum(y), x));
+  Runner plan(graph);
+  std::set<std::vector<double>> masks;
+  for (int call = 0; call < 2; ++call) {
+    const auto results = plan();
+    const std::vector<double>& kept = results[0].values;
+    check_values(results[1], kept);
+    CHECK(std::abs(std::ranges::count(kept, 2.0) - 192) < 40);
+    for (auto row = kept.begin(); row != kept.end(); row += 64) masks.emplace(row, row + 64);
+  }
+  CHECK(masks.size() == 12);
+}
+
+TEST_CASE("the gradient of an embedding in a body is gathered once, after the loop") {
+  Graph graph;
+  const Symbol table = graph.parameter<double>("table", {1000, 2}, init::normal(0, 1));
+  const Symbol words = graph.input<int>("words", {upto<7>});
+  const Symbol start = graph.add(ones<double, 2>);
+  const auto step = [](Symbol h, Symbol row) { return std::pair{sin(h * row), std::tuple{}}; };
+  const auto look_up = [&](Symbol h, Symbol word) { return step(h, nn::embedding(word, table)); };
+  const auto plan_for = [&](Symbol last) {
+    const Symbol slope = grad(sum(last), table);
+    graph.set_outputs({graph.entry(slope), graph.entry(grad(sum(slope * slope), table))});
+    return Runner(graph);
+  };
+  Runner inside = plan_for(scan(look_up, start, words).carry);
+  Runner ahead = plan_for(scan(step, start, nn::embedding(words, table)).carry);
+  for (const Tensor& given : {Tensor{int32, {4}, {5, 999, 5, 0}}, Tensor{int32, {0}, {}}}) {
+    const auto actual = inside({{"words", given}});
+    const auto expected = ahead({{"words", given}});
+    for (const std::size_t i : {0U, 1U}) check_close(actual[i], expected[i], 1e-12);
+  }
+  std::istringstream lines(inside.explain());
+  for (std::string line; std::getline(lines, line);) {
+    CHECK_THAT(line, !(ContainsSubstring(" x7 ") && ContainsSubstring(" 2000 ")));
+  }
 }
 
 TEST_CASE("a subgraph may hold a scan, and be called from the body of another") {

@@ -13,7 +13,7 @@
 
 namespace tenon {
 
-enum class Direction : std::uint8_t { forward, backward };
+enum class ScanDirection : std::uint8_t { forward, backward };
 
 /// What scan returns.
 template <class Carry, class Outputs>
@@ -99,6 +99,7 @@ constexpr auto scan_symbols(const auto& body, const auto& first, const auto& inp
   const auto [next, outputs] = run_body(body, carry, rows);
   transformed(next, [&](Symbol x, auto) { return loop.pass_on(x), x; });
   transformed(outputs, [&](Symbol x, auto) { return loop.keep(x), x; });
+  transformed(rows, [&](Symbol x, auto) { return loop.keep(x), x; });
   const Symbol scan = loop.close();
   auto last = transformed(carry, [&](Symbol x, auto) { return emit<ops::Final>(x, scan); });
   auto all = transformed(outputs, [&](Symbol x, auto) { return ops::stacked(x, scan, axis); });
@@ -160,7 +161,7 @@ constexpr auto scan_typed(const auto& body, const First& first, const Inputs& in
     const auto scan =
         std::apply([](const auto&... parts) { return emit<Closing>(Trip{}, parts...); },
                    std::tuple_cat(as_tuple(first), as_tuple(carry), as_tuple(std::get<0>(step)),
-                                  as_tuple(std::get<1>(step))));
+                                  as_tuple(std::get<1>(step)), as_tuple(rows)));
     auto last = transformed(
         carry, [&](const auto& x, auto /*index*/) { return emit<ops::Final>(x, scan); });
     auto all = transformed(std::get<1>(step), [&](const auto& x, auto /*index*/) {
@@ -178,12 +179,12 @@ constexpr auto scan_typed(const auto& body, const First& first, const Inputs& in
 /// The carry, the inputs and the outputs are each a tensor, a std::tuple of tensors, or in a Graph
 /// a std::vector of Symbols. There is at least one input. The body is called only to write the
 /// loop, and may use any parameter or outer expression.
-template <int Axis = 0, Direction Way = Direction::forward, detail::TensorPack First,
+template <int Axis = 0, ScanDirection Way = ScanDirection::forward, detail::TensorPack First,
           detail::TensorPack Inputs>
 constexpr auto scan(const auto& body, const First& first, const Inputs& inputs) {
   using namespace detail;
   static_assert(!std::same_as<Inputs, std::tuple<>>, "tenon: scan: it needs at least one input");
-  constexpr bool reversed = Way == Direction::backward;
+  constexpr bool reversed = Way == ScanDirection::backward;
   if constexpr (std::same_as<decltype(first_of(inputs)), Symbol>) {
     return scan_symbols(body, first, inputs, Axis, reversed);
   } else {

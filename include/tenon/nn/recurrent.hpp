@@ -91,12 +91,12 @@ struct Recurrence {
                          return stack<0>(std::get<decltype(which)::value>(lasts)...);
                        })};
     } else if constexpr (Options.bidirectional) {
-      const auto ahead = sweep<Layer, Direction::forward>(x, first);
-      const auto back = sweep<Layer, Direction::backward>(x, first);
+      const auto ahead = sweep<Layer, ScanDirection::forward>(x, first);
+      const auto back = sweep<Layer, ScanDirection::backward>(x, first);
       return run<Layer + 1>(concat<-1>(ahead.outputs, back.outputs), first, lasts..., ahead.carry,
                             back.carry);
     } else {
-      const auto ahead = sweep<Layer, Direction::forward>(x, first);
+      const auto ahead = sweep<Layer, ScanDirection::forward>(x, first);
       return run<Layer + 1>(ahead.outputs, first, lasts..., ahead.carry);
     }
   }
@@ -117,9 +117,9 @@ struct Recurrence {
     }
   }
 
-  template <int Layer, Direction Way>
+  template <int Layer, ScanDirection Way>
   static constexpr auto suffix = [] {
-    if constexpr (Way == Direction::forward) {
+    if constexpr (Way == ScanDirection::forward) {
       return "_l" + to_name<Layer>;
     } else {
       return "_l" + to_name<Layer> + "_reverse";
@@ -127,10 +127,10 @@ struct Recurrence {
   }();
 
   /// One layer in one direction. All its inputs are projected at once, ahead of the loop.
-  template <int Layer, Direction Way>
+  template <int Layer, ScanDirection Way>
   static constexpr auto sweep(const auto& x, const auto& first) {
     const auto own = transformed(first, [](const auto& all, auto /*which*/) {
-      constexpr int row = Layer * directions + (Way == Direction::backward ? 1 : 0);
+      constexpr int row = Layer * directions + (Way == ScanDirection::backward ? 1 : 0);
       return squeeze<0>(slice<0, row, row + 1>(all));
     });
     const auto body = [](const auto& states, const auto& from_input) {

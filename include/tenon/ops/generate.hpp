@@ -43,7 +43,8 @@ struct RandomBits : Elementwise<3, Domain::int64> {
 
 inline constexpr std::string_view seed_variable = "random.seed";
 
-/// The numbers of one named random op. Making it advances the op's call count.
+/// The numbers of one named random op. Making it advances the op's call count. Given Trips as
+/// operands, the op has other numbers at each of their positions.
 class RandomStream {
  public:
   constexpr explicit RandomStream(const Call& call) : element_(call.type().element) {
@@ -55,6 +56,7 @@ class RandomStream {
     count_ = leaf(builder, Role::state, concatenate("random.", name, ".calls"), scalar,
                   {Fill::draw_count, 0, 0});
     key_ = seed + std::int64_t(name.hash());
+    for (int i = 0; i < call.arity(); ++i) key_ = emit<RandomBits<53>>(call[i], count_, key_);
     const Update advance{count_.node(), (count_ + 1).node()};
     builder.graph.updates.push(advance);
   }

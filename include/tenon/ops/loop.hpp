@@ -48,7 +48,8 @@ struct Carry : PartOfLoop<2> {
 };
 
 /// A whole loop. Its operands are its Trip; the first values of its "carries", their Carry nodes
-/// and their next values; and the other values that may be stacked. Only exits read it.
+/// and their next values; and the other values that may be stacked. Only exits read it. `scan`
+/// lists its rows among those, so that an input which the body ignores is still bound and sets n.
 struct Scan : PartOfLoop<1> {
   static constexpr std::string_view name = "scan";
   static constexpr int max_arity = any_number;

@@ -4,8 +4,11 @@
 
 #include <tenon/ops/derivatives.hpp>
 #include <tenon/ops/directives.hpp>
+#include <tenon/ops/dropout.hpp>
 #include <tenon/ops/elementwise.hpp>
+#include <tenon/ops/generate.hpp>
 #include <tenon/passes/rewriter.hpp>
+#include <tenon/passes/scopes.hpp>
 
 namespace tenon::detail {
 
@@ -17,6 +20,7 @@ class Resolver final : Rewriter {
 
   constexpr ValueGraph run() {
     find_modal_nodes();
+    if (has_loops_) scopes_ = Scopes(from, count_uses(from));
     for (const int output : from.outputs) facts_[output].needed[inferring] = true;
     spread_needs(facts_, from.nodes.size() - 1, 0);
     for (int at = 0; at < from.nodes.size(); ++at) {
@@ -84,6 +88,7 @@ class Resolver final : Rewriter {
     for (int at = 0; at < from.nodes.size(); ++at) {
       const Node& node = from.nodes[at];
       bool modal = node.op->id == op_id<ops::IfTraining>;
+      has_loops_ = has_loops_ || node.op->id == op_id<ops::Trip>;
       for (int i = 0; i < node.arity; ++i) {
         modal = modal || facts_[from.edges[node.first_input + i]].modal;
       }
@@ -119,7 +124,20 @@ class Resolver final : Rewriter {
       if (from.is<ops::Assign>(at)) return record_update(operands_[0], operands_[1]);
       if (from.is<ops::WithUpdates>(at) || from.is<ops::IfTraining>(at)) return alias(operands_[0]);
     }
+    if (has_loops_ && from.is<ops::Dropout>(at)) draw_at_each_trip(from.input(at, 0), operands_[1]);
     return carry({node.op, operands_.begin(), node.arity, node.type, node.attributes, node.label});
+  }
+
+  /// Makes the draw of a dropout vary with the loops that its operand, the old node `x`, varies
+  /// with. A backward loop visits the same positions, and so makes the same masks again.
+  constexpr void draw_at_each_trip(int x, int& draw) {
+    if (scopes_.is_outside(x) || !graph.is<ops::RandomUniform>(draw)) return;
+    Vector<int> trips;
+    for (const int trip : scopes_.trips_of(x)) trips.push(facts_[trip].copy[inferring]);
+    const Node node = graph.nodes[draw];
+    const NodeSpec spec{node.op,   trips.begin(),   trips.size(),
+                        node.type, node.attributes, node.label};
+    draw = ops::RandomUniform::expand({*this, spec}).node();
   }
 
   /// This is the last pass to see y as it was written.
@@ -143,12 +161,14 @@ class Resolver final : Rewriter {
   }
 
   Vector<Facts> facts_;
+  bool has_loops_ = false;
+  Scopes scopes_;      // of the old graph, if it has loops
   Ancestry ancestry_;  // of the latest y
   Vector<int> operands_;
 };
 
-/// Keeps what the outputs reach, settles the mode of every node, and moves assigns to the graph's
-/// list of updates, where no later pass can lose them.
+/// Keeps what the outputs reach, settles the mode of every node and the draw of every dropout, and
+/// moves assigns to the graph's list of updates, where no later pass can lose them.
 constexpr ValueGraph resolve(ValueGraph graph) { return Resolver(std::move(graph)).run(); }
 
 }  // namespace tenon::detail

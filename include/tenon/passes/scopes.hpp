@@ -29,6 +29,7 @@ class Scopes {
     }
   }
 
+  constexpr const Vector<int>& trips_of(int node) const { return loops_[node]; }
   constexpr bool is_outside(int node) const { return loops_[node].empty(); }
   constexpr bool varies(int node, int trip) const { return has(loops_[node], trip); }
 

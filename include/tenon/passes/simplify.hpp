@@ -259,7 +259,8 @@ class Simplifier final : Rewriter {
       if (scopes.is_outside(update.value)) continue;
       result.reject(concatenate("assign: a variable takes one value in a call; '",
                                 result.name(update.variable),
-                                "' is given one at each step of a scan. Make it a carry"));
+                                "' is given one at each step of a scan. Make it a carry or, if it "
+                                "is a batch norm's, use inference(...) or another norm"));
     }
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tenon/ops/gather.hpp>
 #include <tenon/ops/loop.hpp>
 #include <tenon/ops/matmul.hpp>
 
@@ -9,7 +10,7 @@ namespace tenon::detail {
 ///
 /// Most terms are added up in a carry. A product of two matrices that both vary, as the gradient of
 /// a recurrent weight is, waits instead: its factors are stacked, and multiplied once after the
-/// loop.
+/// loop. So does a term that is zero but for a few elements, as the gradient of an embedding is.
 class TripSum {
  public:
   constexpr TripSum() = default;
@@ -22,11 +23,11 @@ class TripSum {
     int rest = value.node();
     while (graph.is<ops::Add>(rest) && graph.nodes[graph.input(rest, 0)].type == type &&
            can_wait(loop, graph.input(rest, 1), type)) {
-      products_.push(graph.input(rest, 1));
+      waiting_.push(graph.input(rest, 1));
       rest = graph.input(rest, 0);
     }
     if (can_wait(loop, rest, type)) {
-      products_.push(rest);
+      waiting_.push(rest);
     } else {
       const Symbol total = loop.carry(ops::zeros_like(value));
       loop.pass_on(total + Symbol(builder, rest));
@@ -36,10 +37,10 @@ class TripSum {
 
   constexpr Symbol after(Symbol scan) const {
     const bool carried = carry_ != none;
-    Symbol total = carried ? emit<ops::Final>(Symbol(scan.builder(), carry_), scan)
-                           : joint_product(products_[0], scan);
-    for (int i = carried ? 0 : 1; i < products_.size(); ++i) {
-      total = total + joint_product(products_[i], scan);
+    Symbol total =
+        carried ? emit<ops::Final>(Symbol(scan.builder(), carry_), scan) : joint(waiting_[0], scan);
+    for (int i = carried ? 0 : 1; i < waiting_.size(); ++i) {
+      total = total + joint(waiting_[i], scan);
     }
     return total;
   }
@@ -47,7 +48,22 @@ class TripSum {
  private:
   static constexpr bool can_wait(const ops::LoopWriter& loop, int term, int type) {
     const ValueGraph& graph = loop.trip().builder().graph;
-    if (graph.nodes[term].type != type || graph.type(term).shape.rank != 2) return false;
+    return graph.nodes[term].type == type && (is_sparse(graph, term) || is_product(loop, term));
+  }
+
+  static constexpr bool is_sparse(const ValueGraph& graph, int term) {
+    if (!graph.is<ops::AddAt>(term) || !graph.is<ops::BroadcastTo>(graph.input(term, 0)))
+      return false;
+    const int fill = graph.input(graph.input(term, 0), 0);
+    const Shape& offsets = graph.type(graph.input(term, 1)).shape;
+    return graph.is<ops::Constant>(fill) && graph.attributes(fill).element(0) == 0 &&
+           offsets == graph.type(graph.input(term, 2)).shape && offsets.rank < max_rank &&
+           offsets.largest_volume() < graph.type(term).shape.largest_volume();
+  }
+
+  static constexpr bool is_product(const ops::LoopWriter& loop, int term) {
+    const ValueGraph& graph = loop.trip().builder().graph;
+    if (graph.type(term).shape.rank != 2) return false;
     if (graph.is<ops::Transpose>(term)) term = graph.input(term, 0);
     if (!graph.is<ops::Gemm>(term)) return false;
     for (int i = 0; i < 2; ++i) {
@@ -76,16 +92,23 @@ class TripSum {
     return ops::reshaped(all, shape);
   }
 
-  static constexpr Symbol joint_product(int term, Symbol scan) {
-    const ValueGraph& graph = scan.builder().graph;
+  /// The sum of a waiting term over all trips.
+  static constexpr Symbol joint(int term, Symbol scan) {
+    Builder& builder = scan.builder();
+    const ValueGraph& graph = builder.graph;
+    if (graph.is<ops::AddAt>(term)) {
+      const Symbol offsets = ops::stacked({builder, graph.input(term, 1)}, scan, 0);
+      const Symbol values = ops::stacked({builder, graph.input(term, 2)}, scan, 0);
+      return emit<ops::AddAt>(ops::zeros_like({builder, term}), offsets, values);
+    }
     if (graph.is<ops::Transpose>(term)) {
-      return ops::matrix_transposed(joint_product(graph.input(term, 0), scan));
+      return ops::matrix_transposed(joint(graph.input(term, 0), scan));
     }
     const Symbol left = joined(graph.input(term, 0), scan, 1);
     return emit<ops::Gemm>(left, joined(graph.input(term, 1), scan, 0));
   }
 
-  Vector<int> products_;
+  Vector<int> waiting_;
   int carry_ = none;
 };
 
