@@ -82,6 +82,66 @@ TEST_CASE("GRU and LSTM give PyTorch's values and gradients") {
   fixture["lstm_stacked"].check(batched.output, batched.h, batched.c);
 }
 
+TEST_CASE("layers sized at run time give PyTorch's values and gradients") {
+  const support::Fixture fixture("loops");
+  Graph graph;
+  SECTION("a bidirectional GRU") {
+    const Symbol x = graph.input<double>("x", {upto<5>, 2});
+    const auto [output, h] = nn::gru("rnn", 3, {.layers = 2, .bias = false, .bidirectional = true},
+                                     x, graph.input<double>("h", {4, 3}));
+    fixture["gru_stacked"].check(graph, {output, h});
+  }
+  SECTION("an LSTM from zeros") {
+    const auto [output, h, c] = nn::lstm("rnn", 5, {}, graph.input<double>("x", {6, 3}));
+    fixture["lstm"].check(graph, {output, h, c});
+  }
+  SECTION("a stacked LSTM") {
+    const auto [output, h, c] = nn::lstm(
+        "rnn", 9, {.layers = 2, .batch_first = true}, graph.input<float>("x", {upto<4>, 5, 4}),
+        graph.input<float>("h", {2, upto<4>, 9}), graph.input<float>("c", {2, upto<4>, 9}));
+    fixture["lstm_stacked"].check(graph, {output, h, c});
+  }
+  SECTION("causal self-attention") {
+    const Symbol y = nn::multi_head_attention("attention", 2, {.dropout = 0.5, .is_causal = true},
+                                              graph.input<float>("x", {3, upto<8>, 6}),
+                                              graph.input<bool>("padding", {3, upto<8>}));
+    support::Fixture("layers")["mha_causal"].check(graph, {y});
+  }
+  SECTION("cross-attention") {
+    const Symbol y = nn::multi_head_attention(
+        "attention", 2, {}, graph.input<double>("x", {2, 3, 4}),
+        graph.input<double>("key", {2, upto<8>, 3}), graph.input<double>("value", {2, upto<8>, 1}),
+        graph.input<double>("padding", {2, upto<8>}));
+    support::Fixture("layers")["mha_cross"].check(graph, {y});
+  }
+}
+
+TEST_CASE("layers sized at run time start, draw and stream as the typed ones do, in no scope too") {
+  constexpr nn::MultiHeadAttention dropping{.dropout = 0.5};
+  Runner typed(graph_of(training(nn::multi_head_attention<"a", 2, dropping>(
+      nn::streaming_gru<"", 4>(nn::streaming_lstm<"rnn", 3>(frames))))));
+  Graph graph;
+  const Symbol x =
+      nn::streaming_gru("", 4, {}, nn::streaming_lstm("rnn", 3, {}, graph.add(frames)));
+  graph.add_output(training(nn::multi_head_attention("a", 2, dropping, x)));
+  Runner sized(graph);
+  const Tensor signal{float32, {5, 2}, {1, -2, 3, 0, 1, 4, -1, 2, 0, 3}};
+  check_close(streamed(sized, signal, {2, 3}), streamed(typed, signal, {2, 3}));
+  check_close(sized.value("h", float32), typed.value("h", float32));
+}
+
+TEST_CASE("a layer sized at run time says which rule it breaks, and declares nothing") {
+  using Catch::Matchers::ContainsSubstring;
+  Graph graph;
+  const Symbol x = graph.input<float>("x", {5, upto<4>, 3});
+  CHECK_THROWS_WITH(nn::gru("r", 0, {}, x), ContainsSubstring("must be positive"));
+  CHECK_THROWS_WITH(nn::gru("r", 2, {}, x, x), ContainsSubstring("first state must be"));
+  CHECK_THROWS_WITH(nn::lstm("r", 2, {}, sum(x)), ContainsSubstring("axes for time"));
+  CHECK_THROWS_WITH(nn::streaming_lstm("r", 2, {}, x), ContainsSubstring("batch must be"));
+  CHECK_THROWS_WITH(nn::multi_head_attention("a", 2, {}, x), ContainsSubstring("must divide"));
+  CHECK(graph.inputs().size() == 1);
+}
+
 TEST_CASE("a GRU's gates are in PyTorch's order") {
   Runner plan(graph_of(nn::gru<"rnn", 1>(input<"x", float, 1, 1>, full<0.5F, 1, 1>).output));
   plan.set("rnn.weight_ih_l0", {float32, {3, 1}, {0, 0, 0}});

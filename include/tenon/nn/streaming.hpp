@@ -1,8 +1,11 @@
 #pragma once
 
+#include <concepts>
+#include <string_view>
+
 #include <tenon/nn/convolution.hpp>
 #include <tenon/nn/recurrent.hpp>
-#include <tenon/optim/step.hpp>
+#include <tenon/ops/directives.hpp>
 
 // Layers that take a signal a block at a time, and keep what they need of its past in `state`.
 // Each declares the parameters of the layer that it streams, and gives that layer's results however
@@ -10,16 +13,30 @@
 namespace tenon {
 namespace detail {
 
+/// The rule that these layers break as a stream, or an empty text.
+constexpr Text stream_fault(const RecurrentStack& sizes) {
+  if (!sizes.fault().empty()) return sizes.fault();
+  if (sizes.options.bidirectional) return sizes.complaint("a stream cannot be bidirectional");
+  if (sizes.state_type().shape.bound() == 0) return {};
+  return sizes.complaint("a stream's batch must be of static length");
+}
+
 template <class Layers>
 struct StreamRule {
-  static constexpr std::string_view fault =
-      Layers::directions != 1                 ? "a stream cannot be bidirectional"
-      : Layers::state_type.shape.bound() != 0 ? "a stream's batch must be of static length"
-                                              : "";
-  static constexpr bool ok = Layers::ok && fault.empty();
-  static constexpr Verdict verdict =
-      Layers::ok ? Verdict(concatenate(fault, "; got ", Layers::shape)) : Layers::verdict;
+  static constexpr bool ok = stream_fault(Layers::sizes).empty();
+  static constexpr Verdict verdict{stream_fault(Layers::sizes)};
 };
+
+/// What a stream keeps of its past.
+template <Name N, class T, auto... Dims>
+constexpr auto memory_of(TensorType<T, Dims...> /*type*/) {
+  return state<N, T, Dims...>;
+}
+
+Symbol memory_of(const auto& layers, std::string_view name) {
+  layers.require(stream_fault(layers.sizes));
+  return layers.scope.declare(Role::state, name, layers.sizes.state_type().shape);
+}
 
 template <int Kernel, nn::Conv Options, class Type>
 struct CausalRule {
@@ -53,7 +70,7 @@ constexpr auto streaming_gru([[maybe_unused]] const X& x) {
   if constexpr (!passes<StreamRule<Layers>, X>()) {
     return Rejected{};
   } else {
-    constexpr auto h = state_like<N / "h">(TensorTypeOf<Layers::state_type>{});
+    constexpr auto h = memory_of<N / "h">(TensorTypeOf<Layers::state_type>{});
     const auto block = gru<N, Hidden, Options>(x, h);
     return with_updates(block.output, assign(h, block.h));
   }
@@ -67,11 +84,30 @@ constexpr auto streaming_lstm([[maybe_unused]] const X& x) {
   if constexpr (!passes<StreamRule<Layers>, X>()) {
     return Rejected{};
   } else {
-    constexpr auto h = state_like<N / "h">(TensorTypeOf<Layers::state_type>{});
-    constexpr auto c = state_like<N / "c">(TensorTypeOf<Layers::state_type>{});
+    constexpr auto h = memory_of<N / "h">(TensorTypeOf<Layers::state_type>{});
+    constexpr auto c = memory_of<N / "c">(TensorTypeOf<Layers::state_type>{});
     const auto block = lstm<N, Hidden, Options>(x, h, c);
     return with_updates(block.output, assign(h, block.h), assign(c, block.c));
   }
+}
+
+/// Those two over a Symbol, with sizes chosen at run time.
+template <std::same_as<Symbol> X>
+Symbol streaming_gru(std::string_view name, int hidden, const Recurrent& options, X x) {
+  using namespace detail;
+  const Symbol h = memory_of(SymbolRecurrence<GruCell, X>(name, hidden, options, x), "h");
+  const auto block = gru(name, hidden, options, x, h);
+  return with_updates(block.output, assign(h, block.h));
+}
+
+template <std::same_as<Symbol> X>
+Symbol streaming_lstm(std::string_view name, int hidden, const Recurrent& options, X x) {
+  using namespace detail;
+  const SymbolRecurrence<LstmCell, X> layers(name, hidden, options, x);
+  const Symbol h = memory_of(layers, "h");
+  const Symbol c = memory_of(layers, "c");
+  const auto block = lstm(name, hidden, options, x, h, c);
+  return with_updates(block.output, assign(h, block.h), assign(c, block.c));
 }
 
 /// A causal `conv1d`: one whose input is padded on the left with (Kernel - 1) * dilation zeros. The
@@ -85,7 +121,7 @@ constexpr auto streaming_conv1d([[maybe_unused]] const X& x) {
   } else if constexpr (Rule::history <= 0) {
     return conv1d<N, Out, Kernel, Options>(x);
   } else {
-    constexpr auto history = state_like<N / "history">(TensorTypeOf<Rule::history_type>{});
+    constexpr auto history = memory_of<N / "history">(TensorTypeOf<Rule::history_type>{});
     const auto joined = concat<-1>(history, x);
     return with_updates(conv1d<N, Out, Kernel, Options>(joined),
                         assign(history, slice<-1, -Rule::history>(joined)));
