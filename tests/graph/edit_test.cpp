@@ -105,9 +105,9 @@ TEST_CASE("a bad node is named, with the line that added it") {
   CHECK_THROWS_WITH(graph.check(),
                     ContainsSubstring("node 'bad' (added at ") &&
                         ContainsSubstring(detail::spell("edit_test.cpp:", line, ")")));
-  CHECK_NOTHROW(bad.set_attr("axis", "0"), graph.check());
-  const Symbol applied = graph.apply("neg", {graph.symbol(bad)});
-  CHECK(graph.get_node(applied).location().line() == line + 4);
+  bad.set_attr("axis", "0");
+  CHECK_NOTHROW(graph.check());
+  CHECK(graph.get_node(graph.apply("neg", {graph.symbol(bad)})).location().line() == __LINE__);
 
   graph.get_node(1).set_inputs({bad});
   CHECK_THROWS_WITH(graph.topological_sort(), ContainsSubstring("cycle"));

@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <span>
 #include <string_view>
+#include <type_traits>
 
 #include <tenon/core/element.hpp>
 #include <tenon/core/extent.hpp>
@@ -109,8 +110,11 @@ class Attributes {
   constexpr Hash hash() const {
     Hash hash = 0;
     for (const NodeAttribute& entry : entries_) {
-      hash = mix(hash, entry.key_.size(), entry.text_.empty() ? 0 : entry.text_.hash());
-      for (const Extent& value : entry.integers_) hash = mix(hash, value.fixed, value.scale);
+      // A file could hold any number of keys of one length. The compiler meets few.
+      const Hash key = std::is_constant_evaluated() ? entry.key_.size() : entry.key_.hash();
+      hash = mix(hash, key, entry.text_.empty() ? 0 : entry.text_.hash());
+      for (const Extent& value : entry.integers_)
+        hash = mix(hash, value.fixed, value.scale, value.bound);
       for (const ElementBits value : entry.reals_) hash = mix(hash, value);
     }
     return hash;

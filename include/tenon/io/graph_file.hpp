@@ -11,31 +11,43 @@
 
 namespace tenon {
 
-inline std::string Graph::to_json() const { return detail::GraphWriter::write(*this); }
+template <class Late>
+std::string Graph::to_json() const {
+  return detail::GraphWriter<Late>::write(*this);
+}
 
-inline Graph Graph::from_json(std::string_view text) {
-  Graph graph = detail::GraphReader::read(detail::JsonLimits::parse(text));
+template <class Late>
+Graph Graph::from_json(std::string_view text) {
+  Graph graph = detail::GraphReader<Late>::read(detail::JsonLimits<Late>::parse(text));
   if (!graph.is_mxnet()) graph.typer().check_all();
   return graph;
 }
 
-inline std::string Graph::to_string() const { return to_json(); }
-inline Graph Graph::from_string(std::string_view text) { return from_json(text); }
+template <class Late>
+std::string Graph::to_string() const {
+  return to_json<Late>();
+}
+template <class Late>
+Graph Graph::from_string(std::string_view text) {
+  return from_json<Late>(text);
+}
 
 /// Replaces the file whole, or leaves it as it was.
-inline void save(const Graph& graph, const std::filesystem::path& path) {
-  const std::string text = graph.to_json();
+template <class Late = void>
+void save(const Graph& graph, const std::filesystem::path& path) {
+  const std::string text = graph.to_json<Late>();
   detail::AtomicFile file(path);
   file.write(text);
   file.commit();
 }
 
 /// Like Graph::from_json, but what is wrong is a FileError that names the file.
-inline Graph load_graph(const std::filesystem::path& path) {
+template <class Late = void>
+Graph load_graph(const std::filesystem::path& path) {
   detail::ByteSource source(path);
   try {
-    detail::JsonLimits::require_size(source.size());
-    return Graph::from_json(source.text(0, std::size_t(source.size()), "the graph"));
+    detail::JsonLimits<Late>::require_size(source.size());
+    return Graph::from_json<Late>(source.text(0, std::size_t(source.size()), "the graph"));
   } catch (const GraphError& error) {
     source.reject(error.what());
   }

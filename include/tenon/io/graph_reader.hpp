@@ -18,6 +18,7 @@ inline constexpr std::string_view graph_version_key = "tenon_version";
 inline constexpr std::size_t most_graph_nodes = 1'000'000;
 
 /// Reads one graph, or one subgraph, of a file of Tenon's or MXNet's.
+template <class = void>
 class GraphReader {
   using Json = nlohmann::json;
 
@@ -38,6 +39,10 @@ class GraphReader {
     static const Json absent;
     const auto found = object.find(key);
     return found == object.end() ? absent : *found;
+  }
+
+  static std::string text_of(const Json& value) {
+    return value.is_string() ? value.get<std::string>() : value.dump();
   }
 
   static std::string shown(const Json& value) { return cited(value.dump()); }
@@ -110,7 +115,7 @@ class GraphReader {
       if (attrs.is_null()) continue;
       if (!attrs.is_object()) node.reject(spell("'", key, "' must be an object"));
       for (const auto& [own_key, value] : attrs.get_ref<const Json::object_t&>()) {
-        node.set_attr(own_key, value.is_string() ? value.get<std::string>() : value.dump());
+        node.set_attr(own_key, text_of(value));
       }
     }
     const Json& subgraphs = member(source, "subgraphs");
@@ -132,11 +137,11 @@ class GraphReader {
       reject(
           spell("'node_row_ptr' must have ", nodes_.size() + 1, " numbers, one more than 'nodes'"));
     }
+    for (const Json& total : totals) {
+      if (!total.is_number_unsigned()) reject("'node_row_ptr' holds integers, not " + shown(total));
+    }
     for (std::size_t at = 0; at < nodes_.size(); ++at) {
-      const bool are_counts =
-          totals[at].is_number_unsigned() && totals[at + 1].is_number_unsigned();
-      const std::size_t count =
-          are_counts ? totals[at + 1].get<std::size_t>() - totals[at].get<std::size_t>() : nowhere;
+      const std::size_t count = totals[at + 1].get<std::size_t>() - totals[at].get<std::size_t>();
       if (count > any_number) nodes_[at].reject("'node_row_ptr' must give it 0 to 2^20 outputs");
       NodeAccess::output_count(nodes_[at]) = count;
     }

@@ -12,19 +12,20 @@
 namespace tenon::detail {
 
 /// Writes one graph, or one subgraph, with a line for each node. It refuses what the reader would.
+template <class = void>
 class GraphWriter {
  public:
   static std::string write(const Graph& graph) {
     std::string text;
     CustomOps custom_ops;
     GraphWriter(nodes_of(graph), text, custom_ops, 0).write_graph();
-    JsonLimits::require_size(text.size() + 1);
+    JsonLimits<>::require_size(text.size() + 1);
     return text.append("\n");
   }
 
  private:
   /// Each level takes four of JSON's, and so do the edges of the innermost graph.
-  static constexpr std::size_t most_levels = JsonLimits::most_depth / 4 - 1;
+  static constexpr std::size_t most_levels = JsonLimits<>::most_depth / 4 - 1;
 
   GraphWriter(const NodeList& nodes, std::string& text, CustomOps& custom_ops, std::size_t level)
       : nodes_(nodes),
@@ -121,7 +122,7 @@ class GraphWriter {
   std::string graph_attrs() const {
     std::string list;
     if (!nodes_.is_mxnet) {
-      list = spell("\"", graph_version_key, "\": [\"int\", ", graph_format_version, "]");
+      list = spell("\"", graph_version_key, R"(": ["int", )", graph_format_version, "]");
     }
     for (const auto& [key, value] : nodes_.attrs) {
       if (key == graph_version_key) continue;

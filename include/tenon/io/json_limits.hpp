@@ -15,6 +15,10 @@ namespace tenon::detail {
 
 /// Follows the events of nlohmann's parser, to refuse a text before it is built as a document: one
 /// that is too large to hold, too deep to walk by recursion, or has keys that would hide others.
+///
+/// Like all that reads or writes graph files it is a template, so that only a source file that uses
+/// it spends seconds on instantiating the JSON library.
+template <class = void>
 class JsonLimits {
  public:
   static constexpr std::size_t most_bytes = std::size_t{1} << 28;

@@ -288,16 +288,23 @@ class Graph {
     return out << detail::listing(graph.nodes(), 0);
   }
 
+  // These are templates only so that they cost a compiler nothing where they are not called.
+
   /// For Graphviz: with types, and with a box round the nodes of each kernel if it can be planned.
-  inline std::string to_dot() const;
+  template <class = void>
+  std::string to_dot() const;
 
   /// The text of a graph file, which docs/graph_files.md defines.
-  inline std::string to_json() const;
-  static inline Graph from_json(std::string_view text);
+  template <class = void>
+  std::string to_json() const;
+  template <class = void>
+  static Graph from_json(std::string_view text);
 
   /// MXNet's names for those two.
-  inline std::string to_string() const;
-  static inline Graph from_string(std::string_view text);
+  template <class = void>
+  std::string to_string() const;
+  template <class = void>
+  static Graph from_string(std::string_view text);
 
  private:
   friend const detail::ValueGraph& detail::value_graph(const Graph& graph);

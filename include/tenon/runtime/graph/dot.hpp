@@ -14,7 +14,8 @@ namespace tenon {
 namespace detail {
 
 /// For each node of a graph, the kernels that do its work, numbered as in a plan's explain().
-inline std::vector<std::vector<int>> kernels_by_node(const Graph& graph) {
+template <class = void>
+std::vector<std::vector<int>> kernels_by_node(const Graph& graph) {
   ValueGraph written = value_graph(graph);
   for (int at = 0; at < written.nodes.size(); ++at) written.origins.push(at);
   ValueGraph optimized = optimize(std::move(written));
@@ -40,6 +41,7 @@ inline std::vector<std::vector<int>> kernels_by_node(const Graph& graph) {
   return kernels;
 }
 
+template <class = void>
 class DotWriter {
  public:
   static std::string write(const Graph& graph) {
@@ -128,6 +130,9 @@ class DotWriter {
 
 }  // namespace detail
 
-inline std::string Graph::to_dot() const { return detail::DotWriter::write(*this); }
+template <class Late>
+std::string Graph::to_dot() const {
+  return detail::DotWriter<Late>::write(*this);
+}
 
 }  // namespace tenon

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <functional>
 #include <map>
@@ -18,13 +19,13 @@ namespace detail {
 ///
 /// A node's level is at least that of each node it reads, and higher unless the two may share a
 /// region. Regions are connected within one level, so a path that leaves one can only climb.
+template <class Supported>
 class Regions {
  public:
-  Regions(const NodeList& nodes, Typer& typer,
-          const std::function<bool(const GraphNode&)>& supported)
+  Regions(const NodeList& nodes, Typer& typer, Supported& supported)
       : order_(needed(nodes)), facts_(nodes.size()) {
     for (const NodeEntry& head : nodes.heads) of(*head.node).modes |= inferring;
-    for (auto node = order_.rbegin(); node != order_.rend(); ++node) spread_needs(**node);
+    for (std::size_t at = order_.size(); at-- > 0;) spread_needs(*order_[at]);
     for (const GraphNode* node : order_) {
       Facts& own = of(*node);
       own.parent = node->index();
@@ -90,8 +91,8 @@ class Regions {
   /// that it then has a level with.
   void join_readers() {
     auto regions = list();
-    std::ranges::stable_sort(regions, std::greater(),
-                             [this](const auto& region) { return of(*region.front()).level; });
+    std::ranges::sort(regions, std::greater(),
+                      [this](const auto& region) { return of(*region.front()).level; });
     for (const auto& region : regions) {
       const std::size_t own = root(region.front()->index());
       std::size_t ceiling = nowhere;
@@ -149,12 +150,12 @@ struct Cutout {
   std::vector<NodeEntry> results;
 };
 
+template <class Supported>
 class Partitioner {
  public:
   explicit Partitioner(Graph& graph) : graph_(graph), nodes_(nodes_of(graph)), typer_(nodes_) {}
 
-  void run(const std::function<bool(const GraphNode&)>& supported,
-           const std::function<bool(const Graph&)>& accept) {
+  void run(Supported& supported, const std::function<bool(const Graph&)>& accept) {
     const auto regions = Regions(nodes_, typer_, supported).list();
     find_exports(regions);
     std::vector<Cutout> accepted;
@@ -246,10 +247,10 @@ class Partitioner {
 /// node. A group is cut where it would close a cycle, and is left as it was if `accept` says no.
 /// Variables, constants, loops, and the nodes that make derivatives, assigns and modes stay
 /// outside.
-[[nodiscard]] inline Graph partition(Graph graph,
-                                     const std::function<bool(const GraphNode&)>& supported,
-                                     const std::function<bool(const Graph&)>& accept = {}) {
-  detail::Partitioner(graph).run(supported, accept);
+template <std::predicate<const GraphNode&> Supported>
+[[nodiscard]] Graph partition(Graph graph, Supported supported,
+                              const std::function<bool(const Graph&)>& accept = {}) {
+  detail::Partitioner<Supported>(graph).run(supported, accept);
   return graph;
 }
 

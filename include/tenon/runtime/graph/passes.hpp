@@ -21,8 +21,9 @@ class GraphPasses {
 
   void add(std::string_view name, Pass pass) {
     if (!pass) detail::fail<GraphError>("the pass " + detail::cited(name) + " has no function");
-    if (passes_.try_emplace(std::string(name), std::move(pass)).second) return;
-    detail::fail<GraphError>("there is already a pass " + detail::cited(name));
+    Pass& slot = passes_[std::string(name)];
+    if (slot) detail::fail<GraphError>("there is already a pass " + detail::cited(name));
+    slot = std::move(pass);
   }
 
   std::vector<std::string> names() const {

@@ -122,6 +122,7 @@ class Transcript {
     GraphNode& node = nodes_->add(default_name(op_name, nodes_->size()), op_name);
     if (op.id != hash_of(op.name)) NodeAccess::custom_op(node) = &op;
     std::vector<NodeEntry> inputs;
+    inputs.reserve(std::size_t(values_->nodes[at].arity));
     for (int i = 0; i < values_->nodes[at].arity; ++i) {
       inputs.push_back(entry(values_->input(at, i)));
     }
