@@ -84,7 +84,7 @@ void mutate_node(json& root, std::minstd_rand& random) {
   json& nodes = root.at("nodes");
   if (nodes.empty()) return;
   const json edge{random() % nodes.size(), random() % 16 / 15};
-  const json other = any_of(nodes);
+  const json& other = any_of(nodes);
   json& node = any_of(nodes);
   json& attrs = node["attrs"];
   json& inputs = node["inputs"];
