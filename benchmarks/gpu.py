@@ -164,7 +164,7 @@ def cnn_step(options: argparse.Namespace, tf32: bool) -> Iterator[Row]:
 
 
 def resnet18(options: argparse.Namespace, tf32: bool) -> Iterator[Row]:
-    from torchvision import models  # noqa: PLC0415
+    from torchvision import models
 
     model = models.resnet18().cuda().eval().requires_grad_(False)
     x = torch.randn(64, 3, 224, 224, device="cuda")

@@ -60,4 +60,12 @@ foreach(device IN ITEMS opencl cuda auto)
   add_example_test(train_cnn.on_${device} "${no_fashion}" "${CMAKE_COMMAND}" -DDEVICE=${device}
     "-DCOMMAND=$<TARGET_FILE:train_cnn>;${TENON_FASHION_MNIST_DIR};--batches;3" ${compare})
 endforeach()
-add_dependencies(gpu_checks train_mlp train_cnn)
+
+set(script -P "${CMAKE_CURRENT_SOURCE_DIR}/run_graph_test.cmake")
+add_example_test(run_graph "" "${CMAKE_COMMAND}" -DPROGRAM=$<TARGET_FILE:run_graph> ${script})
+foreach(device IN ITEMS opencl cuda auto)
+  add_example_test(run_graph.on_${device} "${too_slow}" "${CMAKE_COMMAND}" -DDEVICE=${device}
+    -DPROGRAM=$<TARGET_FILE:run_graph> ${script})
+endforeach()
+
+add_dependencies(gpu_checks run_graph train_cnn train_mlp)

@@ -67,9 +67,9 @@ void check_shared_weights(const Watched& device) {
   step(x = {1, 2, 3});
   std::vector<Floats> results(4);
   {
-    std::vector<std::jthread> threads;
+    std::vector<std::jthread> threads(results.size());
     for (std::size_t i = 0; i < results.size(); ++i) {
-      threads.emplace_back([&, i] {
+      threads[i] = std::jthread([&, i] {
         Workspace ws;
         ws.merge_from(owner);
         const auto run = [&](auto plan) {
@@ -130,7 +130,7 @@ void check_cache(Watched device) {
   CHECK(builds_so_far() == 5);
 }
 
-void check_failures(Watched device) {
+void check_failures(const Watched& device) {
   Workspace ws;
   constexpr auto vast =
       sum(tanh(matmul(input<"a", float, 1 << 20, 1>, parameter<"b", float, 1, 1 << 20>)));

@@ -50,7 +50,7 @@ struct VectorMath {
     if constexpr (std::floating_point<T>) {
       return xsimd::select(xsimd::isnan(b), b, vector_math::at_least(b, a));
     } else {
-      return (xsimd::max)(a, b);
+      return xsimd::max(a, b);
     }
   }
 
@@ -60,7 +60,7 @@ struct VectorMath {
     if constexpr (std::floating_point<T>) {
       return xsimd::select(xsimd::isnan(b), b, vector_math::at_most(b, a));
     } else {
-      return (xsimd::min)(a, b);
+      return xsimd::min(a, b);
     }
   }
 

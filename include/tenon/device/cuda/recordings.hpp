@@ -24,7 +24,8 @@ class Recordings {
       found = graphs_.try_emplace({key.begin(), key.end()}).first;
     }
     auto& [graph, calls] = found->second;
-    if (graph == nullptr && calls <= most_attempts && calls++ > 0) {
+    ++calls;
+    if (graph == nullptr && calls > 1 && calls <= 1 + most_attempts) {
       try {
         graph = record(spare, enqueue);
       } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch)
@@ -43,7 +44,7 @@ class Recordings {
 
   struct Recording {
     Executable graph;
-    int calls = 0;
+    Index calls = 0;
   };
 
   struct InOrder {

@@ -1,0 +1,152 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include <tenon/bulk/model.hpp>
+#include <tenon/bulk/tensors.hpp>
+
+namespace tenon::detail::bulk {
+
+/// The caller's tensors for a model, checked, and cut into chunks of nearly equal size.
+class Batch {
+ public:
+  /// One lane's copy of a chunk's inputs.
+  struct Staging {
+    std::vector<std::vector<std::uint64_t>> memory;
+    std::vector<GraphInput> inputs;
+  };
+
+  /// There are at least as many chunks as `devices`, if there are rows enough.
+  Batch(const Model& model, std::span<const BulkInput> inputs, std::span<const BulkOutput> outputs,
+        Index devices)
+      : model_(model) {
+    match(inputs, outputs);
+    find_rows();
+    if (rows_ > model.bound && !model.obstacle.empty()) {
+      fail<GraphError>(concatenate("the model takes at most ", model.bound,
+                                   " rows, and cannot be run on ", rows_,
+                                   " in parts: ", model.obstacle));
+    }
+    for (std::size_t i = 0; i < inputs_.size(); ++i)
+      require_fit(inputs_[i], model.inputs[i].type,
+                  concatenate("input '", model.inputs[i].name, "'"));
+    for (std::size_t i = 0; i < outputs_.size(); ++i)
+      require_fit(outputs_[i], model.outputs[i], concatenate("output ", i));
+    if (rows_ < model.least_rows)
+      fail<DataError>(
+          concatenate("the model needs at least ", model.least_rows, " rows; got ", rows_));
+    require_separate_outputs();
+    if (model.obstacle.empty() && rows_ > 0)
+      chunks_ = std::max((rows_ - 1) / model.bound + 1, std::min(rows_, devices));
+  }
+
+  Index chunks() const { return chunks_; }
+
+  /// The first row of a chunk, or the end of the last.
+  Index start_of(Index chunk) const {
+    return rows_ / chunks_ * chunk + std::min(chunk, rows_ % chunks_);
+  }
+
+  void read(Index chunk, Staging& staging) const {
+    staging.memory.resize(inputs_.size());
+    staging.inputs.clear();
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      const auto& [name, type] = model_.inputs[i];
+      const Region part = part_of(inputs_[i], type, chunk);
+      auto& memory = staging.memory[i];
+      memory.resize(std::size_t(part.bytes) / sizeof memory[0] + 1);
+      part.copy_to(memory.data());
+      visit_element(type.element, [&, &name = name, &type = type]<class T>(T /*zero*/) {
+        staging.inputs.emplace_back(name, TensorView<T>(reinterpret_cast<const T*>(memory.data()),
+                                                        type.shape, rows_in(chunk)));
+      });
+    }
+  }
+
+  /// An output with no rows is the same for every chunk, and is taken from the first.
+  void write(Index chunk, const GraphResults& results) const {
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      const TensorInfo& type = model_.outputs[i];
+      if (chunk > 0 && type.shape.bound() == 0) continue;
+      const Region part = part_of(outputs_[i], type, chunk);
+      visit_element(type.element, [&]<class T>(T /*zero*/) {
+        Region{results.get<T>(i).data(), part.bytes}.copy_to(const_cast<void*>(part.data));
+      });
+    }
+  }
+
+ private:
+  Index rows_in(Index chunk) const { return start_of(chunk + 1) - start_of(chunk); }
+
+  Region part_of(const Argument& whole, const TensorInfo& type, Index chunk) const {
+    const auto bytes = [&](Index rows) {
+      return type.shape.volume_at(rows) * bytes_of(type.element);
+    };
+    return {static_cast<const std::byte*>(whole.data) + (bytes(start_of(chunk)) - bytes(0)),
+            bytes(rows_in(chunk))};
+  }
+
+  void match(std::span<const BulkInput> inputs, std::span<const BulkOutput> outputs) {
+    for (const BulkInput& input : inputs) {
+      if (std::ranges::count(model_.inputs, input.name_, &Model::Input::name) == 0) {
+        fail<DataError>(concatenate("the model has no input '", input.name_, "'"));
+      }
+    }
+    for (const Model::Input& wanted : model_.inputs) {
+      const auto count = std::ranges::count(inputs, wanted.name, &BulkInput::name_);
+      if (count != 1)
+        fail<DataError>(
+            concatenate("input '", wanted.name, count == 0 ? "' is missing" : "' is given twice"));
+      inputs_.push_back(std::ranges::find(inputs, wanted.name, &BulkInput::name_)->memory_);
+    }
+    if (outputs.size() != model_.outputs.size()) {
+      fail<DataError>(concatenate("the model has ", model_.outputs.size(),
+                                  " outputs, and memory is given for ", outputs.size()));
+    }
+    for (const BulkOutput& output : outputs) outputs_.push_back(output.memory_);
+  }
+
+  void find_rows() {
+    rows_ = model_.bound;
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      const Index implied = implied_size(inputs_[i], model_.inputs[i].type.shape);
+      if (implied == none) continue;
+      rows_ = implied;
+      return;
+    }
+  }
+
+  void require_fit(const Argument& argument, TensorInfo type, std::string_view subject) const {
+    for (int axis = 0; axis < type.shape.rank; ++axis)
+      type.shape[axis] = type.shape[axis].at(rows_);
+    if (!suits(argument, type, 0)) reject_argument(argument, type, 0, subject);
+  }
+
+  /// Chunks run in any order, so one's result could replace another's input.
+  void require_separate_outputs() const {
+    const auto region = [](const Argument& each) {
+      return Region{each.data, each.size * bytes_of(each.element)};
+    };
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      const auto overlaps = [&](const Argument& other) {
+        return region(outputs_[i]).overlaps(region(other));
+      };
+      if (std::ranges::any_of(inputs_, overlaps) ||
+          std::ranges::any_of(std::span(outputs_).first(i), overlaps)) {
+        fail<DataError>(concatenate("output ", i, " overlaps an input or another output"));
+      }
+    }
+  }
+
+  const Model& model_;
+  std::vector<Argument> inputs_;  // in the model's order
+  std::vector<Argument> outputs_;
+  Index rows_ = 0;
+  Index chunks_ = 1;
+};
+
+}  // namespace tenon::detail::bulk
