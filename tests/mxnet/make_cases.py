@@ -30,7 +30,7 @@ def dense_cases() -> Iterator[Case]:
     heads = [
         S.FullyConnected(x, num_hidden=2),
         S.FullyConnected(x, num_hidden=2, flatten=False, no_bias=True),
-        S.Dropout(x, p=0.3, axes=(1,)),
+        S.Dropout(S.flatten(S.Dropout(x, p=0.3, axes=(1,), name="twice")), name="twice"),
         S.broadcast_mul(x, S.var("scale", shape=(1, 3, 1))),
         x + S.var("shift"),
     ]
@@ -130,7 +130,7 @@ def arithmetic_cases() -> Iterator[Case]:
         S.mean(x, axis=(0, -1), keepdims=True),
         S.max(x, axis=1, exclude=True),
         S.min(x, axis=0),
-        S.argmax(x, axis=1),
+        S.argmax(x, axis=-1),
         S.argmin(x),
         S.norm(x, axis=1),
         S.norm(x, ord=1, axis=2),
@@ -216,7 +216,7 @@ def run(symbol: Any, given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, A
 
 def write_cases() -> None:
     lines = []
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for family in (dense_cases, spatial_cases, arithmetic_cases, shape_cases, sequence_cases):
         for case, heads, given in family():
             symbol = S.Group(heads)

@@ -5,8 +5,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
+#include <iterator>
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -159,6 +161,59 @@ TEST_CASE("in training, BatchNorm moves its statistics as MXNet does and a fixed
   support::check_close(results[2], {float32, {1}, {4}});
   support::check_close(plan.value("m", float32), {float32, {1}, {0.25}});
   support::check_close(plan.value("v", float32), {float32, {1}, {1.025}});
+}
+
+TEST_CASE("in training, Dropout zeroes some elements and scales the others") {
+  Graph graph = mxnet::translate(one_op("Dropout", R"("p": "0.75")", 1), {{"x", {1000}}});
+  graph.add_output(training(graph.symbol(graph.outputs()[0])));
+  const auto y = Runner(graph)({{"x", {float32, {1000}, std::vector(1000, 1.0)}}}).at(1).values;
+  const auto kept = std::ranges::count(y, 4.0);
+  CHECK(kept + std::ranges::count(y, 0.0) == 1000);
+  CHECK(std::abs(kept - 250) < 60);
+}
+
+TEST_CASE("argmax over axis -1 is over all axes in a file from before 0.9.5") {
+  Graph graph = mxnet::translate(one_op("argmax", R"("axis": "-1")", 1), {{"x", {2, 2}}});
+  CHECK(Runner(graph)({{"x", {float32, {2, 2}, {1, 0, 5, 2}}}}).at(0).values == std::vector{2.0});
+}
+
+TEST_CASE("odd attributes, ops and edges are translated or refused, and do nothing worse") {
+  const std::vector<std::string> odd{
+      "0",  "-1",     "7",          "2147483647",   "-2147483648",
+      "()", "(0, 0)", "(-4, 0, 0)", "(1, None, 9)", "(2147483647, 2147483647)",
+      "",   "None",   "nan",        "True",         "(1,1,1,1,1,1,1,1)"};
+  const auto cases = nlohmann::json::parse(std::ifstream(data_folder / "cases.json"));
+  std::mt19937 random(1);
+  int refused = 0;
+  int translated = 0;
+  for (const auto& each : cases.items()) {
+    const Graph original = Graph::from_json(each.value().dump());
+    const Inputs inputs = inputs_like(tensors_of(recorded(each.key() + "/input/")));
+    for (int trial = 0; trial < 40; ++trial) {
+      Graph symbol = original;
+      const auto any_node = [&]() -> GraphNode& {
+        return symbol.get_node(random() % symbol.size());
+      };
+      GraphNode& node = any_node();
+      if (trial % 4 == 0) {
+        node.set_op(std::string(any_node().op()));
+      } else if (trial % 4 == 1 && !node.inputs().empty()) {
+        node.set_input(random() % node.inputs().size(), any_node());
+      } else if (const GraphNode& donor = trial % 4 == 2 ? node : any_node();
+                 !donor.attrs().empty()) {
+        const auto chosen = std::next(donor.attrs().begin(), long(random() % donor.attrs().size()));
+        node.set_attr(std::string(chosen->first), odd[random() % odd.size()]);
+      }
+      try {
+        mxnet::translate(symbol, inputs).check();
+        ++translated;
+      } catch (const GraphError&) {
+        ++refused;
+      }
+    }
+  }
+  CHECK(refused > 100);
+  CHECK(translated > 100);
 }
 
 TEST_CASE("tuples mean the same however they are spelt") {

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <cstddef>
 #include <limits>
-#include <string>
 #include <string_view>
 
 #include <tenon/mxnet/arithmetic.hpp>
@@ -40,13 +39,6 @@ inline Symbol activation(Node& node) {
   node.unsupported("act_type");
 }
 
-/// Uniform on [0, 1), and new at each call.
-inline Symbol draw(const std::string& owner, Symbol x, const Shape& shape) {
-  Builder& builder = x.builder();
-  const int type = builder.intern(TensorInfo{ElementType::float32, shape});
-  return {builder, builder.named(op_def<ops::RandomUniform>, type, builder.label(owner + ".draw"))};
-}
-
 /// A vector of slopes goes along the channels. One of any other shape broadcasts.
 inline Symbol learnt_slopes(Node& node, Symbol x) {
   const int axis = x.rank() > 1 ? 1 : 0;
@@ -72,7 +64,7 @@ inline Symbol leaky_relu(Node& node) {
   }
   if (type == "gelu") return gelu(x);
   if (type == "prelu") return where(x > 0, x, x * learnt_slopes(node, x));
-  const Symbol random = ops::cast_to(draw(node.name(), x, x.shape()), x.element_type());
+  const Symbol random = ops::cast_to(node.draw(x, x.shape()), x.element_type());
   return if_training(where(x > 0, x, x * (random * (high - low) + low)),
                      node.apply("leaky_relu", {x}, {{"negative_slope", (low + high) / 2}}));
 }
@@ -85,7 +77,7 @@ inline Symbol dropout(Node& node) {
   for (const Extent& axis : node.integers("axes")) shared |= 1 << Node::checked_axis(axis.fixed, x);
   if (p == 0) return x;
   const Symbol y =
-      node.apply("dropout", {x, draw(node.name(), x, x.shape().collapsed(shared))}, {{"p", p}});
+      node.apply("dropout", {x, node.draw(x, x.shape().collapsed(shared))}, {{"p", p}});
   return always ? y : if_training(y, x);
 }
 

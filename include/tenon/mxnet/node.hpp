@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -21,7 +20,6 @@ class Node : public Options {
       : Options(written.attrs()), written_(&written), values_(&values) {}
 
   std::string_view op() const { return written_->op(); }
-  const std::string& name() const { return written_->name(); }
   std::size_t arity() const { return written_->inputs().size(); }
 
   Symbol operator[](std::size_t i) {
@@ -73,6 +71,15 @@ class Node : public Options {
   /// A scalar of the type that "dtype" names.
   Symbol zero() { return ops::cast_to(graph().add(zeros<float>), element()); }
 
+  /// Uniform on [0, 1), in the graph of `x`. It is numbered, since Gluon gives every call of a
+  /// block the same name.
+  Symbol draw(Symbol x, const Shape& shape) {
+    Builder& builder = x.builder();
+    const int type = builder.intern(TensorInfo{ElementType::float32, shape});
+    const int label = builder.label(spell(written_->name(), ".", written_->index(), ".", draws_++));
+    return {builder, builder.named(op_def<ops::RandomUniform>, type, label)};
+  }
+
   Symbol reshape(Symbol x, const Dims& shape) {
     return shape == dims_of(x) ? x : apply("reshape", {x}, {{"shape", shape}});
   }
@@ -121,6 +128,7 @@ class Node : public Options {
   Values* values_;
   Symbols further_;
   std::size_t read_ = 0;
+  int draws_ = 0;
   bool reads_open_ = false;
   bool reads_settled_ = false;
 };

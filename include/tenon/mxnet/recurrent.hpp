@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <string>
 #include <string_view>
 #include <tuple>
 #include <utility>
@@ -45,8 +44,7 @@ class Rnn {
     Symbol x = x_;
     for (Index layer = 0; layer < layers_; ++layer) {
       if (layer > 0 && p != 0) {
-        const Symbol noise = draw(node_->name() + ".l" + std::to_string(layer), x, x.shape());
-        x = if_training(node_->apply("dropout", {x, noise}, {{"p", p}}), x);
+        x = if_training(node_->apply("dropout", {x, node_->draw(x, x.shape())}, {{"p", p}}), x);
       }
       Symbols outputs;
       for (Index direction = 0; direction < directions_; ++direction) {
@@ -108,10 +106,10 @@ class Rnn {
     const std::vector<Dims> shapes = parameter_shapes();
     Symbols parts;
     if (unpacked_ > 0) {
-      require(
-          unpacked_ == Index(shapes.size()) && node_->arity() == 1 + state_count() + shapes.size(),
-          "it needs ", state_count(), " states, and parameters joined from ", shapes.size(),
-          " variables");
+      require(std::cmp_equal(unpacked_, shapes.size()) &&
+                  node_->arity() == 1 + state_count() + shapes.size(),
+              "it needs ", state_count(), " states, and parameters joined from ", shapes.size(),
+              " variables");
       for (const Dims& shape : shapes) {
         parts.push_back(node_->weight(1 + state_count() + parts.size(), x_, shape));
       }

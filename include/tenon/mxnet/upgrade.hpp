@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -52,8 +52,23 @@ inline void unpack_parameters(GraphNode& node) {
   node.set_inputs(std::move(inputs));
 }
 
+/// As in 10800 for 1.8.0. Files have said so since 0.9.
+inline Index release_of(const Graph& symbol) {
+  Scanner in(symbol.get_attr("mxnet_version").value_or(""));
+  const bool is_stamped = in.take("[") && in.take(R"("int")") && in.take(",");
+  return (is_stamped ? in.integer() : std::nullopt).value_or(800);
+}
+
+/// Before 0.9.5, an axis of -1 meant all of them here.
+inline void drop_old_axis(GraphNode& node) {
+  const bool is_affected = node.op() == "argmax" || node.op() == "argmin";
+  if (is_affected && node.get_attr("axis") == "-1") node.erase_attr("axis");
+}
+
 inline Graph upgraded(Graph symbol) {
+  const Index release = release_of(symbol);
   symbol.dfs([&](GraphNode& node) {
+    if (release < 905) drop_old_axis(node);
     drop_label(node);
     add_statistics(symbol, node);
     unpack_parameters(node);

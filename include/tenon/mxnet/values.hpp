@@ -65,8 +65,8 @@ class Values {
     if (variables_.contains(node.name())) return variables_.at(node.name());
     const std::optional<Dims> shape = recorded_shape(node);
     require(shape.has_value(), cited(node.name()),
-            weights_ ? " is neither an input nor among the weights"
-                     : " is not an input, and its shape does not follow from theirs");
+            weights_ != nullptr ? " is neither an input nor among the weights"
+                                : " is not an input, and its shape does not follow from theirs");
     return add_weight(node.name(), Role::parameter, ElementType::float32, *shape);
   }
 
@@ -75,8 +75,8 @@ class Values {
     const GraphNode& node = *edge.node;
     const Shape wanted = shape_of(shape);
     if (node.is_variable() && !variables_.contains(node.name())) {
-      require(!weights_ || weights_->has_tensor(node.name()), cited(node.name()), ", ", wanted,
-              ", is neither an input nor among the weights");
+      require(weights_ == nullptr || weights_->has_tensor(node.name()), cited(node.name()), ", ",
+              wanted, ", is neither an input nor among the weights");
       add_weight(node.name(), role, element, shape);
     }
     const Symbol value = at(edge);
