@@ -81,6 +81,7 @@ template <class Late, Device D>
 void Workspace::run_operator(const OperatorDef& def, const D& device) {
   using Operator = detail::StoredOperatorOn<D>;
   std::vector<detail::TensorInfo> types;
+  types.reserve(def.inputs.size());
   for (const std::string& name : def.inputs) types.push_back(get(name).type);
   const auto found = operators_.find(def.cache_key);
   auto op =

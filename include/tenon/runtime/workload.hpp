@@ -65,8 +65,8 @@ class ExecutionWorkload {
     }
   }
 
-  ExecutionWorkload(ExecutionWorkload&&) = default;
-  ExecutionWorkload& operator=(ExecutionWorkload&&) = default;
+  ExecutionWorkload(ExecutionWorkload&&) noexcept = default;
+  ExecutionWorkload& operator=(ExecutionWorkload&&) noexcept = default;
 
   /// The plan's come first. References to them are good for the life of the workload.
   const std::deque<WorkloadTensor>& inputs() const { return inputs_; }

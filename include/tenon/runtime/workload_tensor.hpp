@@ -45,7 +45,7 @@ class WorkloadTensor {
   std::span<T> write(std::optional<std::size_t> n = {}) {
     require_element(detail::element_type_of<T>);
     const detail::Index bound = type_.shape.bound();
-    if (n && bound > 0 && *n > std::size_t(bound)) {
+    if (n && bound > 0 && std::cmp_greater(*n, bound)) {
       reject(detail::concatenate("cannot take more than ", bound, " rows"));
     }
     const detail::Index size = n && bound > 0 ? detail::Index(*n) : bound;
