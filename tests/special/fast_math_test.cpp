@@ -38,6 +38,19 @@ TEST_CASE("softmax does not overflow, and a variance does not cancel") {
   check_finite_and_close(normal, {-1.341635, -0.447212, 0.447212, 1.341635}, 1e-6);
 }
 
+TEST_CASE("a masked attention row, logsumexp and a padded max pool stay finite") {
+  constexpr auto x = input<"x", float, 1, 2, 1>;
+  constexpr auto sees = input<"sees", bool, 2, 2>;
+  constexpr auto far = x * -1000.0f;
+  const auto [mixed, total, pooled] =
+      evaluate<scaled_dot_product_attention(x, x, x, sees), logsumexp(far),
+               nn::max_pool1d<2, nn::Pool{.stride = 1, .padding = 1}>(transpose<1, 2>(far))>(
+          x = {1, 2}, sees = {false, false, true, false});
+  check_finite_and_close(mixed, {0, 1}, 1e-6);
+  check_finite_and_close(total, {-1000}, 1e-6);
+  check_finite_and_close(pooled, {-1000, -1000, -2000}, 0);
+}
+
 TEST_CASE("a long sum stays accurate") {
   constexpr auto x = input<"x", float, 1'000'000>;
   check_finite_and_close(evaluate<sum(x)>(x = Floats(1'000'000, 0.1f)), {100000}, 1e-5);

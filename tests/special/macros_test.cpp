@@ -8,6 +8,9 @@
 #include <tenon/datasets.hpp>
 #include <tenon/graph.hpp>
 #include <tenon/io.hpp>
+#include <tenon/models.hpp>
+#include <tenon/mxnet.hpp>
+#include <tenon/workload.hpp>
 
 #if !defined(min) || !defined(max) || !defined(small) || !defined(near) || !defined(far)
 #error "Tenon's headers must restore the macros that they hide"
