@@ -13,6 +13,7 @@
 #include <map>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "devices.hpp"
@@ -136,6 +137,7 @@ Graph fitted(Graph graph, const Options& options) {
 
 Graph translated(const Graph& symbol, const Workspace& weights, const Options& options) {
   std::vector<mxnet::Input> inputs;
+  inputs.reserve(options.inputs.size());
   for (const auto& [name, file] : options.inputs) inputs.push_back({name, shape_in(file)});
   return mxnet::translate(symbol, inputs, weights);
 }
