@@ -23,9 +23,11 @@ inline std::vector<cl_device_id> all_devices() {
     check(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, &*(devices.end() - count), nullptr),
           "clGetDeviceIDs");
   }
-  std::ranges::stable_partition(devices, [](cl_device_id device) {
-    return (property<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0;
-  });
+  auto others = devices.begin();
+  for (auto device = others; device != devices.end(); ++device) {
+    if ((property<cl_device_type>(*device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) == 0) continue;
+    others = std::rotate(others, device, device + 1);
+  }
   return devices;
 }
 
