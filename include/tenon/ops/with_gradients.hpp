@@ -35,6 +35,43 @@ struct WithGradients {
     const Symbol given = call[operand + count];
     return cast_to(reshaped(g, {}), given.element_type()) * given;
   }
+
+  /// Rejects a target that `root` reads through the y of such a node but that is not among its x,
+  /// since that gradient would be a silent zero.
+  static constexpr void check_targets(ValueGraph& graph, int root, const Vector<int>& targets) {
+    for (int at = 0; at <= root; ++at) {
+      if (graph.nodes[at].op->id != op_id<WithGradients> || !flows(graph, root, at)) continue;
+      const Ancestry of_y(graph, graph.input(at, 0));
+      for (const int target : targets) {
+        if (!of_y.includes(target) || is_given(graph, at, target)) continue;
+        Text what(graph.op_name(target));
+        if (graph.nodes[target].op->kind == OpKind::leaf) what << " '" << graph.name(target) << "'";
+        graph.reject(
+            concatenate("grad: a clipped loss has gradients for parameters(loss) only; "
+                        "use the unclipped loss for ",
+                        what));
+      }
+    }
+  }
+
+ private:
+  static constexpr bool is_given(const ValueGraph& graph, int node, int x) {
+    for (int i = 1; i <= graph.nodes[node].arity / 2; ++i) {
+      if (graph.input(node, i) == x) return true;
+    }
+    return false;
+  }
+
+  /// Whether `root` reads `node` by a path with no stop_gradient.
+  static constexpr bool flows(const ValueGraph& graph, int root, int node) {
+    Vector<bool> reached(root + 1, false);
+    reached[root] = true;
+    for (int at = root; at > node; --at) {
+      if (!reached[at] || graph.is<StopGradient>(at)) continue;
+      for (int i = 0; i < graph.nodes[at].arity; ++i) reached[graph.input(at, i)] = true;
+    }
+    return reached[node];
+  }
 };
 
 }  // namespace tenon::detail::ops

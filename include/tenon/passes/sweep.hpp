@@ -17,6 +17,7 @@ class ReverseSweep {
         targets_(std::move(targets)),
         active_(y.node() + 1, false),
         gradients_(y.node() + 1, none) {
+    ops::WithGradients::check_targets(graph_, y.node(), targets_);
     find_active();
     gradients_[y.node()] = seed.node();
     propagate(gradients_, 0);
