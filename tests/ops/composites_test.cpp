@@ -40,8 +40,12 @@ Symbols all_of(const auto& tuple) {
 
 template <int... Axes>
 Symbols statistics(Symbol x) {
-  return {var<Axes...>(x),  stddev<Axes...>(x),         norm<Axes..., ord<1>>(x),
-          norm<Axes...>(x), norm<Axes..., ord<inf>>(x), logsumexp<Axes...>(x)};
+  return {var<Axes...>(x),
+          stddev<Axes...>(x),
+          norm<Axes..., with_ord<1>>(x),
+          norm<Axes...>(x),
+          norm<Axes..., with_ord<inf>>(x),
+          logsumexp<Axes...>(x)};
 }
 
 /// The outputs that `build` makes of a float vector of run-time length, at these values.
@@ -155,8 +159,9 @@ TEST_CASE("var, stddev, norm and logsumexp") {
   pytorch("statistics_options")
       .check_op(
           [](Symbol x) {
-            return Symbols{var<0, correction<0>, keepdim>(x), stddev<correction<1.5>, 0>(x),
-                           norm<1, keepdim, ord<1>>(x), logsumexp<1, keepdim>(x)};
+            return Symbols{var<0, with_correction<0>, keepdim>(x),
+                           stddev<with_correction<1.5>, 0>(x), norm<1, keepdim, with_ord<1>>(x),
+                           logsumexp<1, keepdim>(x)};
           },
           n);
   pytorch("statistics_zero").check_op(statistics<0>, n);
@@ -173,11 +178,11 @@ TEST_CASE("statistics of too few, infinite and NaN elements") {
   check_values(run_on({}, both)[0], {-inf});
   for (const Tensor& y : run_on({1, not_a_number}, statistics<>)) check_values(y, {not_a_number});
 
-  const auto spread = [](Symbol x) { return Symbols{var(x), var<correction<0>>(x), norm(x)}; };
+  const auto spread = [](Symbol x) { return Symbols{var(x), var<with_correction<0>>(x), norm(x)}; };
   check_values(run_on({3}, spread)[0], {not_a_number});
   check_values(run_on({3}, spread)[1], {0});
   check_values(run_on({}, spread)[2], {0});
-  CHECK_THROWS_AS(run_on({}, [](Symbol x) { return Symbols{norm<ord<inf>>(x)}; }), DataError);
+  CHECK_THROWS_AS(run_on({}, [](Symbol x) { return Symbols{norm<with_ord<inf>>(x)}; }), DataError);
 }
 
 TEST_CASE("Huber loss and binary cross entropy") {

@@ -49,9 +49,9 @@ constexpr auto convolution_layer([[maybe_unused]] const X& x) {
     constexpr int first = transposed ? Rule::Input::count : Out;
     constexpr int second = (transposed ? Out : Rule::Input::count) / groups;
     constexpr Index fan_in = Index{second} * Rule::rows * Rule::columns;
-    constexpr auto weight = Rule::template filter<N + ".weight", first, second, fan_in>();
+    constexpr auto weight = Rule::template filter<N / "weight", first, second, fan_in>();
     if constexpr (Options.bias) {
-      return emit<Op>(x, weight, parameter<N + ".bias", T, Out, default_uniform<fan_in>>);
+      return emit<Op>(x, weight, parameter<N / "bias", T, Out, default_uniform<fan_in>>);
     } else {
       return emit<Op>(x, weight);
     }
@@ -61,6 +61,12 @@ constexpr auto convolution_layer([[maybe_unused]] const X& x) {
 }  // namespace detail
 
 namespace nn {
+
+// The forms that take the caller's weights.
+using tenon::conv1d;
+using tenon::conv2d;
+using tenon::conv_transpose1d;
+using tenon::conv_transpose2d;
 
 /// Declares `N.weight` [Out, in / groups, Kernel] and `N.bias` [Out].
 template <Name N, int Out, PerAxis Kernel, Conv Options = Conv{}>

@@ -43,7 +43,7 @@ template <Name N, int Count, int Features, Embedding Options = Embedding{},
           std::floating_point T = float>
 constexpr auto embedding(const detail::TypedExpression auto& index) {
   constexpr Initializer start = detail::normal_but_for(Options.padding_idx, Count);
-  return embedding<Options>(index, parameter<N + ".weight", T, Count, Features, start>);
+  return embedding<Options>(index, parameter<N / "weight", T, Count, Features, start>);
 }
 
 }  // namespace nn

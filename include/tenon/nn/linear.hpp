@@ -54,10 +54,10 @@ constexpr auto linear([[maybe_unused]] const X& x) {
   } else {
     using T = typename X::value_type;
     constexpr detail::Index in = Input::count;
-    constexpr auto weight = parameter<N + ".weight", T, Out, in, detail::default_uniform<in>>;
+    constexpr auto weight = parameter<N / "weight", T, Out, in, detail::default_uniform<in>>;
     if constexpr (Options.bias) {
       return detail::emit<detail::ops::Linear>(
-          x, weight, parameter<N + ".bias", T, Out, detail::default_uniform<in>>);
+          x, weight, parameter<N / "bias", T, Out, detail::default_uniform<in>>);
     } else {
       return detail::emit<detail::ops::Linear>(x, weight);
     }

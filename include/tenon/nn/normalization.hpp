@@ -30,6 +30,12 @@ struct LastAxes {
 
 namespace nn {
 
+// The forms that take the caller's weights.
+using tenon::batch_norm;
+using tenon::group_norm;
+using tenon::layer_norm;
+using tenon::rms_norm;
+
 struct BatchNorm {
   double eps = 1e-5;
   double momentum = 0.1;
@@ -49,14 +55,14 @@ constexpr auto batch_norm([[maybe_unused]] const X& x) {
     constexpr int size = Input::count;
     constexpr double eps = Options.eps;
     constexpr double momentum = Options.momentum;
-    constexpr auto mean = buffer<N + ".running_mean", T, size>;
-    constexpr auto variance = buffer<N + ".running_var", T, size, init::constant(1)>;
-    constexpr auto batches = buffer<N + ".num_batches_tracked", std::int64_t>;
+    constexpr auto mean = buffer<N / "running_mean", T, size>;
+    constexpr auto variance = buffer<N / "running_var", T, size, init::constant(1)>;
+    constexpr auto batches = buffer<N / "num_batches_tracked", std::int64_t>;
     // Read in both modes, so that a plan for inference declares it and a state dict loads whole.
     constexpr auto count = if_training(assign(batches, batches + constant<1>), batches);
     if constexpr (Options.affine) {
-      constexpr auto weight = parameter<N + ".weight", T, size, init::constant(1)>;
-      constexpr auto bias = parameter<N + ".bias", T, size>;
+      constexpr auto weight = parameter<N / "weight", T, size, init::constant(1)>;
+      constexpr auto bias = parameter<N / "bias", T, size>;
       return with_updates(tenon::batch_norm<eps, momentum>(x, mean, variance, weight, bias), count);
     } else {
       return with_updates(tenon::batch_norm<eps, momentum>(x, mean, variance), count);
@@ -78,10 +84,10 @@ constexpr auto layer_norm([[maybe_unused]] const X& x) {
   if constexpr (!detail::passes<Input, X>()) {
     return detail::Rejected{};
   } else if constexpr (Options.bias) {
-    return tenon::layer_norm<eps>(x, Input::template parameter_over<N + ".weight", 1>,
-                                  Input::template parameter_over<N + ".bias", 0>);
+    return tenon::layer_norm<eps>(x, Input::template parameter_over<N / "weight", 1>,
+                                  Input::template parameter_over<N / "bias", 0>);
   } else {
-    return tenon::layer_norm<eps>(x, Input::template parameter_over<N + ".weight", 1>);
+    return tenon::layer_norm<eps>(x, Input::template parameter_over<N / "weight", 1>);
   }
 }
 
@@ -98,9 +104,9 @@ constexpr auto rms_norm([[maybe_unused]] const X& x) {
   if constexpr (!detail::passes<Input, X>()) {
     return detail::Rejected{};
   } else if constexpr (eps == 0) {
-    return tenon::rms_norm(x, Input::template parameter_over<N + ".weight", 1>);
+    return tenon::rms_norm(x, Input::template parameter_over<N / "weight", 1>);
   } else {
-    return tenon::rms_norm<eps>(x, Input::template parameter_over<N + ".weight", 1>);
+    return tenon::rms_norm<eps>(x, Input::template parameter_over<N / "weight", 1>);
   }
 }
 
@@ -118,8 +124,8 @@ constexpr auto group_norm([[maybe_unused]] const X& x) {
     using T = typename X::value_type;
     constexpr double eps = Options.eps;
     return tenon::group_norm<Groups, eps>(
-        x, parameter<N + ".weight", T, Input::count, init::constant(1)>,
-        parameter<N + ".bias", T, Input::count>);
+        x, parameter<N / "weight", T, Input::count, init::constant(1)>,
+        parameter<N / "bias", T, Input::count>);
   }
 }
 

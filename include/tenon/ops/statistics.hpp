@@ -92,13 +92,13 @@ concept AxisOrKeepDimOr = AxisOrKeepDim<T> || OptionFor<T, Key>;
 }  // namespace detail
 
 /// Among the axes of var and stddev, what is taken from the count in place of 1:
-/// `var<1, correction<0>>(x)`.
+/// `var<1, with_correction<0>>(x)`.
 template <std::convertible_to<double> auto Value>
-inline constexpr detail::Option<"correction", Value> correction{};
+inline constexpr detail::Option<"correction", Value> with_correction{};
 
-/// Among the axes of norm, its order in place of 2: `norm<1, ord<INFINITY>>(x)`.
+/// Among the axes of norm, its order in place of 2: `norm<1, with_ord<INFINITY>>(x)`.
 template <std::convertible_to<double> auto Value>
-inline constexpr detail::Option<"ord", Value> ord{};
+inline constexpr detail::Option<"ord", Value> with_ord{};
 
 template <detail::AxisOrKeepDimOr<"correction"> auto... Axes>
 constexpr auto var(const TensorExpression auto& x) {
