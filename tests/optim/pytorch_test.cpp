@@ -11,6 +11,7 @@
 #include <limits>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "support/fixture.hpp"
 
@@ -56,6 +57,27 @@ void check_ten_steps(std::string_view name, const Graph& step,
   for (const auto& [variable, value] : end.tensors("updated")) {
     support::check_close(train.value(variable, real), value);
   }
+}
+
+/// The step that `optimise` makes of the loss in a graph file, itself through a file.
+Graph loaded_step(const auto& optimise) {
+  Graph graph = Graph::from_json(graph_of(loss).to_json());
+  const Symbol step = optimise(graph.symbol(graph.outputs()[0]));
+  graph.set_outputs({graph.entry(step)});
+  return Graph::from_json(graph.to_json());
+}
+
+/// The role, type and initialiser of each variable.
+std::map<std::string, TextMap> variables_of(const Graph& graph) {
+  std::map<std::string, TextMap> variables;
+  for (const GraphNode* node : graph.inputs()) variables.emplace(node->name(), node->attrs());
+  return variables;
+}
+
+std::string names_of(const Graph& graph, const std::vector<Symbol>& variables) {
+  std::string names;
+  for (const Symbol variable : variables) names.append(graph.entry(variable).node->name()) += " ";
+  return names;
 }
 
 /// Gradient descent as a user would write it, knowing nothing of clipping or projections.
@@ -136,6 +158,68 @@ TEST_CASE("clipping agrees with PyTorch's, under any optimiser") {
   check_ten_steps("clip_both", graph_of(optim::sgd<plain>(both)), {{"limit", 1.5}});
 }
 
+TEST_CASE("a loaded Graph takes PyTorch's steps, with the typed optimisers' variables") {
+  static constexpr optim::Sgd nesterov{0.05, 0.9, 0.1, true};
+  static constexpr optim::AdamW all{0.05, 0.8, 0.5, 1e-3, 0.1, true};
+  const auto check = [](std::string_view name, const auto& optimise) {
+    const Graph step = loaded_step(optimise);
+    check_ten_steps(name, step);
+    CHECK(variables_of(step) == variables_of(graph_of(optimise(loss))));
+  };
+  check("sgd", [](auto cost) { return optim::sgd(cost); });
+  check("sgd_nesterov", [](auto cost) { return optim::sgd<"named", nesterov>(cost); });
+  check("adam_decay",
+        [](auto cost) { return optim::adam<optim::Adam{0.05, 0.8, 0.5, 1e-3, 0.1}>(cost); });
+  check("adamw", [](auto cost) { return optim::adamw(cost); });
+  check("adamw_amsgrad", [](auto cost) { return optim::adamw<all>(cost); });
+  check("clip_norm", [](auto cost) {
+    return optim::adam<optim::Adam{0.05, 0.8, 0.5, 1e-3}>(optim::clip_grad_norm(cost, constant<2>));
+  });
+  check_ten_steps(
+      "clip_both", loaded_step([](Symbol cost) {
+        const Symbol first = optim::clip_grad_value(cost, 0.2, parameters<"fc1">(cost));
+        return optim::sgd<plain>(optim::clip_grad_norm(first, 1.5, parameters(cost, "fc2")));
+      }));
+}
+
+TEST_CASE("the parameters of a Symbol follow scopes, freezing and subgraphs") {
+  Graph graph;
+  const Symbol cost = graph.add(loss);
+  CHECK(names_of(graph, parameters(cost)) == "fc1.weight fc1.bias fc2.weight fc2.bias ");
+  CHECK(names_of(graph, parameters<"fc2">(cost)) == "fc2.weight fc2.bias ");
+  CHECK(names_of(graph, parameters(frozen<"fc2">(cost))) == "fc1.weight fc1.bias ");
+  CHECK(names_of(graph, parameters(cost + sum(frozen(graph.add(fc1))))) == "fc2.weight fc2.bias ");
+  CHECK_THROWS_WITH(parameters(cost, "fc"), ContainsSubstring("none within 'fc'"));
+
+  Graph outer;
+  const Symbol called = outer.call(graph_of(loss), {outer.add(x), outer.add(y)})[0];
+  outer.add_output(optim::sgd<heavy>(called));
+  check_ten_steps("sgd_momentum", outer);
+}
+
+TEST_CASE("an optimiser refuses a Symbol that it cannot train, and declares nothing") {
+  Graph graph;
+  const Symbol cost = graph.add(loss);
+  const auto before = variables_of(graph);
+  CHECK_THROWS_WITH(optim::adam(graph.add(fc2)), ContainsSubstring("a floating scalar"));
+  CHECK_THROWS_WITH(optim::adam(frozen(cost)), ContainsSubstring("no parameters to train"));
+  CHECK_THROWS_WITH(optim::adam(cost, std::vector{graph.add(x)}),
+                    ContainsSubstring("only a floating variable"));
+  CHECK_THROWS_WITH(optim::clip_grad_norm(cost, graph.add(x)), ContainsSubstring("rank 0"));
+  CHECK(variables_of(graph) == before);
+}
+
+TEST_CASE("a clipped loss refuses a gradient that it does not have") {
+  constexpr auto clipped = optim::clip_grad_norm(frozen<"fc1">(loss), constant<2>);
+  constexpr auto bias = boost::hana::at_c<1>(parameters(loss));
+  CHECK_THROWS_WITH(Runner(graph_of(grad(clipped, x))),
+                    ContainsSubstring("use the unclipped loss for input 'x'"));
+  CHECK_THROWS_WITH(Runner(graph_of(grad(2 * clipped, bias))),
+                    ContainsSubstring("parameter 'fc1.bias'"));
+  CHECK_THROWS_WITH(Runner(graph_of(grad(clipped, fc2))), ContainsSubstring("a clipped loss"));
+  CHECK_NOTHROW(Runner(graph_of(grad(stop_gradient(clipped) * sum(x), x))));
+}
+
 TEST_CASE("clipping spans element types, leaves zero alone, and keeps NaN") {
   constexpr auto a = parameter<"a", float>;
   constexpr auto b = parameter<"b", double>;
@@ -190,6 +274,65 @@ TEST_CASE("projections follow the step, in order, under any optimiser") {
                   graph_of(optim::project(first, optim::lipschitz<Norm::inf>(fc2, 1.25))));
   check_ten_steps("max_gain", graph_of(optim::project(own_descent(loss), optim::max_gain(fc1, 0.75),
                                                       optim::max_gain(fc2, constant<0.75>))));
+}
+
+TEST_CASE("projections apply to the layers that an expression is found to have") {
+  constexpr auto first = optim::lipschitz<Norm::l1>(optim::layers<"fc1">(loss), 1.5);
+  constexpr auto second = optim::lipschitz<Norm::inf>(optim::layers(frozen<"fc1">(loss)), 1.25);
+  constexpr auto boxed = optim::projection(parameter<"fc1.weight", double, 5, 3>,
+                                           [](const auto& next) { return clamp(next, -0.5, 0.5); });
+  check_ten_steps("lipschitz",
+                  graph_of(optim::project(optim::sgd<heavy>(loss), boxed, first, second)));
+
+  // The layers keep their plain scalars, which here cancel.
+  constexpr auto scaled =
+      nn::mse_loss(nn::linear<"fc2", 2>(tanh(nn::linear<"fc1", 5>(x * 4.0 * 0.25))) * 1.0, y);
+  check_ten_steps(
+      "max_gain",
+      graph_of(optim::project(own_descent(scaled), optim::max_gain(optim::layers(scaled), 0.75))));
+}
+
+TEST_CASE("layers finds convolutions within blocks, and a shared weight once") {
+  constexpr auto conv = []<Name N>(auto in) { return relu(nn::conv1d<N, 2, 1>(in)); };
+  constexpr auto model =
+      nn::sequential(nn::repeat<3>(nn::residual(conv)), nn::repeat<2>(nn::shared<"tied">(conv)));
+  constexpr auto found = optim::layers(model(input<"x", double, 1, 2, 4>));
+  const std::string weights = boost::hana::unpack(found, [](auto... layer) {
+    return (... + (std::string(boost::hana::at_c<1>(layer.deps()).name().view()) + " "));
+  });
+  CHECK(weights == "0.0.weight 0.1.weight 0.2.weight tied.weight ");
+}
+
+TEST_CASE("the l1 norm holds for a model that reads ones, and when it is limited twice") {
+  constexpr auto layer = nn::linear<"f", 2>(ones<double, 1, 2>);
+  constexpr auto step = optim::sgd<optim::Sgd{.lr = 1}>(sum(square(layer)));
+  constexpr auto once = optim::project(step, optim::lipschitz<Norm::l1>(layer, 2));
+  const auto check = [](const Graph& graph, double limit) {
+    Runner train(graph);
+    train.set("f.weight", {real, {2, 2}, {1, 0, 0, 2}});
+    train.set("f.bias", {real, {2}, {0, 0}});
+    train();
+    const double scale = limit / 5;  // the step gives column sums of 5 and 4
+    support::check_close(train.value("f.weight", real),
+                         {real, {2, 2}, {-1 * scale, -2 * scale, -4 * scale, -2 * scale}});
+  };
+  check(graph_of(once), 2);
+  check(graph_of(optim::project(once, optim::lipschitz<Norm::l1>(layer, 1))), 1);
+}
+
+TEST_CASE("layers in an empty scope have plain names, and nn has the forms that take weights") {
+  constexpr auto signal = input<"x", double, 2, 2, 4>;
+  const auto names = [](const auto& layer) {
+    Graph graph;
+    return names_of(graph, parameters(graph.add(layer)));
+  };
+  CHECK(names(nn::linear<"", 2>(signal)) == "weight bias ");
+  CHECK(names(nn::conv1d<"", 2, 1>(signal)) == "weight bias ");
+  CHECK(names(nn::batch_norm<"">(signal)) == "weight bias ");
+  CHECK(names(nn::embedding<"", 2, 2>(input<"i", int, 3>)) == "weight ");
+  constexpr auto w = parameter<"w", double, 2, 2, 1>;
+  STATIC_CHECK(std::same_as<decltype(nn::conv1d(signal, w)), decltype(conv1d(signal, w))>);
+  STATIC_CHECK(std::same_as<decltype(nn::layer_norm<1e-3>(x)), decltype(layer_norm<1e-3>(x))>);
 }
 
 TEST_CASE("the norms of a layer are those of its whole matrix") {

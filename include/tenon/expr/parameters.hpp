@@ -4,9 +4,11 @@
 #include <boost/hana/tuple.hpp>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include <tenon/expr/leaves.hpp>
 #include <tenon/ops/frozen.hpp>
+#include <tenon/passes/flatten.hpp>
 
 namespace tenon {
 namespace detail {
@@ -20,77 +22,131 @@ constexpr void for_each_node(auto&& walker, const Blueprint& root, auto visit) {
               });
 }
 
-/// The parameters of an expression, and which of them are frozen.
+/// The names of a program's parameters, and which of them are frozen.
+class ParameterNames {
+ public:
+  /// Whether the name is new.
+  constexpr bool add(std::string_view name) {
+    const Hash hash = hash_of(name);
+    if (known_.find(hash) != none) return false;
+    known_.insert(hash, names_.push(name));
+    return true;
+  }
+
+  constexpr void freeze(std::string_view name) {
+    const Hash hash = hash_of(name);
+    if (frozen_names_.find(hash) == none) frozen_names_.insert(hash, 0);
+  }
+
+  constexpr void freeze_scope(std::string_view scope) { frozen_scopes_.push(Text(scope)); }
+
+  constexpr bool is_trainable(std::string_view name, std::string_view scope) const {
+    for (const Text& frozen_scope : frozen_scopes_) {
+      if (is_within(name, frozen_scope)) return false;
+    }
+    return is_within(name, scope) && frozen_names_.find(hash_of(name)) == none;
+  }
+
+  /// Names a scope that holds no parameter, which is likely to be misspelt. Else it is empty.
+  constexpr Text fault(std::string_view scope) const {
+    for (const Text& frozen_scope : frozen_scopes_) {
+      if (!has_any_within(frozen_scope)) {
+        return concatenate("frozen: the expression uses no parameter within '", frozen_scope, "'");
+      }
+    }
+    if (scope.empty() || has_any_within(scope)) return {};
+    return concatenate("parameters: the expression uses none within '", scope, "'");
+  }
+
+ private:
+  constexpr bool has_any_within(std::string_view scope) const {
+    for (const std::string_view name : names_) {
+      if (is_within(name, scope)) return true;
+    }
+    return false;
+  }
+
+  Vector<std::string_view> names_;
+  HashMap known_;
+  Vector<Text> frozen_scopes_;
+  HashMap frozen_names_;
+};
+
+/// The parameters of a typed expression.
 class ParameterSearch {
  public:
   constexpr explicit ParameterSearch(const Blueprint& root) {
     for_each_node(Walker(), root, [this](const Blueprint& node) {
-      if (node.op->role == Role::parameter) note_parameter(node);
+      if (node.op->role == Role::parameter && names_.add(node.op->name)) parameters_.push(&node);
       if (node.op->def->id == op_id<ops::Frozen>) freeze(node);
     });
   }
+
+  constexpr const ParameterNames& names() const { return names_; }
 
   /// The hash of one mention of each that is not frozen, in the order of first use.
   constexpr Vector<Hash> trainable(std::string_view scope) const {
     Vector<Hash> hashes;
     for (const Blueprint* leaf : parameters_) {
-      const std::string_view name = leaf->op->name;
-      if (is_within(name, scope) && !is_frozen(name)) hashes.push(leaf->hash);
+      if (names_.is_trainable(leaf->op->name, scope)) hashes.push(leaf->hash);
     }
     return hashes;
   }
 
-  /// Names a scope that holds no parameter, which is likely to be misspelt.
   constexpr Verdict verdict(std::string_view scope) const {
-    for (const Text& frozen_scope : frozen_scopes_) {
-      if (!has_any_within(frozen_scope)) {
-        return Verdict(
-            concatenate("frozen: the expression uses no parameter within '", frozen_scope, "'"));
-      }
-    }
-    if (scope.empty() || has_any_within(scope)) return {};
-    return Verdict(concatenate("parameters: the expression uses none within '", scope, "'"));
+    const Text fault = names_.fault(scope);
+    if (fault.empty()) return {};
+    return Verdict(fault);
   }
 
  private:
-  constexpr void note_parameter(const Blueprint& leaf) {
-    const Hash name = hash_of(leaf.op->name);
-    if (names_.find(name) == none) names_.insert(name, parameters_.push(&leaf));
-  }
-
   constexpr void freeze(const Blueprint& node) {
     const Attributes attributes = node.op->attributes();
     if (const std::string_view scope = attributes.text("scope"); !scope.empty()) {
-      frozen_scopes_.push(Text(scope));
+      names_.freeze_scope(scope);
       return;
     }
     for_each_node(under_frozen_, node, [this](const Blueprint& used) {
-      if (used.op->role != Role::parameter) return;
-      const Hash name = hash_of(used.op->name);
-      if (frozen_names_.find(name) == none) frozen_names_.insert(name, 0);
+      if (used.op->role == Role::parameter) names_.freeze(used.op->name);
     });
   }
 
-  constexpr bool is_frozen(std::string_view name) const {
-    for (const Text& scope : frozen_scopes_) {
-      if (is_within(name, scope)) return true;
-    }
-    return frozen_names_.find(hash_of(name)) != none;
-  }
-
-  constexpr bool has_any_within(std::string_view scope) const {
-    for (const Blueprint* leaf : parameters_) {
-      if (is_within(leaf->op->name, scope)) return true;
-    }
-    return false;
-  }
-
   Vector<const Blueprint*> parameters_;
-  HashMap names_;
-  Vector<Text> frozen_scopes_;
-  HashMap frozen_names_;
+  ParameterNames names_;
   Walker under_frozen_;  // one for all frozen nodes, so that no node is visited twice
 };
+
+/// What `value` reads, subgraphs included, as a graph with that one output.
+inline ValueGraph program_of(Symbol value) {
+  const auto [graph, node] = value.builder().definition(value.node());
+  ValueGraph program = *graph;
+  program.outputs = {node};
+  return flatten(std::move(program));
+}
+
+/// Those among `used`. The result refers to the program's names.
+inline ParameterNames parameter_names(const ValueGraph& program, const Ancestry& used) {
+  ParameterNames names;
+  Vector<bool> is_frozen(used.root() + 1, false);
+  for (int at = used.root(); at >= 0; --at) {
+    if (!used.includes(at)) continue;
+    if (program.is<ops::Frozen>(at)) {
+      const std::string_view scope = program.attributes(at).text("scope");
+      if (scope.empty()) {
+        is_frozen[at] = true;
+      } else {
+        names.freeze_scope(scope);
+      }
+    } else if (program.is<ops::Leaf<Role::parameter>>(at)) {
+      names.add(program.name(at));
+      if (is_frozen[at]) names.freeze(program.name(at));
+    }
+    for (int i = 0; is_frozen[at] && i < program.nodes[at].arity; ++i) {
+      is_frozen[program.input(at, i)] = true;
+    }
+  }
+  return names;
+}
 
 template <class E, Name Scope>
 struct Parameters {
@@ -126,10 +182,33 @@ constexpr auto parameters(const E& /*expression*/) {
   return Found::tuple(std::make_index_sequence<Found::count>{});
 }
 
+/// The same for a Symbol, in the graph's order. Throws GraphError if `scope` holds none.
+inline std::vector<Symbol> parameters(Symbol value, std::string_view scope = "") {
+  using namespace detail;
+  const ValueGraph program = program_of(value);
+  const Ancestry used(program, program.outputs[0]);
+  const ParameterNames names = parameter_names(program, used);
+  if (const Text fault = names.fault(scope); !fault.empty()) fail<GraphError>(fault);
+  std::vector<Symbol> found;
+  for (int at = 0; at <= used.root(); ++at) {
+    if (used.includes(at) && program.is<ops::Leaf<Role::parameter>>(at) &&
+        names.is_trainable(program.name(at), scope)) {
+      found.push_back(
+          leaf(value.builder(), Role::parameter, program.name(at), program.type(at), {}));
+    }
+  }
+  return found;
+}
+
+template <Name Scope>
+std::vector<Symbol> parameters(Symbol value) {
+  return parameters(value, Scope);
+}
+
 /// Yields `x`, gradients included. For any expression that uses the result, parameters() and so
 /// optimisers leave out the parameters within `Scope`, or with no scope all that `x` uses.
 template <Name Scope = "">
-constexpr auto frozen(const detail::TypedExpression auto& x) {
+constexpr auto frozen(const TensorExpression auto& x) {
   return detail::emit<detail::With<detail::ops::Frozen, detail::Setting<"scope", Scope>>>(x);
 }
 

@@ -65,6 +65,14 @@ class Builder {
   /// Returns a node with the value that `spec` describes.
   constexpr virtual int add(const NodeSpec& spec) { return append(spec); }
 
+  struct Definition {
+    const ValueGraph* graph;
+    int node;
+  };
+
+  /// Where all that `node` reads can be seen. Good until the next call, or the next node.
+  constexpr virtual Definition definition(int node) { return {&graph, node}; }
+
   constexpr int append(const NodeSpec& spec) {
     const int first = graph.edges.size();
     for (int i = 0; i < spec.arity; ++i) graph.edges.push(spec.inputs[i]);

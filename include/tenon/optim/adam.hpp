@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdint>
-
 #include <tenon/optim/step.hpp>
 
 namespace tenon {
@@ -21,62 +19,66 @@ struct AdamOptions {
   bool amsgrad = false;
 };
 
-template <Name N, auto Options, class T>
-struct AdamRule {
+/// The next value of the moving average `old`, which it assigns.
+constexpr auto moving_average(const auto& old, const auto& beta, const auto& sample) {
+  const auto tag = element_tag(old);
+  return assign(old, as_element(beta, tag) * old + as_element(constant<1> - beta, tag) * sample);
+}
+
+/// With AMSGrad, the highest that `v` has been.
+template <Name N, bool AmsGrad>
+constexpr auto peak_of(const auto& v, [[maybe_unused]] const auto& p) {
+  if constexpr (AmsGrad) {
+    const auto highest = slot<N + ".max_exp_avg_sq.">(p);
+    return assign(highest, maximum(highest, v));
+  } else {
+    return v;
+  }
+}
+
+/// `p` after decoupled weight decay, unless `Decay` is 0.
+template <Name N, double Decay>
+constexpr auto shrunk(const auto& p, [[maybe_unused]] const auto& rate) {
+  if constexpr (Decay == 0) {
+    return p;
+  } else {
+    const auto decay = hyperparameter<N + ".weight_decay", Decay>(element_tag(rate));
+    return p * as_element(constant<1> - rate * decay, element_tag(p));
+  }
+}
+
+/// The function from a parameter and its gradient to its next value.
+template <Name N, auto Options>
+constexpr auto adam_rule(const auto& loss_tag) {
   static_assert(Options.lr >= 0 && Options.eps >= 0 && Options.weight_decay >= 0,
                 "tenon: adam: lr, eps and weight_decay cannot be negative");
   static_assert(Options.beta1 >= 0 && Options.beta1 < 1 && Options.beta2 >= 0 && Options.beta2 < 1,
                 "tenon: adam: beta1 and beta2 must be in [0, 1)");
 
-  static constexpr double coupled_decay = Options.decoupled ? 0 : Options.weight_decay;
-
-  static constexpr auto rate = hyperparameter<N + ".lr", T, Options.lr>;
-  static constexpr auto beta1 = hyperparameter<N + ".beta1", T, Options.beta1>;
-  static constexpr auto beta2 = hyperparameter<N + ".beta2", T, Options.beta2>;
-  static constexpr auto epsilon = hyperparameter<N + ".eps", T, Options.eps>;
-  static constexpr auto steps = state<N + ".step", std::int64_t>;
+  const auto rate = hyperparameter<N + ".lr", Options.lr>(loss_tag);
+  const auto beta1 = hyperparameter<N + ".beta1", Options.beta1>(loss_tag);
+  const auto beta2 = hyperparameter<N + ".beta2", Options.beta2>(loss_tag);
+  const auto epsilon = hyperparameter<N + ".eps", Options.eps>(loss_tag);
+  const auto steps = counter<N + ".step">(loss_tag);
 
   // 1 - beta^t, in a form that does not cancel when beta is close to 1.
-  static constexpr auto t = cast<T>(assign(steps, steps + constant<1>));
-  static constexpr auto step_size = rate / -expm1(t * log(beta1));
-  static constexpr auto correction = rsqrt(-expm1(t * log(beta2)));
+  const auto t = as_element(assign(steps, steps + constant<1>), loss_tag);
+  const auto step_size = rate / -expm1(t * log(beta1));
+  const auto correction = rsqrt(-expm1(t * log(beta2)));
 
-  template <class Parameter>
-  static constexpr auto next(const Parameter& p, const auto& gradient) {
-    using P = typename Parameter::value_type;
-    const auto g = with_decay<N, T, coupled_decay>(gradient, p);
-    const auto m = average(slot<N + ".exp_avg.", Parameter>, beta1, g);
-    const auto v = peak<Parameter>(average(slot<N + ".exp_avg_sq.", Parameter>, beta2, g * g));
-    return shrunk(p) - as_element<P>(step_size) * m /
-                           (sqrt(v) * as_element<P>(correction) + as_element<P>(epsilon));
-  }
-
-  template <class Average>
-  static constexpr auto average(const Average& old, const auto& beta, const auto& sample) {
-    using P = typename Average::value_type;
-    return assign(old, as_element<P>(beta) * old + as_element<P>(constant<1> - beta) * sample);
-  }
-
-  template <class Parameter>
-  static constexpr auto peak(const auto& v) {
-    if constexpr (Options.amsgrad) {
-      constexpr auto highest = slot<N + ".max_exp_avg_sq.", Parameter>;
-      return assign(highest, maximum(highest, v));
-    } else {
-      return v;
-    }
-  }
-
-  template <class Parameter>
-  static constexpr auto shrunk(const Parameter& p) {
-    if constexpr (Options.decoupled && Options.weight_decay != 0) {
-      constexpr auto decay = hyperparameter<N + ".weight_decay", T, Options.weight_decay>;
-      return p * as_element<typename Parameter::value_type>(constant<1> - rate * decay);
-    } else {
-      return p;
-    }
-  }
-};
+  return [=](const auto& p, const auto& gradient) {
+    constexpr double coupled = Options.decoupled ? 0 : Options.weight_decay;
+    constexpr double decoupled = Options.decoupled ? Options.weight_decay : 0;
+    const auto tag = element_tag(p);
+    const auto g = with_decay<N, coupled>(gradient, p, loss_tag);
+    const auto m = moving_average(slot<N + ".exp_avg.">(p), beta1, g);
+    const auto v = peak_of<N, bool(Options.amsgrad)>(
+        moving_average(slot<N + ".exp_avg_sq.">(p), beta2, g * g), p);
+    return shrunk<N, decoupled>(p, rate) -
+           as_element(step_size, tag) * m /
+               (sqrt(v) * as_element(correction, tag) + as_element(epsilon, tag));
+  };
+}
 
 }  // namespace detail
 
@@ -87,27 +89,29 @@ using AdamW = detail::AdamOptions<true>;
 
 /// One step of Adam on `trained`, yielding the loss from before it. Weight decay is added to the
 /// gradient.
-template <Name N = "adam", Adam Options = Adam{}, detail::TypedExpression Loss,
-          class Trained = detail::ParametersOf<Loss>>
+template <Name N = "adam", Adam Options = Adam{}, TensorExpression Loss,
+          class Trained = detail::AllParameters>
 constexpr auto adam(const Loss& loss, const Trained& trained = {}) {
-  return detail::descend<detail::AdamRule<N, Options, typename Loss::value_type>>(loss, trained);
+  const auto chosen = detail::chosen_for(loss, trained);
+  return detail::descend(loss, chosen, detail::adam_rule<N, Options>(detail::element_tag(loss)));
 }
 
 template <Adam Options>
-constexpr auto adam(const detail::TypedExpression auto& loss, const auto&... trained) {
+constexpr auto adam(const TensorExpression auto& loss, const auto&... trained) {
   return adam<"adam", Options>(loss, trained...);
 }
 
 /// Like adam, but weight decay shrinks the parameters by `lr * weight_decay`, apart from the
 /// gradient and its averages.
-template <Name N = "adamw", AdamW Options = AdamW{}, detail::TypedExpression Loss,
-          class Trained = detail::ParametersOf<Loss>>
+template <Name N = "adamw", AdamW Options = AdamW{}, TensorExpression Loss,
+          class Trained = detail::AllParameters>
 constexpr auto adamw(const Loss& loss, const Trained& trained = {}) {
-  return detail::descend<detail::AdamRule<N, Options, typename Loss::value_type>>(loss, trained);
+  const auto chosen = detail::chosen_for(loss, trained);
+  return detail::descend(loss, chosen, detail::adam_rule<N, Options>(detail::element_tag(loss)));
 }
 
 template <AdamW Options>
-constexpr auto adamw(const detail::TypedExpression auto& loss, const auto&... trained) {
+constexpr auto adamw(const TensorExpression auto& loss, const auto&... trained) {
   return adamw<"adamw", Options>(loss, trained...);
 }
 

@@ -7,6 +7,7 @@
 #include <tenon/optim/adam.hpp>
 #include <tenon/optim/clip.hpp>
 #include <tenon/optim/decay.hpp>
+#include <tenon/optim/layers.hpp>
 #include <tenon/optim/lipschitz.hpp>
 #include <tenon/optim/project.hpp>
 #include <tenon/optim/schedule.hpp>

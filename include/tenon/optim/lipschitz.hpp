@@ -1,10 +1,13 @@
 #pragma once
 
 #include <boost/hana/at.hpp>
+#include <boost/hana/transform.hpp>
+#include <boost/hana/tuple.hpp>
 #include <cstdint>
 #include <limits>
 #include <utility>
 
+#include <tenon/optim/layers.hpp>
 #include <tenon/optim/power_iteration.hpp>
 #include <tenon/optim/project.hpp>
 
@@ -29,8 +32,7 @@ struct LinearLayer {
 };
 
 template <class Op, class Type, class X, class W, class... Bias>
-  requires(VariableLeaf<Resolved<W>> &&
-           (OpTraits<Op>::Base::name == "linear" || OpTraits<Op>::Base::name.starts_with("conv")))
+  requires(VariableLeaf<Resolved<W>> && is_linear_layer(OpTraits<Op>::Base::name))
 struct LinearLayer<Operation<Op, Type, X, W, Bias...>> {
   using T = typename Type::value_type;
   using Weight = Resolved<W>;
@@ -58,8 +60,10 @@ struct LinearLayer<Operation<Op, Type, X, W, Bias...>> {
       return training(sqrt(squared_spectral_norm<Iterations>(map, direction)));
     } else {
       // The largest absolute row sum of the layer's matrix, or column sum.
-      constexpr auto x = ones<T, sample_extent(Axis)...>;
-      const auto row_sums = apply(x, abs(weight));
+      // The probe is a node of its own, and the gradient stays out of the weight: the model may
+      // hold the same ones, and an earlier projection the same probe.
+      constexpr auto x = emit<ops::Identity>(ones<T, sample_extent(Axis)...>);
+      const auto row_sums = apply(x, stop_gradient(abs(weight)));
       if constexpr (P == optim::Norm::inf) {
         return max(row_sums);
       } else {
@@ -80,7 +84,7 @@ struct LinearLayer<Operation<Op, Type, X, W, Bias...>> {
 
 template <class Weight>
 constexpr auto scaled_within(const Weight& weight, const auto& norm, const auto& limit) {
-  return weight / maximum(norm / limit_as<typename Weight::value_type>(limit), constant<1>);
+  return weight / maximum(norm / limit_as(limit, element_tag(weight)), constant<1>);
 }
 
 }  // namespace detail
@@ -115,6 +119,20 @@ constexpr auto max_gain(const Layer& layer, const detail::Operand auto& limit) {
       return detail::scaled_within(next, gain, limit);
     });
   }
+}
+
+/// A projection for each of a tuple of layers, such as `layers(loss)`.
+template <Norm P = Norm::l2, int Iterations = 2, class... Layers>
+constexpr auto lipschitz(const boost::hana::tuple<Layers...>& each,
+                         const detail::Operand auto& limit) {
+  return boost::hana::transform(
+      each, [&](const auto& layer) { return lipschitz<P, Iterations>(layer, limit); });
+}
+
+template <class... Layers>
+constexpr auto max_gain(const boost::hana::tuple<Layers...>& each,
+                        const detail::Operand auto& limit) {
+  return boost::hana::transform(each, [&](const auto& layer) { return max_gain(layer, limit); });
 }
 
 }  // namespace optim

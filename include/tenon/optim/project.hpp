@@ -1,6 +1,7 @@
 #pragma once
 
 #include <boost/hana/at.hpp>
+#include <boost/hana/flatten.hpp>
 #include <boost/hana/tuple.hpp>
 #include <boost/hana/unpack.hpp>
 
@@ -23,22 +24,41 @@ template <class Type, class Target, class Next, class Parameter>
 inline constexpr bool assigns<Operation<ops::Assign, Type, Target, Next>, Parameter> =
     Resolved<Target>::blueprint.op->name == Parameter::name().view();
 
+/// An update on its way through the projections: `Projected{update} | first | second`.
 template <class Update>
-constexpr auto projected(const Update& update) {
-  return update;
-}
+struct Projected {
+  Update update;
+};
 
 template <class Update, class Parameter, class Function>
-constexpr auto projected(const Update& update,
-                         [[maybe_unused]] const Projection<Parameter, Function>& first,
-                         const auto&... rest) {
+constexpr auto operator|(const Projected<Update>& so_far,
+                         [[maybe_unused]] const Projection<Parameter, Function>& projection) {
   if constexpr (assigns<Update, Parameter>) {
-    const auto operands = update.deps();
-    return projected(
-        assign(boost::hana::at_c<0>(operands), first.function(boost::hana::at_c<1>(operands))),
-        rest...);
+    const auto operands = so_far.update.deps();
+    auto next =
+        assign(boost::hana::at_c<0>(operands), projection.function(boost::hana::at_c<1>(operands)));
+    return Projected<decltype(next)>{next};
   } else {
-    return projected(update, rest...);
+    return so_far;
+  }
+}
+
+template <class Update>
+constexpr auto projected(const Update& update, const auto&... projections) {
+  return (Projected<Update>{update} | ... | projections).update;
+}
+
+template <class T>
+inline constexpr bool is_hana_tuple = false;
+template <class... Each>
+inline constexpr bool is_hana_tuple<boost::hana::tuple<Each...>> = true;
+
+template <class T>
+constexpr auto as_hana_tuple(const T& one_or_many) {
+  if constexpr (is_hana_tuple<T>) {
+    return one_or_many;
+  } else {
+    return boost::hana::make_tuple(one_or_many);
   }
 }
 
@@ -56,12 +76,16 @@ constexpr auto projection(const Parameter& /*parameter*/, const Function& functi
 }
 
 /// `step`, with the projections applied in order to the parameters' new values. The step is any of
-/// the form `with_updates(loss, assign(parameter, next)...)`.
+/// the form `with_updates(loss, assign(parameter, next)...)`. A tuple stands for its projections.
 template <detail::TypedExpression Step, class... Projections>
 constexpr auto project([[maybe_unused]] const Step& step,
                        [[maybe_unused]] const Projections&... projections) {
   if constexpr (detail::any_rejected<Step, Projections...>) {
     return detail::Rejected{};
+  } else if constexpr ((detail::is_hana_tuple<Projections> || ...)) {
+    return boost::hana::unpack(
+        boost::hana::flatten(boost::hana::make_tuple(detail::as_hana_tuple(projections)...)),
+        [&](const auto&... each) { return project(step, each...); });
   } else {
     static_assert(Step::op_type() == detail::ops::WithUpdates::name,
                   "tenon: project: the first argument must be an optimiser's step");

@@ -18,50 +18,47 @@ struct Sgd {
 
 namespace detail {
 
-template <Name N, optim::Sgd Options, class T>
-struct SgdRule {
+/// The function from a parameter and its gradient to its next value.
+template <Name N, optim::Sgd Options>
+constexpr auto sgd_rule(const auto& loss_tag) {
   static_assert(Options.lr >= 0 && Options.momentum >= 0 && Options.weight_decay >= 0,
                 "tenon: sgd: lr, momentum and weight_decay cannot be negative");
   static_assert(!Options.nesterov || Options.momentum > 0, "tenon: sgd: nesterov needs momentum");
 
-  template <class Parameter>
-  static constexpr auto next(const Parameter& p, const auto& g) {
-    constexpr auto rate =
-        as_element<typename Parameter::value_type>(hyperparameter<N + ".lr", T, Options.lr>);
-    return p - rate * direction<Parameter>(with_decay<N, T, Options.weight_decay>(g, p));
-  }
-
-  template <class Parameter>
-  static constexpr auto direction(const auto& g) {
+  return [loss_tag](const auto& p, const auto& gradient) {
+    const auto tag = element_tag(p);
+    const auto rate = as_element(hyperparameter<N + ".lr", Options.lr>(loss_tag), tag);
+    const auto g = with_decay<N, Options.weight_decay>(gradient, p, loss_tag);
     if constexpr (Options.momentum == 0) {
-      return g;
+      return p - rate * g;
     } else {
-      constexpr auto momentum = as_element<typename Parameter::value_type>(
-          hyperparameter<N + ".momentum", T, Options.momentum>);
-      constexpr auto buffer = slot<N + ".momentum_buffer.", Parameter>;
-      const auto velocity = assign(buffer, momentum * buffer + g);
+      const auto momentum =
+          as_element(hyperparameter<N + ".momentum", Options.momentum>(loss_tag), tag);
+      const auto old = slot<N + ".momentum_buffer.">(p);
+      const auto velocity = assign(old, momentum * old + g);
       if constexpr (Options.nesterov) {
-        return g + momentum * velocity;
+        return p - rate * (g + momentum * velocity);
       } else {
-        return velocity;
+        return p - rate * velocity;
       }
     }
-  }
-};
+  };
+}
 
 }  // namespace detail
 
 namespace optim {
 
 /// One step of gradient descent on `trained`, yielding the loss from before it.
-template <Name N = "sgd", Sgd Options = Sgd{}, detail::TypedExpression Loss,
-          class Trained = detail::ParametersOf<Loss>>
+template <Name N = "sgd", Sgd Options = Sgd{}, TensorExpression Loss,
+          class Trained = detail::AllParameters>
 constexpr auto sgd(const Loss& loss, const Trained& trained = {}) {
-  return detail::descend<detail::SgdRule<N, Options, typename Loss::value_type>>(loss, trained);
+  const auto chosen = detail::chosen_for(loss, trained);
+  return detail::descend(loss, chosen, detail::sgd_rule<N, Options>(detail::element_tag(loss)));
 }
 
 template <Sgd Options>
-constexpr auto sgd(const detail::TypedExpression auto& loss, const auto&... trained) {
+constexpr auto sgd(const TensorExpression auto& loss, const auto&... trained) {
   return sgd<"sgd", Options>(loss, trained...);
 }
 

@@ -2,18 +2,70 @@
 
 #include <boost/hana/tuple.hpp>
 #include <boost/hana/unpack.hpp>
+#include <cstdint>
+#include <type_traits>
+#include <vector>
 
 #include <tenon/expr/leaves.hpp>
 #include <tenon/expr/parameters.hpp>
 #include <tenon/ops/directives.hpp>
 
-// What optimisers share. Like them, it is written with Tenon's public functions.
+// What optimisers share. Each piece has a form for typed expressions and one for Symbols, so that
+// a formula is written once for both.
 namespace tenon::detail {
+
+/// Stands for the element type of `x`. A Symbol stands for its own, and for its graph.
+template <TypedExpression E>
+constexpr std::type_identity<typename E::value_type> element_tag(const E& /*x*/) {
+  return {};
+}
+
+constexpr Symbol element_tag(Symbol x) { return x; }
+
+template <class T, class E>
+constexpr auto as_element(const E& x, std::type_identity<T> /*tag*/) {
+  if constexpr (std::same_as<T, typename E::value_type>) {
+    return x;
+  } else {
+    return cast<T>(x);
+  }
+}
+
+constexpr Symbol as_element(Symbol x, Symbol tag) { return ops::cast_to(x, tag.element_type()); }
+
+/// A tensor of rank 0.
+template <int Value, class T>
+constexpr auto scalar_of(std::type_identity<T> /*tag*/) {
+  return full<T(Value)>;
+}
+
+template <int Value>
+Symbol scalar_of(Symbol tag) {
+  return constant_of(tag.builder(), Value, tag.element_type());
+}
 
 /// A variable that a step reads and `ws.set` changes. As state that no plan writes, it is left out
 /// of saved weights and kept by reset().
-template <Name N, class T, double Default>
-inline constexpr auto hyperparameter = state<N, T, init::constant(Default)>;
+template <Name N, double Default, class T>
+constexpr auto hyperparameter(std::type_identity<T> /*tag*/) {
+  return state<N, T, init::constant(Default)>;
+}
+
+template <Name N, double Default>
+Symbol hyperparameter(Symbol tag) {
+  return leaf(tag.builder(), Role::state, N, {tag.element_type(), {}}, init::constant(Default));
+}
+
+/// A count that starts at zero.
+template <Name N, class T>
+constexpr auto counter(std::type_identity<T> /*tag*/) {
+  return state<N, std::int64_t>;
+}
+
+template <Name N>
+Symbol counter(Symbol tag) {
+  return leaf(tag.builder(), Role::state, N, {ElementType::int64, {}}, {});
+}
 
 /// State of a parameter's type, starting at zero.
 template <Name N, class T, auto... Dims>
@@ -21,53 +73,106 @@ constexpr auto state_like(TensorType<T, Dims...> /*type*/) {
   return state<N, T, Dims...>;
 }
 
-/// What an optimiser keeps for one parameter: the state `Prefix` + its name.
-template <Name Prefix, class Parameter>
-inline constexpr auto slot = state_like<Prefix + Parameter::name()>(Parameter::output_type());
-
-template <class T>
-constexpr auto as_element(const auto& x) {
-  if constexpr (std::same_as<T, typename std::remove_cvref_t<decltype(x)>::value_type>) {
-    return x;
-  } else {
-    return cast<T>(x);
+/// Throws GraphError unless `variable` is a floating parameter, buffer or state.
+inline Text name_of_trained(Symbol variable) {
+  const auto [graph, node] = variable.builder().definition(variable.node());
+  if (graph->nodes[node].op->kind != OpKind::leaf || graph->label(node).role == Role::input ||
+      !is_floating(graph->type(node).element)) {
+    fail<GraphError>(concatenate("only a floating variable can be trained; got ",
+                                 graph->op_name(node), " ", graph->type(node)));
   }
+  return Text(graph->name(node));
 }
 
-/// A limit, given as a number or as a tensor of rank 0, for use beside tensors of `T`.
-template <class T, Operand Limit>
-constexpr auto limit_as(const Limit& limit) {
-  if constexpr (TensorExpression<Limit>) {
+/// What an optimiser keeps for one parameter: the state `Prefix` + its name.
+template <Name Prefix, VariableLeaf Parameter>
+constexpr auto slot(const Parameter& /*p*/) {
+  return state_like<Prefix + Parameter::name()>(Parameter::output_type());
+}
+
+template <Name Prefix>
+Symbol slot(Symbol p) {
+  return leaf(p.builder(), Role::state, concatenate(Prefix.view(), name_of_trained(p)),
+              {p.element_type(), p.shape()}, {});
+}
+
+/// A limit, given as a number or as a tensor of rank 0, for use beside tensors of that element.
+template <Operand Limit>
+constexpr auto limit_as(const Limit& limit, const auto& tag) {
+  if constexpr (std::same_as<Limit, Symbol>) {
+    if (limit.rank() != 0) fail<GraphError>("a limit must be a number, or a tensor of rank 0");
+    return as_element(limit, tag);
+  } else if constexpr (TensorExpression<Limit>) {
     static_assert(Limit::rank() == 0, "tenon: a limit must be a number, or a tensor of rank 0");
-    return as_element<T>(limit);
+    return as_element(limit, tag);
   } else {
     if (!(number_in(limit) > 0)) fail<GraphError>("a limit must be positive");
-    return ones<T> * limit;
+    return scalar_of<1>(tag) * limit;
   }
 }
 
-template <class E>
-using ParametersOf = decltype(parameters(E{}));
+/// As an argument: `parameters(loss)`.
+struct AllParameters {};
+
+template <TypedExpression Loss, class Chosen>
+constexpr auto chosen_for(const Loss& /*loss*/, const Chosen& /*chosen*/) {
+  if constexpr (std::same_as<Chosen, AllParameters>) {
+    return decltype(parameters(Loss{})){};
+  } else {
+    return Chosen{};
+  }
+}
+
+/// Checks them first, so that a call that throws declares no state.
+inline std::vector<Symbol> chosen_for(Symbol loss, const std::vector<Symbol>& chosen) {
+  if (loss.shape().squeezed().rank != 0 || !is_floating(loss.element_type())) {
+    fail<GraphError>(concatenate("a loss must be a floating scalar; got ",
+                                 TensorInfo{loss.element_type(), loss.shape()}));
+  }
+  if (chosen.empty()) fail<GraphError>("the loss has no parameters to train");
+  for (const Symbol p : chosen) name_of_trained({loss.builder(), node_in(loss.builder(), p, {})});
+  return chosen;
+}
+
+inline std::vector<Symbol> chosen_for(Symbol loss, AllParameters /*all*/) {
+  return chosen_for(loss, parameters(loss));
+}
+
+template <class Op>
+Symbol emit_all(const std::vector<Symbol>& operands) {
+  Builder& builder = operands.front().builder();
+  Vector<int> inputs;
+  for (const Symbol operand : operands) inputs.push(operand.node());
+  return {builder, builder.apply(op_def<Op>, inputs.begin(), inputs.size(), no_attributes)};
+}
 
 /// The gradient `g` of `p`, plus that of an L2 penalty unless `Decay` is 0.
-template <Name N, class T, double Decay, class Parameter>
-constexpr auto with_decay(const auto& g, [[maybe_unused]] const Parameter& p) {
+template <Name N, double Decay>
+constexpr auto with_decay(const auto& g, [[maybe_unused]] const auto& p,
+                          [[maybe_unused]] const auto& loss_tag) {
   if constexpr (Decay == 0) {
     return g;
   } else {
-    using P = typename Parameter::value_type;
-    return g + as_element<P>(hyperparameter<N + ".weight_decay", T, Decay>) * p;
+    return g + as_element(hyperparameter<N + ".weight_decay", Decay>(loss_tag), element_tag(p)) * p;
   }
 }
 
-/// Yields the loss, and gives each parameter p with gradient g the value `Rule::next(p, g)`.
-template <class Rule, class Loss, VariableLeaf... Parameters>
-constexpr auto descend(const Loss& loss, const boost::hana::tuple<Parameters...>& /*trained*/) {
+/// Yields the loss, and gives each parameter p with gradient g the value `next(p, g)`.
+template <TypedExpression Loss, VariableLeaf... Parameters>
+constexpr auto descend(const Loss& loss, const boost::hana::tuple<Parameters...>& /*trained*/,
+                       [[maybe_unused]] const auto& next) {
   static_assert(sizeof...(Parameters) > 0 || any_rejected<Loss>,
                 "tenon: the loss has no parameters to train");
   const auto objective = training(loss);
-  return with_updates(
-      objective, assign(Parameters{}, Rule::next(Parameters{}, grad(objective, Parameters{})))...);
+  return with_updates(objective,
+                      assign(Parameters{}, next(Parameters{}, grad(objective, Parameters{})))...);
+}
+
+Symbol descend(Symbol loss, const std::vector<Symbol>& trained, const auto& next) {
+  const Symbol objective = training(loss);
+  std::vector<Symbol> operands{objective};
+  for (const Symbol p : trained) operands.push_back(assign(p, next(p, grad(objective, p))));
+  return emit_all<ops::WithUpdates>(operands);
 }
 
 }  // namespace tenon::detail

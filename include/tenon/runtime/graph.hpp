@@ -312,12 +312,30 @@ class Graph {
   friend const detail::NodeList& detail::nodes_of(const Graph& graph);
   friend detail::NodeList& detail::nodes_of(Graph& graph);
 
+  struct Parts;
+
+  /// What Symbols belong to. After an edit, it looks up what they read in the nodes.
+  class SymbolBuilder final : public detail::Builder {
+   public:
+    explicit SymbolBuilder(Parts& parts) : parts_(&parts) {}
+
+    Definition definition(int value) override {
+      if (!parts_->nodes.log.has_edits) return {&graph, value};
+      parts_->transcript.catch_up();
+      return typer_.emplace(parts_->nodes).definition(parts_->transcript.entry(value));
+    }
+
+   private:
+    Parts* parts_;
+    std::optional<detail::Typer> typer_;
+  };
+
   /// On the heap, so that Symbols and nodes survive a move of the Graph.
   ///
   /// Until the first edit the builder holds the whole program, and the passes read it as it is.
   /// From then on the nodes do, and the builder only gives new Symbols their types.
   struct Parts {
-    detail::PlainBuilder builder;
+    SymbolBuilder builder{*this};
     detail::Lowering lowering{builder};
     detail::NodeList nodes;
     detail::Transcript transcript{builder.graph, nodes};

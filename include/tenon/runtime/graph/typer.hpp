@@ -68,6 +68,11 @@ class Typer {
     return builder_.graph.type(value(entry));
   }
 
+  Builder::Definition definition(const NodeEntry& entry) {
+    meet(*entry.node);
+    return {&builder_.graph, value(entry)};
+  }
+
   /// Whether the node is known to vary with the trip of a loop.
   bool is_in_loop(const GraphNode& node) {
     const Typed& typed = meet(node);
