@@ -106,6 +106,8 @@ std::tuple<X, X, X> projection_weights(const SymbolScope& scope, Index query, In
 
 namespace nn {
 
+using tenon::scaled_dot_product_attention;
+
 struct MultiHeadAttention {
   /// Of the attention weights, in training.
   double dropout = 0;
