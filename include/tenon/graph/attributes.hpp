@@ -111,7 +111,7 @@ class Attributes {
     Hash hash = 0;
     for (const NodeAttribute& entry : entries_) {
       // A file could hold any number of keys of one length. The compiler meets few.
-      const Hash key = std::is_constant_evaluated() ? entry.key_.size() : entry.key_.hash();
+      Hash key = std::is_constant_evaluated() ? entry.key_.size() : entry.key_.hash();
       hash = mix(hash, key, entry.text_.empty() ? 0 : entry.text_.hash());
       for (const Extent& value : entry.integers_)
         hash = mix(hash, value.fixed, value.scale, value.bound);
