@@ -4,6 +4,8 @@
 #include <boost/hana/unpack.hpp>
 #include <vector>
 
+#include <tenon/ops/activation.hpp>
+#include <tenon/ops/reduce.hpp>
 #include <tenon/ops/with_gradients.hpp>
 #include <tenon/optim/step.hpp>
 
