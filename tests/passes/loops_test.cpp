@@ -258,6 +258,27 @@ TEST_CASE("dropout in nested scans has a mask for each step, which its gradient 
   CHECK(masks.size() == 12);
 }
 
+TEST_CASE("a shared block has a mask for each use if it names its dropout by its place") {
+  constexpr auto drop = []<Name N, int I>(auto x) { return nn::dropout<N / to_name<I>>(x); };
+  constexpr auto twice = nn::repeat<2>(nn::shared<"layer">(drop))(ones<float, 1000>);
+  const Tensor kept = Runner(graph_of(training(twice)))()[0];
+  CHECK(std::abs(std::ranges::count(kept.values, 4.0) - 250) < 60);
+}
+
+TEST_CASE("batch norm in a body runs in inference mode alone") {
+  constexpr auto x = input<"x", float, 3, 4, 2>;
+  const auto normalized = [=](auto mode) {
+    const auto step = [=](auto nothing, auto row) {
+      return std::pair{nothing, mode(nn::batch_norm<"norm">(row))};
+    };
+    return graph_of(training(scan(step, std::tuple{}, x).outputs));
+  };
+  check_rejected(normalized([](auto y) { return y; }), "use inference(...) or another norm");
+  const Tensor rows = wavy(float32, {3, 4, 2}, 0);
+  check_close(Runner(normalized([](auto y) { return inference(y); }))({{"x", rows}})[0], rows,
+              1e-5);
+}
+
 TEST_CASE("the gradient of an embedding in a body is gathered once, after the loop") {
   Graph graph;
   const Symbol table = graph.parameter<double>("table", {1000, 2}, init::normal(0, 1));
