@@ -3,11 +3,13 @@
 #include <runtime/allocations.hpp>
 #include <runtime/checks.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdint>
 #include <limits>
 #include <span>
+#include <string_view>
 
 namespace {
 
@@ -43,6 +45,15 @@ bool makes_subnormals() {
   const volatile float half = value / 2;
   return half * 2 == value;
 }
+
+/// A host op.
+struct Mirrored {
+  static constexpr std::string_view name = "mirrored";
+  static constexpr auto shape(ShapeRule rule) { return rule.shape(0); }
+  static void run(std::span<float> result, TensorView<float, 2> values) {
+    std::reverse_copy(values.data(), values.data() + values.size(), result.begin());
+  }
+};
 
 }  // namespace
 
@@ -196,4 +207,20 @@ TEST_CASE("a graph's input keeps the number that it is given") {
   std::vector<GraphInput> inputs;
   inputs.emplace_back("dt", 0.25f);
   CHECK(plan(inputs).get<float>().item() == 0.5f);
+}
+
+TEST_CASE("training an LSTM with attention, after a host op, allocates nothing") {
+  constexpr auto encoded = nn::lstm<"rnn", 2>(custom<Mirrored>(x)).output;
+  constexpr auto loss = mean(square(nn::multi_head_attention<"attention", 1>(encoded) - 1.0f));
+  const Data data;
+  Workspace ws;
+  auto train = compile<optim::sgd(loss)>(ws);
+  float before = 0;
+  float after = 0;
+  CHECK(allocations_in([&] {
+          before = train(x = data.rows(8)).item();
+          train(x = data.rows(1));
+          after = train(x = data.rows(8)).item();
+        }) == 0);
+  CHECK(after < before);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <utility>
 
@@ -56,7 +57,9 @@ consteval auto describe() {
   for (int i = 0; i < kernel.operand_count; ++i) {
     descriptor.layouts[i] = Program::staged.layouts[kernel.first_layout + i];
   }
-  return descriptor;
+  // As template arguments, g++ 12 tells equal values apart by how they were made, and equal kernels
+  // would be two types with one hash. The cast makes them all in one way.
+  return std::bit_cast<decltype(descriptor)>(descriptor);
 }
 
 template <auto Value>
