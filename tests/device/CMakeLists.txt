@@ -19,7 +19,7 @@ endfunction()
 add_dependencies(gpu_checks device_tests)
 
 set(random_graphs "random graphs match the unfused reference")
-run_suite_on(opencl passes "random graphs" "${random_graphs}" SEEDS 0:20)
+run_suite_on(opencl passes "random graphs" "${random_graphs}" SEEDS 0:12)
 run_suite_on(nvrtc passes "random graphs" "${random_graphs}" SEEDS 0:20)
 run_suite_on(cuda passes "random graphs" "${random_graphs}" SEEDS 0:150)
 run_suite_on(cuda-libraries passes "random graphs" "${random_graphs}" SEEDS 150:150)

@@ -333,7 +333,7 @@ const bool are_registered = [] {
                                                   {"training", check_training}};
   for (const auto& [subject, check] : checks) {
     for (const std::string_view device : {"opencl", "nvrtc", "cuda", "cuda-libraries"}) {
-      support::add_device_test(subject, device, [check = check, device] { check(device); });
+      support::add_device_test(subject, device, [run = check, device] { run(device); });
     }
   }
   return true;

@@ -226,7 +226,7 @@ const bool are_registered = [] {
   for (const auto& [subject, check] : checks) {
     for (const std::string_view device : {"opencl", "cuda"}) {
       support::add_device_test(subject, device,
-                               [check = check, device] { check(Watched::named(device)); });
+                               [run = check, device] { run(Watched::named(device)); });
     }
   }
   return true;

@@ -98,6 +98,23 @@ TEST_CASE("Symbols and nodes mix, and a Symbol follows the edits of its node") {
   CHECK(graph.inputs().size() == 1);
 }
 
+TEST_CASE("what is added after an edit is not taken for the edited node") {
+  constexpr auto a = input<"a", float, 2>;
+  Graph graph;
+  const Symbol first = graph.add(relu(a));
+  graph.add_output(first);
+  graph.input<float>("dropped", {2});
+  graph.get_node(first).set_op("neg");
+  graph.add_output(graph.add(relu(a)));
+  graph.remove_unused();
+  graph.add_output(graph.input<float>("dropped", {2}) + 1);
+  const auto results =
+      Runner(graph)({{"a", {float32, {2}, {2, -3}}}, {"dropped", {float32, {2}, {0, 1}}}});
+  check_values(results[0], {-2, 3});
+  check_values(results[1], {2, 0});
+  check_values(results[2], {1, 2});
+}
+
 TEST_CASE("a bad node is named, with the line that added it") {
   Graph graph = backwards();
   const auto line = std::source_location::current().line() + 1;
@@ -240,7 +257,8 @@ TEST_CASE("any partition of a training step computes the same") {
   constexpr auto x = input<"x", float, 4, 2>;
   constexpr auto hidden = nn::dropout<"d", 0.5f>(tanh(nn::batch_norm<"n">(nn::linear<"a", 2>(x))));
   constexpr auto loss = sum(square(nn::gru<"g", 2>(hidden + x).output * hidden));
-  const Graph graph = to_graph<optim::adam(loss), loss, grad(loss, hidden)>();
+  const Graph graph =
+      to_graph<optim::adam(optim::clip_grad_norm(loss, constant<0.5>)), loss, grad(loss, hidden)>();
   const support::Tensors inputs{{"x", {float32, {4, 2}, {1, 2, -3, 4, 0.5, -1, 2, 2}}}};
   const auto second_call = [&inputs](const Graph& source) {
     Runner plan(source, "cpu");

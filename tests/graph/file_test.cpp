@@ -316,6 +316,14 @@ TEST_CASE("MXNet's files stay MXNet's") {
   }
 }
 
+TEST_CASE("MXNet's ops never run with the meaning of Tenon's") {
+  Graph graph = Graph::from_json(R"json({"heads": [[1, 0]], "arg_nodes": [0], "nodes": [
+      {"op": "null", "name": "data", "inputs": []},
+      {"op": "transpose", "name": "same", "attrs": {"axes": "(0, 1)"}, "inputs": [[0, 0]]}]})json");
+  graph.input<float>("data", {2, 3});
+  CHECK_THROWS_WITH(detail::value_graph(graph), ContainsSubstring("translated"));
+}
+
 TEST_CASE("a bad file is refused, with the node or the cause") {
   const auto on_x = [](std::string_view op, std::string_view attrs, std::string_view inputs) {
     return after_x(detail::spell("{'op': '", op, "', 'name': 'y', 'attrs': {", attrs,

@@ -251,6 +251,30 @@ TEST_CASE("a filter can hold back updates, and keeps modes and gradients right")
   CHECK(ws.value("w").item() == -9 + 36);
 }
 
+TEST_CASE("a filter can hold back the updates of an optimiser that reads them") {
+  Graph graph;
+  const Symbol w = graph.parameter<float>("w", {}, init::constant(1));
+  const Symbol unused = graph.parameter<float>("unused", {}, init::constant(1));
+  graph.add_output(optim::adam(with_updates(w * 5, unused)));
+  Workspace ws;
+  const std::string step = ws.create_graph(graph);
+  ws.set("adam.lr", 0.25);
+  ws.run_graph(step, "", "assign");
+  CHECK(ws.value("w").item() == 1);
+  ws.run_graph(step, "assign");
+  CHECK(std::abs(ws.value("w").item() - 0.75F) < 1e-5F);  // Adam's first step is the rate
+}
+
+TEST_CASE("a stored graph's result does not replace a parameter") {
+  Workspace ws;
+  declare<parameter<"y", float, init::constant(7)>>(ws);
+  Graph graph;
+  graph.add_output(named(graph, "y", exp(graph.parameter<float>("w"))));
+  CHECK_THAT(message_of<WorkspaceError>([&] { ws.run_graph(ws.create_graph(graph)); }),
+             ContainsSubstring("'y' as a parameter"));
+  CHECK(ws.value("y").item() == 7);
+}
+
 TEST_CASE("a filter takes a loop with its body as one op") {
   Graph graph;
   const Symbol doubled = graph.input<float>("x", {3}) * 2.0f;

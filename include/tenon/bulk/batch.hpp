@@ -55,12 +55,13 @@ class Batch {
     staging.memory.resize(inputs_.size());
     staging.inputs.clear();
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
-      const auto& [name, type] = model_.inputs[i];
+      const std::string& name = model_.inputs[i].name;
+      const TensorInfo& type = model_.inputs[i].type;
       const Region part = part_of(inputs_[i], type, chunk);
       auto& memory = staging.memory[i];
       memory.resize(std::size_t(part.bytes) / sizeof memory[0] + 1);
       part.copy_to(memory.data());
-      visit_element(type.element, [&, &name = name, &type = type]<class T>(T /*zero*/) {
+      visit_element(type.element, [&]<class T>(T /*zero*/) {
         staging.inputs.emplace_back(name, TensorView<T>(reinterpret_cast<const T*>(memory.data()),
                                                         type.shape, rows_in(chunk)));
       });

@@ -24,8 +24,9 @@ class DevContext {
 
   static constexpr Seconds default_time_limit{60};
 
-  template <Device... Devices>
-    requires(sizeof...(Devices) > 0)
+  template <class... Devices>
+    requires(sizeof...(Devices) > 0) && (!std::same_as<Devices, DevContext> && ...) &&
+            (Device<Devices> && ...)
   explicit DevContext(const Devices&... devices)
       : shared_(std::make_shared<Shared>(lanes_of(devices...), sizeof...(Devices))) {}
 

@@ -74,6 +74,9 @@ constexpr bool is_integer(ElementType type) {
 /// One element of any type, as the bits of a double if it is floating and of an int64 if not.
 using ElementBits = std::uint64_t;
 
+/// Spelt in bits, since clang objects to numeric_limits' under -ffast-math.
+inline constexpr double infinite = std::bit_cast<double>(ElementBits{0x7ff} << 52);
+
 template <class Number>
 constexpr ElementBits to_bits(Number value, ElementType type) {
   if (type == ElementType::float32) return std::bit_cast<ElementBits>(double(float(value)));

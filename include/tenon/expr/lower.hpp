@@ -18,6 +18,8 @@ class Lowering {
                         });
   }
 
+  constexpr void forget_nodes() { walker_ = {}; }
+
  private:
   constexpr int add(const Blueprint& node, Hash fingerprint, const int* inputs) {
     const OpBlueprint& op = *node.op;

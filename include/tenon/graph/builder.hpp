@@ -160,6 +160,8 @@ class Builder {
     return known;
   }
 
+  constexpr void forget_names() { by_name_ = {}; }
+
   /// Adds a node from another graph. A named one becomes the node that has its name here.
   constexpr int adopt(const NodeSpec& spec) {
     return is_named(spec) ? named(*spec.op, spec.type, spec.label) : add(spec);

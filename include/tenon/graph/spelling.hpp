@@ -135,8 +135,8 @@ std::string spell_real(double value) {
     return std::string(first, std::to_chars(first, first + digits.size(), what...).ptr);
   };
   // By its bits, which -ffast-math cannot assume away.
-  constexpr auto infinity = std::bit_cast<ElementBits>(std::numeric_limits<double>::infinity());
-  constexpr auto plain_nan = std::bit_cast<ElementBits>(std::numeric_limits<double>::quiet_NaN());
+  constexpr auto infinity = std::bit_cast<ElementBits>(infinite);
+  constexpr auto plain_nan = infinity | ElementBits{1} << 51;
   const auto bits = std::bit_cast<ElementBits>(value);
   if (bits << 1 > infinity << 1)
     return bits == plain_nan ? "nan" : "nan(0x" + written(bits, 16) + ")";

@@ -153,7 +153,7 @@ inline Symbol softmax(Node& node) {
   const Symbol lengths = node.reshape(ops::cast_to(node[1], ElementType::int64),
                                       dims_of(x.shape().collapsed(1 << axis)));
   const Symbol counts = positions(x, axis) < lengths;
-  const Symbol masked = where(counts, x, -std::numeric_limits<double>::infinity());
+  const Symbol masked = where(counts, x, -infinite);
   return where(counts, node.apply("softmax", {masked}, {{"axis", axis}}), 0);
 }
 

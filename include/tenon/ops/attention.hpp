@@ -62,7 +62,7 @@ struct Attending {
     Symbol scores = matmul(call[0], matrix_transposed(call[1])) * scale;
     if (call.arity() > unmasked) {
       const Symbol mask = call[unmasked];
-      scores = is_floating(mask.element_type()) ? scores + mask : where(mask, scores, -infinity);
+      scores = is_floating(mask.element_type()) ? scores + mask : where(mask, scores, -infinite);
     }
     if (is_causal) {
       const auto position = [&](int axis) {
@@ -70,7 +70,7 @@ struct Attending {
                            ElementType::int32);
       };
       const Symbol query = position(-2);
-      scores = where(position(-1) <= query, scores, -infinity);
+      scores = where(position(-1) <= query, scores, -infinite);
     }
     return emit<SafeSoftmax>(scores);
   }

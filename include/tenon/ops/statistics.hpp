@@ -9,8 +9,6 @@
 // Floating reductions whose plain formulas would cancel, overflow or have no gradient somewhere.
 namespace tenon::detail::ops {
 
-inline constexpr double infinity = std::numeric_limits<double>::infinity();
-
 /// sqrt, with a gradient of 0 at 0.
 constexpr Symbol root_of(Symbol x) {
   const Symbol is_zero = x == 0;
@@ -73,10 +71,10 @@ struct LogSumExp : OverAxes {
   static constexpr Symbol expand(const Call& call) {
     const AxisSet axes = call.axes();
     const Symbol largest = stop_gradient(reduced<ReduceMax>(call[0], axes));
-    const Symbol shift = where(abs(largest) == infinity, 0, largest);
+    const Symbol shift = where(abs(largest) == infinite, 0, largest);
     const Symbol total = reduced<ReduceSum>(exp(call[0] - shift), axes);
     const Symbol is_zero = total == 0;
-    return reshaped(where(is_zero, -infinity, log(where(is_zero, 1, total)) + shift),
+    return reshaped(where(is_zero, -infinite, log(where(is_zero, 1, total)) + shift),
                     call.type().shape);
   }
 };

@@ -167,7 +167,7 @@ struct SumOfTaps : OverTaps {
 /// The first tap that attains the maximum gets the whole gradient.
 struct MaxOfTaps : OverTaps {
   static constexpr std::string_view name = "max_of_taps";
-  static constexpr double lowest = -std::numeric_limits<double>::infinity();
+  static constexpr double lowest = -infinite;
 
   static constexpr Symbol expand(const Call& call) {
     const Taps taps(call, lowest);

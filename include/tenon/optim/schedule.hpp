@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <numbers>
 #include <string_view>
 #include <utility>
@@ -105,7 +106,7 @@ class Scheduler {
 
   void set_rate(std::int64_t step) {
     const double rate = schedule_(initial_rate_, step);
-    detail::require_setting(rate >= 0 && std::isfinite(rate),
+    detail::require_setting(rate >= 0 && rate <= std::numeric_limits<double>::max(),
                             "Scheduler: a rate must be finite, and not negative");
     ws_->set(N + ".lr", rate);
   }

@@ -34,6 +34,9 @@ class Selector {
     for (int at = 0; at < facts_.size(); ++at) {
       facts_[at].is_dropped = facts_[at].modes != 0 && is_op(at) && !keeps(type_of(at));
     }
+    for (int at = 0; at < facts_.size(); ++at) {
+      if (is_kept(at)) read_past_dropped_assigns(at);
+    }
     for (int at = facts_.size() - 1; at >= 0; --at) spread_needs(at);
     for (int at = 0; at < facts_.size(); ++at) {
       if (is_kept(at) && ops::is_derivative(*graph_.nodes[at].op)) require_whole(at, name_of);
@@ -114,10 +117,21 @@ class Selector {
     }
   }
 
+  /// An assign that does not happen still yields its value, which an optimiser goes on to use.
+  void read_past_dropped_assigns(int at) {
+    for (int i = 0; i < graph_.nodes[at].arity; ++i) {
+      int& x = graph_.edges[graph_.nodes[at].first_input + i];
+      while (graph_.is<ops::Assign>(x) && facts_[x].is_dropped) x = graph_.input(x, 1);
+    }
+  }
+
   /// Updates come off their with_updates, to become outputs if they are kept.
   void spread_needs(int at) {
     const Facts facts = facts_[at];
-    const bool has_updates = graph_.is<ops::WithUpdates>(at);
+    bool has_updates = false;  // leaves alone are there to count as used
+    for (int i = 1; graph_.is<ops::WithUpdates>(at) && i < graph_.nodes[at].arity; ++i) {
+      has_updates = has_updates || graph_.nodes[graph_.input(at, i)].op->kind != OpKind::leaf;
+    }
     for (int i = 0; i < graph_.nodes[at].arity; ++i) {
       if (operand_modes(at, i, facts.modes) == 0) continue;
       Facts& operand = facts_[graph_.input(at, i)];

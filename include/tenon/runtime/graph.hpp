@@ -71,9 +71,11 @@ class Graph {
     return leaf(detail::Role::state, name, detail::element_type_of<T>, shape, start, where);
   }
 
-  /// Adds a typed expression. What it shares with those added before is not added again.
+  /// Adds a typed expression. What it shares with those added since the last edit is not added
+  /// again.
   template <detail::TypedExpression E>
   Symbol add(const E& expression, Location where = Location::current()) {
+    forget_what_edits_outdate();
     const int first = value_count();
     const int value = parts().lowering.lower(E::blueprint, expression.scalars.ref());
     parts().transcript.attribute(first, where);
@@ -196,6 +198,7 @@ class Graph {
     std::vector<bool> kept(size());
     for (const GraphNode* node : detail::needed(nodes())) kept[node->index()] = true;
     nodes().keep_only(kept);
+
     parts().transcript.forget_names();
   }
 
@@ -372,6 +375,15 @@ class Graph {
     return nullptr;
   }
 
+  /// An edited node may no longer be the expression or the name that it was made for.
+  void forget_what_edits_outdate() {
+    if (!parts().nodes.log.has_new_edits) return;
+    nodes().log.has_new_edits = false;
+    parts().lowering.forget_nodes();
+    parts().builder.forget_names();
+    parts().transcript.forget_names();
+  }
+
   int value_count() const { return parts().builder.graph.nodes.size(); }
   int value_of(Symbol value) const { return detail::node_in(parts().builder, value, {}); }
 
@@ -383,6 +395,7 @@ class Graph {
     if (extents.size() > detail::max_rank) reject("a tensor has at most 6 axes");
     const detail::TensorInfo type{element, detail::Shape::of(extents)};
     if (const auto fault = leaf_fault(role, name, type, start); !fault.empty()) reject(fault);
+    forget_what_edits_outdate();
     const int first = value_count();
     const Symbol value = detail::leaf(parts().builder, role, name, type, start);
     parts().transcript.attribute(first, where);

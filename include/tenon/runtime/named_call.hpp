@@ -16,10 +16,11 @@ namespace tenon::detail {
 /// all, and changes nothing.
 class NamedCall {
  public:
-  /// An output whose name is empty is not stored.
+  /// An output whose name is empty is not stored. Only a caller that `names_targets` itself may
+  /// have one replace a variable.
   NamedCall(Workspace& ws, const Schedule& schedule, std::span<const std::string> inputs,
-            std::span<const std::string> outputs)
-      : ws_(ws) {
+            std::span<const std::string> outputs, bool names_targets = false)
+      : ws_(ws), names_targets_(names_targets) {
     std::vector<int> buffers;
     for (int id = 0; id < schedule.buffers.size(); ++id) {
       if (schedule.buffers[id].storage != Storage::input) continue;
@@ -56,6 +57,10 @@ class NamedCall {
       const Entry fresh{WorkspaceAccess::make(ws_, name, Role::input, type, {}), false, true};
       entry = &created_.emplace(name, fresh).first->second;
     }
+    if (!names_targets_ && !entry->is_transient() && !entry->is_undeclared) {
+      table().reject(concatenate("holds '", name, "' as a ", name_of(entry->variable->role),
+                                 ", which a graph's result cannot replace"));
+    }
     if (std::ranges::count(results_, entry->variable.get()) > 0) {
       table().reject(concatenate("cannot store two results in '", name, "'"));
     }
@@ -64,6 +69,7 @@ class NamedCall {
   }
 
   Workspace& ws_;
+  bool names_targets_;
   std::vector<Argument> arguments_;
   std::vector<Variable*> results_;
   Entries created_;

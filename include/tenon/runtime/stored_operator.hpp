@@ -49,7 +49,7 @@ class StoredOperatorOn final : public StoredOperator {
     }
     std::vector<std::string> inputs = input_names(schedule);
     for (std::string& name : inputs) name = def.inputs[std::stoul(name)];
-    NamedCall(ws, schedule, inputs, def.outputs).run(plan_);
+    NamedCall(ws, schedule, inputs, def.outputs, true).run(plan_);
   }
 
  private:

@@ -61,7 +61,7 @@ inline Code extreme_code(ElementType element, bool highest) {
   return visit_element(element, [highest]<class T>(T /*zero*/) {
     using Limits = std::numeric_limits<T>;
     if constexpr (Limits::has_infinity) {
-      return literal_code(highest ? Limits::infinity() : -Limits::infinity());
+      return literal_code(T(highest ? infinite : -infinite));
     } else {
       return literal_code(highest ? Limits::max() : Limits::lowest());
     }

@@ -47,6 +47,7 @@ inline constexpr std::string_view variable_op = "null";
 /// What the nodes of one graph tell it.
 struct EditLog {
   bool has_edits = false;
+  bool has_new_edits = false;    // since the last expression or leaf was added
   std::size_t lowest = nowhere;  // the first node to have changed since the types were worked out
 };
 
@@ -202,7 +203,7 @@ class GraphNode {
   }
 
   GraphNode& edited() {
-    log_->has_edits = true;
+    log_->has_edits = log_->has_new_edits = true;
     log_->lowest = std::min(log_->lowest, index_);
     return *this;
   }

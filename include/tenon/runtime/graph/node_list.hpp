@@ -75,7 +75,7 @@ class NodeList {
       (node->index_ == nowhere ? removed_ : rest).push_back(std::move(node));
     }
     nodes_ = std::move(rest);
-    log = {true, 0};
+    log = {.has_edits = true, .has_new_edits = true, .lowest = 0};
   }
 
  private:

@@ -135,7 +135,8 @@ class Regions {
   bool is_movable(const GraphNode& node) {
     const OpDef* const op = find_nameable(node.op(), {});
     const bool is_structure =
-        op != nullptr && (op->kind == OpKind::directive || op->kind == OpKind::loop);
+        op != nullptr && (op->kind == OpKind::directive || op->kind == OpKind::loop ||
+                          op->id == op_id<ops::WithGradients>);
     return !node.inputs().empty() && !is_structure && !of(node).is_pinned;
   }
 

@@ -42,7 +42,7 @@ class Transcript {
         labels_ == values_->tables.labels.size()) {
       return;
     }
-    const bool had_edits = nodes_->log.has_edits;
+    const EditLog before = nodes_->log;
     for (; indexed_ < nodes_->size(); ++indexed_) {
       named_.try_emplace((*nodes_)[indexed_].name(), &(*nodes_)[indexed_]);
     }
@@ -55,7 +55,8 @@ class Transcript {
     for (; labels_ < values_->tables.labels.size(); ++labels_) note_initializer(labels_);
     sources_.clear();
     indexed_ = nodes_->size();
-    nodes_->log.has_edits = had_edits;
+    nodes_->log.has_edits = before.has_edits;
+    nodes_->log.has_new_edits = before.has_new_edits;
   }
 
   /// For when nodes have been removed.

@@ -181,6 +181,8 @@ class Typer {
 
   Typed translate(const GraphNode& node) {
     if (node.is_variable()) return {variable(node)};
+    // Its ops share names with Tenon's, and not always meanings.
+    if (nodes_->is_mxnet) leave_untyped("its op is MXNet's");
     const OpDef* const op = op_of(node);
     if (op == nullptr) return {unknown(node)};
     if (has_wrong_arity(node)) {
