@@ -32,7 +32,6 @@ function(add_example_test name obstacle)
 endfunction()
 
 add_test(NAME stream_audio COMMAND stream_audio)
-add_test(NAME rk4_control COMMAND rk4_control)
 
 set(too_slow "")
 if(TENON_SANITIZE)
@@ -41,6 +40,8 @@ if(TENON_SANITIZE)
 else()
   add_test(NAME train_mlp.digits COMMAND train_mlp --min-accuracy 95)
 endif()
+
+add_example_test(rk4_control "${too_slow}" rk4_control)
 
 set(no_fashion "${too_slow}")
 if(NOT IS_DIRECTORY "${TENON_FASHION_MNIST_DIR}")

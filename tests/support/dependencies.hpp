@@ -2,11 +2,10 @@
 
 // The precompiled header of the tests.
 
-#include <tenon/core/begin_header.hpp>
-
+// g++ 12 would forget the pragmas that quieten its AVX-512 intrinsics.
+#ifdef __clang__
 #include <xsimd/xsimd.hpp>
-
-#include <tenon/core/end_header.hpp>
+#endif
 
 #include <boost/hana/map.hpp>
 #include <boost/hana/string.hpp>
