@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <new>
 
-#if defined(__SANITIZE_ADDRESS__)
+#ifdef __SANITIZE_ADDRESS__
 #define COUNT_WITH_SANITIZER
 #elif defined(__has_feature)
 #if __has_feature(address_sanitizer)
@@ -18,7 +18,7 @@ std::atomic<std::size_t> count = 0;
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)
-#if defined(COUNT_WITH_SANITIZER)
+#ifdef COUNT_WITH_SANITIZER
 extern "C" void __sanitizer_malloc_hook(const volatile void* /*memory*/, std::size_t /*size*/) {
   ++count;
 }

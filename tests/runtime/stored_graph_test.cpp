@@ -158,7 +158,7 @@ TEST_CASE("unique_name counts each scope and name apart") {
 
 TEST_CASE("scratch is shared by name and only grows") {
   Workspace ws;
-  float* const shared = ws.data<float, Cpu>(16);
+  auto* const shared = ws.data<float, Cpu>(16);
   shared[15] = 3;
   CHECK(ws.data<Cpu>(64, "BufferShared") == shared);
   CHECK(ws.data<Cpu>(1) == shared);

@@ -17,4 +17,5 @@
 #endif
 
 static_assert(tenon::max<1>(tenon::input<"x", float, 2, 3>).volume() == 2);
+// NOLINTNEXTLINE(readability-redundant-parentheses): they keep the macro out
 static_assert((tenon::min)(tenon::input<"x", float, 2, 3>).rank() == 0);

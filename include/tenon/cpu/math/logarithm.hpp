@@ -19,7 +19,7 @@ struct Factors {
 
 template <RealBatch B>
 TENON_INLINE Factors<B> factorise(B x) {
-  constexpr auto smallest_normal = (std::numeric_limits<Scalar<B>>::min)();
+  constexpr auto smallest_normal = std::numeric_limits<Scalar<B>>::min();
   const B threshold(integer_threshold<B>);
   const Mask<B> subnormal = x < B(smallest_normal);
   const Bits<B> bits = to_bits(xsimd::select(subnormal, x * threshold, x));
