@@ -57,6 +57,7 @@ class StoredOperatorOn final : public StoredOperator {
   static Schedule schedule_of(const OperatorDef& def, const std::vector<TensorInfo>& types) {
     Graph graph;
     std::vector<Symbol> operands;
+    operands.reserve(types.size());
     for (const TensorInfo& type : types) {
       operands.push_back(visit_element(type.element, [&]<class T>(T /*zero*/) {
         return graph.input<T>(std::to_string(operands.size()),
