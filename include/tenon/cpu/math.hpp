@@ -17,6 +17,7 @@
 #include <tenon/cpu/math/trigonometric.hpp>
 
 #include <concepts>
+#include <type_traits>
 #include <xsimd/xsimd.hpp>
 
 namespace tenon::detail::cpu {
@@ -61,6 +62,17 @@ struct VectorMath {
       return xsimd::select(xsimd::isnan(b), b, vector_math::at_most(b, a));
     } else {
       return xsimd::min(a, b);
+    }
+  }
+
+  /// Integers wrap. xsimd multiplies some lane by lane, where only unsigned ones may overflow.
+  template <class T, class Arch>
+  TENON_INLINE static Batch<T, Arch> multiply(Batch<T, Arch> a, Batch<T, Arch> b) {
+    if constexpr (std::floating_point<T>) {
+      return a * b;
+    } else {
+      using Word = std::make_unsigned_t<T>;
+      return xsimd::bitwise_cast<T>(xsimd::bitwise_cast<Word>(a) * xsimd::bitwise_cast<Word>(b));
     }
   }
 

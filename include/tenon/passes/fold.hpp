@@ -9,6 +9,7 @@ namespace tenon::detail {
 struct ScalarMath {
   static constexpr auto maximum(auto a, auto b) { return a < b ? b : a; }
   static constexpr auto minimum(auto a, auto b) { return b < a ? b : a; }
+  static constexpr auto multiply(auto a, auto b) { return a * b; }
   static constexpr auto divide(auto a, auto b) { return a / b; }
   static constexpr auto abs(auto x) { return x <= 0 ? 0 - x : x; }
 };

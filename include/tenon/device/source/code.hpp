@@ -28,7 +28,7 @@ struct Code {
 
   friend Code operator+(const Code& a, const Code& b) { return arithmetic(a, "+", b); }
   friend Code operator-(const Code& a, const Code& b) { return arithmetic(a, "-", b); }
-  friend Code operator*(const Code& a, const Code& b) { return arithmetic(a, "*", b); }
+
   friend Code operator<(const Code& a, const Code& b) { return predicate(a, "<", b); }
   friend Code operator<=(const Code& a, const Code& b) { return predicate(a, "<=", b); }
   friend Code operator>(const Code& a, const Code& b) { return predicate(a, ">", b); }
@@ -87,6 +87,7 @@ struct SourceMath {
 
   static Code maximum(const Code& a, const Code& b) { return select(or_nan(a > b, a), a, b); }
   static Code minimum(const Code& a, const Code& b) { return select(or_nan(a < b, a), a, b); }
+  static Code multiply(const Code& a, const Code& b) { return arithmetic(a, "*", b); }
   static Code divide(const Code& a, const Code& b) { return arithmetic(a, "/", b); }
 
   static Code abs(const Code& x) {

@@ -20,7 +20,9 @@ struct Sub : Binary<Sub, Domain::numeric> {
 
 struct Mul : Binary<Mul, Domain::numeric> {
   static constexpr std::string_view name = "mul";
-  TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a * b; }
+  TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) {
+    return math.multiply(a, b);
+  }
   static constexpr Symbol left(auto g, auto /*a*/, auto b, auto /*y*/) { return g * b; }
   static constexpr Symbol right(auto g, auto a, auto /*b*/, auto /*y*/) { return g * a; }
 };
