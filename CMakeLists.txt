@@ -12,6 +12,7 @@ option(TENON_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(TENON_BUILD_FUZZERS "Build the libFuzzer targets among the tests, which need clang" OFF)
 option(TENON_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_PROVIDE_DEPENDENCIES "Download the dependencies that are not installed" OFF)
+option(TENON_WITH_OPENMP "Run the threads of Cpu{.threads = n} by OpenMP, if it is found" ON)
 option(TENON_NATIVE "Build Tenon's own programs with -march=native" OFF)
 option(TENON_WERROR "Build Tenon's own programs with -Werror" OFF)
 option(TENON_SANITIZE "Build Tenon's own programs with ASan and UBSan" OFF)
@@ -36,6 +37,10 @@ target_compile_options(tenon INTERFACE
 if(ZLIB_FOUND)
   target_link_libraries(tenon INTERFACE ZLIB::ZLIB)
   target_compile_definitions(tenon INTERFACE TENON_WITH_ZLIB)
+endif()
+
+if(TENON_WITH_OPENMP AND OpenMP_CXX_FOUND)
+  target_link_libraries(tenon INTERFACE $<BUILD_INTERFACE:OpenMP::OpenMP_CXX>)
 endif()
 
 include(cmake/devices.cmake)

@@ -23,9 +23,9 @@ struct Descriptor {
   Layout layouts[Operands + 1];
 
   constexpr Hash hash() const {
-    Hash hash =
-        mix(kernel.depth.hash(), kernel.has_product, kernel.convolution, kernel.vectorises_reduced,
-            kernel.element, kernel.rank, kernel.kept, kernel.stages, Lines, Operands);
+    Hash hash = mix(kernel.depth.hash(), kernel.has_product, kernel.convolution,
+                    kernel.vectorises_reduced, kernel.element, kernel.steady, kernel.rank,
+                    kernel.kept, kernel.stages, Lines, Operands);
     for (const Size& extent : kernel.extents) hash = mix(hash, extent.hash());
     for (const Instruction& line : lines) hash = mix(hash, line.hash());
     for (const Layout& layout : layouts) hash = mix(hash, layout.hash());
@@ -277,7 +277,7 @@ class CompiledKernel {
 template <class Program, class Arch>
 class Kernels {
  public:
-  Kernels(const Schedule& /*schedule*/, std::pmr::memory_resource& /*resource*/) {}
+  Kernels(const Schedule& /*schedule*/, int /*threads*/, std::pmr::memory_resource& /*resource*/) {}
 
   static void run(int kernel, const Launch& launch) {
     static constexpr auto table = []<int... K>(std::integer_sequence<int, K...>) {

@@ -29,6 +29,12 @@ constexpr Index convolution_scratch_bytes(const auto& schedule) {
   return bytes;
 }
 
+template <class Arch>
+constexpr Derivation convolution_derivation(const Schedule& /*schedule*/,
+                                            const Kernel& /*kernel*/) {
+  return {};
+}
+
 /// Computes the result of a convolution kernel. `body` gets each finished box of the kernel's
 /// loops while that box is still in cache.
 template <class Arch, class T>

@@ -1,17 +1,11 @@
 #pragma once
 
-#include <algorithm>
 #include <concepts>
-#include <functional>
 #include <memory_resource>
 #include <string_view>
 #include <type_traits>
 
-#include <tenon/cpu/compiled.hpp>
-#include <tenon/cpu/float_mode.hpp>
-#include <tenon/runtime/device.hpp>
-#include <tenon/runtime/launches.hpp>
-#include <tenon/runtime/variable.hpp>
+#include <tenon/cpu/executor.hpp>
 
 namespace tenon {
 namespace detail::cpu {
@@ -27,56 +21,26 @@ using NativeArch = std::conditional_t<std::same_as<xsimd::default_arch, xsimd::a
 /// built with different -m flags never share a kernel.
 template <class Arch>
 struct BasicCpu {
+  /// How many threads share each large kernel, through OpenMP. Small kernels stay on the caller's.
+  int threads = 1;
+
   /// Treat subnormal numbers as zero during calls, which keeps decaying signals from slowing down.
   /// The caller's floating-point mode is restored after each call.
   bool flush_denormals = false;
 
   static constexpr std::string_view name = "cpu";
 
+  /// For each thread.
   static constexpr detail::Index scratch_bytes(const auto& schedule) {
-    return std::max(detail::cpu::matmul_scratch_bytes<Arch>(schedule),
-                    detail::cpu::convolution_scratch_bytes<Arch>(schedule));
+    return detail::cpu::scratch_bytes<Arch>(schedule);
   }
 
   template <class Program>
-  class Executor {
-   public:
+  struct Executor : detail::cpu::Executor<Program, Arch> {
     Executor(const BasicCpu& device, const detail::Schedule& schedule,
              std::pmr::memory_resource& resource)
-        : flush_denormals_(device.flush_denormals),
-          kernels_(schedule, resource),
-          scratch_(scratch_bytes(schedule), resource) {}
-
-    void run(const detail::Frame& frame) {
-      const detail::cpu::FlushDenormals mode(flush_denormals_);
-      detail::for_each_launch(frame.schedule, frame.n,
-                              [&](int at, const auto* operands) { launch(frame, at, operands); });
-    }
-
-    void run(const detail::Frame& frame, const detail::StepHook& hook) {
-      detail::for_each_launch(frame.schedule, frame.n, [&](int at, const auto* operands) {
-        const auto step = [&] {
-          const detail::cpu::FlushDenormals mode(flush_denormals_);
-          launch(frame, at, operands);
-        };
-        hook(at, frame.n, std::cref(step));
-      });
-    }
-
-   private:
-    void launch(const detail::Frame& frame, int at, const detail::StepOperand* operands) {
-      const detail::Step& step = frame.schedule.steps[at];
-      if (step.host != detail::none) {
-        detail::call_host(frame.schedule, step, frame.addresses, frame.n);
-      } else {
-        kernels_.run(step.kernel,
-                     {frame, frame.schedule.kernels[step.kernel], operands, scratch_.data()});
-      }
-    }
-
-    bool flush_denormals_;
-    detail::cpu::Kernels<Program, Arch> kernels_;
-    detail::Allocation scratch_;
+        : detail::cpu::Executor<Program, Arch>(schedule, device.threads, device.flush_denormals,
+                                               resource) {}
   };
 };
 

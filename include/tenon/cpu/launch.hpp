@@ -1,20 +1,54 @@
 #pragma once
 
+#include <cstddef>
+
 #include <tenon/cpu/access.hpp>
 #include <tenon/runtime/device.hpp>
 
 namespace tenon::detail::cpu {
+
+/// The threads of a plan. Each has scratch memory of its own.
+struct Team {
+  int size;
+  bool flushes_denormals;
+  std::byte* scratch;
+  Index scratch_bytes;
+
+  void* scratch_of(int thread) const { return scratch + thread * scratch_bytes; }
+};
+
+/// The form in which a product would like to keep one of its steady factors.
+struct Derivation {
+  int factor = none;
+  Hash form = 0;  // of everything but the factor's value that its bytes depend on
+  Index bytes = 0;
+
+  /// Tells apart the slices of one variable.
+  Hash form_at(const StepOperand* operands) const { return form + Hash(operands[factor].offset); }
+};
 
 /// One step of one call.
 struct Launch {
   const Frame& frame;
   const Kernel& kernel;
   const StepOperand* operands;
-  void* scratch;
+  const Derivation& derivation;
+  const Team& team;
+  void* scratch = team.scratch;
+  int threads = team.size;  // that it may share its work among
+  int thread = 0;
 
   template <class T>
   TENON_INLINE T* address(int operand) const {
     return static_cast<T*>(frame.addresses[operands[operand].buffer]) + operands[operand].offset;
+  }
+
+  /// The factor that the kernel's Derivation names, as `fill(void*)` wrote it after the variable's
+  /// latest change. This may be null at any call, and the kernel must then give the same bits.
+  TENON_INLINE const void* derived(const auto& fill) const {
+    if (derivation.factor == none) return nullptr;
+    return frame.variables[operands[derivation.factor].buffer]->derived(
+        derivation.form_at(operands), fill);
   }
 
   const Layout& layout(int operand) const {

@@ -4,6 +4,7 @@
 
 #include <tenon/cpu/gemm.hpp>
 #include <tenon/cpu/loops.hpp>
+#include <tenon/cpu/threads.hpp>
 
 namespace tenon::detail::cpu {
 
@@ -25,6 +26,11 @@ constexpr Index matmul_scratch_bytes(const auto& schedule) {
                                 : gemm_scratch_bytes<Arch, double>(sizes));
   }
   return bytes;
+}
+
+template <class Arch>
+constexpr Derivation matmul_derivation(const Schedule& /*schedule*/, const Kernel& /*kernel*/) {
+  return {};
 }
 
 /// Runs a kernel's body over a box. `state` is the runner's own.

@@ -59,7 +59,6 @@ class TiledKernel {
 
   void launch(const Launch& launch) {
     const Kernel& kernel = launch.kernel;
-    if (launch.frame.n != n_) settle_walks(launch);
     if (!kernel.has_product) {
       Box box{};
       for (int axis = 0; axis < kernel.rank; ++axis) {
@@ -216,7 +215,9 @@ class TiledKernel {
   };
 
   static void run_box(void* self, const Launch& launch, const Box& box) {
-    Engine engine(*static_cast<const TiledKernel*>(self), launch, box);
+    TiledKernel& own = static_cast<TiledKernel*>(self)[launch.thread];
+    if (launch.frame.n != own.n_) own.settle_walks(launch);
+    Engine engine(own, launch, box);
     if (launch.kernel.vectorises_reduced) {
       run_loops<true>(engine, engine.tiled_box());
     } else {
@@ -267,22 +268,26 @@ class TiledKernel {
 template <class Arch>
 class Kernels<RunTimeProgram, Arch> {
  public:
-  Kernels(const Schedule& schedule, std::pmr::memory_resource& resource) {
+  Kernels(const Schedule& schedule, int threads, std::pmr::memory_resource& resource) {
     Index bytes = 0;
     for (const Kernel& kernel : schedule.kernels) {
       bytes = std::max(bytes, TiledKernel<Arch>(schedule, kernel, nullptr).tile_bytes());
     }
-    tiles_ = Allocation(bytes, resource);
+    tiles_ = Allocation(threads * bytes, resource);
     for (const Kernel& kernel : schedule.kernels) {
-      kernels_.emplace_back(schedule, kernel, tiles_.data());
+      for (int thread = 0; thread < threads; ++thread) {
+        kernels_.emplace_back(schedule, kernel, tiles_.data() + thread * bytes);
+      }
     }
   }
 
-  void run(int kernel, const Launch& launch) { kernels_[std::size_t(kernel)].launch(launch); }
+  void run(int kernel, const Launch& launch) {
+    kernels_[std::size_t(kernel) * std::size_t(launch.team.size)].launch(launch);
+  }
 
  private:
   Allocation tiles_;
-  std::vector<TiledKernel<Arch>> kernels_;
+  std::vector<TiledKernel<Arch>> kernels_;  // of each kernel, one for each thread
 };
 
 }  // namespace tenon::detail::cpu

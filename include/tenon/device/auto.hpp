@@ -129,6 +129,13 @@ struct Auto {
               [&] { return open_queue(device.accelerator); }, device.accelerator.cache_folder),
           host_(device.host, schedule, resource) {}
 
+    void attach(const detail::Schedule& schedule,
+                std::span<const std::shared_ptr<detail::Variable>> variables) {
+      if constexpr (requires { host_.attach(schedule, variables); }) {
+        host_.attach(schedule, variables);
+      }
+    }
+
     using Dispatch::run;
     void run(const detail::Frame& frame, const auto&... hook) { host_.run(frame, hook...); }
 

@@ -49,7 +49,7 @@ class KernelWriter {
     Hash key = mix(Hash(group.space), group.over);
     if (group.product != none) {
       const Item& product = work_.items[group.product];
-      key = mix(key, product.type, product.depth, product.convolution);
+      key = mix(key, product.type, product.depth, product.convolution, steady_factors());
     }
     for (const Instruction& line : body_.lines) key = mix(key, line.hash());
     const int first_operand = schedule_.operands.size();
@@ -62,6 +62,18 @@ class KernelWriter {
     const int known = kernels_.find(key);
     return {known != none ? known : kernels_.insert(key, add_kernel(group)), none, first_operand,
             body_.slots.size()};
+  }
+
+  constexpr std::uint8_t steady_factors() const {
+    int steady = 0;
+    for (int factor = 0; factor < 2; ++factor) {
+      const Slot& slot = body_.slots[factor];
+      const Buffer& buffer = schedule_.buffers[slot.buffer];
+      if (buffer.storage == Storage::variable && !buffer.written && slot.advance == none) {
+        steady |= 1 << factor;
+      }
+    }
+    return std::uint8_t(steady);
   }
 
   /// A slot's layout over all axes of the group.
@@ -130,6 +142,7 @@ class KernelWriter {
     const Shape& shape = work_.types[product.type].shape;
     kernel.has_product = true;
     kernel.element = product.element;
+    kernel.steady = steady_factors();
     kernel.rank = kernel.kept = shape.rank;
 
     layouts[0] = sources[0];

@@ -94,6 +94,7 @@ struct Kernel {
   bool has_product;
   bool vectorises_reduced;  // lanes lie along the last reduced axis, not the last kept one
   ElementType element;      // of a product
+  std::uint8_t steady;      // bit i: factor i is a variable that the plan only reads, in one place
   int rank;
   int kept;
   int stages;  // passes over the reduced axes
@@ -106,6 +107,7 @@ struct Kernel {
   int operand_count;
 
   constexpr bool is_matmul() const { return has_product && convolution == none; }
+  constexpr bool is_steady(int factor) const { return (steady >> factor & 1) != 0; }
   constexpr int vector_axis() const { return (vectorises_reduced ? rank : kept) - 1; }
 };
 

@@ -19,6 +19,7 @@ struct Frame {
   const Schedule& schedule;
   void* const* addresses;  // of each buffer, on the host
   Index n;
+  const std::shared_ptr<Variable>* variables;  // by buffer
 };
 
 /// Where one result of a call belongs.
@@ -77,8 +78,9 @@ inline void write_literal(const Schedule& schedule, int id, void* target) {
 /// Where plans run. A device is a small value of options. Each plan builds an
 /// `Executor<Program>(device, schedule, resource)`, which allocates and compiles all it needs then,
 /// and has `run(Frame)`, `run(RemoteCall)`, or both and `offloads(RemoteCall)` to choose. Each
-/// `run` may take a StepHook too, which a workload needs. A typed plan names its Program, whose
-/// schedule is a constant that kernels can be instantiated from.
+/// `run` may take a StepHook too, which a workload needs. An `attach(schedule, variables)` is
+/// called once those exist. A typed plan names its Program, whose schedule is a constant that
+/// kernels can be instantiated from.
 template <class D>
 concept Device = std::copyable<D> && requires(const detail::Schedule& schedule) {
   { D::name } -> std::convertible_to<std::string_view>;

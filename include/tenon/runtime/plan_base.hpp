@@ -47,6 +47,9 @@ class PlanBase {
         memory_(std::move(schedule), WorkspaceAccess::resource(ws), runs_on_host<D, Program>),
         executor_(device, memory_.schedule(), WorkspaceAccess::resource(ws)) {
     memory_.attach(ws);
+    if constexpr (requires { &Executor::attach; }) {
+      executor_.attach(memory_.schedule(), memory_.variables());
+    }
   }
   ~PlanBase() = default;
 

@@ -84,6 +84,7 @@ class PlanMemory {
   void attach(Workspace& ws) { variables_ = WorkspaceAccess::declare(ws, schedule_); }
 
   const Schedule& schedule() const { return schedule_; }
+  std::span<const std::shared_ptr<Variable>> variables() const { return variables_; }
   std::size_t input_count() const { return inputs_.size(); }
   std::string_view input_name(std::size_t i) const { return schedule_.name(inputs_[i].buffer); }
   const TensorInfo& input_type(std::size_t i) const { return schedule_.type(inputs_[i].buffer); }
@@ -116,7 +117,7 @@ class PlanMemory {
     }
     for (std::size_t i = 0; i < inputs.size(); ++i) bind_input(inputs_[i], inputs[i]);
     for (std::size_t i = 0; i < outputs_.size(); ++i) bind_output(i);
-    return {schedule_, addresses_.data(), n_};
+    return {schedule_, addresses_.data(), n_, variables_.data()};
   }
 
   /// Ends a call on the host, by copying out the results that could not be written to their targets

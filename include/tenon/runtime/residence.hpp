@@ -11,6 +11,7 @@
 #include <tenon/core/error.hpp>
 #include <tenon/core/text.hpp>
 #include <tenon/runtime/allocation.hpp>
+#include <tenon/runtime/derived.hpp>
 
 namespace tenon::detail {
 
@@ -85,6 +86,13 @@ class Residence {
   /// Whether the host's memory can change unseen.
   bool is_borrowed() const { return host_ != owned_.data() || loans_ > 0; }
 
+  /// See DerivedCopies. They use the memory resource of the variable's owner.
+  void reserve_derived(Hash form, Index size) { derived_.reserve(form, size, owned_.resource()); }
+
+  TENON_INLINE const void* derived(Hash form, const auto& fill) const {
+    return is_borrowed() ? nullptr : derived_.get(form, version_, fill);
+  }
+
   /// The up-to-date replica on an accelerator. `make` gives a new one if there is none.
   Replica& replica_on(const void* accelerator, const auto& make) {
     const std::scoped_lock lock(mutex_);
@@ -139,6 +147,7 @@ class Residence {
   std::uint64_t version_ = 1;  // rises at each write
   int loans_ = 0;
   mutable std::atomic<bool> host_is_stale_ = false;
+  DerivedCopies derived_;
   mutable std::mutex mutex_;
   std::vector<std::unique_ptr<Replica>> replicas_;
 };

@@ -3,21 +3,10 @@
 #include <algorithm>
 
 #include <tenon/core/config.hpp>
+#include <tenon/cpu/interval.hpp>
 #include <tenon/graph/convolution.hpp>
 
 namespace tenon::detail::cpu {
-
-struct Interval {
-  Index begin;
-  Index end;
-
-  constexpr Index size() const { return end - begin; }
-
-  /// The first `step` of the indices from `first` up to `limit`.
-  static constexpr Interval from(Index first, Index step, Index limit) {
-    return {first, (std::min)(first + step, limit)};
-  }
-};
 
 /// A batch of images, seen as a matrix whose row is a channel of one group with a tap of the
 /// filter, and whose column is an image with a place of the filter on it. A convolution is the

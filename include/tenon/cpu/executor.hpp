@@ -1,0 +1,115 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <memory>
+#include <memory_resource>
+#include <new>
+#include <span>
+#include <vector>
+
+#include <tenon/cpu/compiled.hpp>
+#include <tenon/cpu/threads.hpp>
+#include <tenon/runtime/launches.hpp>
+
+namespace tenon::detail::cpu {
+
+inline constexpr int most_threads = 1024;
+
+template <class Arch>
+constexpr Index scratch_bytes(const auto& schedule) {
+  return std::max(matmul_scratch_bytes<Arch>(schedule), convolution_scratch_bytes<Arch>(schedule));
+}
+
+/// What a plan's kernels use besides their operands. It is the same for every Program.
+template <class Arch>
+class Workshop {
+ public:
+  TENON_NOINLINE Workshop(const Schedule& schedule, int threads, bool flush_denormals,
+                          std::pmr::memory_resource& resource)
+      : team_{checked(threads), flush_denormals, nullptr,
+              round_up(scratch_bytes<Arch>(schedule), memory_alignment)},
+        scratch_(threads * team_.scratch_bytes, resource) {
+    team_.scratch = scratch_.data();
+    for (const Kernel& kernel : schedule.kernels) {
+      derivations_.push_back(kernel.steady == 0   ? Derivation{}
+                             : kernel.is_matmul() ? matmul_derivation<Arch>(schedule, kernel)
+                                                  : convolution_derivation<Arch>(schedule, kernel));
+    }
+    // OpenMP starts its threads now, and not in the first call.
+    if (threads > 1) run_parts(team_, 0, nullptr, nullptr);
+  }
+
+  /// Makes room for derived weights. Where there is none, kernels do without.
+  TENON_NOINLINE void attach(const Schedule& schedule,
+                             std::span<const std::shared_ptr<Variable>> variables) const {
+    for (const Step& step : schedule.steps) {
+      if (step.host != none || derivation_of(step).factor == none) continue;
+      const Derivation& derivation = derivation_of(step);
+      const StepOperand* operands = &schedule.operands[step.first_operand];
+      try {
+        variables[std::size_t(operands[derivation.factor].buffer)]->reserve_derived(
+            derivation.form_at(operands), derivation.bytes);
+      } catch (const std::bad_alloc&) {
+        return;
+      }
+    }
+  }
+
+ protected:
+  const Team& team() const { return team_; }
+
+  const Derivation& derivation_of(const Step& step) const {
+    return derivations_[std::size_t(step.kernel)];
+  }
+
+ private:
+  static int checked(int threads) {
+    if (threads < 1 || threads > most_threads) {
+      fail<DataError>(
+          concatenate("Cpu: threads must be from 1 to ", most_threads, ", not ", threads));
+    }
+    return threads;
+  }
+
+  Team team_;
+  Allocation scratch_;
+  std::vector<Derivation> derivations_;  // by kernel
+};
+
+template <class Program, class Arch>
+class Executor : public Workshop<Arch> {
+ public:
+  Executor(const Schedule& schedule, int threads, bool flush_denormals,
+           std::pmr::memory_resource& resource)
+      : Workshop<Arch>(schedule, threads, flush_denormals, resource),
+        kernels_(schedule, threads, resource) {}
+
+  void run(const Frame& frame) {
+    const FlushDenormals mode(this->team().flushes_denormals);
+    for_each_launch(frame.schedule, frame.n,
+                    [&](int at, const auto* operands) { launch(frame, at, operands); });
+  }
+
+  void run(const Frame& frame, const StepHook& hook) {
+    for_each_launch(frame.schedule, frame.n, [&](int at, const auto* operands) {
+      const auto step = [&] {
+        const FlushDenormals mode(this->team().flushes_denormals);
+        launch(frame, at, operands);
+      };
+      hook(at, frame.n, std::cref(step));
+    });
+  }
+
+ private:
+  void launch(const Frame& frame, int at, const StepOperand* operands) {
+    const Step& step = frame.schedule.steps[at];
+    if (step.host != none) return call_host(frame.schedule, step, frame.addresses, frame.n);
+    kernels_.run(step.kernel, {frame, frame.schedule.kernels[step.kernel], operands,
+                               this->derivation_of(step), this->team()});
+  }
+
+  Kernels<Program, Arch> kernels_;
+};
+
+}  // namespace tenon::detail::cpu

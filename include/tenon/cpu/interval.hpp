@@ -1,0 +1,21 @@
+#pragma once
+
+#include <algorithm>
+
+#include <tenon/core/config.hpp>
+
+namespace tenon::detail::cpu {
+
+struct Interval {
+  Index begin;
+  Index end;
+
+  constexpr Index size() const { return end - begin; }
+
+  /// The first `step` of the indices from `first` up to `limit`.
+  static constexpr Interval from(Index first, Index step, Index limit) {
+    return {first, (std::min)(first + step, limit)};
+  }
+};
+
+}  // namespace tenon::detail::cpu

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <algorithm>
+
+#include <tenon/cpu/float_mode.hpp>
+#include <tenon/cpu/interval.hpp>
+#include <tenon/cpu/launch.hpp>
+
+namespace tenon::detail::cpu {
+
+/// The work that pays for waking a thread, in multiply-adds: a few microseconds' worth.
+inline constexpr Index least_work_of_a_thread = 200'000;
+
+/// Calls `run(context, part)` for each part, on the team's threads. Without OpenMP the parts take
+/// turns on this thread, which gives the same bits.
+TENON_NOINLINE inline void run_parts(const Team& team, int parts, void (*run)(const void*, int),
+                                     const void* context) {
+#ifdef _OPENMP
+  // Always the whole team, since libgomp allocates when a team's size changes.
+#pragma omp parallel for schedule(static, 1) num_threads(team.size)
+#endif
+  for (int part = 0; part < parts; ++part) {
+    const FlushDenormals mode(team.flushes_denormals);
+    run(context, part);
+  }
+}
+
+/// How many threads share_out gives `count` items that make `work` multiply-adds in all.
+TENON_INLINE int parts_for(const Launch& launch, Index count, Index work) {
+  if (launch.threads == 1) return 1;
+  return int(
+      std::clamp<Index>((std::min)(count, work / least_work_of_a_thread), 1, launch.threads));
+}
+
+/// Cuts [0, count) into one even run for each thread that the work is worth, and calls
+/// `body(own, run)` for each. `own` is the launch as that thread sees it: with its own scratch, and
+/// with no threads to share out further, unless it is the only one. The body must not throw.
+template <class Body>
+void share_out(const Launch& launch, Index count, Index work, const Body& body) {
+  const int parts = parts_for(launch, count, work);
+  if (parts == 1) return body(launch, Interval{0, count});
+  const auto run_part = [&](int part) {
+    Launch own = launch;
+    own.scratch = launch.team.scratch_of(part);
+    own.threads = 1;
+    own.thread = part;
+    body(own, Interval{count * part / parts, count * (part + 1) / parts});
+  };
+  run_parts(
+      launch.team, parts,
+      [](const void* context, int part) { (*static_cast<decltype(&run_part)>(context))(part); },
+      &run_part);
+}
+
+}  // namespace tenon::detail::cpu
