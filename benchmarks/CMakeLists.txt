@@ -8,16 +8,38 @@ if(TARGET tenon::cuda)
   endif()
 endif()
 
+# benchmarks/run builds those of these libraries that its cases need, and loads them.
+function(add_benchmark_library name)
+  add_library(${name} MODULE EXCLUDE_FROM_ALL ${ARGN})
+  tenon_configure_target(${name})
+  # With hidden symbols, calls cost what they do in an executable.
+  set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden)
+endfunction()
+
+# One library for each section of typed.cpp. clang-tidy gets a single command, with all of them.
+add_benchmark_library(typed_all native/typed.cpp)
+foreach(section cnn_step conv3x3 encoder kernels latency mlp_step products resnet18 tiny_mlp_step)
+  string(TOUPPER WITH_${section} switch)
+  add_benchmark_library(typed_${section} native/typed.cpp)
+  set_target_properties(typed_${section} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  target_compile_definitions(typed_${section} PRIVATE ${switch})
+  target_compile_definitions(typed_all PRIVATE ${switch})
+endforeach()
+add_benchmark_library(graphs native/graphs.cpp)
+add_benchmark_library(peer_loops native/loops.cpp)
+
+add_executable(minimal EXCLUDE_FROM_ALL native/minimal.cpp)
+tenon_configure_target(minimal)
+target_link_options(minimal PRIVATE -s)
+
 find_package(Eigen3 QUIET NO_MODULE)
 if(NOT Eigen3_FOUND)
-  message(STATUS "The CPU benchmarks are left out, since Eigen was not found")
+  message(STATUS "The benchmarks that need Eigen are left out, since it was not found")
   return()
 endif()
 
-# benchmarks/speed.py loads this and times its functions beside the peers.
-add_library(speed_cases MODULE tenon_cases.cpp eigen_cases.cpp)
-tenon_configure_target(speed_cases)
-target_link_libraries(speed_cases PRIVATE Eigen3::Eigen)
+add_benchmark_library(peer_eigen native/eigen.cpp)
+target_link_libraries(peer_eigen PRIVATE Eigen3::Eigen)
 
 # benchmarks/compile_time.py takes the commands for these from compile_commands.json.
 add_library(compile_time_cases OBJECT EXCLUDE_FROM_ALL

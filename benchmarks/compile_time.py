@@ -1,6 +1,5 @@
-"""Measures compile times, in units of one Eigen matmul. Start it by `run --compile-time`."""
+"""Measures compile times, in units of one Eigen matmul."""
 
-import argparse
 import json
 import os
 import shlex
@@ -9,6 +8,8 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+
+from builds import Build
 
 RELEASE = ("-O3", "-DNDEBUG")
 DEBUGGABLE = ("-O2", "-g")
@@ -56,18 +57,12 @@ def cost(command: list[str]) -> tuple[float, float]:
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="benchmarks/run --compile-time", description=__doc__)
-    parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
-    parser.add_argument("--rounds", type=int, default=3)
-    # Eigen compiles several times slower for AVX-512, which would flatter every ratio.
-    parser.add_argument("--march", default="x86-64-v3", help="default: %(default)s")
-    options = parser.parse_args()
-    base = commands(options.build)
-
+def report(build: Build, round_count: int, march: str) -> None:
+    build.configure()
+    base = commands(build.folder)
     rounds = [
-        {case: cost([*base[case.source], *case.flags, f"-march={options.march}"]) for case in CASES}
-        for _ in range(options.rounds)
+        {case: cost([*base[case.source], *case.flags, f"-march={march}"]) for case in CASES}
+        for _ in range(round_count)
     ]
     seconds = {case: statistics.median(costs[case][0] for costs in rounds) for case in CASES}
     print(f"{'program':<26}{'seconds':>8}{'units':>7}{'MiB':>7}")
@@ -79,7 +74,3 @@ def main() -> None:
     print(
         f"From 32 blocks to 64: {seconds[residual(64)] / seconds[residual(32)]:.2f} times as long"
     )
-
-
-if __name__ == "__main__":
-    main()

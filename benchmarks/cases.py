@@ -1,0 +1,159 @@
+"""The cases of the speed table, each with the peers that come near to being the fastest."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from problem import Array, Case, Problem, empty, placed
+
+ROWS = (256, 1024)
+
+_random = np.random.default_rng(0)
+
+
+def uniform(*shape: int, limit: float = 1, dtype: Any = np.float32) -> Array:
+    return placed((_random.random(shape, dtype) * 2 - 1) * limit)
+
+
+def model(name: str, inputs: list[Array], output: tuple[int, ...], loss: str | None) -> Problem:
+    import networks  # here, since PyTorch takes seconds to load
+
+    net = networks.seeded(name)
+    weights = {key: t.numpy() for key, t in net.state_dict().items() if t.is_floating_point()}
+    return Problem(inputs, empty(output), weights, net, loss)
+
+
+def inference(name: str, x: tuple[int, ...], y: tuple[int, ...], limit: float = 1) -> Problem:
+    return model(name, [uniform(*x, limit=limit)], y, None)
+
+
+def classification(name: str, *shape: int) -> Problem:
+    labels = _random.integers(10, size=shape[0], dtype=np.int32)
+    return model(name, [uniform(*shape), labels], (), "cross_entropy")
+
+
+def regression() -> Problem:
+    return model("tiny_mlp", [uniform(32, 16), uniform(32, 4)], (), "mse_loss")
+
+
+def gelu(count: int) -> Problem:
+    return Problem([uniform(count, limit=3)], empty((count,)))
+
+
+def bias_relu() -> Problem:
+    return Problem([uniform(*ROWS, limit=3)], empty(ROWS), {"bias": uniform(ROWS[1])})
+
+
+def column_sum() -> Problem:
+    return Problem([uniform(*ROWS, limit=3)], empty(ROWS[1:]))
+
+
+def adam() -> Problem:
+    count = 1 << 20
+    # p is of the size of a few steps, so that the check sees an error in one.
+    state = {"p": uniform(count, limit=0.01), "m": uniform(count), "v": abs(uniform(count)) + 0.1}
+    return Problem([uniform(count)], empty(()), state, updates="p")
+
+
+def product(m: int, k: int, n: int, dtype: Any = np.float32) -> Problem:
+    return Problem([uniform(m, k, dtype=dtype), uniform(k, n, dtype=dtype)], empty((m, n), dtype))
+
+
+def layer(m: int, k: int, n: int) -> Problem:
+    return Problem([uniform(m, k)], empty((m, n)), {"weight": uniform(k, n)})
+
+
+def convolution(
+    shape: tuple[int, int, int, int], outputs: int, kernel: int, stride: int = 1, groups: int = 1
+) -> Problem:
+    """With an odd kernel, and the padding that keeps the image's size apart from the stride."""
+    batch, channels, height, width = shape
+    weight = uniform(outputs, channels // groups, kernel, kernel)
+    output = empty((batch, outputs, -(-height // stride), -(-width // stride)))
+    return Problem([uniform(*shape)], output, {"weight": weight}, stride=stride)
+
+
+def gemm_cases() -> list[Case]:
+    sizes = {"16": (16,) * 3, "64": (64,) * 3, "128x784x256": (128, 784, 256), "1024": (1024,) * 3}
+    floats, doubles = [], []
+    for name, (m, k, n) in sizes.items():
+        peers = ("eigen.gemm", "openblas.gemm", *(["xsmm.gemm"] if m < 1024 else []))
+        problem = partial(product if m == n else layer, m, k, n)
+        floats.append(Case(f"gemm_{name}", problem, "typed_products", (*peers, "onednn.gemm")))
+        problem = partial(product, m, k, n, np.float64)
+        doubles.append(Case(f"gemm_{name}_double", problem, "typed_products", peers))
+    return floats + doubles
+
+
+MLP_STEP = Case(
+    "mlp_step",
+    partial(classification, "mlp", 128, 784),
+    "typed_mlp_step",
+    ("jax.step", "pytorch.step"),
+)
+CNN_STEP = Case(
+    "cnn_step",
+    partial(classification, "cnn", 100, 1, 28, 28),
+    "typed_cnn_step",
+    ("pytorch.step",),
+)
+RESNET18 = Case(
+    "resnet18",
+    partial(inference, "resnet18", (1, 3, 224, 224), (1, 1000)),
+    "typed_resnet18",
+    ("ort.forward", "pytorch.compiled_forward"),
+)
+
+CASES = [
+    Case("tiny_mlp_step", regression, "typed_tiny_mlp_step", ("jax.step",)),
+    CNN_STEP,
+    MLP_STEP,
+    Case(
+        "mlp_latency",
+        partial(inference, "tiny_mlp", (1, 16), (1, 4)),
+        "typed_latency",
+        ("eigen.mlp",),
+    ),
+    Case(
+        "lstm_sample", partial(inference, "lstm", (1, 1), (1, 1)), "typed_latency", ("eigen.lstm",)
+    ),
+    RESNET18,
+    Case(
+        "conv3x3",
+        partial(convolution, (1, 64, 56, 56), 64, 3),
+        "typed_conv3x3",
+        ("onednn.convolution",),
+    ),
+    Case(
+        "encoder",
+        partial(inference, "encoder", (1, 128, 384), (1, 128, 384)),
+        "typed_encoder",
+        ("ort.forward", "pytorch.forward", "pytorch.compiled_forward"),
+    ),
+    Case("gelu_4k", partial(gelu, 1 << 12), "typed_kernels", ("eigen.gelu",)),
+    Case("gelu_1m", partial(gelu, 1 << 20), "typed_kernels", ("eigen.gelu", "jax.gelu")),
+    Case("gelu_16m", partial(gelu, 1 << 24), "typed_kernels", ("eigen.gelu", "jax.gelu")),
+    Case(
+        "softmax",
+        partial(inference, "softmax", ROWS, ROWS, limit=3),
+        "typed_kernels",
+        ("ort.forward", "eigen.softmax", "onednn.softmax"),
+    ),
+    Case(
+        "layer_norm",
+        partial(inference, "layer_norm", ROWS, ROWS, limit=3),
+        "typed_kernels",
+        ("eigen.layer_norm", "onednn.layer_norm"),
+    ),
+    Case("adam_1m", adam, "typed_kernels", ("pytorch.compiled_adam", "eigen.adam")),
+    Case("bias_relu", bias_relu, "typed_kernels", ("eigen.bias_relu", "onednn.bias_relu")),
+    Case("column_sum", column_sum, "typed_kernels", ("openblas.column_sum", "eigen.column_sum")),
+    *gemm_cases(),
+    *(
+        Case(f"graph_{typed.name}", typed.problem, "graphs", twin=typed)
+        for typed in (MLP_STEP, CNN_STEP, RESNET18)
+    ),
+]
+
+# Those that a run with no --threads also times on two.
+THREADED = ("cnn_step", "resnet18", "encoder", "gemm_1024")

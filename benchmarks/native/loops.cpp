@@ -1,0 +1,64 @@
+// Loops around the peers' C functions, since a call from Python would cost them microseconds. The
+// driver finds each function, so no peer's header or library is needed here.
+
+#include "repeat.hpp"
+
+namespace benchmarks {
+namespace {
+
+// CBLAS's enumerators.
+constexpr int row_major = 101;
+constexpr int plain = 111;
+
+template <class T>
+using Gemm = void(int, int, int, int, int, int, T, const T*, int, const T*, int, T, T*, int);
+using Gemv = void(int, int, int, int, float, const float*, int, const float*, int, float, float*,
+                  int);
+using XsmmKernel = void(const void*, const void*, void*);
+using DnnlGemm = int(char, char, long, long, long, float, const float*, long, const float*, long,
+                     float, float*, long);
+using DnnlExecute = int(const void*, void*, int, const void*);
+
+template <class T>
+void repeat_gemm(long calls, Gemm<T>* gemm, int m, int k, int n, const T* a, const T* b, T* y) {
+  repeat(calls, [&] { gemm(row_major, plain, plain, m, n, k, 1, a, k, b, n, 0, y, n); });
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+void repeat_sgemm(long calls, Gemm<float>* gemm, int m, int k, int n, const float* a,
+                  const float* b, float* y) {
+  repeat_gemm(calls, gemm, m, k, n, a, b, y);
+}
+
+void repeat_dgemm(long calls, Gemm<double>* gemm, int m, int k, int n, const double* a,
+                  const double* b, double* y) {
+  repeat_gemm(calls, gemm, m, k, n, a, b, y);
+}
+
+void repeat_sgemv(long calls, Gemv* gemv, int transpose, int rows, int columns, const float* a,
+                  const float* x, float* y) {
+  repeat(calls,
+         [&] { gemv(row_major, plain + transpose, rows, columns, 1, a, columns, x, 1, 0, y, 1); });
+}
+
+void repeat_xsmm(long calls, XsmmKernel* kernel, const void* a, const void* b, void* y) {
+  repeat(calls, [&] { kernel(a, b, y); });
+}
+
+void repeat_dnnl_sgemm(long calls, DnnlGemm* gemm, int m, int k, int n, const float* a,
+                       const float* b, float* y) {
+  repeat(calls, [&] { gemm('N', 'N', m, n, k, 1, a, k, b, n, 0, y, n); });
+}
+
+void repeat_dnnl(long calls, DnnlExecute* execute, const void* primitive, void* stream, int count,
+                 const void* arguments) {
+  repeat(calls, [&] { execute(primitive, stream, count, arguments); });
+}
+}
+#pragma GCC visibility pop
+
+}  // namespace benchmarks

@@ -1,0 +1,108 @@
+"""The models in PyTorch. Every library takes its weights from these."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+Tensor = Any
+Module = Any
+
+
+def dense(activation: Callable[[], Module], *widths: int) -> Module:
+    first, second, third = map(nn.Linear, widths, widths[1:])
+    return nn.Sequential(first, activation(), second, activation(), third)
+
+
+def tiny_mlp() -> Module:
+    return dense(nn.Tanh, 16, 64, 64, 4)
+
+
+def mlp() -> Module:
+    return dense(nn.ReLU, 784, 256, 128, 10)
+
+
+def cnn() -> Module:
+    stages = [(nn.Conv2d(channels, 32, 5), nn.ReLU(), nn.MaxPool2d(2)) for channels in (1, 32)]
+    return nn.Sequential(*stages[0], *stages[1], nn.Flatten(), nn.Linear(512, 10))
+
+
+def softmax() -> Module:
+    return nn.Softmax(-1)
+
+
+def layer_norm() -> Module:
+    return nn.LayerNorm(1024)
+
+
+def lstm() -> Module:
+    """Weights alone, since only Eigen is a match for a single sample."""
+    return nn.ModuleDict({"lstm": nn.LSTM(1, 32), "out": nn.Linear(32, 1)})
+
+
+def unbiased_conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> Module:
+    return nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
+
+
+class Residual(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        self.conv1, self.bn1 = unbiased_conv(inputs, outputs, 3, stride), nn.BatchNorm2d(outputs)
+        self.conv2, self.bn2 = unbiased_conv(outputs, outputs, 3), nn.BatchNorm2d(outputs)
+        self.downsample = nn.Sequential()
+        if stride > 1:
+            self.downsample += nn.Sequential(
+                unbiased_conv(inputs, outputs, 1, stride), nn.BatchNorm2d(outputs)
+            )
+
+    def forward(self, x: Tensor) -> Tensor:
+        inner = self.bn1(self.conv1(x)).relu()
+        return (self.bn2(self.conv2(inner)) + self.downsample(x)).relu()
+
+
+def resnet18() -> Module:
+    """Under torchvision's names."""
+    net = nn.Sequential()
+    net.conv1, net.bn1 = unbiased_conv(3, 64, 7, 2), nn.BatchNorm2d(64)
+    net.relu, net.pool = nn.ReLU(), nn.MaxPool2d(3, stride=2, padding=1)
+    for number, width in enumerate((64, 128, 256, 512), start=1):
+        blocks = Residual(max(width // 2, 64), width), Residual(width, width)
+        net.add_module(f"layer{number}", nn.Sequential(*blocks))
+    net.mean, net.flatten, net.fc = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000)
+    return net
+
+
+class Encoder(nn.Module):
+    """One layer of BERT. MultiheadAttention only holds weights, since it exports poorly to ONNX."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.attention = nn.MultiheadAttention(384, 12)
+        self.widen, self.narrow = nn.Linear(384, 1536), nn.Linear(1536, 384)
+        self.norm1, self.norm2 = nn.LayerNorm(384), nn.LayerNorm(384)
+
+    def forward(self, x: Tensor) -> Tensor:
+        attention = self.attention
+        projected = functional.linear(x, attention.in_proj_weight, attention.in_proj_bias)
+        query, key, value = projected.reshape(1, -1, 3, 12, 32).permute(2, 0, 3, 1, 4)
+        heads = functional.scaled_dot_product_attention(query, key, value)
+        mixed = self.norm1(x + attention.out_proj(heads.transpose(1, 2).reshape(1, -1, 384)))
+        return self.norm2(mixed + self.narrow(functional.gelu(self.widen(mixed))))
+
+
+def encoder() -> Module:
+    return Encoder()
+
+
+def seeded(name: str) -> Module:
+    """The model of that name. Vectors that start out constant are varied, or a check could not tell
+    whether they were applied."""
+    torch.manual_seed(0)
+    net = globals()[name]().eval()
+    for tensor in net.state_dict().values():
+        if tensor.ndim == 1 and tensor.min() == tensor.max():
+            tensor += torch.rand_like(tensor) * 0.4 - 0.2
+    return net

@@ -1,0 +1,81 @@
+"""What a case is, and what each library makes of it."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+Array = Any  # a NumPy array
+
+PAGE = 4096
+_allocations = itertools.count()
+
+
+def empty(shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
+    """Aligned to a cache line, and staggered within a page so that arrays do not alias."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 2 * PAGE, np.uint8)
+    start = -memory.ctypes.data % PAGE + next(_allocations) * 13 * 64 % PAGE
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def placed(values: Array) -> Array:
+    """A dense copy, placed as by `empty`."""
+    array = empty(values.shape, values.dtype)
+    array[...] = values
+    return array
+
+
+@dataclass
+class Problem:
+    """The data of a case. All entries share it, so none is luckier in where its memory lies."""
+
+    inputs: list[Array]
+    output: Array
+    # What stays the same from call to call, and so may be prepared ahead. Entries copy these.
+    weights: dict[str, Array] = field(default_factory=dict)
+    # The same computation as a PyTorch module, and for a training step its loss.
+    network: Any = None
+    loss: str | None = None
+    # The weight that is the result, if `output` is not.
+    updates: str | None = None
+    stride: int = 1  # of a convolution
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    problem: Callable[[], Problem]
+    # The CMake target with Tenon's side.
+    library: str
+    # Functions of the package `entrants`, each of which yields entries.
+    peers: tuple[str, ...] = ()
+    # A case whose plan is the peer.
+    twin: "Case | None" = None
+    # The C function that makes Tenon's plan, if not make_<name>, and its further arguments.
+    maker: str | None = None
+    sizes: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One way to solve a problem."""
+
+    name: str
+    run: Callable[[int], object]  # solves it that many times
+    result: Callable[[], Array]
+
+
+def looped(name: str, call: Callable[[], Any]) -> Entry:
+    """The entry that loops in Python over a call that returns its result."""
+    latest = None
+
+    def run(calls: int) -> None:
+        nonlocal latest
+        for _ in range(calls):
+            latest = call()
+
+    return Entry(name, run, lambda: np.asarray(latest))
