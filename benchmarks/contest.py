@@ -9,6 +9,7 @@ import time
 from dataclasses import dataclass, replace
 
 import numpy as np
+from cores import wait_for_idle_threads, workers_apart
 from entrants import Stage, tenon
 from problem import Case, Entry, Problem
 
@@ -44,17 +45,6 @@ def check(name: str, problem: Problem, entries: list[Entry]) -> None:
             error = np.abs(results[0] - result).max() / np.abs(result).max()
             if not error < TOLERANCE[result.itemsize]:
                 sys.exit(f"{name}: Tenon and {entry.name} differ by {error:.1e}")
-
-
-def wait_for_idle_threads() -> None:
-    """A pool's threads spin for a while after their work, and would take cores from the next."""
-    nap = 0.002
-    for _ in range(500):
-        before = time.process_time()
-        time.sleep(nap)
-        if time.process_time() - before < nap / 4:
-            return
-    sys.exit("benchmarks/run: some library's threads never sleep; is OMP_WAIT_POLICY set?")
 
 
 def seconds_per_call(entry: Entry, calls: int, threads: int) -> float:
@@ -98,7 +88,8 @@ def hold(case: Case, stage: Stage) -> Row:
     peers = peers_of(case, problem, stage)
     check(case.name, problem, ours + peers)
     gc.freeze()  # or a collection in a peer's Python would walk all that has been imported
-    times = median_microseconds(ours + peers, stage.threads)
+    with workers_apart():
+        times = median_microseconds(ours + peers, stage.threads)
     gc.unfreeze()
 
     names = [peer.name for peer in peers]
