@@ -111,9 +111,12 @@ class CompiledKernel {
   static void launch(const Launch& launch) {
     if constexpr (kernel.convolution != none) {
       run_convolution<Arch, ElementOf<kernel.element>>(launch, run_box, nullptr);
-    } else if constexpr (kernel.has_product) {
+    } else if constexpr (kernel.has_product && !is_small_matmul<Arch>(kernel, d.layouts)) {
       run_matmul<Arch, ElementOf<kernel.element>>(launch, run_box, nullptr);
     } else {
+      if constexpr (kernel.has_product) {
+        run_small_matmul<Arch, ElementOf<kernel.element>, Resolved<Short>>(launch);
+      }
       CompiledKernel engine(launch);
       run_loops<kernel.vectorises_reduced>(engine, engine.whole_box(Axes{}));
     }

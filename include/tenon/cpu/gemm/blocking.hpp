@@ -42,6 +42,19 @@ struct GemmBlocking {
   static_assert(panel_columns % Index{xsimd::batch<float, Arch>::size} == 0,
                 "epilogue blocks start at a whole vector of floats");
 
+  /// The kernel needs contiguous rows of b. Given those, a copy pays only if it is used by several
+  /// strips and the original would not stay in L1.
+  static constexpr bool packs_b(GemmSizes sizes, MatrixRef<T> b) {
+    if (b.column_stride != 1) return true;
+    return sizes.rows > 2 * tile_rows && sizes.depth * b.row_stride > l1_elements;
+  }
+
+  /// The height of the next strip. Two that are fairly high are faster than a full one and a sliver.
+  static constexpr Index strip_rows(Index rows_left) {
+    if (rows_left <= tile_rows) return rows_left;
+    return rows_left <= tile_rows + 2 ? tile_rows - 2 : tile_rows;
+  }
+
   struct Slab {
     Index depth;
     Index columns;

@@ -50,14 +50,12 @@ TENON_INLINE void combine_rows(MatrixRef<T> x, MatrixRef<T> m, Index depth, T* y
   for (int v = 0; v < Vectors; ++v) write_sum(y + v * lanes, even[v] + odd[v], count, accumulate);
 }
 
-/// y = x * m where the rows of m are contiguous.
+/// y = x * m where the rows of m are contiguous, `step` of them at a time.
 template <class Arch, class T>
 TENON_NOINLINE void multiply_by_rows(MatrixRef<T> x, MatrixRef<T> m, Index depth, Index columns,
-                                     T* y) {
+                                     Index step, T* y) {
   constexpr Index lanes = xsimd::batch<T, Arch>::size;
   constexpr int vectors = 4;
-  // Long rows are each a stream of their own, and a prefetcher follows only so many.
-  const Index step = columns > 256 ? 8 : 64;
   for (Index k = 0; k < depth; k += step) {
     const Index height = (std::min)(step, depth - k);
     Index j = 0;
@@ -128,26 +126,32 @@ TENON_NOINLINE void multiply_by_columns(MatrixRef<T> x, MatrixRef<T> m, Index de
   }
 }
 
-/// Computes a product that has one row or one column, and no empty axis. Returns false, having done
-/// nothing, if the matrix is contiguous along neither axis.
+/// Computes part of a product that has one row or one column, and no empty axis. Returns false,
+/// having done nothing, if the matrix is contiguous along neither axis.
 template <class Arch, class T>
-TENON_INLINE bool try_matrix_vector(GemmSizes sizes, MatrixRef<T> a, MatrixRef<T> b, T* c,
-                                    T* scratch, Epilogue epilogue) {
+TENON_INLINE bool try_matrix_vector(const GemmOperands<T>& operands, const Block& part, T* scratch,
+                                    Epilogue epilogue) {
   // A single column of c lies in memory just as its transpose does.
+  const GemmSizes sizes = operands.sizes;
   const bool one_row = sizes.rows == 1;
-  const MatrixRef<T> x = one_row ? a : b.transposed();
-  const MatrixRef<T> m = one_row ? b : a.transposed();
+  const MatrixRef<T> x = one_row ? operands.a : operands.b.transposed();
+  const MatrixRef<T> m = one_row ? operands.b : operands.a.transposed();
   const Index length = one_row ? sizes.columns : sizes.rows;
 
   const bool by_rows = length == 1 ? m.row_stride != 1 : m.column_stride == 1;
   if (!by_rows && m.row_stride != 1) return false;
+  // Long rows are each a stream of their own, and a prefetcher follows only so many.
+  const Index rows_at_once = length > 256 ? 8 : 64;
 
-  for (Index begin = 0; begin < length; begin += matrix_vector_chunk) {
-    const Index end = (std::min)(begin + matrix_vector_chunk, length);
+  const Index limit = one_row ? part.column_end : part.row_end;
+  for (Index begin = one_row ? part.column_begin : part.row_begin; begin < limit;
+       begin += matrix_vector_chunk) {
+    const Index end = (std::min)(begin + matrix_vector_chunk, limit);
+    T* const y = operands.c.data + begin;
     if (by_rows) {
-      multiply_by_rows<Arch>(x, m.from(0, begin), sizes.depth, end - begin, c + begin);
+      multiply_by_rows<Arch>(x, m.from(0, begin), sizes.depth, end - begin, rows_at_once, y);
     } else {
-      multiply_by_columns<Arch>(x, m.from(0, begin), sizes.depth, end - begin, c + begin, scratch);
+      multiply_by_columns<Arch>(x, m.from(0, begin), sizes.depth, end - begin, y, scratch);
     }
     epilogue(one_row ? Block{0, 1, begin, end} : Block{begin, end, 0, 1});
   }

@@ -34,6 +34,16 @@ struct GemmSizes {
   Index depth;
 };
 
+/// c = a * b, or c += a * b.
+template <class T>
+struct GemmOperands {
+  GemmSizes sizes;
+  MatrixRef<T> a;
+  MatrixRef<T> b;
+  MatrixTarget<T> c;
+  const T* packed_b = nullptr;  // all of b as `pack_whole` writes it, which changes only the speed
+};
+
 /// A rectangle of the result, as two half-open ranges.
 struct Block {
   Index row_begin;

@@ -4,6 +4,7 @@
 #include <xsimd/xsimd.hpp>
 
 #include <tenon/core/config.hpp>
+#include <tenon/cpu/gemm/blocking.hpp>
 #include <tenon/cpu/gemm/operands.hpp>
 #include <tenon/cpu/gemm/square.hpp>
 #include <tenon/cpu/partial.hpp>
@@ -102,6 +103,13 @@ TENON_NOINLINE void pack_panels(MatrixRef<T> from, Index depth, Index columns, I
       }
     }
   }
+}
+
+/// Packs all of a right factor, for products that will use it again and again.
+template <class Arch, class T>
+TENON_INLINE void pack_whole(MatrixRef<T> b, GemmSizes sizes, void* to) {
+  pack_panels<Arch>(b, sizes.depth, sizes.columns, GemmBlocking<Arch, T>::panel_columns,
+                    static_cast<T*>(to));
 }
 
 }  // namespace tenon::detail::cpu

@@ -1,0 +1,175 @@
+#pragma once
+
+// Products of a few microseconds at most, whose sizes and strides are constants. All of this is
+// inlined where they are known, so nothing is left to decide at run time.
+
+#include <algorithm>
+#include <cstddef>
+#include <xsimd/xsimd.hpp>
+
+#include <tenon/core/config.hpp>
+#include <tenon/cpu/gemm/blocking.hpp>
+#include <tenon/cpu/gemm/matrix_vector.hpp>
+#include <tenon/cpu/gemm/operands.hpp>
+#include <tenon/cpu/spaced.hpp>
+
+namespace tenon::detail::cpu {
+
+/// Whether a product needs no blocking for the caches, and is so short that the bookkeeping of
+/// `gemm` would show. If so, all of b packs into the scratch that `gemm` would have.
+template <class Arch, class T>
+constexpr bool is_small_product(GemmSizes sizes) {
+  using Blocking = GemmBlocking<Arch, T>;
+  const auto [rows, columns, depth] = sizes;
+  constexpr Index most_elements = 4 * Blocking::l1_elements;
+  if ((std::min)({rows, columns, depth}) == 0 || rows * columns > most_elements) return false;
+  if (depth > Blocking::max_slab_depth || columns > Blocking::max_slab_columns) return false;
+  const Index padded = depth * round_up(columns, Blocking::lanes);
+  return padded <= most_elements && rows * padded <= 64 * 64 * 64;
+}
+
+/// c = a * b for a dense c, as sums of the rows of b.
+template <class Arch, class T, Index Rows, Index Columns, Index Depth>
+class SmallProduct {
+  using Blocking = GemmBlocking<Arch, T>;
+  using Batch = xsimd::batch<T, Arch>;
+  static constexpr Index lanes = Blocking::lanes;
+  static constexpr Index panel_columns = Blocking::panel_columns;
+
+ public:
+  /// The rows of b are contiguous.
+  TENON_INLINE static void run(MatrixRef<T> a, MatrixRef<T> b, T* c) {
+    run_strips<false>(a, {b.data, b.row_stride, panel_columns}, c);
+  }
+
+  /// b is as `pack_whole` writes it.
+  TENON_INLINE static void run_packed(MatrixRef<T> a, const T* b, T* c) {
+    run_strips<true>(a, {b, panel_columns, Depth * panel_columns}, c);
+  }
+
+ private:
+  struct Panels {
+    const T* data;
+    Index row_stride;
+    Index panel_stride;
+
+    TENON_INLINE Panels from(Index column) const {
+      return {data + column / panel_columns * panel_stride, row_stride, panel_stride};
+    }
+  };
+
+  /// How many sums must be under way to keep two units busy, when each takes four cycles.
+  static constexpr Index busy_sums = 8;
+
+  /// Strips are as even as they can be: the first are one row higher than the others.
+  template <bool Packed>
+  TENON_INLINE static void run_strips(MatrixRef<T> a, Panels b, T* c) {
+    constexpr Index most = Columns <= lanes ? busy_sums : Blocking::tile_rows;
+    constexpr Index strips = (Rows + most - 1) / most;
+    constexpr Index low = Rows / strips;
+    constexpr Index high_rows = Rows % strips * (low + 1);
+    if constexpr (high_rows > 0) {
+#pragma GCC unroll 1
+      for (Index row = 0; row < high_rows; row += low + 1) {
+        run_strip<Packed, low + 1>(a.from(row, 0), b, c + row * Columns);
+      }
+    }
+#pragma GCC unroll 1
+    for (Index row = high_rows; row < Rows; row += low) {
+      run_strip<Packed, low>(a.from(row, 0), b, c + row * Columns);
+    }
+  }
+
+  /// A low strip fills its registers by taking several panels at once.
+  template <bool Packed, Index Height>
+  TENON_INLINE static void run_strip(MatrixRef<T> a, Panels b, T* c) {
+    constexpr Index step =
+        (std::max)(busy_sums / (Height * Blocking::tile_vectors), Index{1}) * panel_columns;
+    constexpr Index stepped = Columns / step * step;
+    constexpr Index whole = Columns / panel_columns * panel_columns;
+    if constexpr (stepped > 0) {
+#pragma GCC unroll 1
+      for (Index j = 0; j < stepped; j += step) run_tile<Packed, Height, step>(a, b.from(j), c + j);
+    }
+    if constexpr (whole > stepped) {
+      run_tile<Packed, Height, whole - stepped>(a, b.from(stepped), c + stepped);
+    }
+    if constexpr (Columns > whole) {
+      if (Packed) b.row_stride = round_up(Columns - whole, lanes);
+      run_tile<Packed, Height, Columns - whole>(a, b.from(whole), c + whole);
+    }
+  }
+
+  template <bool Packed, Index Height, Index Width>
+  TENON_INLINE static void run_tile(MatrixRef<T> a, Panels b, T* c) {
+    constexpr Index vectors = (Width + lanes - 1) / lanes;
+    // A tile with too few sums keeps several sets of them, which take turns along the depth.
+    constexpr Index sets = std::clamp<Index>((std::min)(busy_sums / (Height * vectors), Depth / 4),
+                                             1, busy_sums / 2);
+    Batch sums[std::size_t{sets}][std::size_t{Height * vectors}];
+#pragma GCC unroll 32
+    for (Index i = 0; i < sets * Height * vectors; ++i) sums[i % sets][i / sets] = Batch(T{});
+
+    const auto add_row = [&](Index k, Index set) TENON_INLINE_LAMBDA {
+      Batch row[std::size_t{vectors}];
+#pragma GCC unroll 8
+      for (Index v = 0; v < vectors; ++v) {
+        const T* const from = b.from(v * lanes).data + k * b.row_stride + v * lanes % panel_columns;
+        row[v] = Packed || Width >= (v + 1) * lanes ? Batch::load_unaligned(from)
+                                                    : load_first<Arch>(from, Width % lanes);
+      }
+#pragma GCC unroll 8
+      for (Index i = 0; i < Height; ++i) {
+        const Batch element(*a.from(i, k).data);
+#pragma GCC unroll 8
+        for (Index v = 0; v < vectors; ++v) {
+          Batch& sum = sums[set][i * vectors + v];
+          sum = xsimd::fma(element, row[v], sum);
+        }
+      }
+    };
+#pragma GCC unroll 1
+    for (Index k = 0; k < Depth / sets * sets; k += sets) {
+#pragma GCC unroll 4
+      for (Index set = 0; set < sets; ++set) add_row(k + set, set);
+    }
+    if constexpr (Depth % sets != 0) {
+#pragma GCC unroll 4
+      for (Index set = 0; set < Depth % sets; ++set) add_row(Depth - 1 - set, set);
+    }
+
+#pragma GCC unroll 32
+    for (Index i = 0; i < Height * vectors; ++i) {
+      Batch sum = sums[0][i];
+#pragma GCC unroll 4
+      for (Index set = 1; set < sets; ++set) sum += sums[set][i];
+      const Index column = i % vectors * lanes;
+      T* const to = c + i / vectors * Columns + column;
+      if constexpr (Width % lanes == 0) {
+        sum.store_unaligned(to);
+      } else {
+        write_sum(to, sum, Width - column, false);
+      }
+    }
+  }
+};
+
+/// c = a * b for a dense c, as dot products. The rows of a and the columns of b are contiguous.
+template <class Arch, class T>
+TENON_INLINE void multiply_small_by_dots(GemmSizes sizes, MatrixRef<T> a, MatrixRef<T> b, T* c) {
+  constexpr Index lanes = xsimd::batch<T, Arch>::size;
+  const auto [rows, columns, depth] = sizes;
+  const Index rest = columns % lanes;
+#pragma GCC unroll 1
+  for (Index row = 0; row < rows; ++row, c += columns) {
+    const T* const x = a.from(row, 0).data;
+    Index j = 0;
+#pragma GCC unroll 1
+    for (; j < columns - rest; j += lanes) {
+      dot_columns<Arch>(x, b.from(0, j), depth, lanes).store_unaligned(c + j);
+    }
+    if (rest > 0) store_first(c + j, dot_columns<Arch>(x, b.from(0, j), depth, rest), rest);
+  }
+}
+
+}  // namespace tenon::detail::cpu
