@@ -29,10 +29,12 @@ struct GemmBlocking {
   /// Rows of a that are packed at a time: a whole number both of strips and of vectors.
   static constexpr Index band_rows = 3 * lanes;
 
-  /// Processors with 64-byte vectors have at least 1 MiB of L2; others may have only 256 KiB.
-  static constexpr Index slab_bytes = (lanes * element_bytes >= 64 ? 512 : 192) * 1024;
+  /// Half of L2: processors with 64-byte vectors have at least 1 MiB, and most others 512 KiB.
+  static constexpr Index slab_bytes = (lanes * element_bytes >= 64 ? 512 : 256) * 1024;
   static constexpr Index slab_elements = slab_bytes / element_bytes;
-  static constexpr Index max_slab_depth = lanes * element_bytes >= 64 ? 512 : 256;
+  static constexpr Index max_slab_depth = lanes * element_bytes >= 64 ? 512
+                                          : element_bytes == 4        ? 384
+                                                                      : 256;
   static constexpr Index max_slab_columns = 2048;
 
   /// What may be assumed to stay in L1 beside the other operands.

@@ -11,6 +11,12 @@
 
 namespace tenon::detail::cpu {
 
+TENON_INLINE void prefetch([[maybe_unused]] const void* address) {
+#ifdef __GNUC__
+  __builtin_prefetch(address, 0, 2);
+#endif
+}
+
 /// The loops around the micro-kernel, for a product with no empty axis. From the outside in, they
 /// run over the columns and the depth of b by slabs, the rows of a by strips, and a slab by panels.
 template <class Arch, class T>
@@ -41,9 +47,12 @@ class BlockedProduct : GemmOperands<T> {
   static constexpr Index lanes = Blocking::lanes;
   static constexpr Index band_rows = Blocking::band_rows;
   static constexpr Index panel_columns = Blocking::panel_columns;
+  static constexpr Index tile_rows = Blocking::tile_rows;
+  static constexpr Index line = memory_alignment / Blocking::element_bytes;
 
   /// Where the panels of a slab are: the first in b itself, and the others in a packed copy.
   struct Panels {
+    const T* in_place;
     Index columns_in_place;
     const T* packed;
     Index packed_depth;
@@ -59,31 +68,32 @@ class BlockedProduct : GemmOperands<T> {
   }
 
   Index max_slab_depth() const {
-    // Each row of a large b that is read in place is a stream; a prefetcher follows only so many.
-    if (!packs_b() && sizes.depth * sizes.columns > Blocking::slab_elements / 4) return 16;
+    // Each long row of a b that is read in place is a stream; a prefetcher follows only so many.
+    const bool is_large = sizes.depth * sizes.columns > Blocking::slab_elements / 4;
+    if (!packs_b() && is_large && sizes.columns >= 8 * line) return 16;
     // A band is packed anew for each slab, so shallower and wider slabs pack a less often.
     return packs_a() ? Blocking::max_slab_depth / 2 : Blocking::max_slab_depth;
   }
 
   TENON_INLINE Panels panels_of(Interval depth, Interval columns) const {
     if (packs_b() && packed_b != nullptr) {
-      return {0, packed_b + columns.begin * sizes.depth, sizes.depth, depth.begin};
+      return {nullptr, 0, packed_b + columns.begin * sizes.depth, sizes.depth, depth.begin};
     }
     // A panel that ends inside a vector is always packed, as the kernel would read past its end.
     const Index width = columns.size();
     const Index in_place = packs_b()            ? 0
                            : width % lanes == 0 ? width
                                                 : width / panel_columns * panel_columns;
+    const MatrixRef<T> slab = b.from(depth.begin, columns.begin);
     if (in_place < width) {
-      pack_panels<Arch>(b.from(depth.begin, columns.begin + in_place), depth.size(),
-                        width - in_place, panel_columns, slab_);
+      pack_panels<Arch>(slab.from(0, in_place), depth.size(), width - in_place, panel_columns,
+                        slab_);
     }
-    return {in_place, slab_, depth.size(), 0};
+    return {slab.data, in_place, slab_, depth.size(), 0};
   }
 
   void multiply_slab(Interval rows, Interval depth, Interval columns) const {
     const Panels panels = panels_of(depth, columns);
-    const T* const unpacked = b.from(depth.begin, columns.begin).data;
     const Index band_step = packs_a() ? band_rows : rows.size();
     Index reported_rows = rows.begin;
     for (Index first = rows.begin; first < rows.end; first += band_step) {
@@ -93,8 +103,8 @@ class BlockedProduct : GemmOperands<T> {
         const Strip<T> strip{band_of_a.from(row - band.begin, 0),
                              Blocking::strip_rows(band.end - row), depth.size(), c.row_stride,
                              c.accumulate || depth.begin > 0};
-        multiply_strip(strip, unpacked, panels, c.data + row * c.row_stride + columns.begin,
-                       columns.size());
+        multiply_strip(strip, panels, c.data + row * c.row_stride + columns.begin, columns.size(),
+                       upcoming(row, depth));
         row += strip.rows;
 
         const bool fills_l1 = (row - reported_rows) * columns.size() >= Blocking::l1_elements;
@@ -113,14 +123,41 @@ class BlockedProduct : GemmOperands<T> {
     return {band_, 1, round_up(rows.size(), lanes)};
   }
 
-  TENON_INLINE void multiply_strip(const Strip<T>& strip, const T* unpacked, const Panels& panels,
-                                   T* to, Index columns) const {
+  /// The strip of a that is worth fetching while the one at `row` is multiplied, or null.
+  TENON_INLINE const T* upcoming(Index row, Interval depth) const {
+    const Index next = row + (packs_a() ? band_rows : tile_rows);
+    const bool is_far = sizes.rows * sizes.depth > Blocking::slab_elements / 2;
+    return is_far && next + tile_rows <= sizes.rows ? a.from(next, depth.begin).data : nullptr;
+  }
+
+  /// Each tile asks for a dozen lines of the upcoming strip. More at once would stall it.
+  TENON_INLINE void prefetch_share(const T* strip, Index depth, Index tile) const {
+    const Index rows = a.row_stride == 1 ? 1 : tile_rows;
+    const Index step = a.row_stride == 1 ? 1 : line;
+    const Index share = a.row_stride == 1 ? 2 * tile_rows : 2 * line;
+    for (Index k = tile * share; k < (std::min)(depth, (tile + 1) * share); k += step) {
+      for (Index i = 0; i < rows; ++i) prefetch(strip + i * a.row_stride + k * a.column_stride);
+    }
+  }
+
+  TENON_INLINE void multiply_strip(const Strip<T>& strip, const Panels& panels, T* to,
+                                   Index columns, const T* next_strip) const {
+    // A shallow tile is over before its lines of c could arrive.
+    const bool prefetches_c = strip.depth >= 64 && sizes.rows * sizes.columns > Blocking::l1_elements;
     for (Index j = 0; j < columns; j += panel_columns) {
       const Index width = (std::min)(panel_columns, columns - j);
+      for (Index i = 0; prefetches_c && i < strip.rows; ++i) {
+        const T* const row = to + i * c.row_stride + j;
+        for (Index at = line; at < width; at += line) prefetch(row + at);
+        prefetch(row);
+        prefetch(row + width - 1);
+      }
+      if (next_strip != nullptr) prefetch_share(next_strip, strip.depth, j / panel_columns);
+
       const Index skipped = j - panels.columns_in_place;
       const Index stride = skipped < 0 ? b.row_stride : round_up(width, lanes);
       const T* const panel =
-          skipped < 0 ? unpacked + j
+          skipped < 0 ? panels.in_place + j
                       : panels.packed + skipped * panels.packed_depth + panels.first_row * stride;
       tile_kernel<Arch, T>(strip.rows, width)(strip, panel, stride, to + j, width);
     }
