@@ -1,4 +1,5 @@
 #include <tenon/cpu/gemm.hpp>
+#include <tenon/cpu/gemm/small.hpp>
 
 #include <algorithm>
 #include <catch2/catch_template_test_macros.hpp>
@@ -92,16 +93,29 @@ class Matrix {
   Index across_;
 };
 
-/// Runs gemm with exactly the scratch it asks for, filled with NaN.
+/// Aligned memory of exactly the size asked for, filled with NaN.
+template <class T>
+auto scratch_of(Index bytes) {
+  static constexpr std::align_val_t alignment{memory_alignment};
+  const auto release = [](T* memory) { ::operator delete(memory, alignment); };
+  std::unique_ptr<T, decltype(release)> scratch(
+      static_cast<T*>(::operator new(static_cast<std::size_t>(bytes), alignment)));
+  std::fill_n(scratch.get(), bytes / Index{sizeof(T)}, std::numeric_limits<T>::quiet_NaN());
+  return scratch;
+}
+
+template <class T>
+auto packed(GemmSizes sizes, const Matrix<T>& b) {
+  const Index columns = tenon::detail::round_up(sizes.columns, GemmBlocking<Arch, T>::lanes);
+  auto copy = scratch_of<T>(sizes.depth * columns * Index{sizeof(T)});
+  pack_whole<Arch>(b.ref(), sizes, copy.get());
+  return copy;
+}
+
 template <class T>
 void multiply(GemmSizes sizes, const Matrix<T>& a, const Matrix<T>& b, const Matrix<T>& c,
               Epilogue epilogue = {}) {
-  static constexpr std::align_val_t alignment{memory_alignment};
-  const auto bytes = static_cast<std::size_t>(gemm_scratch_bytes<Arch, T>(sizes));
-  const auto release = [](void* memory) { ::operator delete(memory, alignment); };
-  const std::unique_ptr<void, decltype(release)> scratch(::operator new(bytes, alignment));
-  std::fill_n(static_cast<T*>(scratch.get()), bytes / sizeof(T),
-              std::numeric_limits<T>::quiet_NaN());
+  const auto scratch = scratch_of<T>(gemm_scratch_bytes<Arch, T>(sizes));
   gemm<Arch, T>(sizes, a.ref(), b.ref(), c.data(), scratch.get(), epilogue);
 }
 
@@ -176,6 +190,28 @@ void check_product(GemmSizes sizes, const auto& layouts) {
   }
 }
 
+/// Each way to run a small product, where the layouts allow it.
+template <class T, Index Rows, Index Columns, Index Depth>
+void check_small_product() {
+  using Product = SmallProduct<Arch, T, Rows, Columns, Depth>;
+  constexpr GemmSizes sizes{Rows, Columns, Depth};
+  STATIC_CHECK(is_small_product<Arch, T>(sizes));
+  const Matrix<T> a(Rows, Depth, Layout::padded_rows, 2);
+  const Matrix<T> by_rows(Depth, Columns, Layout::rows, 3);
+  const Matrix<T> by_columns(Depth, Columns, Layout::columns, 3);
+  const Matrix<T> in_place(Rows, Columns, Layout::rows, 4);
+  const Matrix<T> from_copy(Rows, Columns, Layout::rows, 4);
+  const Matrix<T> from_dots(Rows, Columns, Layout::rows, 4);
+  Product::run(a.ref(), by_rows.ref(), in_place.data());
+  Product::run_packed(a.ref(), packed(sizes, by_columns).get(), from_copy.data());
+  multiply_small_by_dots<Arch>(sizes, a.ref(), by_columns.ref(), from_dots.data());
+
+  CAPTURE(Rows, Columns, Depth);
+  CHECK(count_wrong(sizes, a, by_rows, in_place) == 0);
+  CHECK(count_wrong(sizes, a, by_rows, from_copy) == 0);
+  CHECK(count_wrong(sizes, a, by_rows, from_dots) == 0);
+}
+
 }  // namespace
 
 TEMPLATE_TEST_CASE("gemm is right for every shape of tile", "[cpu][gemm]", float, double) {
@@ -222,6 +258,55 @@ TEMPLATE_TEST_CASE("gemm multiplies by a single row or column", "[cpu][gemm]", f
     check_both(5, matrix_vector_chunk + step);
   }
   check_product<TestType>({1, 3, matrix_vector_chunk + 1}, all_layouts);
+}
+
+TEMPLATE_TEST_CASE("gemm multiplies by a few long columns", "[cpu][gemm]", float, double) {
+  for (const Index columns : {2, 3, 4}) {
+    for (const Index depth : {Index{259}, matrix_vector_chunk + 1}) {
+      check_product<TestType>({5, columns, depth}, dense_layouts);
+    }
+  }
+}
+
+TEMPLATE_TEST_CASE("neither a packed b nor cutting c into parts changes a bit", "[cpu][gemm]",
+                   float, double) {
+  using Blocking = GemmBlocking<Arch, TestType>;
+  for (const GemmSizes sizes :
+       {GemmSizes{1, 301, 70}, GemmSizes{301, 1, 70}, GemmSizes{37, 2, 300},
+        GemmSizes{5, 301, 170}, GemmSizes{79, 403, Blocking::max_slab_depth * 2 - 3}}) {
+    for (const Layout a_layout : dense_layouts) {
+      for (const Layout b_layout : dense_layouts) {
+        const Matrix<TestType> a(sizes.rows, sizes.depth, a_layout, 2);
+        const Matrix<TestType> b(sizes.depth, sizes.columns, b_layout, 3);
+        // Thirds are inexact, so the order of a sum shows.
+        for (Index i = 0; i < sizes.rows * sizes.depth; ++i) a.data()[i] /= 3;
+        const Matrix<TestType> whole(sizes.rows, sizes.columns, Layout::rows, 4);
+        multiply(sizes, a, b, whole);
+
+        const Matrix<TestType> c(sizes.rows, sizes.columns, Layout::rows, 5);
+        const auto copy = packed(sizes, b);
+        const auto scratch = scratch_of<TestType>(gemm_scratch_bytes<Arch, TestType>(sizes));
+        const GemmOperands<TestType> operands{
+            sizes, a.ref(), b.ref(), {c.data(), sizes.columns}, copy.get()};
+        const Index row = std::min(sizes.rows, 2 * Blocking::lanes);
+        const Index column = std::min(sizes.columns, Blocking::panel_columns);
+        for (const Block part : {Block{0, row, 0, column}, Block{0, row, column, sizes.columns},
+                                 Block{row, sizes.rows, 0, sizes.columns}}) {
+          if (part.row_begin == part.row_end || part.column_begin == part.column_end) continue;
+          gemm_part<Arch>(operands, part, scratch.get(), {});
+        }
+        CAPTURE(sizes.rows, sizes.columns, a_layout, b_layout);
+        CHECK(std::equal(c.data(), c.data() + sizes.rows * sizes.columns, whole.data()));
+      }
+    }
+  }
+}
+
+TEST_CASE("small products of constant sizes are right for each kind of tile", "[cpu][gemm]") {
+  check_small_product<float, 1, 107, 19>();  // several panels at once, fewer, and part of one
+  check_small_product<float, 17, 3, 1>();    // strips of two heights
+  check_small_product<double, 2, 16, 9>();
+  check_small_product<double, 7, 19, 5>();
 }
 
 TEMPLATE_TEST_CASE("gemm takes any strides", "[cpu][gemm]", float, double) {

@@ -11,12 +11,6 @@
 
 namespace tenon::detail::cpu {
 
-TENON_INLINE void prefetch([[maybe_unused]] const void* address) {
-#ifdef __GNUC__
-  __builtin_prefetch(address, 0, 2);
-#endif
-}
-
 /// The loops around the micro-kernel, for a product with no empty axis. From the outside in, they
 /// run over the columns and the depth of b by slabs, the rows of a by strips, and a slab by panels.
 template <class Arch, class T>

@@ -158,4 +158,21 @@ TENON_INLINE bool try_matrix_vector(const GemmOperands<T>& operands, const Block
   return true;
 }
 
+/// Computes part of a product with so few columns that tiles would leave most lanes idle, as long
+/// dot products. Returns false, having done nothing, for any other.
+template <class Arch, class T>
+TENON_INLINE bool try_few_columns(const GemmOperands<T>& operands, const Block& part, T* scratch,
+                                  Epilogue epilogue) {
+  constexpr Index lanes = xsimd::batch<T, Arch>::size;
+  const auto& [sizes, a, b, c, packed_b] = operands;
+  if (2 * sizes.columns > lanes || sizes.depth < 16 * lanes) return false;
+  if (a.column_stride != 1 || b.row_stride != 1 || c.accumulate) return false;
+  for (Index row = part.row_begin; row < part.row_end; ++row) {
+    multiply_by_columns<Arch>(a.from(row, 0), b, sizes.depth, sizes.columns,
+                              c.data + row * c.row_stride, scratch);
+  }
+  epilogue(part);
+  return true;
+}
+
 }  // namespace tenon::detail::cpu

@@ -11,6 +11,12 @@
 
 namespace tenon::detail::cpu {
 
+TENON_INLINE void prefetch([[maybe_unused]] const void* address) {
+#ifdef __GNUC__
+  __builtin_prefetch(address, 0, 2);
+#endif
+}
+
 /// Transposes `depth` elements, a multiple of the lanes, of a vector's worth of contiguous columns.
 template <class Arch, class T>
 TENON_NOINLINE void transpose_columns(const T* from, Index from_stride, Index depth, T* to,
@@ -58,18 +64,23 @@ void pack_from_columns(MatrixRef<T> from, Index depth, Index columns, T* to) {
   }
 }
 
-/// Packs one panel whose rows are contiguous.
+/// Packs one panel whose rows are contiguous, and fetches the elements that lie `ahead` of it.
 template <class Arch, class T>
-void pack_from_rows(MatrixRef<T> from, Index depth, Index columns, T* to) {
+TENON_INLINE void pack_from_rows(MatrixRef<T> from, Index depth, Index columns, Index ahead, T* to) {
   using Batch = xsimd::batch<T, Arch>;
   constexpr Index lanes = Batch::size;
-  for (Index k = 0; k < depth; ++k) {
-    const T* row = from.from(k, 0).data;
-    for (Index j = 0; j < columns; j += lanes, to += lanes) {
-      const Index rest = columns - j;
-      (rest >= lanes ? Batch::load_unaligned(row + j) : load_first<Arch>(row + j, rest))
-          .store_aligned(to);
+  const Index whole = columns / lanes * lanes;
+  const Index stride = round_up(columns, lanes);
+  for (Index j = 0; j < whole; j += lanes) {
+    for (Index k = 0; k < depth; ++k) {
+      const T* const source = from.data + k * from.row_stride + j;
+      prefetch(source + ahead);
+      Batch::load_unaligned(source).store_aligned(to + k * stride + j);
     }
+  }
+  for (Index k = 0; k < depth && whole < columns; ++k) {
+    load_first<Arch>(from.data + k * from.row_stride + whole, columns - whole)
+        .store_aligned(to + k * stride + whole);
   }
 }
 
@@ -88,14 +99,15 @@ template <class Arch, class T>
 TENON_NOINLINE void pack_panels(MatrixRef<T> from, Index depth, Index columns, Index panel_columns,
                                 T* to) {
   // Crossing all panels a few rows at a time reads contiguous rows in order, as prefetchers like.
-  const Index step = from.column_stride == 1 ? 8 : depth;
+  const Index step = from.column_stride == 1 && columns > panel_columns ? 8 : depth;
   for (Index k = 0; k < depth; k += step) {
     const Index height = (std::min)(step, depth - k);
+    const Index ahead = (std::min)(step, depth - k - height) * from.row_stride;
     for (Index j = 0; j < columns; j += panel_columns) {
       const Index width = (std::min)(panel_columns, columns - j);
       T* const panel = to + j * depth + k * round_up(width, xsimd::batch<T, Arch>::size);
       if (from.column_stride == 1) {
-        pack_from_rows<Arch>(from.from(k, j), height, width, panel);
+        pack_from_rows<Arch>(from.from(k, j), height, width, ahead, panel);
       } else if (from.row_stride == 1) {
         pack_from_columns<Arch>(from.from(k, j), height, width, panel);
       } else {
