@@ -272,8 +272,8 @@ TEMPLATE_TEST_CASE("neither a packed b nor cutting c into parts changes a bit", 
                    float, double) {
   using Blocking = GemmBlocking<Arch, TestType>;
   for (const GemmSizes sizes :
-       {GemmSizes{1, 301, 70}, GemmSizes{301, 1, 70}, GemmSizes{37, 2, 300},
-        GemmSizes{5, 301, 170}, GemmSizes{79, 403, Blocking::max_slab_depth * 2 - 3}}) {
+       {GemmSizes{1, 301, 70}, GemmSizes{301, 1, 70}, GemmSizes{37, 2, 300}, GemmSizes{5, 301, 170},
+        GemmSizes{79, 403, Blocking::max_slab_depth * 2 - 3}}) {
     for (const Layout a_layout : dense_layouts) {
       for (const Layout b_layout : dense_layouts) {
         const Matrix<TestType> a(sizes.rows, sizes.depth, a_layout, 2);

@@ -1,5 +1,7 @@
 #include <tenon/graph.hpp>
+#include <tenon/io.hpp>
 
+#include <io/files.hpp>
 #include <runtime/allocations.hpp>
 #include <runtime/checks.hpp>
 
@@ -8,6 +10,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <numeric>
 #include <span>
 #include <string_view>
 
@@ -223,4 +226,119 @@ TEST_CASE("training an LSTM with attention, after a host op, allocates nothing")
           after = train(x = data.rows(8)).item();
         }) == 0);
   CHECK(after < before);
+}
+
+namespace {
+
+/// Inexact values, which show the order of a sum.
+Floats waves(std::size_t count, float phase) {
+  Floats values(count);
+  for (float& value : values) value = std::sin(phase += 1.7f);
+  return values;
+}
+
+/// Changes the weight "w" [19, 21] in every way there is. After each, `plan` must give x w^T.
+void check_that_writes_are_seen(Workspace& ws, auto& plan, const auto& call, const Floats& row) {
+  constexpr auto w = parameter<"w", float, 19, 21>;
+  const auto check = [&](const Floats& weights) {
+    Doubles expected;
+    for (std::size_t i = 0; i < row.size() / 21 * 19; ++i) {
+      expected.push_back(std::inner_product(&row[i / 19 * 21], &row[i / 19 * 21] + 21,
+                                            &weights[i % 19 * 21], 0.0));
+    }
+    const Floats first = call();
+    check_close(first, expected, 1e-5);
+    CHECK(call() == first);
+    return first;
+  };
+  Floats values = waves(w.volume(), 1);
+  ws.set(w, values);
+  const Floats from_packed = check(values);
+  const testing::ScratchFolder folder;
+  save(ws, folder.path() / "weights");
+
+  auto halve = compile<assign(w, w * 0.5f)>(ws);
+  halve();
+  Floats changed = values;
+  for (float& value : changed) value *= 0.5f;
+  check(changed);
+  {
+    const auto guard = ws.get_tensor("w").write();
+    guard[0] = changed[0] = 3;
+    check(changed);
+    guard[1] = changed[1] = 4;
+  }
+  check(changed);
+  load(ws, folder.path() / "weights");
+  check(values);
+
+  Workspace other;
+  declare<w>(other);
+  other.set(w, changed);
+  plan.use_weights(other);
+  check(changed);
+  plan.use_weights(ws);
+
+  ws.set_buffer(w, values);
+  CHECK(check(values) == from_packed);
+  values[2] = 5;
+  check(values);
+}
+
+}  // namespace
+
+TEST_CASE("weights that are kept packed follow every write") {
+  constexpr auto rows = input<"rows", float, 3, 21>;
+  constexpr auto y = nn::linear(rows, parameter<"w", float, 19, 21>);
+  const Floats values = waves(rows.volume(), 0);
+  Workspace ws;
+  SECTION("typed") {
+    auto plan = compile<y>(ws);
+    check_that_writes_are_seen(ws, plan, [&] { return elements(plan(rows = values)); }, values);
+  }
+  SECTION("graph") {
+    auto plan = compile(to_graph<y>(), ws);
+    const auto call = [&] { return elements(plan({{"rows", values}}).get<float>()); };
+    check_that_writes_are_seen(ws, plan, call, values);
+  }
+}
+
+TEST_CASE("small typed products agree with a graph's, in each layout") {
+  constexpr auto m = input<"m", float, 9, 21>;
+  constexpr auto t = transpose<0, 1>(m);
+  constexpr auto flat = [](const auto& a, const auto& b) { return reshape<-1>(matmul(a, b)); };
+  constexpr auto all =
+      concat<0>(flat(m, t), flat(t, m), flat(m, slice<1, 2, 3>(t)), flat(t, slice<1, 4, 5>(m)),
+                flat(slice<0, 5, 6>(m), t), flat(m, slice<1, 1, 3>(t)));
+  Floats whole_numbers = waves(m.volume(), 0);
+  for (float& value : whole_numbers) value = std::round(9 * value);
+  Workspace ws;
+  auto typed = compile<all>(ws);
+  auto dynamic = compile(to_graph<all>(), ws);
+  CHECK(elements(typed(m = whole_numbers)) ==
+        elements(dynamic({{"m", whole_numbers}}).get<float>()));
+}
+
+TEST_CASE("threads share products and their epilogues without changing a bit") {
+  using Lengths = std::array<std::int64_t, 4>;
+  for (const auto& [batch, rows, columns, depth] :
+       {Lengths{1, 67, 131, 90}, Lengths{1, 131, 35, 400}, Lengths{5, 43, 70, 71},
+        Lengths{1, 1, 901, 700}, Lengths{1, 101, 1, 6100}}) {
+    Graph graph;
+    const Symbol a = graph.input<float>("a", {batch, rows, depth});
+    const Symbol w = graph.parameter<float>("w", {columns, depth}, init::uniform(-1, 1));
+    const Symbol bias = graph.parameter<float>("bias", {columns}, init::uniform(-1, 1));
+    graph.add_output(relu(nn::linear(a, w, bias)));
+    graph.add_output(matmul(a, transpose<1, 2>(a)) * 0.5);
+    const Floats values = waves(std::size_t(batch * rows * depth), 0);
+
+    Workspace ws;
+    auto alone = compile(graph, ws);
+    auto shared = compile(graph, ws, Cpu{.threads = 3});
+    const auto actual = shared({{"a", values}});
+    const auto expected = alone({{"a", values}});
+    CAPTURE(batch, rows, columns, depth);
+    CHECK(std::ranges::equal(actual.get<float>(0), expected.get<float>(0)));
+    CHECK(std::ranges::equal(actual.get<float>(1), expected.get<float>(1)));
+  }
 }

@@ -95,10 +95,10 @@ constexpr SmallMatmul<T> as_small_matmul(const Kernel& kernel, const Layout* lay
 
 template <class Arch>
 constexpr bool is_small_matmul(const Kernel& kernel, const Layout* layouts) {
-  return kernel.is_matmul() && (kernel.element == ElementType::float32
-                                    ? as_small_matmul<Arch, float>(kernel, layouts).method
-                                    : as_small_matmul<Arch, double>(kernel, layouts).method) !=
-                                   MatmulMethod::general;
+  return kernel.is_matmul() &&
+         (kernel.element == ElementType::float32
+              ? as_small_matmul<Arch, float>(kernel, layouts).method
+              : as_small_matmul<Arch, double>(kernel, layouts).method) != MatmulMethod::general;
 }
 
 /// Weights on the right are kept packed, if products would otherwise pack them at each call.

@@ -51,7 +51,8 @@ struct GemmBlocking {
     return sizes.rows > 2 * tile_rows && sizes.depth * b.row_stride > l1_elements;
   }
 
-  /// The height of the next strip. Two that are fairly high are faster than a full one and a sliver.
+  /// The height of the next strip. Two that are fairly high are faster than a full one and a
+  /// sliver.
   static constexpr Index strip_rows(Index rows_left) {
     if (rows_left <= tile_rows) return rows_left;
     return rows_left <= tile_rows + 2 ? tile_rows - 2 : tile_rows;

@@ -24,8 +24,8 @@ class BlockedProduct : GemmOperands<T> {
 
   /// The depth of a slab, and so the order of each sum, does not depend on `part`.
   void run(const Block& part) const {
-    const auto slab = Blocking::slab(
-        {sizes.rows, part.column_end - part.column_begin, sizes.depth}, max_slab_depth());
+    const auto slab = Blocking::slab({sizes.rows, part.column_end - part.column_begin, sizes.depth},
+                                     max_slab_depth());
     for (Index column = part.column_begin; column < part.column_end; column += slab.columns) {
       for (Index k = 0; k < sizes.depth; k += slab.depth) {
         multiply_slab({part.row_begin, part.row_end}, Interval::from(k, slab.depth, sizes.depth),
@@ -137,7 +137,8 @@ class BlockedProduct : GemmOperands<T> {
   TENON_INLINE void multiply_strip(const Strip<T>& strip, const Panels& panels, T* to,
                                    Index columns, const T* next_strip) const {
     // A shallow tile is over before its lines of c could arrive.
-    const bool prefetches_c = strip.depth >= 64 && sizes.rows * sizes.columns > Blocking::l1_elements;
+    const bool prefetches_c =
+        strip.depth >= 64 && sizes.rows * sizes.columns > Blocking::l1_elements;
     for (Index j = 0; j < columns; j += panel_columns) {
       const Index width = (std::min)(panel_columns, columns - j);
       for (Index i = 0; prefetches_c && i < strip.rows; ++i) {

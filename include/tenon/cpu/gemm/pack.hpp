@@ -66,7 +66,8 @@ void pack_from_columns(MatrixRef<T> from, Index depth, Index columns, T* to) {
 
 /// Packs one panel whose rows are contiguous, and fetches the elements that lie `ahead` of it.
 template <class Arch, class T>
-TENON_INLINE void pack_from_rows(MatrixRef<T> from, Index depth, Index columns, Index ahead, T* to) {
+TENON_INLINE void pack_from_rows(MatrixRef<T> from, Index depth, Index columns, Index ahead,
+                                 T* to) {
   using Batch = xsimd::batch<T, Arch>;
   constexpr Index lanes = Batch::size;
   const Index whole = columns / lanes * lanes;

@@ -104,8 +104,8 @@ class SmallProduct {
   TENON_INLINE static void run_tile(MatrixRef<T> a, Panels b, T* c) {
     constexpr Index vectors = (Width + lanes - 1) / lanes;
     // A tile with too few sums keeps several sets of them, which take turns along the depth.
-    constexpr Index sets = std::clamp<Index>((std::min)(busy_sums / (Height * vectors), Depth / 4),
-                                             1, busy_sums / 2);
+    constexpr Index sets =
+        std::clamp<Index>((std::min)(busy_sums / (Height * vectors), Depth / 4), 1, busy_sums / 2);
     Batch sums[std::size_t{sets}][std::size_t{Height * vectors}];
 #pragma GCC unroll 32
     for (Index i = 0; i < sets * Height * vectors; ++i) sums[i % sets][i / sets] = Batch(T{});
