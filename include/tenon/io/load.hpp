@@ -18,7 +18,7 @@
 #include <tenon/io/safetensors.hpp>
 #include <tenon/io/stamp.hpp>
 #include <tenon/ops/generate.hpp>
-#include <tenon/runtime/workspace.hpp>
+#include <tenon/runtime/workspace_access.hpp>
 
 namespace tenon {
 

@@ -10,7 +10,7 @@
 
 #include <tenon/mxnet/options.hpp>
 #include <tenon/runtime/graph.hpp>
-#include <tenon/runtime/workspace.hpp>
+#include <tenon/runtime/workspace_access.hpp>
 
 namespace tenon::detail::mx {
 

@@ -17,7 +17,7 @@
 #include <tenon/expr/custom.hpp>
 #include <tenon/expr/lower.hpp>
 #include <tenon/runtime/graph/listing.hpp>
-#include <tenon/runtime/workspace.hpp>
+#include <tenon/runtime/workspace_access.hpp>
 
 namespace tenon {
 

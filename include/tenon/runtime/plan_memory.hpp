@@ -9,7 +9,7 @@
 #include <tenon/core/argument.hpp>
 #include <tenon/core/view.hpp>
 #include <tenon/runtime/device.hpp>
-#include <tenon/runtime/workspace.hpp>
+#include <tenon/runtime/workspace_access.hpp>
 
 namespace tenon::detail {
 
