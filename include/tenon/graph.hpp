@@ -11,6 +11,7 @@
 #include <tenon/runtime/graph.hpp>
 #include <tenon/runtime/graph/bound.hpp>
 #include <tenon/runtime/graph/dot.hpp>
+#include <tenon/runtime/graph/inline_calls.hpp>
 #include <tenon/runtime/graph/partition.hpp>
 #include <tenon/runtime/graph/passes.hpp>
 #include <tenon/runtime/graph_plan.hpp>

@@ -54,6 +54,30 @@ std::vector<support::Tensor> run(const Graph& graph, Workspace& ws, const std::v
   return {support::tensor_of(plan->run(feeds).get<float>(0))};
 }
 
+/// Folds, with random statistics, and checks that the result stays. Gives the norms that are left.
+auto norms_after_folding(const Graph& graph, std::size_t input_size) {
+  std::mt19937 random(1);
+  const auto noise = [&random](std::size_t count) {
+    std::vector<float> values(count);
+    for (float& value : values) value = std::uniform_real_distribution(0.2f, 1.0f)(random);
+    return values;
+  };
+  const auto pixels = noise(input_size);
+  Workspace ws;
+  run(graph, ws, pixels);
+  for (const std::string& name : ws.tensors()) {
+    if (name[0] == 'n' && !name.ends_with("tracked")) ws.set(name, noise(ws.value(name).size()));
+  }
+  const Graph folded = GraphPasses().run("fold_batch_norm", graph, ws);
+  support::check_close(run(folded, ws, pixels)[0], run(graph, ws, pixels)[0]);
+  CHECK(folded.output_names() == graph.output_names());
+  CHECK(count_of(folded, "batch_norm_training") + count_of(folded, "call") == 0);
+  const auto left = count_of(folded, "batch_norm_inference");
+  const bool has_folded = left < count_of(inline_calls(graph), "batch_norm_inference");
+  CHECK((ws.has_tensor("c1.weight_folded") && ws.has_tensor("c1.bias_folded")) == has_folded);
+  return left;
+}
+
 }  // namespace
 
 TEST_CASE("nodes may be added in any order, and are walked producers first") {
@@ -214,26 +238,73 @@ TEST_CASE("batch norms fold into the layers that they alone read") {
   constexpr auto second = nn::batch_norm<"n2">(read_twice) + read_twice;
   constexpr auto y =
       nn::batch_norm<"n4">(nn::batch_norm<"n3">(nn::linear<"fc", 4>(nn::flatten(second))));
-  std::mt19937 random(1);
-  const auto noise = [&random](std::size_t count) {
-    std::vector<float> values(count);
-    for (float& value : values) value = std::uniform_real_distribution(0.2f, 1.0f)(random);
-    return values;
-  };
   const Graph graph = to_graph<y>();
-  const auto pixels = noise(64);
-  Workspace ws;
-  run(graph, ws, pixels);
-  for (const std::string& name : ws.tensors()) {
-    if (name[0] == 'n' && !name.ends_with("tracked")) ws.set(name, noise(ws.value(name).size()));
+  CHECK(norms_after_folding(graph, 64) == 1);
+  std::mt19937 random(1);
+  for (unsigned share = 2; share <= 10; share += 2) {
+    const Graph parts = partition(graph, [&](const GraphNode&) { return random() % 10 < share; });
+    CHECK(norms_after_folding(parts, 64) == 1);
   }
-  const Graph folded = GraphPasses().run("fold_batch_norm", graph, ws);
-  CHECK(count_of(folded, "batch_norm_inference") == 1);
-  CHECK(count_of(folded, "batch_norm_training") == 0);
-  CHECK((ws.has_tensor("c1.weight_folded") && ws.has_tensor("c1.bias_folded")));
-  support::check_close(run(folded, ws, pixels)[0], run(graph, ws, pixels)[0]);
+  Workspace ws;
   CHECK_THROWS_WITH(GraphPasses().run("fold_batch_norm", to_graph<training(y)>(), ws),
                     ContainsSubstring("does not train"));
+}
+
+TEST_CASE("a batch norm folds only where its channels are the layer's") {
+  const auto after = [](std::string_view op, const std::vector<Extent>& input,
+                        const std::vector<Extent>& weight) {
+    Graph graph;
+    const Symbol y = graph.apply(op,
+                                 {graph.input<float>("x", input),
+                                  graph.parameter<float>("c1.weight", weight, init::normal(0, 1))},
+                                 {{"groups", 2}});
+    const auto each = [&](const char* name) { return graph.buffer<float>(name, {y.shape()[1]}); };
+    graph.add_output(batch_norm(y, each("n.mean"), each("n.var"), each("n.weight")));
+    return norms_after_folding(graph, 24);
+  };
+  CHECK(after("conv1d", {1, 4, 6}, {6, 2, 1}) == 0);
+  CHECK(after("conv_transpose1d", {1, 4, 6}, {4, 3, 2}) == 0);
+  CHECK(after("conv1d", {4, 6}, {6, 2, 1}) == 1);  // with no batch, axis 1 is the length
+}
+
+TEST_CASE("outputs keep their names through a pass, in whatever order it leaves them") {
+  GraphPasses passes;
+  passes.add("negate", [](Graph& graph, const TextMap&, PassResource&) {
+    graph.set_outputs({graph.entry(-graph.symbol(graph.outputs()[0])), graph.outputs()[1]});
+  });
+  passes.add("swap", [](Graph& graph, const TextMap&, PassResource&) {
+    graph.set_outputs({graph.outputs()[1], graph.outputs()[0]});
+  });
+  Graph graph = backwards();
+  graph.add_output(
+      {graph.add_node("s", "split", {graph.get_node(0)}).set_attr("sections", "2"), 1});
+  const Names names{"y", "s_output1"};
+  Workspace ws;
+  CHECK(graph.output_names() == names);
+  CHECK(passes.run("negate", graph, ws).output_names() == names);
+  CHECK(passes.run("swap", graph, ws).output_names() == Names{"s_output1", "y"});
+  CHECK(partition(graph, [](const GraphNode&) { return true; }).output_names() == names);
+  CHECK_THROWS_WITH(graph.set_output_names({"z"}), ContainsSubstring("has 2 output(s)"));
+}
+
+TEST_CASE("a partition changes neither what an output uses nor what is frozen") {
+  Graph graph;
+  const Symbol a = exp(graph.parameter<float>("a"));
+  const Symbol b = a * graph.parameter<float>("b");
+  graph.add_output(frozen(a) + b);
+  graph.add_output(a);
+  Graph parts = partition(
+      graph, [](const GraphNode& node) { return node.op() == "exp" || node.op() == "mul"; });
+  REQUIRE(count_of(parts, "call") == 1);
+  const auto trained = [&parts](std::size_t output) {
+    Names names;
+    for (const Symbol each : parameters(parts.symbol(parts.outputs()[output]))) {
+      names.push_back(parts.get_node(each).name());
+    }
+    return names;
+  };
+  CHECK(trained(0) == Names{"b"});
+  CHECK(trained(1) == Names{"a"});
 }
 
 TEST_CASE("a partition is cut where it would close a cycle, and may be rejected") {
@@ -244,7 +315,7 @@ TEST_CASE("a partition is cut where it would close a cycle, and may be rejected"
   const auto supported = [](const GraphNode& node) { return node.op() != "abs"; };
   const Graph parts = Graph::from_json(partition(graph, supported).to_json());
   CHECK(count_of(parts, "call") == 2);
-  CHECK(parts.size() == 5);
+  CHECK(parts.size() - std::size_t(count_of(parts, "identity")) == 5);
   check_values(Runner(parts)(two_numbers)[0], {50, 0});
 
   const Graph one =
@@ -270,7 +341,8 @@ TEST_CASE("any partition of a training step computes the same") {
   for (unsigned share = 1; share <= 10; ++share) {
     const Graph parts = partition(graph, [&](const GraphNode&) { return random() % 10 < share; });
     CHECK(count_of(parts, "call") > 0);
-    const auto actual = second_call(parts);
-    for (std::size_t i = 0; i < actual.size(); ++i) support::check_close(actual[i], expected[i]);
+    for (const auto& actual : {second_call(parts), second_call(inline_calls(parts))}) {
+      for (std::size_t i = 0; i < actual.size(); ++i) support::check_close(actual[i], expected[i]);
+    }
   }
 }

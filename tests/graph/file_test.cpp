@@ -290,20 +290,43 @@ TEST_CASE("other spellings of a file give the same graph") {
   check_same(replaced(text, R"("attrs": {"dilation")", R"("attr": {"dilation")"));
 }
 
-TEST_CASE("unknown ops and attributes survive, and fail by name only when run") {
+TEST_CASE("unknown ops survive, and fail by name only when run") {
   Graph graph = reloaded(Graph::from_json(replaced(
-      after_x("{'op': 'neg', 'name': 'y', 'attrs': {'hint': '007', 'on': '(True, 1)'}, "
+      after_x("{'op': 'neg', 'name': 'y', 'attrs': {'__hint__': '007', '__on__': '(True, 1)'}, "
               "'inputs': [[0, 0]]},"
               "{'op': 'vendor.fft', 'name': 'f', 'attrs': {'level': '1e-05'}, 'inputs': [[1, 0]]},"
               "{'op': 'exp', 'name': 'z', 'inputs': [[2, 2]]}"),
       "\"tenon_version\"", R"("origin": {"tool": [1, null]}, "tenon_version")")));
-  CHECK(graph.get_node(1).attrs() == TextMap{{"hint", "007"}, {"on", "(True, 1)"}});
+  CHECK(graph.get_node(1).attrs() == TextMap{{"__hint__", "007"}, {"__on__", "(True, 1)"}});
   CHECK(graph.get_node(2).get_attr("level") == "1e-05");
   CHECK(graph.get_attr("origin") == R"({"tool":[1,null]})");
   CHECK_THAT(graph.to_json(), ContainsSubstring(R"("node_row_ptr": [0, 1, 2, 5, 6])"));
   CHECK(Runner(graph).kernel_count() == 1);
   graph.add_output(graph.get_node(3));
   CHECK_THROWS_WITH(Runner(graph), ContainsSubstring("node 'f': there is no op 'vendor.fft'"));
+}
+
+TEST_CASE("so do unknown attributes, on a node of any kind") {
+  const Graph graph = reloaded(running_sum());
+  for (std::size_t at = 0; at < graph.size(); ++at) {
+    Graph edited = graph;
+    GraphNode& node = edited.get_node(at).set_attr("novelty", "(1, 2)");
+    INFO(node.op());
+    CHECK(reloaded(edited).get_node(at).get_attr("novelty") == "(1, 2)");
+    CHECK_THROWS_WITH(Runner(reloaded(edited)),
+                      ContainsSubstring("node '" + node.name() + "'") &&
+                          ContainsSubstring("has no attribute 'novelty'"));
+    node.erase_attr("novelty").add_subgraph(graph);
+    CHECK_THROWS_WITH(Runner(reloaded(edited)), ContainsSubstring("takes no subgraph"));
+  }
+
+  Graph unneeded = graph;
+  GraphNode& last = unneeded.add_node("last", "neg", {unneeded.outputs()[0]}).set_attr("", "1");
+  check_same_results(graph, reloaded(unneeded));
+  unneeded.add_output(last.erase_attr("").set_attr("type", "float[2]"));
+  CHECK_NOTHROW(Runner(unneeded));
+  last.set_attr("type", "float[3]");
+  CHECK_THROWS_WITH(Runner(unneeded), ContainsSubstring("'type'"));
 }
 
 TEST_CASE("MXNet's files stay MXNet's") {
@@ -411,12 +434,13 @@ TEST_CASE("a loop must be as scan writes it") {
 
 TEST_CASE("names stay text") {
   const std::string name = "a\"b\\c\nd\té✓ &lt; \\N\"];";
+  const std::string note = "__" + name + "__";
   Graph graph;
-  graph.get_node(graph.input<float>(name, {2}) * 2).set_name(name).set_attr(name, name);
+  graph.get_node(graph.input<float>(name, {2}) * 2).set_name(name).set_attr(note, name);
   graph.add_output(graph.get_node(2));
   const Graph copy = reloaded(graph);
   CHECK(copy.get_node(0).name() == name);
-  CHECK(copy.get_node(2).get_attr(name) == name);
+  CHECK(copy.get_node(2).get_attr(note) == name);
   check_values(Runner(copy)({{name, {float32, {2}, {1, 2}}}})[0], {2, 4});
   CHECK_THAT(copy.to_dot(), ContainsSubstring(R"(label="a\"b\\c\nd?é✓ &amp;lt; \\N\"];\nmul\n)"));
   graph.get_node(2).set_name("\xff");

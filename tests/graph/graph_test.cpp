@@ -126,6 +126,12 @@ TEST_CASE("nested subgraphs share variables, and can be differentiated") {
   check_values(outputs[1], {100, 140});
   check_values(outputs[2], {36});
   check_values(outputs[3], {2, 2});
+
+  const Graph flat = inline_calls(graph);
+  CHECK_THAT(flat.to_json(), !ContainsSubstring("subgraphs"));
+  CHECK(flat.output_names() == graph.output_names());
+  const auto inlined = Runner(flat)(two_numbers);
+  for (std::size_t i = 0; i < outputs.size(); ++i) check_values(inlined[i], outputs[i].values);
 }
 
 TEST_CASE("a subgraph's result is a node of its own for grad") {
@@ -164,18 +170,39 @@ TEST_CASE("a gradient inside a subgraph tells its inputs apart") {
   Graph graph;
   const Symbol x = graph.input<float>("x", {2});
   graph.add_output(graph.call(body, {x, x})[0]);
+  check_values(Runner(inline_calls(graph))(two_numbers)[0], {2, 3});
   check_values(Runner(graph)(two_numbers)[0], {2, 3});
 }
 
-TEST_CASE("attributes that an op does not know are kept") {
+TEST_CASE("a subgraph may have no inputs") {
+  Graph body;
+  const Symbol count = body.state<float>("count");
+  body.add_output(assign(count, count + 1));
+  body.add_output(body.add(ones<float, 2>));
+  Graph other;
+  other.add_output(other.add(ones<float>) * 7);
   Graph graph;
-  const Symbol x = graph.input<float>("x", {2});
-  const Symbol y = graph.apply("neg", {x}, {{"origin", "import"}, {"hint", {1, 2}}, {"gain", 0.5}});
-  graph.add_output(y);
+  const auto results = graph.call(body, {});
+  graph.add_output(results[1] * results[0] + graph.call(other, {})[0]);
+  for (const Graph& form : {Graph::from_json(graph.to_json()), inline_calls(graph)}) {
+    check_values(Runner(form)()[0], {8, 8});
+  }
+  Runner plan(graph);
+  plan();
+  check_values(plan()[0], {9, 9});
+}
+
+TEST_CASE("apply refuses an attribute that the op does not have, and keeps a note") {
+  Graph graph;
+  const Symbol x = graph.input<float>("x", {1, 2});
+  CHECK_THROWS_WITH(graph.apply("sum", {x}, {{"keepdims", 1}}),
+                    "sum has no attribute 'keepdims'; it has axes, keepdim");
+  CHECK_THROWS_WITH(graph.apply("max_pool1d", {x}, {{"kernel", 1}, {"count_include_pad", 0}}),
+                    ContainsSubstring("no attribute 'count_include_pad'"));
+  graph.add_output(graph.apply("neg", {x}, {{"__origin__", "import"}, {"__hint__", {1, 2}}}));
   CHECK_THAT(listing_of(graph),
-             ContainsSubstring("neg(%0; gain = 0.5, hint = (1, 2), origin = import)"));
-  CHECK(detail::value_graph(graph).attributes(y.node()).real("gain", 0) == 0.5);
-  check_values(Runner(graph)(two_numbers)[0], {-2, -3});
+             ContainsSubstring("neg(%0; __hint__ = (1, 2), __origin__ = import)"));
+  check_values(Runner(graph)({{"x", {float32, {1, 2}, {2, 3}}}})[0], {-2, -3});
 }
 
 TEST_CASE("an unknown op fails by name, and only if it has to run") {
@@ -210,8 +237,10 @@ TEST_CASE("a call keeps the assigns in operands and outputs that go unread") {
   Graph graph;
   const Symbol outer = graph.state<float>("outer");
   graph.add_output(graph.call(body, {graph.input<float>("x", {2}), assign(outer, outer + 1)})[0]);
-  Runner run(graph);
-  run(two_numbers);
-  CHECK(run.value("outer", float32).values == std::vector{1.0});
-  CHECK(run.value("inner", float32).values == std::vector{2.0});
+  for (const Graph& form : {graph, inline_calls(graph)}) {
+    Runner run(form);
+    run(two_numbers);
+    CHECK(run.value("outer", float32).values == std::vector{1.0});
+    CHECK(run.value("inner", float32).values == std::vector{2.0});
+  }
 }

@@ -194,6 +194,21 @@ def sequence_cases() -> Iterator[Case]:
     yield "sequences", heads, {"x": (3, 2, 2), "y": [2, 3]}
 
 
+def rounding_cases() -> Iterator[Case]:
+    heads = [getattr(S, op)(x) for op in "floor ceil trunc fix round rint logical_not".split()]
+    halves = [-2.5, -1.5, -1.25, -0.5, 0, 0.49999997, 0.5, 0.75, 1.5, 2.5, 3]
+    yield "rounding", heads, {"x": halves}
+    heads = [S._internal._rmod_scalar(x, scalar=7), S.Cast(x, "int32") % S.Cast(y, "int32")]
+    heads[-1] = S.Cast(heads[-1], "float32")
+    for op in "mod hypot logical_and logical_or logical_xor".split():
+        heads += [
+            getattr(S._internal, f"_{op}")(x, y),
+            getattr(S._internal, f"_{op}_scalar")(x, scalar=-2),
+            getattr(S, f"broadcast_{op}")(x, S.reshape(y, (-1, 1))),
+        ]
+    yield "remainders", heads, {"x": [7, -7.5, 6, 0, 1, 999.5], "y": [3, 2, -3, 0, 0.1, -0.3]}
+
+
 def seeded(name: str, given: Any) -> Any:
     """The values given, or random ones for a shape."""
     if isinstance(given, list):
@@ -217,7 +232,8 @@ def run(symbol: Any, given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, A
 def write_cases() -> None:
     lines = []
     arrays: dict[str, Any] = {}
-    for family in (dense_cases, spatial_cases, arithmetic_cases, shape_cases, sequence_cases):
+    families = dense_cases, spatial_cases, arithmetic_cases, shape_cases, sequence_cases
+    for family in (*families, rounding_cases):
         for case, heads, given in family():
             symbol = S.Group(heads)
             inputs, weights, outputs = run(symbol, given)

@@ -17,6 +17,7 @@
 #include <catch2/matchers/catch_matchers_exception.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "support/devices.hpp"
 #include "support/fixture.hpp"
 
 namespace {
@@ -103,8 +104,10 @@ TEST_CASE("each op gives what MXNet gives") {
       const Tensors expected = tensors_of(recorded(name + "/output/"));
       const Workspace weights = recorded(name + "/weight/");
       const Graph symbol = Graph::from_json(each.value().dump());
-      CHECK_NOTHROW(mxnet::translate(symbol, inputs_like(inputs), weights));
-      Runner plan(mxnet::translate(symbol, inputs_like(inputs)));
+      CHECK(mxnet::translate(symbol, inputs_like(inputs), weights).output_names() ==
+            symbol.output_names());
+      // Through a file, where the translation's nodes are checked as any others.
+      Runner plan(Graph::from_json(mxnet::translate(symbol, inputs_like(inputs)).to_json()));
       for (const auto& [variable, value] : tensors_of(weights)) plan.set(variable, value);
       const std::vector<Tensor> outputs = plan(inputs);
       REQUIRE(outputs.size() == expected.size());
@@ -142,6 +145,24 @@ TEST_CASE("MXNet's sample regression runs with its own .params") {
   for (const auto& [name, value] : tensors_of(ws)) plan.set(name, value);
   support::check_close(plan({{"data", {float32, {2, 2}, {1, 2, 3, -1}}}}).at(0),
                        {float32, {2, 1}, {5, 1}});
+}
+
+TEST_CASE("a symbol can be partitioned first, and a batch norm with a fixed gamma folds") {
+  Workspace ws;
+  mxnet::load_params(ws, data_folder / "net-0000.params");
+  Graph symbol = load_graph(data_folder / "net-symbol.json");
+  symbol.set_outputs({*symbol.find_node("softmax")});
+  const auto pixels = read_npy<float>(data_folder / "net-input.npy");
+  const auto scores = [&](const Graph& graph) {
+    const GraphInput feeds[] = {{"x", pixels}};
+    return support::tensor_of(support::compile_on("cpu", graph, ws)->run(feeds).get<float>());
+  };
+  const Inputs inputs{{"x", {8, 1, 4, 4}}};
+  const Graph parts = partition(symbol, [](const GraphNode& node) { return node.op() != "relu"; });
+  const Graph folded = GraphPasses().run("fold_batch_norm", mxnet::translate(parts, inputs), ws);
+  CHECK_THAT(folded.to_json(), !ContainsSubstring("batch_norm"));
+  CHECK(folded.output_names() == std::vector<std::string>{"softmax"});
+  support::check_close(scores(folded), scores(mxnet::translate(symbol, inputs)));
 }
 
 TEST_CASE("in training, BatchNorm moves its statistics as MXNet does and a fixed gamma stays") {

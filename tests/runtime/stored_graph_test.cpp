@@ -207,6 +207,45 @@ TEST_CASE("a stored graph reads and writes the workspace's tensors") {
   CHECK(moved.graphs().empty());
 }
 
+TEST_CASE("a stored graph follows aliases on every stream, and its results follow n") {
+  Workspace ws;
+  put(ws, "two", {-1, 3});
+  put(ws, "three", {1, 2, 3});
+  ws.create_tensor<float>("low").write()[0] = 2;
+  ws.create_tensor<float>("high").write()[0] = 10;
+  ws.set_alias("two", "x");
+  ws.set_alias("low", "w");
+  const std::string net = ws.create_graph(scaler());
+  ws.run_graph(net);
+  const NamedTensor first = ws.get_tensor("y");
+
+  ws.set_alias("three", "x");
+  ws.set_alias("high", "w");
+  for (const int stream : {0, 1}) {
+    ws.run_graph(net, "", "", stream);
+    CHECK(values(ws, "y") == Floats{11, 21, 31});
+  }
+  CHECK(elements(first.value()) == Floats{1, 7});
+
+  Floats own(3);
+  ws.set_buffer("y", own);
+  ws.set_alias("two", "x");
+  CHECK_THAT(fault([&] { ws.run_graph(net); }), ContainsSubstring("holds 'y' as float[3]"));
+}
+
+TEST_CASE("a filter sees the ops within a call, under their own names") {
+  Workspace ws;
+  put(ws, "x", {-1, 3});
+  const std::string net = ws.create_graph(partition(scaler(), [](const auto&) { return true; }));
+  ws.run_graph(net, "mul|relu");
+  CHECK(ws.tensors() == Names{"h", "w", "x"});
+  ws.set("h", {10.0f, 20.0f});
+  ws.run_graph(net, "add");
+  CHECK(values(ws, "y") == Floats{11, 21});
+  ws.run_graph(net);
+  CHECK(values(ws, "y") == Floats{1, 7});
+}
+
 TEST_CASE("run_graph filters whole op types before fusing") {
   Workspace ws;
   put(ws, "x", {-1, 3});
@@ -310,6 +349,7 @@ TEST_CASE("run_operator runs one op, and its cache never serves another") {
   const Names before = ws.tensors();
   ws.create_tensor<std::int64_t>("index", {1}).write<std::int64_t>()[0] = 2;
   CHECK_THROWS_AS(ws.run_operator({"gather", {"v", "index"}, {"new"}}), DataError);
+  CHECK_THROWS_AS(ws.run_operator({"neg", {"v"}, {"new"}, {{"axis", 0}}}), GraphError);
   CHECK_THROWS_AS(ws.run_operator({"nonsense", {"v"}, {"new"}}), GraphError);
   CHECK_THROWS_AS(ws.run_operator({"neg", {"v"}, {"new", "extra"}}), GraphError);
   CHECK_THROWS_AS(ws.run_operator({"neg", {"absent"}, {"new"}}), WorkspaceError);

@@ -24,8 +24,11 @@ TEST_CASE("an SSE2 unit and an AVX2 unit each run their own kernels") {
   const UnitResult wide = run_with_avx2(values);
   CHECK(narrow.lanes == 4);
   CHECK(wide.lanes == 8);
-  CHECK(narrow.residue == 0);
-  check_close(std::array{wide.residue * 0x1p24f}, {1}, 1e-6);
-  check_close(narrow.values, expected, 2e-7);
-  check_close(wide.values, expected, 2e-7);
+  for (std::size_t way = 0; way < wide.values.size(); ++way) {
+    CAPTURE(way);
+    CHECK(narrow.residues[way] == 0);
+    check_close(std::array{std::abs(wide.residues[way]) * 0x1p24f}, {1}, 1e-6);
+    check_close(narrow.values[way], expected, 2e-7);
+    check_close(wide.values[way], expected, 2e-7);
+  }
 }

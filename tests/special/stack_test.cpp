@@ -3,6 +3,7 @@
 #include <catch2/catch_test_macros.hpp>
 
 #include <cstddef>
+#include <utility>
 #include <vector>
 
 #if __has_include(<pthread.h>)
@@ -14,7 +15,9 @@ using namespace tenon;
 
 constexpr auto x = input<"x", float, upto<64>, 1024>;
 constexpr auto y = nn::linear<"out", 1536>(nn::linear<"in", 1280>(x));
-constexpr auto loss = mean(square(y));
+constexpr auto maps = nn::conv2d<"c", 6, 3, nn::Conv{.padding = 1}>(reshape<-1, 6, 16, 16>(y));
+constexpr auto step = [](auto total, auto map) { return std::pair{tanh(total + map), map}; };
+constexpr auto loss = mean(square(scan<1>(step, sum<1>(maps), maps).carry));
 
 struct Outcome {
   std::size_t model_bytes;

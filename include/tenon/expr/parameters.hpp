@@ -121,7 +121,11 @@ inline ValueGraph program_of(Symbol value) {
   const auto [graph, node] = value.builder().definition(value.node());
   ValueGraph program = *graph;
   program.outputs = {node};
-  return flatten(std::move(program));
+  program = flatten(std::move(program));
+  for (int at = 0; at < program.nodes.size(); ++at) {
+    if (ops::Subgraph::is_result(program, at)) program.nodes[at].arity = 1;
+  }
+  return program;
 }
 
 /// Those among `used`. The result refers to the program's names.

@@ -48,7 +48,7 @@ class NodeAttribute {
 
 namespace detail {
 
-/// A node's settings. Keys that its op does not know are carried along untouched.
+/// A node's settings.
 class Attributes {
  public:
   constexpr Attributes() = default;

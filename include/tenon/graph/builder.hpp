@@ -48,7 +48,7 @@ struct NodeSpec {
 
 /// Whether the node's identity is its name: true of leaves and random ops.
 constexpr bool is_named(const NodeSpec& spec) {
-  return spec.arity == 0 && spec.label != none && spec.op->kind != OpKind::unknown;
+  return spec.op->max_arity == 0 && spec.label != none;
 }
 
 /// Adds nodes to a graph. A pass overrides add(), and so sees the nodes that rules make just as
@@ -116,11 +116,13 @@ class Builder {
     int output_count;
   };
 
-  /// Applies the type rule for one output. Throws GraphError if the operands break it.
-  constexpr Inference infer(const NodeSpec& spec, int output) {
+  /// Applies the type rule for one output. Throws GraphError if the operands break it. The keys of
+  /// the op's attributes go to `keys`, unless it is null.
+  constexpr Inference infer(const NodeSpec& spec, int output, Keys* keys = nullptr) {
     Vector<TensorInfo> types;
     for (int i = 0; i < spec.arity; ++i) types.push(graph.type(spec.inputs[i]));
-    Signature signature{{types.begin(), types.end()}, graph.tables.attributes[spec.attributes]};
+    Signature signature{{types.begin(), types.end()},
+                        {graph.tables.attributes[spec.attributes], keys}};
     signature.output = output;
     if (spec.label != none && graph.tables.labels[spec.label].subgraph != none) {
       signature.subgraph = &graph.tables.subgraphs[graph.tables.labels[spec.label].subgraph];

@@ -21,17 +21,27 @@ constexpr AxisSet axis_set(std::span<const Extent> axes, int rank) {
   return set;
 }
 
-/// A node's attributes as its type rule reads them. It notices a value of the wrong kind.
+using Keys = Vector<std::string_view>;
+
+/// A node's attributes as its type rule reads them. It notices a value of the wrong kind. An op has
+/// the attributes whose values its rule asks for, so a rule asks even for those that it leaves to
+/// the op's expansion.
 class CheckedAttributes {
  public:
-  constexpr CheckedAttributes(const Attributes& all) : all_(all) {}
+  /// The keys that are asked for go to `asked`, unless it is null.
+  constexpr CheckedAttributes(const Attributes& all, Keys* asked = nullptr)
+      : all_(all), asked_(asked) {}
   constexpr operator const Attributes&() const { return all_; }
 
   constexpr bool has(std::string_view key) const { return all_.has(key); }
-  constexpr std::string_view text(std::string_view key) const { return all_.text(key); }
+
+  constexpr std::string_view text(std::string_view key) {
+    if (asked_ != nullptr) asked_->push(key);
+    return all_.text(key);
+  }
 
   constexpr std::span<const Extent> integers(std::string_view key) {
-    if (!all_.text(key).empty() || all_.is_real(key)) misread_ = key;
+    if (!text(key).empty() || all_.is_real(key)) misread_ = key;
     return all_.integers(key);
   }
 
@@ -42,6 +52,7 @@ class CheckedAttributes {
   }
 
   constexpr double real(std::string_view key, double otherwise) {
+    if (asked_ != nullptr) asked_->push(key);
     if (!all_.is_real(key)) integer(key);
     return all_.real(key, otherwise);
   }
@@ -51,6 +62,7 @@ class CheckedAttributes {
 
  private:
   const Attributes& all_;
+  Keys* asked_;
   std::string_view misread_;
 };
 

@@ -22,9 +22,46 @@ inline Symbol identity(Node& node) { return node.broadcastable(0); }
 
 inline Symbol softsign(Symbol x) { return x / (abs(x) + 1); }
 
-/// Comparisons give 0 or 1 in the type of their operands.
+/// Towards zero. From 2^52 on every double is whole, and NaN is not below that either.
+inline Symbol truncated(Symbol x) {
+  if (!is_floating(x.element_type())) return x;
+  x = stop_gradient(x);
+  const Symbol whole = ops::cast_to(ops::cast_to(x, ElementType::int64), x.element_type());
+  return where(abs(x) < 0x1p52, whole, x);
+}
+
+/// `x` rounded, where `goes_outwards` takes the fraction that truncation has cut off.
+inline Symbol rounded(Symbol x, Symbol (*goes_outwards)(Symbol)) {
+  if (!is_floating(x.element_type())) return x;
+  const Symbol whole = truncated(x);
+  return where(goes_outwards(x - whole), whole + sign(x), whole);
+}
+
+/// It has the sign of the divisor, and is 0 if that is 0. As in MXNet, it is worked out in double,
+/// where it is exact for floats whose quotient is below 2^29.
+inline Symbol modulo(Symbol dividend, Symbol divisor) {
+  const Symbol a = ops::cast_to(dividend, ElementType::float64);
+  const Symbol b = ops::cast_to(divisor, ElementType::float64);
+  const Symbol quotient = truncated(where(b == 0, 0, a / b));
+  const Symbol rest = where(quotient == 0, a, a - quotient * b);
+  return where(b == 0, 0, where(rest * sign(b) < 0, rest + b, rest));
+}
+
+/// One of Tenon's binary ops, or of the few that it lacks. Comparisons and logic give 0 or 1 in the
+/// type of their operands.
 inline Symbol combined(Node& node, std::string_view op, Symbol a, Symbol b) {
-  return ops::cast_to(node.apply(op, {a, b}), a.element_type());
+  const auto result = [&] {
+    if (op == "mod") return modulo(a, b);
+    if (op == "hypot") return sqrt(square(a) + square(b));
+    if (op == "logical_xor") return (a != 0) != (b != 0);
+    return op.starts_with("logical") ? node.apply(op, {a != 0, b != 0}) : node.apply(op, {a, b});
+  };
+  return ops::cast_to(result(), a.element_type());
+}
+
+inline Symbol logical_not(Node& node) {
+  const Symbol x = node.broadcastable(0);
+  return ops::cast_to(x == 0, x.element_type());
 }
 
 /// Two operands of one shape, so either tells that of the other.
@@ -159,6 +196,20 @@ inline constexpr Rule arithmetic_rules[] = {
     {"log2", [](Node& node) { return log(node.broadcastable(0)) / std::log(2.0); }},
     {"log10", [](Node& node) { return log(node.broadcastable(0)) / std::log(10.0); }},
     {"softsign", [](Node& node) { return softsign(node.broadcastable(0)); }},
+    {"trunc fix", [](Node& node) { return truncated(identity(node)); }},
+    {"floor",
+     [](Node& node) { return rounded(identity(node), [](Symbol cut) { return cut < 0; }); }},
+    {"ceil",
+     [](Node& node) { return rounded(identity(node), [](Symbol cut) { return cut > 0; }); }},
+    {"round",
+     [](Node& node) {
+       return rounded(identity(node), [](Symbol cut) { return abs(cut) >= 0.5; });
+     }},
+    {"rint",
+     [](Node& node) {
+       return rounded(identity(node), [](Symbol cut) { return cut > 0.5 || cut <= -0.5; });
+     }},
+    {"logical_not", logical_not},
     {"hard_sigmoid", hard_sigmoid},
     {"clip", clip},
     {"Cast cast amp_cast", [](Node& node) { return ops::cast_to(identity(node), node.element()); }},
@@ -169,6 +220,11 @@ inline constexpr Rule arithmetic_rules[] = {
     {"elemwise_sub _sub _minus _Minus", elementwise<"sub">},
     {"elemwise_mul _mul _Mul", elementwise<"mul">},
     {"elemwise_div _div _Div", elementwise<"div">},
+    {"_mod _Mod", elementwise<"mod">},
+    {"_hypot _Hypot", elementwise<"hypot">},
+    {"_logical_and _Logical_And", elementwise<"logical_and">},
+    {"_logical_or _Logical_Or", elementwise<"logical_or">},
+    {"_logical_xor _Logical_Xor", elementwise<"logical_xor">},
     {"_power _Power", elementwise<"pow">},
     {"_maximum _Maximum", elementwise<"maximum">},
     {"_minimum _Minimum", elementwise<"minimum">},
@@ -183,6 +239,11 @@ inline constexpr Rule arithmetic_rules[] = {
     {"broadcast_sub broadcast_minus", broadcast<"sub">},
     {"broadcast_mul", broadcast<"mul">},
     {"broadcast_div", broadcast<"div">},
+    {"broadcast_mod", broadcast<"mod">},
+    {"broadcast_hypot", broadcast<"hypot">},
+    {"broadcast_logical_and", broadcast<"logical_and">},
+    {"broadcast_logical_or", broadcast<"logical_or">},
+    {"broadcast_logical_xor", broadcast<"logical_xor">},
     {"broadcast_power", broadcast<"pow">},
     {"broadcast_maximum", broadcast<"maximum">},
     {"broadcast_minimum", broadcast<"minimum">},
@@ -199,6 +260,12 @@ inline constexpr Rule arithmetic_rules[] = {
     {"_mul_scalar _MulScalar", scalar<"mul">},
     {"_div_scalar _DivScalar", scalar<"div">},
     {"_rdiv_scalar _RDivScalar", scalar<"div", true>},
+    {"_mod_scalar _ModScalar", scalar<"mod">},
+    {"_rmod_scalar _RModScalar", scalar<"mod", true>},
+    {"_hypot_scalar _HypotScalar", scalar<"hypot">},
+    {"_logical_and_scalar _LogicalAndScalar", scalar<"logical_and">},
+    {"_logical_or_scalar _LogicalOrScalar", scalar<"logical_or">},
+    {"_logical_xor_scalar _LogicalXorScalar", scalar<"logical_xor">},
     {"_power_scalar _PowerScalar", scalar<"pow">},
     {"_rpower_scalar _RPowerScalar", scalar<"pow", true>},
     {"_maximum_scalar _MaximumScalar", scalar<"maximum">},

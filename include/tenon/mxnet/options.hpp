@@ -155,7 +155,7 @@ class Options {
           "cudnn_off", "cudnn_tune", "workspace"}) {
       if (key.ends_with(hint)) return true;
     }
-    return key.starts_with("__") && key.ends_with("__");
+    return is_note(key);
   }
 
   [[noreturn]] void malformed(std::string_view key, std::string_view kind) const {

@@ -17,6 +17,7 @@
 #include <tenon/mxnet/shapes.hpp>
 #include <tenon/mxnet/spatial.hpp>
 #include <tenon/mxnet/upgrade.hpp>
+#include <tenon/runtime/graph/inline_calls.hpp>
 
 namespace tenon {
 namespace mxnet {
@@ -54,7 +55,7 @@ inline const Rule& rule_for(std::string_view op) {
 inline Graph translated(const Graph& written, const std::vector<mxnet::Input>& inputs,
                         const Workspace* weights) {
   require(written.is_mxnet(), "only a graph from a file of MXNet's can be translated");
-  const Graph symbol = upgraded(written);
+  const Graph symbol = upgraded(inline_calls(written));
   Values values(symbol, weights);
   for (const mxnet::Input& input : inputs) values.add_input(input.name, input.shape, input.element);
   std::vector<std::pair<Symbol, std::string_view>> names;
@@ -79,6 +80,7 @@ inline Graph translated(const Graph& written, const std::vector<mxnet::Input>& i
   for (const auto& [value, name] : std::views::reverse(names)) {
     if (GraphNode& node = graph.get_node(value); !node.is_variable()) node.set_name(name);
   }
+  graph.set_output_names(written.output_names());
   return std::move(graph);
 }
 
@@ -87,8 +89,8 @@ inline Graph translated(const Graph& written, const std::vector<mxnet::Input>& i
 namespace mxnet {
 
 /// The graph of an MXNet symbol file, in Tenon's ops and with every shape settled. Its outputs are
-/// the file's heads. Each variable that they need and that is not among `inputs` becomes a
-/// parameter, or if it is a moving statistic a buffer, that starts at zero.
+/// the file's heads, under their names. Each variable that they need and that is not among `inputs`
+/// becomes a parameter, or if it is a moving statistic a buffer, that starts at zero.
 ///
 /// Throws GraphError, naming the node, for an op or an attribute that it cannot honour.
 inline Graph translate(const Graph& symbol, const std::vector<Input>& inputs) {

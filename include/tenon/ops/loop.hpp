@@ -42,6 +42,7 @@ struct Row : PartOfLoop<2> {
 struct Carry : PartOfLoop<2> {
   static constexpr std::string_view name = "scan_carry";
   static constexpr TensorInfo infer(Signature& s) {
+    s.attributes.integer("index");
     s.require(s[0].shape.rank < max_rank, "a carry has at most 5 axes");
     return s[0];
   }

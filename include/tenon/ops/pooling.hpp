@@ -31,7 +31,6 @@ struct Pooling : OfOneTensor<OpKind::composite> {
     s.require(!s.attributes.integers("kernel").empty(), "it needs a 'kernel'");
     s.require(!s.attributes.has("dilation"), "it takes no 'dilation'");
     s.attributes.integer("ceil_mode");
-    s.attributes.integer("count_include_pad");
     Slides::check(s, "kernel", Axes, 1);
     Slides::check(s, "stride", Axes, 1);
     if (!Slides::check(s, "padding", Axes, 0)) return {};
@@ -126,6 +125,10 @@ struct MaxPool : Pooling<Axes> {
 template <int Axes>
 struct AvgPool : Pooling<Axes> {
   static constexpr std::string_view name = Axes == 1 ? "avg_pool1d" : "avg_pool2d";
+  static constexpr TensorInfo infer(Signature& s) {
+    s.attributes.integer("count_include_pad");
+    return Pooling<Axes>::infer(s);
+  }
   static constexpr Symbol expand(const Call& call) {
     const Symbol total = AvgPool::template pooled<SumOfTaps, ReduceSum>(call);
     const Symbol rows = counted(call, total.shape(), 2);

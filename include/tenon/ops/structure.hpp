@@ -57,7 +57,7 @@ constexpr Vector<int> import_graph(Builder& builder, const ValueGraph& from, con
 struct Subgraph {
   static constexpr std::string_view name = "call";
   static constexpr OpKind kind = OpKind::composite;
-  static constexpr int arity = 1;
+  static constexpr int arity = 0;
   static constexpr int max_arity = any_number;
   static constexpr TensorInfo infer(Signature& s) {
     const ValueGraph& body = *s.subgraph;
@@ -81,14 +81,25 @@ struct Subgraph {
     Vector<int> kept{copies[body.outputs[0]]};
     for (const int output : body.outputs) kept.push(copies[output]);
     for (int i = 0; i < call.arity(); ++i) kept.push(call[i].node());
-    return {call.builder,
-            call.builder.apply(op_def<WithUpdates>, kept.begin(), kept.size(), no_attributes)};
+    return joined(call.builder, kept);
   }
 
   /// Another output, from the one copy of the body that `expand` has made.
   static constexpr Symbol further_output(Symbol first, int output) {
     Builder& builder = first.builder();
-    return emit<WithUpdates>(Symbol(builder, builder.graph.input(first.node(), 1 + output)), first);
+    return joined(builder, {builder.graph.input(first.node(), 1 + output), first.node()});
+  }
+
+  /// Whether the node is an output of an expanded call. It uses only its first operand, and has the
+  /// others for their assigns.
+  static constexpr bool is_result(const ValueGraph& graph, int node) {
+    return graph.is<WithUpdates>(node) && graph.attributes(node).has(name);
+  }
+
+ private:
+  static constexpr Symbol joined(Builder& builder, const Vector<int>& operands) {
+    const int mark = builder.intern(Attributes{{name, 1}});
+    return {builder, builder.apply(op_def<WithUpdates>, operands.begin(), operands.size(), mark)};
   }
 };
 

@@ -71,7 +71,7 @@ class Selector {
   bool is_wrapper(int at) const {
     return graph_.is<ops::Training>(at) || graph_.is<ops::Inference>(at) ||
            graph_.is<ops::IfTraining>(at) || graph_.is<ops::WithUpdates>(at) ||
-           graph_.is<ops::StopGradient>(at);
+           graph_.is<ops::StopGradient>(at) || graph_.is<ops::Identity>(at);
   }
 
   bool is_op(int at) const {

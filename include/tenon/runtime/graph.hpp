@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -83,7 +84,6 @@ class Graph {
   }
 
   /// Applies an op by name, for attributes known only now: `apply("sum", {x}, {{"axes", {0, 2}}})`.
-  /// Attributes that the op does not know are kept.
   Symbol apply(std::string_view op, const std::vector<Symbol>& operands,
                const std::vector<NodeAttribute>& attributes = {},
                Location where = Location::current()) {
@@ -177,6 +177,25 @@ class Graph {
     nodes().log.has_edits = true;
   }
 
+  /// Gives each output the name at its position, by an "identity" node where it has another.
+  void set_output_names(const std::vector<std::string>& names) {
+    std::vector<NodeEntry> heads = outputs();
+    if (names.size() != heads.size()) {
+      detail::fail<GraphError>(detail::spell(
+          "the graph has ", heads.size(), " output(s), but is given ", names.size(), " name(s)"));
+    }
+    std::map<std::string_view, const GraphNode*> added;
+    for (std::size_t i = 0; i < heads.size(); ++i) {
+      if (detail::output_name(heads[i]) == names[i]) continue;
+      const GraphNode*& node = added[names[i]];
+      if (node == nullptr || node->inputs()[0] != heads[i]) {
+        node = &add_node(names[i], detail::ops::Identity::name, {heads[i]}, Location());
+      }
+      heads[i] = *node;
+    }
+    set_outputs(std::move(heads));
+  }
+
   /// Makes the outputs and the nodes that read `old` read `next`, but for those that `next` needs.
   void replace_uses(NodeEntry old, NodeEntry next) {
     detail::NodeList& all = nodes();
@@ -198,7 +217,6 @@ class Graph {
     std::vector<bool> kept(size());
     for (const GraphNode* node : detail::needed(nodes())) kept[node->index()] = true;
     nodes().keep_only(kept);
-
     parts().transcript.forget_names();
   }
 
@@ -247,6 +265,13 @@ class Graph {
 
   std::vector<NodeEntry> outputs() const { return nodes().heads; }
 
+  /// Those of their nodes, with `_output1` and so on after the name for a further output.
+  std::vector<std::string> output_names() const {
+    std::vector<std::string> names(nodes().heads.size());
+    std::ranges::transform(nodes().heads, names.begin(), detail::output_name);
+    return names;
+  }
+
   /// The graph's own attributes. Each value is JSON text, such as `["int",10800]`.
   const TextMap& attrs() const { return parts().nodes.attrs; }
   TextMap& attrs() { return parts().nodes.attrs; }
@@ -273,7 +298,7 @@ class Graph {
     for (const GraphNode* node : detail::needed(nodes())) handler(get_node(*node));
   }
 
-  /// Throws if a node breaks a rule. An unknown op or a variable without a type breaks none.
+  /// Throws if a node breaks a rule. An unknown op or attribute, or a missing type, breaks none.
   void check() const {
     const std::scoped_lock lock(parts().mutex);
     detail::Typer(nodes()).check_all();
@@ -408,8 +433,14 @@ class Graph {
     detail::Vector<int> inputs;
     for (const Symbol& operand : operands) inputs.push(value_of(operand));
     detail::NodeSpec spec{&op, inputs.begin(), inputs.size(), detail::none, attributes, label};
-    const auto [type, output_count] = builder.infer(spec, 0);
+    detail::Keys keys;
+    const auto [type, output_count] = builder.infer(spec, 0, &keys);
     spec.type = type;
+    const detail::Attributes& given = builder.graph.tables.attributes[attributes];
+    for (int i = 0; i < given.size(); ++i) {
+      const std::string fault = detail::attribute_fault(op.name, keys, given.key(i));
+      if (!fault.empty()) detail::fail<GraphError>(fault);
+    }
     const int node = builder.add(spec);
     std::vector<Symbol> outputs{{builder, node}};
     for (int i = 1; i < output_count; ++i) {

@@ -49,20 +49,32 @@ class NamedCall {
  private:
   TensorTable& table() const { return WorkspaceAccess::table(ws_); }
 
-  /// Another Workspace's results are hidden, not overwritten, so that threads can run one graph.
+  /// Another Workspace's results are hidden, not overwritten, so that threads can run one graph. An
+  /// earlier result of another type gives way, unless it has since become a variable or has been
+  /// given the caller's memory.
+  static bool gives_way(const Entry& entry, const TensorInfo& type) {
+    if (!entry.is_transient()) return false;
+    return entry.is_merged ||
+           (entry.is_result && entry.variable->type != type && !entry.variable->is_borrowed());
+  }
+
   Variable* result(std::string_view alias, const TensorInfo& type) {
     const std::string_view name = table().resolve(alias);
+    if (std::ranges::any_of(results_,
+                            [name](auto* other) { return other && other->name == name; })) {
+      table().reject(concatenate("cannot store two results in '", name, "'"));
+    }
     const Entry* entry = table().find(name);
-    if (entry == nullptr || (entry->is_merged && entry->is_transient())) {
-      const Entry fresh{WorkspaceAccess::make(ws_, name, Role::input, type, {}), false, true};
+    if (entry == nullptr || gives_way(*entry, type)) {
+      const Entry fresh{.variable = WorkspaceAccess::make(ws_, name, Role::input, type, {}),
+                        .is_merged = false,
+                        .is_undeclared = true,
+                        .is_result = true};
       entry = &created_.emplace(name, fresh).first->second;
     }
     if (!names_targets_ && !entry->is_transient() && !entry->is_undeclared) {
       table().reject(concatenate("holds '", name, "' as a ", name_of(entry->variable->role),
                                  ", which a graph's result cannot replace"));
-    }
-    if (std::ranges::count(results_, entry->variable.get()) > 0) {
-      table().reject(concatenate("cannot store two results in '", name, "'"));
     }
     table().require_type(*entry->variable, type);
     return entry->variable.get();
@@ -83,10 +95,10 @@ class SchedulePlan : public PlanBase<D, RunTimeProgram> {
       : SchedulePlan::PlanBase(std::move(schedule), ws, device) {}
 };
 
-inline std::vector<std::string> input_names(const Schedule& schedule) {
+inline std::vector<std::string> buffer_names(const Schedule& schedule, Storage storage) {
   std::vector<std::string> names;
   for (int id = 0; id < schedule.buffers.size(); ++id) {
-    if (schedule.buffers[id].storage == Storage::input) names.emplace_back(schedule.name(id));
+    if (schedule.buffers[id].storage == storage) names.emplace_back(schedule.name(id));
   }
   return names;
 }

@@ -16,7 +16,7 @@
 
 #include <tenon/passes/pipeline.hpp>
 #include <tenon/passes/select.hpp>
-#include <tenon/runtime/graph.hpp>
+#include <tenon/runtime/graph/inline_calls.hpp>
 #include <tenon/runtime/named_call.hpp>
 #include <tenon/runtime/stored_operator.hpp>
 
@@ -24,8 +24,8 @@
 namespace tenon {
 namespace detail {
 
-/// The name that each node of value_graph(graph) is stored under. An op's further outputs are
-/// `name_output1` and so on, and a name that repeats gets `#2` and so on. Leaves keep their own.
+/// The name that each node of value_graph(graph) is stored under. Leaves keep their own. If others
+/// share one, the last output has it, or else the last node, and the rest get `#2` and so on.
 inline std::vector<std::string> node_names(const Graph& graph) {
   const ValueGraph& values = value_graph(graph);
   std::vector<std::string> names(std::size_t(values.nodes.size()));
@@ -35,19 +35,16 @@ inline std::vector<std::string> node_names(const Graph& graph) {
     if (values.nodes[at].op->kind != OpKind::leaf) continue;
     taken.insert(names[std::size_t(at)] = values.name(at));
   }
-  // From the last, since of the values that one node of a file becomes, that is its result.
-  for (int at = values.nodes.size() - 1; at >= 0; --at) {
+  const auto give_name = [&](int at) {
     std::string& name = names[std::size_t(at)];
-    if (!name.empty()) continue;
-    const GraphNode* node = node_of_value(graph, at);
-    std::string stem(node != nullptr && !node->name().empty() ? std::string_view(node->name())
-                                                              : values.op_name(at));
-    if (values.is<ops::Output>(at)) {
-      stem += "_output" + std::to_string(values.attributes(at).integer("index"));
-    }
+    if (!name.empty()) return;
+    const Index output = values.is<ops::Output>(at) ? values.attributes(at).integer("index") : 0;
+    const std::string stem = output_name({*node_of_value(graph, at), std::size_t(output)});
     name = stem;
     while (!taken.insert(name).second) name = stem + "#" + std::to_string(++repeats[stem] + 1);
-  }
+  };
+  for (int i = values.outputs.size() - 1; i >= 0; --i) give_name(values.outputs[i]);
+  for (int at = values.nodes.size() - 1; at >= 0; --at) give_name(at);
   return names;
 }
 
@@ -58,21 +55,15 @@ class StoredGraphOn final : public StoredGraph {
   StoredGraphOn(const Graph& graph, Workspace& ws, const D& device)
       : written_(value_graph(graph)), names_(node_names(graph)), device_(device) {
     if (written_.outputs.empty()) fail<GraphError>("the graph has no outputs");
-    const Variant& whole =
-        variants_.emplace(Key(), build({written_, written_.outputs}, ws)).first->second;
-    for (const std::string& name : whole.inputs)
-      WorkspaceAccess::table(ws).adopt(name, Role::input, {});
+    adopt_inputs(variant_for({}, ws), ws);
   }
 
   void run(Workspace& ws, std::string_view include, std::string_view exclude, int stream) override {
-    Key key(include, exclude, stream);
-    auto found = variants_.find(key);
-    if (found == variants_.end()) {
-      found = variants_.emplace(std::move(key), build(select(include, exclude), ws)).first;
-    }
-    auto& [inputs, outputs, plan] = found->second;
-    if (!plan) return;
-    NamedCall(ws, PlanAccess::memory(*plan).schedule(), inputs, outputs).run(*plan);
+    const Variant& variant = variant_for(Key(include, exclude, stream), ws);
+    if (!variant.plan) return;
+    NamedCall(ws, PlanAccess::memory(*variant.plan).schedule(), variant.inputs, variant.outputs)
+        .run(*variant.plan);
+    adopt_inputs(variant, ws);
   }
 
  private:
@@ -81,8 +72,29 @@ class StoredGraphOn final : public StoredGraph {
   struct Variant {
     std::vector<std::string> inputs;
     std::vector<std::string> outputs;
+    std::vector<std::pair<std::string, const Variable*>> variables;  // as the plan found them
     std::unique_ptr<SchedulePlan<D>> plan;  // or null, if the filter keeps nothing
   };
+
+  /// A plan keeps its variables, so it is made again when an alias points one of them elsewhere.
+  const Variant& variant_for(const Key& key, Workspace& ws) {
+    const auto is_current = [&ws](const auto& variable) {
+      const Entry* entry = WorkspaceAccess::table(ws).find(variable.first);
+      return entry != nullptr && entry->variable.get() == variable.second;
+    };
+    const auto found = variants_.find(key);
+    if (found != variants_.end() && std::ranges::all_of(found->second.variables, is_current)) {
+      return found->second;
+    }
+    Variant variant = build(select(std::get<0>(key), std::get<1>(key)), ws);
+    return variants_.insert_or_assign(key, std::move(variant)).first->second;
+  }
+
+  static void adopt_inputs(const Variant& variant, Workspace& ws) {
+    for (const std::string& name : variant.inputs) {
+      WorkspaceAccess::table(ws).adopt(name, Role::input, {});
+    }
+  }
 
   static std::regex pattern_of(std::string_view text) {
     try {
@@ -116,12 +128,16 @@ class StoredGraphOn final : public StoredGraph {
       variant.outputs.emplace_back(is_new ? name_of(node) : "");
     }
     Schedule schedule = make_schedule(optimize(std::move(selection.graph)));
-    variant.inputs = input_names(schedule);
+    variant.inputs = buffer_names(schedule, Storage::input);
     for (const std::string& name : variant.inputs) {
       if (!ws.has_tensor(name)) require_leaf(name, ws);
     }
     const NamedCall checked(ws, schedule, variant.inputs, variant.outputs);
+    const std::vector<std::string> variables = buffer_names(schedule, Storage::variable);
     variant.plan = std::make_unique<SchedulePlan<D>>(std::move(schedule), ws, device_);
+    for (const std::string& name : variables) {
+      variant.variables.emplace_back(name, &WorkspaceAccess::get(ws, name));
+    }
     return variant;
   }
 
@@ -144,7 +160,8 @@ class StoredGraphOn final : public StoredGraph {
 
 template <std::same_as<Graph> G, Device D>
 std::string Workspace::create_graph(const G& graph, std::string_view name, const D& device) {
-  auto stored = std::make_shared<detail::StoredGraphOn<D>>(graph, *this, device);
+  detail::value_graph(graph);  // checks each call's operands, while there are calls
+  auto stored = std::make_shared<detail::StoredGraphOn<D>>(inline_calls(graph), *this, device);
   std::string unique = unique_name(name, "", "Graph", true);
   while (graphs_.contains(unique)) unique = unique_name(name, "", "Graph", true);
   graphs_.emplace(unique, std::move(stored));

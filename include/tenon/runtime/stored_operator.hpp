@@ -47,7 +47,7 @@ class StoredOperatorOn final : public StoredOperator {
       fail<GraphError>(concatenate(op_, ": it has ", schedule.outputs.size(),
                                    " output(s), but is given ", def.outputs.size(), " name(s)"));
     }
-    std::vector<std::string> inputs = input_names(schedule);
+    std::vector<std::string> inputs = buffer_names(schedule, Storage::input);
     for (std::string& name : inputs) name = def.inputs[std::stoul(name)];
     NamedCall(ws, schedule, inputs, def.outputs, true).run(plan_);
   }

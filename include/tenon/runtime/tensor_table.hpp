@@ -18,6 +18,7 @@ struct Entry {
   std::shared_ptr<Variable> variable;
   bool is_merged;
   bool is_undeclared = false;  // not made by a plan, and waiting for a role and an initialiser
+  bool is_result = false;      // made by a stored graph or an operator
 
   /// An input or a result of a stored graph or an operator, which is no part of a model.
   bool is_transient() const { return variable->role == Role::input; }

@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include <tenon/runtime/graph/inline_calls.hpp>
 #include <tenon/runtime/graph/pass_resource.hpp>
 
 // A pass that needs nothing but the public interface, as a user's own would be written.
@@ -19,36 +23,59 @@ class BatchNormFolder {
       : graph_(graph), resource_(resource), suffix_(suffix), readers_(graph.size()) {
     for (const GraphNode* node : graph.topological_sort()) {
       for (const NodeEntry& input : node->inputs()) ++readers_[input.node->index()];
-      if (node->op() == "assign") written_.push_back(node->inputs().at(0).node);
+      if (node->op() == "assign") varying_.insert(node->inputs()[0].node->name());
+      if (is_derivative(*node)) varying_.insert(node->inputs()[1].node->name());
     }
     for (const NodeEntry& output : graph.outputs()) ++readers_[output.node->index()];
   }
 
   void fold_if_possible(const GraphNode& norm) {
     if (norm.op() != "batch_norm_inference") return;
-    const Symbol result = graph_.symbol(norm);
     const GraphNode& layer = *norm.inputs()[0].node;
-    const bool is_layer =
-        layer.op() == "conv1d" || layer.op() == "conv2d" || layer.op() == "linear";
-    if (!is_layer || readers_[layer.index()] != 1 || !has_weights(norm) || !has_weights(layer)) {
+    const bool is_layer = layer.op() == "conv1d" || layer.op() == "conv2d" ||
+                          is_transposed(layer) || layer.op() == "linear";
+    if (!is_layer || readers_[layer.index()] != 1 || !has_weights(norm) || !has_weights(layer) ||
+        !layer.inputs()[1].node->is_variable()) {
       return;
     }
-    // The channels are axis 1, and a linear layer's features are the last.
-    if (layer.op() == "linear" && result.rank() != 2) return;
-    if (result.element_type() == ElementType::float32) {
-      fold<float>(graph_.get_node(layer), norm);
+    // The norm's channels are axis 1, and so are the layer's if it has one batch axis.
+    const std::optional<Symbol> result = typed(norm);
+    if (!result || result->rank() != graph_.symbol(layer.inputs()[1]).rank()) return;
+    const auto channels = std::size_t(result->shape()[1].fixed);
+    if (result->element_type() == ElementType::float32) {
+      fold<float>(graph_.get_node(layer), norm, channels);
     } else {
-      fold<double>(graph_.get_node(layer), norm);
+      fold<double>(graph_.get_node(layer), norm, channels);
     }
   }
 
  private:
-  /// Whether all operands but the first are variables that the graph leaves as they are.
+  static bool is_transposed(const GraphNode& layer) {
+    return layer.op() == "conv_transpose1d" || layer.op() == "conv_transpose2d";
+  }
+
+  /// Nothing, if it has or reads an op or an attribute that is unknown.
+  std::optional<Symbol> typed(const GraphNode& node) {
+    try {
+      return graph_.symbol(node);
+    } catch (const GraphError&) {
+      return std::nullopt;
+    }
+  }
+
+  /// The number that fills a tensor, as 1 does the fixed gamma of MXNet's BatchNorm.
+  static std::optional<double> filling(const GraphNode& node) {
+    if (node.op() != "broadcast_to" || node.inputs()[0].node->op() != "constant") return {};
+    return node.inputs()[0].node->number("value");
+  }
+
+  /// Whether all operands but the first are constants, or variables that the graph takes as such.
   bool has_weights(const GraphNode& node) const {
     return std::all_of(node.inputs().begin() + 1, node.inputs().end(), [this](NodeEntry input) {
-      return input.node->is_variable() &&
-             input.node->get_attr("role").value_or("input") != "input" &&
-             std::ranges::find(written_, input.node) == written_.end();
+      const GraphNode& weight = *input.node;
+      if (varying_.contains(weight.name())) return false;
+      return weight.is_variable() ? weight.get_attr("role").value_or("input") != "input"
+                                  : filling(weight).has_value();
     });
   }
 
@@ -57,9 +84,10 @@ class BatchNormFolder {
   std::vector<double> operand(const GraphNode& node, std::size_t i, std::size_t count,
                               double otherwise = 0) const {
     if (i >= node.inputs().size()) return std::vector(count, otherwise);
-    const GraphNode& variable = *node.inputs()[i].node;
-    const auto values = resource_.value<T>(variable.name());
-    if (values.size() != count) variable.reject("the workspace holds it with another shape");
+    const GraphNode& weight = *node.inputs()[i].node;
+    if (const auto value = filling(weight)) return std::vector(count, *value);
+    const auto values = resource_.value<T>(weight.name());
+    if (values.size() != count) weight.reject("the workspace holds it with another shape");
     return {values.begin(), values.end()};
   }
 
@@ -76,10 +104,9 @@ class BatchNormFolder {
   }
 
   template <class T>
-  void fold(GraphNode& layer, const GraphNode& norm) {
+  void fold(GraphNode& layer, const GraphNode& norm, std::size_t channels) {
     const GraphNode& old_weight = *layer.inputs()[1].node;
     const auto shape = graph_.symbol(old_weight).shape();
-    const auto channels = std::size_t(shape[0].fixed);
     const auto weight =
         resource_.alloc_arg<T>(fresh_name(old_weight.name()), {shape.begin(), shape.end()});
     const auto bias = resource_.alloc_arg<T>(fresh_name(bias_name(old_weight.name())), {channels});
@@ -91,10 +118,19 @@ class BatchNormFolder {
     const auto gain = operand<T>(norm, 3, channels, 1);
     const auto shift = operand<T>(norm, 4, channels);
     const double epsilon = norm.number("eps", 1e-5);
-    for (std::size_t c = 0, at = 0; c < channels; ++c) {
-      const double scale = gain[c] / std::sqrt(variance[c] + epsilon);
-      bias.values[c] = T((offset[c] - mean[c]) * scale + shift[c]);
-      for (; at < old.size() / channels * (c + 1); ++at) weight.values[at] = T(old[at] * scale);
+    std::vector<double> scales(channels);
+    for (std::size_t c = 0; c < channels; ++c) {
+      scales[c] = gain[c] / std::sqrt(variance[c] + epsilon);
+      bias.values[c] = T((offset[c] - mean[c]) * scales[c] + shift[c]);
+    }
+    // Each element is at [group, input, output, kernel], and only a transposed layer needs the
+    // first two to tell its channel.
+    const auto groups = is_transposed(layer) ? std::size_t(layer.integer("groups", 1)) : 1;
+    const auto inputs = is_transposed(layer) ? std::size_t(shape[0].fixed) / groups : 1;
+    const std::size_t outputs = channels / groups;
+    for (std::size_t at = 0; at < old.size(); ++at) {
+      const std::size_t row = at / (old.size() / (inputs * channels));
+      weight.values[at] = T(old[at] * scales[row / (inputs * outputs) * outputs + row % outputs]);
     }
     layer.set_inputs({layer.inputs()[0], weight.node, bias.node});
     graph_.replace_uses(norm, layer);
@@ -104,9 +140,48 @@ class BatchNormFolder {
   Graph& graph_;
   PassResource& resource_;
   std::string suffix_;
-  std::vector<int> readers_;  // by node
-  std::vector<const GraphNode*> written_;
+  std::vector<int> readers_;       // by node
+  std::set<std::string> varying_;  // the names of what is assigned, or differentiated by
 };
+
+/// Takes the inference branch of each if_training, and drops the updates that assign nothing.
+inline void drop_training_branches(Graph& graph) {
+  std::vector<bool> assigns(graph.size());  // by node, or one that it reads
+  const auto has_assign = [&assigns](NodeEntry entry) -> bool {
+    return assigns[entry.node->index()];
+  };
+  graph.dfs([&](GraphNode& node) {
+    std::vector<NodeEntry> inputs = node.inputs();
+    if (node.op() == "if_training") {
+      node.set_op("identity").set_inputs({inputs[1]});
+    } else if (node.op() == "with_updates") {
+      inputs.erase(std::stable_partition(inputs.begin() + 1, inputs.end(), has_assign),
+                   inputs.end());
+      if (inputs.size() == 1) node.set_op("identity");
+      node.set_inputs(std::move(inputs));
+    }
+    assigns[node.index()] = node.op() == "assign" || std::ranges::any_of(node.inputs(), has_assign);
+  });
+}
+
+/// Has each node read past any identity, but for one that a derivative tells from its operand.
+inline void skip_identities(Graph& graph) {
+  std::set<const GraphNode*> targets;
+  graph.dfs([&targets](const GraphNode& node) {
+    if (is_derivative(node)) targets.insert(node.inputs()[1].node);
+  });
+  const auto skipped = [&targets](std::vector<NodeEntry> entries) {
+    for (NodeEntry& entry : entries) {
+      const GraphNode& node = *entry.node;
+      if (node.op() == "identity" && node.attrs().empty() && !targets.contains(&node)) {
+        entry = node.inputs()[0];
+      }
+    }
+    return entries;
+  };
+  graph.dfs([&skipped](GraphNode& node) { node.set_inputs(skipped(node.inputs())); });
+  graph.set_outputs(skipped(graph.outputs()));
+}
 
 /// Makes the graph one for inference alone, and folds what batch norms it can. The option "suffix"
 /// ends the names of the new weights.
@@ -115,20 +190,17 @@ inline void fold_batch_norm(Graph& graph, const TextMap& options, PassResource& 
     if (option.first == "suffix") continue;
     fail<GraphError>("fold_batch_norm has no option " + cited(option.first));
   }
+  if (graph.is_mxnet()) fail<GraphError>("fold_batch_norm: translate a graph of MXNet's first");
   graph.check();
+  graph = inline_calls(std::move(graph));
+  graph.check();  // of a subgraph whose operands have no types, nothing has been checked yet
   graph.dfs([](const GraphNode& node) {
     if (node.op() == "training" || node.op() == "grad") {
       node.reject("fold_batch_norm takes a graph that does not train");
     }
   });
-  graph.dfs([&graph](const GraphNode& node) {
-    if (node.op() == "if_training") graph.replace_uses(node, node.inputs().at(1));
-    // What is left of a layer's count of batches.
-    if (node.op() == "with_updates" && node.inputs().size() == 2 &&
-        node.inputs()[1].node->is_variable()) {
-      graph.replace_uses(node, node.inputs()[0]);
-    }
-  });
+  drop_training_branches(graph);
+  skip_identities(graph);
   graph.remove_unused();
   const auto suffix = options.find("suffix");
   BatchNormFolder folder(graph, resource, suffix == options.end() ? "_folded" : suffix->second);

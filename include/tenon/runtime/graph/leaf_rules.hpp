@@ -75,6 +75,17 @@ inline Extent length_in(const GraphNode& node, std::string_view key) {
   return extents->front();
 }
 
+/// The attributes of one of the Sources.
+inline Keys source_keys(Hash id) {
+  switch (id) {
+    case op_id<ops::Constant>:
+    case op_id<ops::Literal>: return {"type", "value"};
+    case op_id<ops::Length>: return {"type", "extent"};
+    case op_id<ops::Trip>: return {"type", "trips", "reversed"};
+    default: return {"type"};
+  }
+}
+
 /// The rule that one of the Sources breaks by having this type, or an empty string.
 inline std::string_view source_fault(Hash id, const TensorInfo& type) {
   const auto unless = [](bool holds, std::string_view rule) { return holds ? "" : rule; };

@@ -59,6 +59,9 @@ inline std::string cited(std::string_view text) {
   return spell("'", shown, text.size() > longest ? "...'" : "'");
 }
 
+/// Whether an attribute is a note for other tools, as `__lr_mult__` is, and means nothing to an op.
+inline bool is_note(std::string_view key) { return key.starts_with("__") && key.ends_with("__"); }
+
 }  // namespace detail
 
 /// A node of a Graph as it was written: any op, with attributes as text. An edit is checked when
@@ -221,6 +224,12 @@ class GraphNode {
 };
 
 namespace detail {
+
+/// Its node's name, with `_output1` and so on after it for a further output.
+inline std::string output_name(const NodeEntry& entry) {
+  const std::string& stem = entry.node->name().empty() ? entry.node->op() : entry.node->name();
+  return entry.output == 0 ? stem : spell(stem, "_output", entry.output);
+}
 
 /// What the parts of a Graph may do with a node and users may not.
 struct NodeAccess {

@@ -247,11 +247,13 @@ class Partitioner {
 /// `graph` with each connected group of `supported` nodes moved into the subgraph of one "call"
 /// node. A group is cut where it would close a cycle, and is left as it was if `accept` says no.
 /// Variables, constants, loops, and the nodes that make derivatives, assigns and modes stay
-/// outside.
+/// outside. The outputs keep their names.
 template <std::predicate<const GraphNode&> Supported>
 [[nodiscard]] Graph partition(Graph graph, Supported supported,
                               const std::function<bool(const Graph&)>& accept = {}) {
+  const std::vector<std::string> names = graph.output_names();
   detail::Partitioner<Supported>(graph).run(supported, accept);
+  graph.set_output_names(names);
   return graph;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <string>
@@ -33,8 +34,8 @@ class GraphPasses {
     return all;
   }
 
-  /// What the pass makes of `graph`. If it throws, or leaves a node that breaks a rule, `ws` is as
-  /// it was.
+  /// What the pass makes of `graph`. The outputs keep their names, unless it adds or drops one.
+  /// If it throws, or leaves a node that breaks a rule, `ws` is as it was.
   [[nodiscard]] Graph run(std::string_view name, Graph graph, Workspace& ws,
                           const TextMap& options = {}) const {
     const auto found = passes_.find(name);
@@ -44,7 +45,12 @@ class GraphPasses {
       detail::fail<GraphError>("there is no pass " + detail::cited(name) + "; there are: " + known);
     }
     PassResource resource(graph, ws);
+    const std::vector<std::string> before = graph.output_names();
     found->second(graph, options, resource);
+    const std::vector<std::string> after = graph.output_names();
+    if (after.size() == before.size() && !std::ranges::is_permutation(after, before)) {
+      graph.set_output_names(before);
+    }
     graph.check();
     resource.commit();
     return graph;

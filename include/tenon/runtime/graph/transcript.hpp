@@ -88,7 +88,7 @@ class Transcript {
       return {producer, output};
     }
     const Node& value = values_->nodes[at];
-    const bool has_name = value.arity == 0 && value.label != none && !values_->is<ops::Unknown>(at);
+    const bool has_name = value.op->max_arity == 0 && value.label != none;
     GraphNode& node = has_name ? write_named(at) : write_op(at);
     const auto source = std::ranges::upper_bound(sources_, at, {}, &Source::end);
     if (source != sources_.end() && source->first <= at) {
@@ -127,7 +127,7 @@ class Transcript {
     for (int i = 0; i < values_->nodes[at].arity; ++i) {
       inputs.push_back(entry(values_->input(at, i)));
     }
-    if (inputs.empty() || op.kind == OpKind::unknown) {
+    if (op.max_arity == 0 || op.kind == OpKind::unknown) {
       node.set_attr("type", spell(values_->type(at)));
     }
     const Attributes& attributes = values_->attributes(at);

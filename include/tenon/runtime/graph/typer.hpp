@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -33,10 +34,20 @@ inline const OpDef* find_nameable(std::string_view name, const CustomOps& custom
   return Structure::find(name);
 }
 
+/// What is wrong with an attribute `key` on an op that has `keys`, or an empty string.
+inline std::string attribute_fault(std::string_view op, const Keys& keys, std::string_view key) {
+  if (is_note(key) || std::ranges::count(keys, key) > 0) return "";
+  std::string known;
+  for (const std::string_view own : std::set(keys.begin(), keys.end())) {
+    known.append(known.empty() ? "; it has " : ", ").append(own);
+  }
+  return spell(op, " has no attribute ", cited(key), known);
+}
+
 /// A node for an output, other than the first, of `node`.
 inline int further_output(Builder& builder, int node, int output) {
   const Node own = builder.graph.nodes[node];
-  const NodeSpec spec{own.op,         &builder.graph.edges[own.first_input],
+  const NodeSpec spec{own.op,         builder.graph.edges.begin() + own.first_input,
                       own.arity,      own.type,
                       own.attributes, own.label};
   const int type = builder.infer(spec, output).type;
@@ -79,7 +90,8 @@ class Typer {
     return typed.fault == none && !loops_.is_outside(typed.value);
   }
 
-  /// Throws for the first broken rule. To be unknown or to lack a type is none.
+  /// Throws for the first broken rule. To lack a type, or to have an op or an attribute that is
+  /// unknown, is none.
   void check_all() {
     for (const GraphNode* node : sorted(*nodes_)) {
       const Typed& typed = meet(*node);
@@ -194,9 +206,28 @@ class Typer {
     NodeSpec spec{op, inputs.begin(), inputs.size(), none, attributes(node), none};
     if (op->id == op_id<ops::Subgraph>) spec.label = body_of(node);
     loops_.check(spec);
-    const auto [type, output_count] = builder_.infer(spec, 0);
+    Keys keys;
+    const auto [type, output_count] = builder_.infer(spec, 0, &keys);
     spec.type = type;
+    // A node may have been given its type while its op was unknown.
+    if (const auto given = node.get_attr("type");
+        given && parse_type(*given) == builder_.graph.tables.types[type]) {
+      keys.push("type");
+    }
+    require_known(node, keys);
     return {add(spec), none, std::size_t(output_count)};
+  }
+
+  /// What Tenon does not know may change the node's meaning, and even its type.
+  void require_known(const GraphNode& node, const Keys& keys) const {
+    const std::string_view op = node.is_variable() ? "a variable" : std::string_view(node.op());
+    for (const auto& attribute : node.attrs()) {
+      const std::string fault = attribute_fault(op, keys, attribute.first);
+      if (!fault.empty()) leave_untyped(fault);
+    }
+    if (node.subgraph_count() > 0 && op != ops::Subgraph::name) {
+      leave_untyped(spell(op, " takes no subgraph"));
+    }
   }
 
   int add(const NodeSpec& spec) {
@@ -225,6 +256,7 @@ class Typer {
     const Initializer start = initializer_of(node);
     const std::string_view fault = leaf_fault(role, node.name(), type, start);
     if (!fault.empty()) node.reject(fault);
+    require_known(node, {"init", "role", "type"});
     return leaf(builder_, role, node.name(), type, start).node();
   }
 
@@ -246,9 +278,9 @@ class Typer {
   }
 
   int source_node(const GraphNode& node, const OpDef& op) {
-    if (nodes_->is_mxnet && !node.get_attr("type")) leave_untyped("it has no type");
     const TensorInfo type = declared_type(node);
     if (const auto fault = source_fault(op.id, type); !fault.empty()) node.reject(fault);
+    require_known(node, source_keys(op.id));
     const int type_id = builder_.intern(type);
     Attributes settings;
     switch (op.id) {
