@@ -1,8 +1,10 @@
 // What the ops refuse, and how they say so.
 
 #include <cstdint>
+#include <map>
 #include <random>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <catch2/catch_test_macros.hpp>
@@ -192,23 +194,32 @@ TEST_CASE("any operands and attributes give a GraphError or a node that compiles
       operand =
           support::add_input(graph, "x" + std::to_string(graph.size()), element, one_of(shapes));
     }
-    std::vector<NodeAttribute> attributes;
+    std::map<std::string_view, Shape> settings;
     for (const char* key : {"start", "stop", "step", "sections", "keepdim"}) {
-      if (random() % 3 == 0) attributes.emplace_back(key, one_of(numbers));
+      if (random() % 3 == 0) settings[key] = {one_of(numbers)};
     }
     const bool one_axis = random() % 3 == 0;  // no op takes both
-    if (one_axis) attributes.emplace_back("axis", one_of(numbers));
+    if (one_axis) settings["axis"] = {one_of(numbers)};
     for (const std::string_view key : {"axes", "shape", "repeats", "widths"}) {
       if (key == "axes" && (one_axis || random() % 2 == 0)) continue;
       Shape list(one_of(std::vector<std::size_t>{0, 1, 1, 2, 2, 3, 7}));
       for (Extent& number : list) number = one_of(numbers);
-      attributes.emplace_back(key, list);
+      settings[key] = list;
     }
     CAPTURE(trial, op);
     Symbol y{};
-    if (complaint([&] { y = graph.apply(op, operands, attributes); }) != "nothing was thrown") {
-      continue;
-    }
+    // The op is offered them again without each one that it says it does not have.
+    std::string fault;
+    const auto is_unknown = [&fault](const auto& setting) {
+      return fault.find(detail::spell("no attribute '", setting.first, "'")) != std::string::npos;
+    };
+    do {
+      std::vector<NodeAttribute> attributes;
+      attributes.reserve(settings.size());
+      for (const auto& [key, values] : settings) attributes.emplace_back(key, values);
+      fault = complaint([&] { y = graph.apply(op, operands, attributes); });
+    } while (std::erase_if(settings, is_unknown) > 0);
+    if (fault != "nothing was thrown") continue;
     ++accepted;
     INFO(graph);
     graph.add_output(y);

@@ -13,6 +13,7 @@ class Placer {
  protected:
   constexpr explicit Placer(ValueGraph&& graph)
       : graph_(std::move(graph)), uses_(count_uses(graph_)), places_(graph_.nodes.size(), Place{}) {
+    work_.items.reserve(graph_.nodes.size());
     work_.types = graph_.tables.types;
     work_.layouts.intern({});
     work_.schedule.limits.bound = graph_.tables.bound;

@@ -4,6 +4,7 @@
 
 #include <tenon/ops/catalogue.hpp>
 #include <tenon/passes/fold.hpp>
+#include <tenon/passes/known_nodes.hpp>
 #include <tenon/passes/rewriter.hpp>
 #include <tenon/passes/scopes.hpp>
 
@@ -27,12 +28,15 @@ class Simplifier final : Rewriter {
     if (spec.op->kind == OpKind::loop) {
       if (const int node = unshared_part_of_loop(spec); node != none) return node;
     }
-    Hash key = mix(id, spec.type, spec.attributes, spec.label);
+    KnownNodes::Key key{mix(id, spec.type, spec.attributes, spec.label)};
     if (id == op_id<ops::Add> || id == op_id<ops::Mul>) {
       const int low = spec.inputs[0] < spec.inputs[1] ? 0 : 1;
-      key = mix(key, spec.inputs[low], spec.inputs[1 - low]);
+      key = {mix(key.hash, spec.inputs[low], spec.inputs[1 - low]), spec.inputs[1 - low]};
     } else {
-      for (int i = 0; i < spec.arity; ++i) key = mix(key, spec.inputs[i]);
+      for (int i = 0; i < spec.arity; ++i) {
+        key.hash = mix(key.hash, spec.inputs[i]);
+        if (spec.inputs[i] > key.latest_operand) key.latest_operand = spec.inputs[i];
+      }
     }
     const int known = known_.find(key);
     if (known != none) return known;
@@ -264,7 +268,7 @@ class Simplifier final : Rewriter {
     }
   }
 
-  HashMap known_;
+  KnownNodes known_;
 };
 
 /// Expands composites, merges common subexpressions, folds constants, applies algebraic identities
