@@ -1,16 +1,35 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 
+#include <tenon/cpu/convolution/by_patches.hpp>
 #include <tenon/cpu/convolution/by_products.hpp>
 #include <tenon/cpu/convolution/depthwise.hpp>
 
 namespace tenon::detail::cpu {
 
+/// Which of a convolution kernel's factors is a steady filter, or none.
+constexpr int steady_filter(const Convolution& sizes, const Kernel& kernel) {
+  const int factor = sizes.position_of(Convolution::filter);
+  return factor < 2 && kernel.is_steady(factor) ? factor : none;
+}
+
+template <class Arch>
+constexpr PatchPlan<Arch> patch_plan(const auto& schedule, const Kernel& kernel) {
+  const Convolution& sizes = schedule.convolutions[kernel.convolution];
+  return {{sizes, schedule.limits.bound}, steady_filter(sizes, kernel) != none};
+}
+
 template <class Arch, class T>
-constexpr Index convolution_scratch_bytes(const Convolution& sizes, Index bound) {
+constexpr Index convolution_scratch_bytes(const auto& schedule, const Kernel& kernel) {
+  if constexpr (std::same_as<T, float>) {
+    const auto plan = patch_plan<Arch>(schedule, kernel);
+    if (plan.suits()) return plan.scratch_bytes();
+  }
+  const Convolution& sizes = schedule.convolutions[kernel.convolution];
   if (DepthwiseConvolution<Arch, T>::suits(sizes)) return 0;
-  return ConvolutionByProducts<Arch, T>::scratch_bytes(sizes, bound);
+  return ConvolutionByProducts<Arch, T>::scratch_bytes(sizes, schedule.limits.bound);
 }
 
 /// Enough scratch for every convolution of a schedule.
@@ -20,19 +39,23 @@ constexpr Index convolution_scratch_bytes(const auto& schedule) {
   for (int i = 0; i < schedule.kernels.size(); ++i) {
     const Kernel& kernel = schedule.kernels[i];
     if (kernel.convolution == none) continue;
-    const Convolution& sizes = schedule.convolutions[kernel.convolution];
-    const Index bound = schedule.limits.bound;
     bytes = std::max(bytes, kernel.element == ElementType::float32
-                                ? convolution_scratch_bytes<Arch, float>(sizes, bound)
-                                : convolution_scratch_bytes<Arch, double>(sizes, bound));
+                                ? convolution_scratch_bytes<Arch, float>(schedule, kernel)
+                                : convolution_scratch_bytes<Arch, double>(schedule, kernel));
   }
   return bytes;
 }
 
 template <class Arch>
-constexpr Derivation convolution_derivation(const Schedule& /*schedule*/,
-                                            const Kernel& /*kernel*/) {
-  return {};
+constexpr Derivation convolution_derivation(const Schedule& schedule, const Kernel& kernel) {
+  const Convolution& sizes = schedule.convolutions[kernel.convolution];
+  const int factor = steady_filter(sizes, kernel);
+  const auto plan = patch_plan<Arch>(schedule, kernel);
+  if (factor == none || kernel.element != ElementType::float32 || !plan.suits()) return {};
+  return {factor,
+          mix(sizes.shapes[Convolution::filter].hash(), sizes.result, sizes.sliding.groups,
+              plan.cutting.tile, plan.cutting.chunk, Panel<Arch>::width, Panel<Arch>::lanes),
+          plan.derived_bytes()};
 }
 
 /// Computes the result of a convolution kernel. `body` gets each finished box of the kernel's
@@ -44,11 +67,16 @@ TENON_NOINLINE void run_convolution(const Launch& launch, BodyRunner body, void*
   if (is_empty(job.sizes.shapes[0]) || is_empty(job.sizes.shapes[1]) ||
       is_empty(job.sizes.shapes[2])) {
     job.clear_result();
-    job.finish_all();
-  } else if (DepthwiseConvolution<Arch, T>::suits(job.sizes)) {
-    DepthwiseConvolution<Arch, T>(job).run();
+    return job.finish_all();
+  }
+  if constexpr (std::same_as<T, float>) {
+    const auto plan = patch_plan<Arch>(launch.frame.schedule, launch.kernel);
+    if (plan.suits()) return ConvolutionByPatches<Arch>::run(job, plan);
+  }
+  if (DepthwiseConvolution<Arch, T>::suits(job.sizes)) {
+    DepthwiseConvolution<Arch, T>::run(job);
   } else {
-    ConvolutionByProducts<Arch, T>(job).run();
+    ConvolutionByProducts<Arch, T>::run(job);
   }
 }
 

@@ -161,6 +161,15 @@ TENON_INLINE void run_small_matmul(const Launch& launch) {
 /// Runs a kernel's body over a box. `state` is the runner's own.
 using BodyRunner = void (*)(void* state, const Launch& launch, const Box& box);
 
+/// Whether the body can throw, or writes where its data tells it to.
+inline bool needs_one_thread(const Launch& launch) {
+  for (const Instruction& line : launch.frame.schedule.body(launch.kernel)) {
+    const Action action = line.action;
+    if (action == Action::check || action == Action::add_at || action == Action::put) return true;
+  }
+  return false;
+}
+
 /// One product for each position of the batch axes, on as many threads as they are worth. The body
 /// gets each block of a product while that block is still in cache.
 template <class Arch, class T>
@@ -209,15 +218,6 @@ class Matmuls {
       owner.body_(owner.state_, launch, box);
     }
   };
-
-  /// Whether the body can throw, or writes where its data tells it to.
-  static bool needs_one_thread(const Launch& launch) {
-    for (const Instruction& line : launch.frame.schedule.body(launch.kernel)) {
-      const Action action = line.action;
-      if (action == Action::check || action == Action::add_at || action == Action::put) return true;
-    }
-    return false;
-  }
 
   static Index extent(const Launch& launch, int axis) {
     return launch.kernel.extents[axis].at(launch.frame.n);

@@ -13,6 +13,7 @@ namespace tenon::detail::cpu {
 template <class Arch, class T>
 class DepthwiseConvolution {
   using Batch = xsimd::batch<T, Arch>;
+  using Job = ConvolutionJob<Arch, T>;
   using enum Convolution::Part;
 
  public:
@@ -21,35 +22,44 @@ class DepthwiseConvolution {
     return shape[1].fixed == 1 && shape[0].fixed <= 4 * sizes.sliding.groups;
   }
 
-  explicit DepthwiseConvolution(const ConvolutionJob<Arch, T>& job)
-      : job_(job), x_(job.unfolding(image)), y_(job.unfolding(response)) {}
-
-  void run() const {
-    const Convolution::Part result = job_.sizes.result;
-    const Index groups = job_.sizes.sliding.groups;
-    if (result == filter) job_.clear_result();
-    for (Index n = 0; n < job_.images; ++n) {
-      for (Index first = 0; first < groups; first += block_groups) {
-        const auto block = Interval::from(first, block_groups, groups);
-        if (result == filter) {
-          accumulate(n, block);
-          continue;
+  /// Threads share the planes of the result, which for the filter means whole groups.
+  static void run(const Job& job) {
+    const Geometry& g = job.geometry;
+    const bool makes_filter = g.result == filter;
+    if (makes_filter) job.clear_result();
+    job.share((makes_filter ? 1 : g.images) * g.groups, [&](const Job& own, Interval run) {
+      const DepthwiseConvolution passes(own);
+      for (Index at = run.begin; at < run.end;) {
+        const Index count = (std::min)(run.end - at, Index{block_groups});
+        const auto block = Interval::from(at % g.groups, count, g.groups);
+        if (makes_filter) {
+          for (Index n = 0; n < g.images; ++n) passes.accumulate(n, block);
+        } else {
+          passes.make_planes(at / g.groups, block);
         }
-        const Unfolding& made = result == image ? x_ : y_;
-        const Interval planes{block.begin * made.channels(), block.end * made.channels()};
-        std::fill_n(job_.data(result) + n * made.image_size() + planes.begin * made.plane(),
-                    planes.size() * made.plane(), T{});
-        accumulate(n, block);
-        job_.finish({n, n + 1}, planes, {0, made.plane()});
+        at += block.size();
       }
-    }
-    if (result == filter) job_.finish_all();
+    });
+    if (makes_filter) job.finish_all();
   }
 
  private:
   static constexpr Index lanes = Batch::size;
   static constexpr Index block_groups = 8;
   static constexpr Index block_places = 512;
+
+  explicit DepthwiseConvolution(const Job& job)
+      : job_(job), x_(job.unfolding(image)), y_(job.unfolding(response)) {}
+
+  void make_planes(Index n, Interval groups) const {
+    const Convolution::Part result = job_.sizes.result;
+    const Unfolding& made = result == image ? x_ : y_;
+    const Interval planes{groups.begin * made.channels(), groups.end * made.channels()};
+    std::fill_n(job_.data(result) + n * made.image_size() + planes.begin * made.plane(),
+                planes.size() * made.plane(), T{});
+    accumulate(n, groups);
+    job_.finish({n, n + 1}, planes, {0, made.plane()});
+  }
 
   /// Adds what some groups of image n contribute to the result.
   void accumulate(Index n, Interval groups) const {
@@ -100,7 +110,7 @@ class DepthwiseConvolution {
     for (Index g = 0; g < count; ++g) w[g * next_w] += xsimd::reduce_add(weights[g]);
   }
 
-  const ConvolutionJob<Arch, T>& job_;
+  const Job& job_;
   Unfolding x_;
   Unfolding y_;
 };

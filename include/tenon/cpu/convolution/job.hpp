@@ -15,17 +15,32 @@ struct ConvolutionJob {
   void* state;
 
   const Convolution& sizes = launch.frame.schedule.convolutions[launch.kernel.convolution];
-  Index images = sizes.shapes[Convolution::image][0].at(launch.frame.n);
+  Geometry geometry{sizes, launch.frame.n};
 
   T* data(Convolution::Part part) const { return launch.address<T>(sizes.position_of(part)); }
-  Unfolding unfolding(Convolution::Part part) const { return {sizes, part, launch.frame.n}; }
+  Unfolding unfolding(Convolution::Part part) const { return {geometry, part}; }
+
+  /// Calls `work(own, run)` as share_out does, where `own` is this job on that thread.
+  void share(Index count, const auto& work) const {
+    const bool is_serial = launch.threads == 1 || needs_one_thread(launch);
+    const Index worth = is_serial ? 0 : sizes.multiply_adds(launch.frame.n);
+    share_out(launch, count, worth, [&](const Launch& own, Interval run) {
+      work(ConvolutionJob{own, body, state, sizes, geometry}, run);
+    });
+  }
 
   void clear_result() const {
     std::fill_n(data(sizes.result), sizes.shapes[sizes.result].volume_at(launch.frame.n), T{});
   }
 
-  /// Runs the epilogue on a finished part of the result. Each plane must be given in order, in
-  /// pieces that start at a whole vector of floats.
+  /// Whether the planes of the result can be finished in any order, in pieces of this length.
+  bool can_finish_by(Index length) const {
+    const Index unit = launch.kernel.extents[2].is(1) ? lanes_of<Arch> : extent(3);
+    return length % unit == 0 || length >= extent(2) * extent(3);
+  }
+
+  /// Runs the epilogue on a finished part of the result. Unless can_finish_by allows otherwise,
+  /// each plane must be given in order, in pieces that start at a whole vector of floats.
   TENON_NOINLINE void finish(Interval first, Interval second, Interval plane) const {
     const Kernel& kernel = launch.kernel;
     if (kernel.instruction_count == 0) return;
@@ -38,9 +53,12 @@ struct ConvolutionJob {
     body(state, launch, box);
   }
 
-  void finish_all() const {
+  TENON_NOINLINE void finish_all() const {
     const Index plane = extent(2) * extent(3);
-    if (plane > 0) finish({0, extent(0)}, {0, extent(1)}, {0, plane});
+    if (extent(0) * extent(1) * plane == 0 || launch.kernel.instruction_count == 0) return;
+    share(extent(1), [&](const ConvolutionJob& own, Interval channels) {
+      own.finish({0, extent(0)}, channels, {0, plane});
+    });
   }
 
  private:

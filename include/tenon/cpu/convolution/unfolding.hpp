@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include <tenon/core/config.hpp>
-#include <tenon/cpu/interval.hpp>
-#include <tenon/graph/convolution.hpp>
+#include <tenon/cpu/convolution/geometry.hpp>
 
 namespace tenon::detail::cpu {
 
@@ -14,18 +13,12 @@ namespace tenon::detail::cpu {
 class Unfolding {
  public:
   /// For the image of a convolution, or for its response, as if under a filter of one tap.
-  constexpr Unfolding(const Convolution& convolution, Convolution::Part part, Index n)
-      : channels_(convolution.shapes[part][1].at(n) / convolution.sliding.groups),
-        groups_(convolution.sliding.groups) {
-    const Sliding& sliding = convolution.sliding;
-    for (int i = 0; i < 2; ++i) {
-      const auto extent = [&](Convolution::Part of) { return convolution.shapes[of][2 + i].at(n); };
-      axes_[i] = {.length = extent(part), .places = extent(Convolution::response)};
-      if (part == Convolution::response) continue;
-      axes_[i].taps = extent(Convolution::filter);
-      axes_[i].stride = sliding.stride[i];
-      axes_[i].padding = sliding.padding[i];
-      axes_[i].dilation = sliding.dilation[i];
+  constexpr Unfolding(const Geometry& geometry, Convolution::Part part)
+      : channels_(part == Convolution::image ? geometry.inputs : geometry.outputs),
+        groups_(geometry.groups),
+        axes_{geometry.down, geometry.across} {
+    if (part == Convolution::response) {
+      for (SlidingAxis& axis : axes_) axis = {.length = axis.places, .places = axis.places};
     }
     if (!is_plain()) return;
     axes_[1] = {.length = plane(), .places = plane()};
@@ -49,8 +42,8 @@ class Unfolding {
   /// elements in a row of this tap. The column counts from `columns.begin` and the offset from the
   /// channel's plane in the first image. What lies between runs is padding.
   TENON_INLINE void for_each_run(Index tap, Interval columns, const auto& visit) const {
-    const Axis down = axes_[0];
-    const Axis across = axes_[1];
+    const SlidingAxis down = axes_[0];
+    const SlidingAxis across = axes_[1];
     const Index top = tap / across.taps * down.dilation - down.padding;
     const Index left = tap % across.taps * across.dilation - across.padding;
     const Index first = across.places_before(-left);
@@ -74,27 +67,9 @@ class Unfolding {
   }
 
  private:
-  struct Axis {
-    Index length = 0;
-    Index places = 0;
-    Index taps = 1;
-    Index stride = 1;
-    Index padding = 0;
-    Index dilation = 1;
-
-    constexpr bool is_plain() const {
-      return taps == 1 && stride == 1 && padding == 0 && places == length;
-    }
-
-    /// How many places are less than `distance` from the first.
-    constexpr Index places_before(Index distance) const {
-      return distance <= 0 ? 0 : (std::min)(places, (distance + stride - 1) / stride);
-    }
-  };
-
   Index channels_;
   Index groups_;
-  Axis axes_[2];
+  SlidingAxis axes_[2];
 };
 
 }  // namespace tenon::detail::cpu

@@ -1,0 +1,188 @@
+#pragma once
+
+// Moves data between tensors as they lie and buffers of panels.
+
+#include <algorithm>
+#include <cstddef>
+#include <xsimd/xsimd.hpp>
+
+#include <tenon/cpu/convolution/geometry.hpp>
+#include <tenon/cpu/convolution/panel.hpp>
+#include <tenon/cpu/gemm/square.hpp>
+#include <tenon/cpu/spaced.hpp>
+
+namespace tenon::detail::cpu {
+
+/// A run of `length` elements in each channel of a panel.
+template <class Arch>
+struct ChannelRuns {
+  using Batch = xsimd::batch<float, Arch>;
+  static constexpr Index lanes = Batch::size;
+
+  float* data;
+  Index channels;
+  Index stride;  // from a channel to the next
+  Index length;
+
+  /// Writes element j of all the channels at `to + j * pitch`, filled up with zeros to a panel.
+  TENON_NOINLINE void interleave(float* to, Index pitch = Panel<Arch>::width) const {
+    const auto [start, count, next, size] = *this;
+    for (Index first = 0; first < count; first += lanes) {
+      for (Index j = 0; j < size; j += lanes) {
+        const Index at = (std::max)(Index{0}, (std::min)(j, size - lanes));
+        Batch square[Batch::size];
+        if (first + lanes <= count && size >= lanes) {
+#pragma GCC unroll 16
+          for (Index i = 0; i < lanes; ++i) {
+            square[i] = Batch::load_unaligned(start + (first + i) * next + at);
+          }
+        } else {
+#pragma GCC unroll 16
+          for (Index i = 0; i < lanes; ++i) {
+            square[i] = first + i < count ? load_first<Arch>(start + (first + i) * next + at,
+                                                             (std::min)(size, Index{lanes}))
+                                          : Batch(0.F);
+          }
+        }
+        transpose_square(square);
+#pragma GCC unroll 16
+        for (Index i = 0; i < lanes; ++i) {
+          if (i < size) square[i].store_unaligned(to + (at + i) * pitch + first);
+        }
+      }
+    }
+    for (Index first = round_up(count, lanes); first < Panel<Arch>::width; first += lanes) {
+      for (Index j = 0; j < size; ++j) Batch(0.F).store_unaligned(to + j * pitch + first);
+    }
+  }
+
+  /// The inverse of interleave, which may add to what the runs hold.
+  TENON_NOINLINE void separate(const float* from, bool accumulate) const {
+    const auto [start, count, next, size] = *this;
+    for (Index first = 0; first < count; first += lanes) {
+      for (Index j = 0; j < size; j += lanes) {
+        const Index at = accumulate ? j : (std::max)(Index{0}, (std::min)(j, size - lanes));
+        const Index used = (std::min)(size - at, Index{lanes});
+        Batch square[Batch::size];
+#pragma GCC unroll 16
+        for (Index i = 0; i < lanes; ++i) {
+          const Index element = at + (i < used ? i : 0);
+          square[i] = Batch::load_unaligned(from + element * Panel<Arch>::width + first);
+        }
+        transpose_square(square);
+        float* const to = start + first * next + at;
+        if (first + lanes <= count && used == lanes && !accumulate) {
+#pragma GCC unroll 16
+          for (Index i = 0; i < lanes; ++i) square[i].store_unaligned(to + i * next);
+          continue;
+        }
+#pragma GCC unroll 16
+        for (Index i = 0; i < lanes; ++i) {
+          if (first + i < count) write_sum(to + i * next, square[i], used, accumulate);
+        }
+      }
+    }
+  }
+};
+
+/// Some channels of a batch of images. A buffer holds an area of them densely, image by image and
+/// row by row, with zeros for what lies beyond the edges.
+template <class Arch>
+struct Planes {
+  static constexpr Index lanes = Panel<Arch>::lanes;
+
+  float* data;
+  Index channels;
+  Index image_stride;
+  Index height;
+  Index width;
+
+  Index plane() const { return height * width; }
+
+  Planes only(Interval some) const {
+    return {data + some.begin * plane(), some.size(), image_stride, height, width};
+  }
+
+  /// The distance between the channels of a copy: an odd number of cache lines, so that they do not
+  /// compete for a set, with room for a vector to overrun.
+  static constexpr Index pitch_for(const Area& area) {
+    constexpr Index line = memory_alignment / Index{sizeof(float)};
+    return (round_up(area.size() + lanes, line) / line | 1) * line;
+  }
+
+  /// Copies an area of each channel.
+  TENON_NOINLINE void copy(const Area& area, float* to) const {
+    const Index pitch = pitch_for(area);
+    if (!holds(area)) std::fill_n(to, channels * pitch, 0.F);
+    // Some channels at a time: few enough streams for the prefetcher, and long enough loops.
+    for (Index first = 0; first < channels; first += 8) {
+      const Index count = (std::min)(channels - first, Index{8});
+      const Index next = plane();
+      for_each_run(area, [&](const float* from, Index at, Index length) TENON_INLINE_LAMBDA {
+        for (Index c = first; c < first + count; ++c) {
+          for (Index j = 0; j < length; j += lanes) {
+            load_some<Arch>(from + c * next + j, length - j)
+                .store_unaligned(to + c * pitch + at + j);
+          }
+        }
+      });
+    }
+  }
+
+  /// Copies an area of at most a panel of channels, as a buffer of panels.
+  TENON_NOINLINE void interleave(const Area& area, float* to) const {
+    constexpr Index pitch = Panel<Arch>::width;
+    Index filled = 0;
+    const auto pad_until = [&](Index at) { std::fill(to + filled * pitch, to + at * pitch, 0.F); };
+    for_each_run(area, [&](float* from, Index at, Index length) TENON_INLINE_LAMBDA {
+      pad_until(at);
+      ChannelRuns<Arch>{from, channels, plane(), length}.interleave(to + at * pitch);
+      filled = at + length;
+    });
+    pad_until(area.size());
+  }
+
+  /// The inverse of interleave.
+  TENON_NOINLINE void separate(const Area& area, const float* from, bool accumulate) const {
+    for_each_run(area, [&](float* to, Index at, Index length) TENON_INLINE_LAMBDA {
+      ChannelRuns<Arch>{to, channels, plane(), length}.separate(from + at * Panel<Arch>::width,
+                                                                accumulate);
+    });
+  }
+
+  void clear(Interval images) const {
+    for (Index image = images.begin; image < images.end; ++image) {
+      std::fill_n(data + image * image_stride, channels * plane(), 0.F);
+    }
+  }
+
+  bool is_within(const Area& area) const {
+    return area.rows.begin <= 0 && area.rows.end >= height && area.columns.begin <= 0 &&
+           area.columns.end >= width;
+  }
+
+ private:
+  bool holds(const Area& area) const {
+    return area.rows.begin >= 0 && area.rows.end <= height && area.columns.begin >= 0 &&
+           area.columns.end <= width;
+  }
+
+  /// Calls `visit(start, at, length)`, in order, for each run that is dense both in the first
+  /// channel, from `start`, and in the area, from position `at`.
+  TENON_INLINE void for_each_run(const Area& area, const auto& visit) const {
+    const auto [images, rows, columns] = area;
+    const Interval down{(std::max)(rows.begin, Index{0}), (std::min)(rows.end, height)};
+    const Interval across{(std::max)(columns.begin, Index{0}), (std::min)(columns.end, width)};
+    if (across.size() <= 0) return;
+    const Index together = columns.begin == 0 && columns.end == width ? down.size() : 1;
+    for (Index image = images.begin; image < images.end; ++image) {
+      for (Index row = down.begin; row < down.end; row += together) {
+        const Index line = (image - images.begin) * rows.size() + row - rows.begin;
+        visit(data + image * image_stride + row * width + across.begin,
+              line * columns.size() + across.begin - columns.begin, together * across.size());
+      }
+    }
+  }
+};
+
+}  // namespace tenon::detail::cpu
