@@ -47,3 +47,5 @@ add_library(compile_time_cases OBJECT EXCLUDE_FROM_ALL
   compile_time/resnet18.cpp compile_time/wide_resnet.cpp)
 tenon_configure_target(compile_time_cases PORTABLE)
 target_link_libraries(compile_time_cases PRIVATE Eigen3::Eigen)
+# Tenon's OpenMP flag would add Eigen's threads to the unit, and so flatter every ratio.
+target_compile_definitions(compile_time_cases PRIVATE EIGEN_DONT_PARALLELIZE)

@@ -7,6 +7,10 @@
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif
 
+#if !__has_include(<omp.h>)  // as under a clang-tidy of another version than the compiler
+#define EIGEN_DONT_PARALLELIZE
+#endif
+
 #include <Eigen/Core>
 
 #include <cmath>
