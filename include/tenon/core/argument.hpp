@@ -45,8 +45,11 @@ struct Argument {
   bool is_on_device;
 };
 
+// These build an Argument in its final place. Copying a fresh one stalls the processor for longer
+// than all the rest of a small call takes.
+
 template <DeviceTensor Source>
-Argument argument_of(const Source& source) {
+TENON_INLINE Argument argument_of(const Source& source) {
   return {source.device_data(),
           element_type_of<typename Source::value_type>,
           Index(source.size()),
@@ -56,32 +59,33 @@ Argument argument_of(const Source& source) {
           true};
 }
 
+template <TensorElement Source>
+TENON_INLINE Argument argument_of(const Source& source) {
+  return {&source, element_type_of<Source>, 1, flat, {}, true, false};
+}
+
 template <class Source>
-  requires TensorElement<Source> || HostTensor<const Source>
-Argument argument_of(const Source& source) {
-  if constexpr (TensorElement<Source>) {
-    return {&source, element_type_of<Source>, 1, flat, {}, true, false};
-  } else {
-    const auto* data = std::data(source);
-    if constexpr (requires { source.data_offset(); }) data += source.data_offset();
-    Argument argument{
-        data, element_type_of<ElementIn<Source>>, Index(std::size(source)), flat, {}, true, false};
-    if constexpr (requires { source.shape(); }) {
-      const auto& shape = source.shape();
-      argument.rank = int(shape.size());
-      Index dense_stride = 1;
-      for (std::size_t axis = shape.size(); axis-- > 0;) {
-        const auto length = Index(shape[axis]);
-        if (axis < max_rank) argument.shape[axis] = length;
-        if constexpr (requires { source.strides(); }) {
-          const bool matters = length > 1 && argument.size > 0;
-          if (matters && Index(source.strides()[axis]) != dense_stride) argument.is_dense = false;
-        }
-        dense_stride *= length;
+  requires HostTensor<const Source>
+TENON_INLINE Argument argument_of(const Source& source) {
+  const auto* data = std::data(source);
+  if constexpr (requires { source.data_offset(); }) data += source.data_offset();
+  Argument argument{
+      data, element_type_of<ElementIn<Source>>, Index(std::size(source)), flat, {}, true, false};
+  if constexpr (requires { source.shape(); }) {
+    const auto& shape = source.shape();
+    argument.rank = int(shape.size());
+    Index dense_stride = 1;
+    for (std::size_t axis = shape.size(); axis-- > 0;) {
+      const auto length = Index(shape[axis]);
+      if (axis < max_rank) argument.shape[axis] = length;
+      if constexpr (requires { source.strides(); }) {
+        const bool matters = length > 1 && argument.size > 0;
+        if (matters && Index(source.strides()[axis]) != dense_stride) argument.is_dense = false;
       }
+      dense_stride *= length;
     }
-    return argument;
   }
+  return argument;
 }
 
 /// The n, of any size, at which `shape` would suit `argument`, or `none` if `argument` does not
@@ -113,14 +117,34 @@ inline Index implied_size(const Argument& argument, const Shape& shape) {
   return low;
 }
 
-inline bool suits(const Argument& argument, const TensorInfo& type, Index n) {
-  bool same = argument.is_dense && argument.element == type.element &&
-              argument.size == type.shape.volume_at(n) &&
-              (argument.rank == flat || argument.rank == type.shape.rank);
-  for (int axis = 0; same && axis < argument.rank; ++axis) {
-    same = argument.shape[axis] == type.shape[axis].at(n);
+/// What a tensor type asks of an argument at one n.
+class Fit {
+ public:
+  constexpr Fit(const TensorInfo& type, Index n)
+      : element_(type.element), rank_(type.shape.rank), size_(type.shape.volume_at(n)) {
+    for (int axis = 0; axis < rank_; ++axis) shape_[axis] = type.shape[axis].at(n);
   }
-  return same;
+
+  constexpr Index bytes() const { return size_ * bytes_of(element_); }
+
+  TENON_INLINE bool takes(const Argument& argument) const {
+    bool same = argument.is_dense && argument.element == element_ && argument.size == size_ &&
+                (argument.rank == flat || argument.rank == rank_);
+    for (int axis = 0; same && axis < argument.rank; ++axis) {
+      same = argument.shape[axis] == shape_[axis];
+    }
+    return same;
+  }
+
+ private:
+  ElementType element_;
+  int rank_;
+  Index size_;
+  Index shape_[max_rank]{};
+};
+
+inline bool suits(const Argument& argument, const TensorInfo& type, Index n) {
+  return Fit(type, n).takes(argument);
 }
 
 /// Throws a DataError that says how `argument` differs from the `type` of `subject`.

@@ -276,6 +276,9 @@ class CompiledKernel {
   RegisterFile<std::make_integer_sequence<int, kernel.instruction_count>> registers_;
 };
 
+template <class Program, int K, class Arch>
+using KernelOf = CompiledKernel<KernelHandle<describe<Program, K>()>, Arch>;
+
 /// The kernels of a typed program.
 template <class Program, class Arch>
 class Kernels {
@@ -285,7 +288,7 @@ class Kernels {
   static void run(int kernel, const Launch& launch) {
     static constexpr auto table = []<int... K>(std::integer_sequence<int, K...>) {
       return std::array<void (*)(const Launch&), sizeof...(K)>{
-          &CompiledKernel<KernelHandle<describe<Program, K>()>, Arch>::launch...};
+          &KernelOf<Program, K, Arch>::launch...};
     }(std::make_integer_sequence<int, Program::staged.kernels.count>{});
     table[std::size_t(kernel)](launch);
   }

@@ -10,6 +10,7 @@
 
 #include <tenon/cpu/compiled.hpp>
 #include <tenon/cpu/threads.hpp>
+#include <tenon/expr/program.hpp>
 #include <tenon/runtime/launches.hpp>
 
 namespace tenon::detail::cpu {
@@ -77,6 +78,12 @@ class Workshop {
   std::vector<Derivation> derivations_;  // by kernel
 };
 
+/// Whether a program has so few steps, and all of them kernels outside loops, that it calls each
+/// by name.
+template <class Program>
+concept ShortProgram = Program::staged.steps.size() <= 16 && Program::staged.loops.size() == 0 &&
+                       Program::staged.host_calls.size() == 0;
+
 template <class Program, class Arch>
 class Executor : public Workshop<Arch> {
  public:
@@ -87,8 +94,13 @@ class Executor : public Workshop<Arch> {
 
   void run(const Frame& frame) {
     const FlushDenormals mode(this->team().flushes_denormals);
-    for_each_launch(frame.schedule, frame.n,
-                    [&](int at, const auto* operands) { launch(frame, at, operands); });
+    if constexpr (ShortProgram<Program>) {
+      repeat(Fixed<Program::staged.steps.size()>{},
+             [&](auto step) TENON_INLINE_LAMBDA { launch_directly<step>(frame); });
+    } else {
+      for_each_launch(frame.schedule, frame.n,
+                      [&](int at, const auto* operands) { launch(frame, at, operands); });
+    }
   }
 
   void run(const Frame& frame, const StepHook& hook) {
@@ -107,6 +119,15 @@ class Executor : public Workshop<Arch> {
     if (step.host != none) return call_host(frame.schedule, step, frame.addresses, frame.n);
     kernels_.run(step.kernel, {frame, frame.schedule.kernels[step.kernel], operands,
                                this->derivation_of(step), this->team()});
+  }
+
+  template <int At>
+  TENON_INLINE void launch_directly(const Frame& frame) {
+    constexpr Step step = Program::staged.steps[At];
+    constexpr const auto& operands = Program::template trimmed<&StagedSchedule::operands>;
+    KernelOf<Program, step.kernel, Arch>::launch({frame, frame.schedule.kernels[step.kernel],
+                                                  operands.data() + step.first_operand,
+                                                  this->derivation_of(step), this->team()});
   }
 
   Kernels<Program, Arch> kernels_;

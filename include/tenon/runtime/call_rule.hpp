@@ -61,6 +61,13 @@ class CallRule {
     return ids;
   }();
 
+  /// Which of the program's inputs has this name, or their count.
+  static constexpr std::size_t position_of(std::string_view name) {
+    std::size_t at = 0;
+    while (at < inputs.size() && schedule.name(inputs[at]) != name) ++at;
+    return at;
+  }
+
   static constexpr Text fault_of(const Offer& offer) {
     if (offer.kind == Offer::Kind::stray) {
       return Text("call: each argument must be `input = values` or into<i>(memory)");
@@ -119,10 +126,10 @@ class CallRule {
  public:
   static constexpr std::size_t input_count = inputs.size();
 
-  /// Which of the program's inputs has this name, or input_count.
-  static constexpr std::size_t position_of(std::string_view name) {
+  /// Which of the call's arguments binds an input.
+  static constexpr std::size_t offer_for(std::size_t input) {
     std::size_t at = 0;
-    while (at < inputs.size() && schedule.name(inputs[at]) != name) ++at;
+    while (offers[at].name != schedule.name(inputs[input])) ++at;
     return at;
   }
 

@@ -74,7 +74,8 @@ void for_each_launch(const Schedule& schedule, Index n, Visitor visit) {
 
 /// Runs a step that is a HostCall. `addresses` has, for each buffer of the schedule that the step
 /// uses, its place in the host's memory.
-inline void call_host(const Schedule& schedule, const Step& step, void* const* addresses, Index n) {
+TENON_NOINLINE inline void call_host(const Schedule& schedule, const Step& step,
+                                     void* const* addresses, Index n) {
   const HostCall& call = schedule.host_calls[step.host];
   HostOperand operands[most_host_operands]{};
   for (int i = 0; i < step.operand_count; ++i) {

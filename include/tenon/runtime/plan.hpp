@@ -9,6 +9,7 @@
 
 #include <tenon/expr/program.hpp>
 #include <tenon/runtime/call_rule.hpp>
+#include <tenon/runtime/express.hpp>
 #include <tenon/runtime/plan_base.hpp>
 
 namespace tenon {
@@ -42,13 +43,29 @@ template <class... Types>
 struct Results {
   static constexpr std::size_t count = sizeof...(Types);
 
-  /// One view, or a tuple of them.
   static auto of(const PlanMemory& memory) {
-    return [&]<std::size_t... I>(std::index_sequence<I...>) {
+    return gather([&]<class Type, std::size_t I>() {
+      return memory.output<typename Type::value_type, Type::rank()>(I);
+    });
+  }
+
+  template <class Program>
+  TENON_INLINE static auto of(const ExpressCall<Program>& call) {
+    return gather([&]<class Type, std::size_t I>() TENON_INLINE_LAMBDA {
+      using T = typename Type::value_type;
+      return TensorView<T, Type::rank()>(static_cast<const T*>(call.template result<I>()),
+                                         Type::info.shape, 0);
+    });
+  }
+
+ private:
+  /// One view, or a tuple of them.
+  TENON_INLINE static auto gather(const auto& view) {
+    return [&]<std::size_t... I>(std::index_sequence<I...>) TENON_INLINE_LAMBDA {
       if constexpr (count == 1) {
-        return (memory.output<typename Types::value_type, Types::rank()>(I), ...);
+        return (view.template operator()<Types, I>(), ...);
       } else {
-        return std::tuple{memory.output<typename Types::value_type, Types::rank()>(I)...};
+        return std::tuple { view.template operator()<Types, I>()... };
       }
     }(std::make_index_sequence<count>{});
   }
@@ -70,9 +87,16 @@ class TypedPlan : public PlanBase<D, Program> {
   auto operator()([[maybe_unused]] const Args&... args) & {
     using Rule = CallRule<Program, Args...>;
     if constexpr (Rule::verdict.ok()) {
-      std::array<Argument, Rule::input_count> inputs;
       std::array<const Argument*, Result::count> targets{};
-      (deposit<Rule>(args, inputs, targets), ...);
+      (note_target(args, targets), ...);
+      const auto inputs =
+          inputs_among<Rule>(std::make_index_sequence<Rule::input_count>{}, args...);
+      if constexpr (ExpressCall<Program>::is_possible && !TypedPlan::runs_remotely) {
+        if (ExpressCall<Program> call; call.accept(this->memory(), inputs, targets)) [[likely]] {
+          this->executor().run(call.frame(this->memory()));
+          return Result::of(call);
+        }
+      }
       this->run(inputs, targets);
     } else {
       static_assert(sizeof(CompileError<Rule::verdict>) > 0);
@@ -90,11 +114,16 @@ class TypedPlan : public PlanBase<D, Program> {
   }
 
  private:
-  template <class Rule, class Arg>
-  static void deposit(const Arg& arg, auto& inputs, auto& targets) {
-    if constexpr (offer_of<Arg>.kind == Offer::Kind::input) {
-      std::get<Rule::position_of(Arg::name)>(inputs) = argument_of(arg.source);
-    } else {
+  template <class Rule, std::size_t... Input>
+  TENON_INLINE static std::array<Argument, sizeof...(Input)> inputs_among(
+      std::index_sequence<Input...> /*inputs*/, [[maybe_unused]] const auto&... args) {
+    return {argument_of(std::get<Rule::offer_for(Input)>(std::tie(args...)).source)...};
+  }
+
+  template <class Arg>
+  TENON_INLINE static void note_target([[maybe_unused]] const Arg& arg,
+                                       [[maybe_unused]] auto& targets) {
+    if constexpr (offer_of<Arg>.kind == Offer::Kind::output) {
       std::get<Arg::output>(targets) = &arg.target;
     }
   }

@@ -57,8 +57,9 @@ class PlanBase {
     return std::size_t(schedule.limits.arena_bytes + D::scratch_bytes(schedule));
   }
 
-  void run(std::span<const Argument> inputs, std::span<const Argument* const> targets,
-           const std::same_as<StepHook> auto&... hook) {
+  TENON_NOINLINE void run(std::span<const Argument> inputs,
+                          std::span<const Argument* const> targets,
+                          const std::same_as<StepHook> auto&... hook) {
     const RemoteCall call = memory_.accept(inputs, targets);
     if constexpr (runs_on_host<D, Program> && runs_remotely) {
       if (executor_.offloads(call)) return executor_.run(call, hook...);
@@ -73,12 +74,14 @@ class PlanBase {
 
   const PlanMemory& memory() const { return memory_; }
 
- private:
-  friend struct PlanAccess;
-
   using Executor = typename D::template Executor<Program>;
   static constexpr bool runs_remotely =
       requires(Executor& executor, RemoteCall call) { executor.run(call); };
+
+  Executor& executor() { return executor_; }
+
+ private:
+  friend struct PlanAccess;
 
   D device_;
   PlanMemory memory_;

@@ -51,7 +51,9 @@ class PlanMemory {
     Index largest_written = 0;
     for (int id = 0; id < schedule_.buffers.size(); ++id) {
       const Buffer& buffer = schedule_.buffers[id];
-      if (buffer.storage == Storage::variable) variable_ids_.push_back(id);
+      if (buffer.storage == Storage::variable) {
+        (buffer.written ? written_ids_ : unwritten_ids_).push_back(id);
+      }
       if (runs_on_host && (buffer.storage == Storage::output || buffer.written)) {
         largest_written = std::max(largest_written, schedule_.type(id).largest_bytes());
       }
@@ -63,12 +65,13 @@ class PlanMemory {
     for (int id = 0; id < schedule_.buffers.size(); ++id) {
       if (schedule_.buffers[id].storage != Storage::input) continue;
       const Index room = std::min(schedule_.type(id).largest_bytes(), largest_written);
-      inputs_.push_back({id, reserve(room), room, {}});
+      inputs_.push_back({id, reserve(room), room, {schedule_.type(id), 0}, {}});
     }
     for (const int id : schedule_.outputs) {
       outputs_.push_back({id, nullptr, 0, false});
-      result_offsets_.push_back(runs_on_host ? schedule_.buffers[id].offset
-                                             : reserve(schedule_.type(id).largest_bytes()));
+      const TensorInfo& type = schedule_.type(id);
+      results_.push_back(
+          {runs_on_host ? schedule_.buffers[id].offset : reserve(type.largest_bytes()), {type, 0}});
     }
     arena_ = Allocation(bytes, resource);
     for (int id = 0; runs_on_host && id < schedule_.buffers.size(); ++id) {
@@ -85,6 +88,7 @@ class PlanMemory {
 
   const Schedule& schedule() const { return schedule_; }
   std::span<const std::shared_ptr<Variable>> variables() const { return variables_; }
+  std::byte* arena() const { return arena_.data(); }
   std::size_t input_count() const { return inputs_.size(); }
   std::string_view input_name(std::size_t i) const { return schedule_.name(inputs_[i].buffer); }
   const TensorInfo& input_type(std::size_t i) const { return schedule_.type(inputs_[i].buffer); }
@@ -102,7 +106,12 @@ class PlanMemory {
   /// has, for each output, the caller's memory or null.
   RemoteCall accept(std::span<const Argument> inputs, std::span<const Argument* const> targets) {
     require_unmoved();
-    n_ = checked_size(schedule_, inputs, [this](std::size_t i) { return inputs_[i].buffer; });
+    bool as_before = is_settled_;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      as_before = as_before && inputs_[i].fit.takes(inputs[i]);
+    }
+    if (!as_before) [[unlikely]]
+      settle_size(inputs);
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       accept_output(i, targets.empty() ? nullptr : targets[i]);
     }
@@ -111,10 +120,8 @@ class PlanMemory {
 
   /// Readies the accepted call to run on the host.
   Frame host_frame(std::span<const Argument> inputs) {
-    for (const int id : variable_ids_) {
-      address(id) = schedule_.buffers[id].written ? variable(id).modify()
-                                                  : const_cast<void*>(variable(id).read());
-    }
+    for (const int id : written_ids_) address(id) = variable(id).modify();
+    for (const int id : unwritten_ids_) address(id) = const_cast<void*>(variable(id).read());
     for (std::size_t i = 0; i < inputs.size(); ++i) bind_input(inputs_[i], inputs[i]);
     for (std::size_t i = 0; i < outputs_.size(); ++i) bind_output(i);
     return {schedule_, addresses_.data(), n_, variables_.data()};
@@ -139,9 +146,8 @@ class PlanMemory {
 
   void reset(std::string_view scope) const {
     bool found = scope.empty();
-    for (const int id : variable_ids_) {
-      const Buffer& buffer = schedule_.buffers[id];
-      if (buffer.role != Role::state || !buffer.written || !is_within(schedule_.name(id), scope)) {
+    for (const int id : written_ids_) {
+      if (schedule_.buffers[id].role != Role::state || !is_within(schedule_.name(id), scope)) {
         continue;
       }
       variable(id).initialize();
@@ -156,8 +162,9 @@ class PlanMemory {
       return WorkspaceAccess::find(other, schedule_, id);
     };
     for (const bool checked : {false, true}) {
-      for (const int id : variable_ids_) {
-        if (schedule_.buffers[id].role == Role::state) continue;
+      for (int id = 0; id < schedule_.buffers.size(); ++id) {
+        const Buffer& buffer = schedule_.buffers[id];
+        if (buffer.storage != Storage::variable || buffer.role == Role::state) continue;
         auto found = find(id);
         if (!checked) continue;
         found->is_shared = true;
@@ -173,33 +180,60 @@ class PlanMemory {
     // the call writes. It is never larger than those are.
     Index staging_offset;
     Index staging_bytes;
+    Fit fit;
     Region given;
   };
 
+  struct Result {
+    Index offset;  // in the arena
+    Fit fit;
+  };
+
   void*& address(int buffer) { return addresses_[std::size_t(buffer)]; }
-  void* own_result(std::size_t i) const { return arena_.data() + result_offsets_[i]; }
+  void* own_result(std::size_t i) const { return arena_.data() + results_[i].offset; }
   Variable& variable(int buffer) const { return *variables_[std::size_t(buffer)]; }
+
+  /// Finds n, and what each argument must be like for a later call to have the same. Empty inputs
+  /// may fit several.
+  TENON_NOINLINE void settle_size(std::span<const Argument> inputs) {
+    n_ = checked_size(schedule_, inputs, [this](std::size_t i) { return inputs_[i].buffer; });
+    is_settled_ = true;
+    for (Input& input : inputs_) {
+      input.fit = {schedule_.type(input.buffer), n_};
+      input.given.bytes = input.fit.bytes();
+      is_settled_ = is_settled_ && input.given.bytes > 0;
+    }
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      results_[i].fit = {schedule_.type(outputs_[i].buffer), n_};
+      outputs_[i].bytes = results_[i].fit.bytes();
+    }
+  }
 
   bool overlaps_arena(const Region& region) const {
     return region.overlaps({arena_.data(), schedule_.limits.arena_bytes});
   }
 
-  bool overlaps_variable(const Region& region, bool written_only) const {
-    return std::ranges::any_of(variable_ids_, [&](int id) {
-      return (schedule_.buffers[id].written || !written_only) &&
-             region.overlaps(variable(id).region());
-    });
+  bool overlaps_any(const std::vector<int>& variables, const Region& region) const {
+    bool any = false;
+    for (const int id : variables) any |= region.overlaps(variable(id).region());
+    return any;
   }
 
   void bind_input(Input& input, const Argument& argument) {
-    if (argument.is_on_device)
-      reject_device_memory(concatenate("input '", schedule_.name(input.buffer), "'"));
-    input.given = {argument.data, argument.size * bytes_of(argument.element)};
+    input.given.data = argument.data;
     address(input.buffer) = const_cast<void*>(argument.data);
-    if (!overlaps_arena(input.given) && !overlaps_variable(input.given, true)) return;
+    if (argument.is_on_device || overlaps_arena(input.given) ||
+        overlaps_any(written_ids_, input.given)) [[unlikely]] {
+      stage(input, argument.is_on_device);
+    }
+  }
+
+  TENON_NOINLINE void stage(const Input& input, bool is_on_device) {
+    const std::string_view name = schedule_.name(input.buffer);
+    if (is_on_device) reject_device_memory(concatenate("input '", name, "'"));
     if (input.given.bytes > input.staging_bytes) {
-      fail<DataError>(concatenate("input '", schedule_.name(input.buffer),
-                                  "' partly overlaps a variable that the call writes"));
+      fail<DataError>(
+          concatenate("input '", name, "' partly overlaps a variable that the call writes"));
     }
     address(input.buffer) = arena_.data() + input.staging_offset;
     input.given.copy_to(address(input.buffer));
@@ -207,16 +241,20 @@ class PlanMemory {
 
   void accept_output(std::size_t index, const Argument* target) {
     Delivery& output = outputs_[index];
-    const TensorInfo& type = schedule_.type(output.buffer);
-    output = {output.buffer, own_result(index), type.shape.volume_at(n_) * bytes_of(type.element),
-              false};
-    if (target == nullptr) return;
-    const bool sized_for_bound =
-        target->rank == flat && suits(*target, type, schedule_.limits.bound);
-    if (!sized_for_bound && !suits(*target, type, n_)) {
-      reject_argument(*target, type, n_, concatenate("output ", index));
+    if (target != nullptr && (index > 0 || !results_[index].fit.takes(*target))) {
+      check_target(index, *target);
     }
-    const Region region{target->data, output.bytes};
+    output.target = target == nullptr ? own_result(index) : const_cast<void*>(target->data);
+    output.is_on_device = target != nullptr && target->is_on_device;
+  }
+
+  TENON_NOINLINE void check_target(std::size_t index, const Argument& target) const {
+    const TensorInfo& type = schedule_.type(outputs_[index].buffer);
+    if (!results_[index].fit.takes(target) &&
+        !(target.rank == flat && suits(target, type, schedule_.limits.bound))) {
+      reject_argument(target, type, n_, concatenate("output ", index));
+    }
+    const Region region{target.data, outputs_[index].bytes};
     for (std::size_t other = 0; other < index; ++other) {
       if (outputs_[other].target != own_result(other) &&
           region.overlaps({outputs_[other].target, outputs_[other].bytes})) {
@@ -224,34 +262,32 @@ class PlanMemory {
             concatenate("outputs ", other, " and ", index, " are given overlapping memory"));
       }
     }
-    output.target = const_cast<void*>(region.data);
-    output.is_on_device = target->is_on_device;
   }
 
+  /// Kernels write to the caller's memory only if the call cannot throw, and reads none of it.
   void bind_output(std::size_t index) {
     const Delivery& output = outputs_[index];
     address(output.buffer) = own_result(index);
     if (output.target == own_result(index)) return;
     if (output.is_on_device) reject_device_memory(concatenate("output ", index));
     const Region region{output.target, output.bytes};
-    const bool is_read =
-        overlaps_variable(region, false) || std::ranges::any_of(inputs_, [&](const Input& input) {
-          return region.overlaps(input.given);
-        });
-    if (!is_read && !schedule_.limits.has_checks && !overlaps_arena(region)) {
-      address(output.buffer) = output.target;
-    }
+    bool is_direct = !schedule_.limits.has_checks && !overlaps_arena(region) &&
+                     !overlaps_any(written_ids_, region) && !overlaps_any(unwritten_ids_, region);
+    for (const Input& input : inputs_) is_direct = is_direct && !region.overlaps(input.given);
+    if (is_direct) address(output.buffer) = output.target;
   }
 
   Schedule schedule_;
   std::vector<void*> addresses_;
   std::vector<std::shared_ptr<Variable>> variables_;  // by buffer
-  std::vector<int> variable_ids_;
+  std::vector<int> written_ids_;                      // of variables
+  std::vector<int> unwritten_ids_;
   std::vector<Input> inputs_;
   std::vector<Delivery> outputs_;
-  std::vector<Index> result_offsets_;  // in the arena
+  std::vector<Result> results_;
   Allocation arena_;
   Index n_ = 0;
+  bool is_settled_ = false;
 };
 
 }  // namespace tenon::detail
