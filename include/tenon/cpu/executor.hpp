@@ -116,7 +116,10 @@ class Executor : public Workshop<Arch> {
  private:
   void launch(const Frame& frame, int at, const StepOperand* operands) {
     const Step& step = frame.schedule.steps[at];
-    if (step.host != none) return call_host(frame.schedule, step, frame.addresses, frame.n);
+    if (step.host != none) {
+      call_host(frame.schedule, step, frame.addresses, frame.n);
+      return;
+    }
     kernels_.run(step.kernel, {frame, frame.schedule.kernels[step.kernel], operands,
                                this->derivation_of(step), this->team()});
   }
