@@ -4,6 +4,8 @@
 set(TENON_SHARED_DATA_DIR "${PROJECT_SOURCE_DIR}/../shared/data"
   CACHE PATH "Files from other projects, for the tests that load them")
 
+include(join.cmake)
+
 find_package(Threads REQUIRED)
 link_libraries(Threads::Threads)
 include_directories("${CMAKE_CURRENT_SOURCE_DIR}")
@@ -13,6 +15,8 @@ add_compile_definitions("TENON_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\""
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
 tenon_configure_target(test_support)
+set_target_properties(test_support PROPERTIES UNITY_BUILD ${TENON_JOIN_TESTS})
+set_source_files_properties(support/reference.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 tenon_link_devices(test_support)
 target_link_libraries(test_support PRIVATE Catch2::Catch2)
 
@@ -40,6 +44,10 @@ function(tenon_add_test name)
     if(NOT arg_OPTIONS)
       target_precompile_headers(${name} REUSE_FROM test_headers)
     endif()
+  endif()
+  # Where no kernel is on trial, g++ saves a quarter of its time.
+  if(name MATCHES "^(bulk|datasets|device|graph|io|mxnet|optim|runtime)_" AND NOT TENON_SANITIZE)
+    target_compile_options(${name} PRIVATE $<$<AND:$<CXX_COMPILER_ID:GNU>,$<CONFIG:Release>>:-O1>)
   endif()
   target_compile_options(${name} PRIVATE ${arg_OPTIONS})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} Catch2::Catch2WithMain)
@@ -87,6 +95,7 @@ foreach(folder IN LISTS folders)
   else()
     set(folder_sources ${sources})
     list(FILTER folder_sources INCLUDE REGEX "^${folder}/")
+    tenon_join_sources(${folder}_tests folder_sources)
     tenon_add_test(${folder}_tests SOURCES ${folder_sources})
   endif()
 endforeach()

@@ -1,3 +1,5 @@
+// Compiled alone, since it replaces operator new.
+
 #include <tenon/datasets.hpp>
 
 #include <datasets/files.hpp>

@@ -1,4 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+tenon_join_sources(device_tests sources)
 tenon_add_test(device_tests SOURCES ${sources})
 tenon_link_devices(device_tests)
 

@@ -1,3 +1,5 @@
+// Compiled alone, since its macros must come before the headers.
+
 // The macros come first, as they do after <windows.h>.
 #define min(a, b) (((a) < (b)) ? (a) : (b))
 #define max(a, b) (((a) > (b)) ? (a) : (b))

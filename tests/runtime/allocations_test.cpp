@@ -1,3 +1,5 @@
+// Compiled alone, since it replaces the allocation functions.
+
 #include <runtime/allocations.hpp>
 
 #include <atomic>

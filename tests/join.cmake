@@ -1,0 +1,33 @@
+# Most of the time that a test file takes to compile goes on code that its neighbours compile too.
+option(TENON_JOIN_TESTS "Compile each test program's sources as one unit" ON)
+
+# tenon_join_sources(<name> <list variable>)
+#
+# Replaces the sources with one that includes all their headers, and then each of them in a
+# namespace of its own. A source with a comment that starts "// Compiled alone" is left as it is.
+function(tenon_join_sources name list)
+  set(alone "")
+  set(headers "")
+  set(bodies "")
+  set(count 0)
+  foreach(source IN LISTS ${list})
+    cmake_path(ABSOLUTE_PATH source)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${source}")
+    file(STRINGS "${source}" marks REGEX "^// Compiled alone")
+    if(marks)
+      list(APPEND alone "${source}")
+      continue()
+    endif()
+    file(STRINGS "${source}" directives REGEX "^#(include|if|elif|else|endif)")
+    list(JOIN directives "\n" directives)
+    string(APPEND headers "${directives}\n")
+    cmake_path(GET source STEM stem)
+    string(APPEND bodies "namespace ${stem} {\n#include \"${source}\"  // NOLINT(*-include)\n}\n")
+    math(EXPR count "${count} + 1")
+  endforeach()
+  if(TENON_JOIN_TESTS AND count GREATER 1)
+    set(joined "${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp")
+    file(CONFIGURE OUTPUT "${joined}" CONTENT "// NOLINTBEGIN\n@headers@// NOLINTEND\n@bodies@" @ONLY)
+    set(${list} "${joined}" ${alone} PARENT_SCOPE)
+  endif()
+endfunction()
