@@ -204,6 +204,28 @@ TEST_CASE("a variable's memory may be an input or an output of the call that wri
   CHECK(memory == Floats{1, 3, 2, 4});
 }
 
+TEST_CASE("a small plan of fixed sizes checks its arguments too") {
+  Workspace ws;
+  auto plan = compile<assign(a, a + square_input), transpose(square_input)>(ws);
+  const Floats good{1, 2, 3, 4};
+  const auto rejection = [&](const auto&... bindings) {
+    std::string message = message_of<DataError>([&] { plan(bindings...); });
+    CHECK(elements(ws.value(a)) == Floats(4, 0));
+    return message;
+  };
+  Floats out(6);
+  const Matrix square{{1, 2}, {3, 4}};
+  CHECK_THAT(rejection(square_input = Floats(3)), ContainsSubstring("3 elements"));
+  CHECK_THAT(rejection(square_input = Matrix{{1, 2, 3, 4}}), ContainsSubstring("float[1, 4]"));
+  CHECK_THAT(rejection(square_input = xt::transpose(square)), ContainsSubstring("strides"));
+  CHECK_THAT(rejection(square_input = good, into<1>(out)), ContainsSubstring("output 1"));
+  CHECK_THAT(rejection(square_input = good, into<0>(std::span(out).first(4)),
+                       into<1>(std::span(out).last(4))),
+             ContainsSubstring("overlapping"));
+  CHECK_THAT(message_of<DataError>([&] { compile<a + 1>(ws, Cpu{.threads = 0}); }),
+             ContainsSubstring("threads"));
+}
+
 TEST_CASE("a call with a bad input names it and changes nothing") {
   constexpr auto label = input<"label", std::int32_t, upto<4>>;
   constexpr auto pick = input<"pick", std::int64_t, 1>;
