@@ -109,3 +109,26 @@ TEMPLATE_TEST_CASE_SIG("random typed expressions match the reference on both pat
   const support::Coverage coverage = support::check_graph(graph, {.cautious = true}, run_typed);
   CHECK(coverage.compared > coverage.skipped);
 }
+
+TEST_CASE("long rows and tall columns match the reference, in the same bits on any threads") {
+  // A row is groups of packs, single packs and a tail, and more columns than are kept at once.
+  static constexpr auto x = input<"x", float, upto<123>, 1117>;
+  static constexpr auto by_rows = softmax<1>(x * 50);
+  static constexpr auto by_columns = softmax<0>(x);
+  static constexpr auto curve = gelu(transpose(x)) + gelu_tanh(transpose(x));
+  using Typed = Plan<Cpu, by_rows, by_columns, curve>;
+  Workspace ws;
+  const auto run_typed = [&](const support::Tensors& inputs) {
+    const auto run_on = [&](int threads) {
+      Typed plan{ws, Cpu{.threads = threads}};
+      const auto [a, b, c] = plan(x = elements<float>(inputs, "x"));
+      return std::vector{support::tensor_of(a), support::tensor_of(b), support::tensor_of(c)};
+    };
+    const auto alone = run_on(1);
+    const auto shared = run_on(3);
+    for (std::size_t i = 0; i < alone.size(); ++i)
+      support::check_values(shared[i], alone[i].values);
+    return shared;
+  };
+  support::check_graph(support::graph_of(by_rows, by_columns, curve), {}, run_typed);
+}

@@ -4,6 +4,8 @@
 #include <functional>
 #include <limits>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
@@ -255,4 +257,31 @@ TEST_CASE("outputs that stream the same tensor share a kernel") {
   const Symbol x = graph.input<float>("x", {5, 37});
   for (const Symbol y : {sin(x), cos(x), mean<1>(x), max<1>(x)}) graph.add_output(y);
   check_kernels(graph, 1);
+}
+
+TEST_CASE("large loop kernels match the reference, in the same bits on any threads") {
+  using Shape = std::vector<Extent>;
+  const std::pair<Shape, Symbol (*)(Symbol)> cases[] = {
+      {{70001}, [](Symbol x) { return tanh(x) * x; }},
+      {{3, 20011}, [](Symbol x) { return tanh(x) * sum<0>(x); }},
+      {{2, 9001, 6}, [](Symbol x) { return sigmoid(slice<2, 1, 6, 2>(x)) + slice<2, 0, 1>(x); }},
+      {{261, 259}, [](Symbol x) { return tanh(transpose(x)); }},
+      {{3001, 21}, [](Symbol x) { return softmax<1>(x); }},
+      {{97, 515}, [](Symbol x) { return softmax<1>(x) + layer_norm(x); }},
+      {{97, 515}, [](Symbol x) { return softmax<0>(x); }},
+      {{61, 7, 131}, [](Symbol x) { return exp(x) / sum<0, 2, keepdim>(exp(x)); }},
+      {{Extent(0, 1, 300), 200}, [](Symbol x) { return log_softmax<1>(x); }},
+      {{60001}, [](Symbol x) { return sum(exp(x)); }},
+  };
+  for (const auto& example : cases) {
+    Graph graph;
+    graph.add_output(example.second(graph.input<float>("x", example.first)));
+    check_graph(graph, {}, [&](const support::Tensors& inputs) {
+      const auto alone = Runner(graph, Cpu{})(inputs);
+      for (const int threads : {2, 3}) {
+        check_values(Runner(graph, Cpu{.threads = threads})(inputs)[0], alone[0].values);
+      }
+      return alone;
+    });
+  }
 }

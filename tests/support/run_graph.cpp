@@ -43,6 +43,10 @@ Runner::Runner(const tenon::Graph& graph, std::string_view device)
     : parts_(std::make_unique<Parts>()) {
   parts_->plan = compile_on(device, graph, parts_->workspace);
 }
+Runner::Runner(const tenon::Graph& graph, const tenon::Cpu& device)
+    : parts_(std::make_unique<Parts>()) {
+  parts_->plan = erase_device(tenon::compile(graph, parts_->workspace, device));
+}
 Runner::~Runner() = default;
 
 std::vector<Tensor> Runner::operator()(const Tensors& inputs) {

@@ -19,6 +19,7 @@ std::string_view default_device();
 class Runner {
  public:
   explicit Runner(const tenon::Graph& graph, std::string_view device = default_device());
+  Runner(const tenon::Graph& graph, const tenon::Cpu& device);
   ~Runner();
 
   /// Each input is passed in a heap block of its exact size, so ASan sees any read past its end.

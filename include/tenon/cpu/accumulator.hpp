@@ -17,10 +17,16 @@ template <class Reduce, class T, class Arch, bool Long>
 class Accumulator {
  public:
   TENON_INLINE void add(const Pack<T, Arch>& x) {
-    running_ = compute<Combine, T, Arch>(running_, x);
+    running_ = combine(running_, x);
     if constexpr (carries) {
       if (++carry_.count == summation_block) carry();
     }
+  }
+
+  /// Only one of the four steps waits for the running result.
+  TENON_INLINE void add(const Pack<T, Arch>& a, const Pack<T, Arch>& b, const Pack<T, Arch>& c,
+                        const Pack<T, Arch>& d) {
+    add(combine(combine(a, b), combine(c, d)));
   }
 
   /// Adds only the first `count` lanes.
@@ -63,6 +69,10 @@ class Accumulator {
 #endif
     constexpr T bottom = std::floating_point<T> ? -top : Limits::lowest();
     return splat<T, Arch>(sums ? T(0) : takes_largest ? bottom : top);
+  }
+
+  TENON_INLINE static Pack<T, Arch> combine(const Pack<T, Arch>& a, const Pack<T, Arch>& b) {
+    return compute<Combine, T, Arch>(a, b);
   }
 
   TENON_INLINE void carry() {

@@ -10,6 +10,8 @@
 #include <tenon/cpu/convolution.hpp>
 #include <tenon/cpu/loops.hpp>
 #include <tenon/cpu/matmul.hpp>
+#include <tenon/cpu/sharing.hpp>
+#include <tenon/cpu/tactics.hpp>
 #include <tenon/ops/catalogue.hpp>
 
 // Kernels instantiated from a constant schedule: each line is inlined and each value a register.
@@ -83,6 +85,9 @@ struct Register {
   Value value;
 };
 
+template <int Line>
+struct Register<Line, void> {};
+
 template <int Line, class Value>
 TENON_INLINE Value& held(Register<Line, Value>& slot) {
   return slot.value;
@@ -103,7 +108,9 @@ class CompiledKernel {
   static constexpr const auto& d = Resolved<Short>::value;
   static constexpr Kernel kernel = d.kernel;
   static constexpr int axis = kernel.vector_axis();
+  static constexpr int last = kernel.rank - 1;
   static constexpr Index width = lanes_of<Arch>;
+  static constexpr Tactics tactics{kernel, d.lines, width};
 
  public:
   Index at[max_rank]{};
@@ -113,80 +120,124 @@ class CompiledKernel {
       run_convolution<Arch, ElementOf<kernel.element>>(launch, run_box, nullptr);
     } else if constexpr (kernel.has_product && !is_small_matmul<Arch>(kernel, d.layouts)) {
       run_matmul<Arch, ElementOf<kernel.element>>(launch, run_box, nullptr);
+    } else if constexpr (kernel.has_product) {
+      run_small_matmul<Arch, ElementOf<kernel.element>, Resolved<Short>>(launch);
+      run_over(launch, whole_box(launch, Axes{}));
+    } else if constexpr (!tactics.may_share) {
+      run_over(launch, whole_box(launch, Axes{}));
+    } else if (launch.threads == 1) {
+      run_box(nullptr, launch, whole_box(launch, Axes{}));
     } else {
-      if constexpr (kernel.has_product) {
-        run_small_matmul<Arch, ElementOf<kernel.element>, Resolved<Short>>(launch);
-      }
-      CompiledKernel engine(launch);
-      run_loops<kernel.vectorises_reduced>(engine, engine.whole_box(Axes{}));
+      share_loops(launch, run_box, nullptr);
     }
   }
 
-  static constexpr Fixed<kernel.rank> rank() { return {}; }
   static constexpr Fixed<kernel.kept> kept() { return {}; }
   static constexpr Fixed<kernel.stages> stages() { return {}; }
   static constexpr Fixed<axis> vector_axis() { return {}; }
+  static constexpr Fixed<last> last_axis() { return {}; }
 
   TENON_INLINE void run_setup() { run<0>(Index{1}); }
 
   template <int Stage>
-  TENON_INLINE void run_outer(Fixed<Stage> /*stage*/, auto count) {
-    run<outer_section(Stage)>(count);
+  TENON_INLINE void run_outer(Fixed<Stage> /*stage*/, [[maybe_unused]] Interval strip) {
+    if constexpr (kernel.vectorises_reduced) {
+      run<outer_section(Stage)>(Index{1});
+    } else {
+      run_packs<outer_section(Stage)>(strip);
+    }
   }
 
   template <int Stage>
-  TENON_INLINE void run_inner(Fixed<Stage> /*stage*/, auto count) {
-    run<inner_section(Stage)>(count);
+  TENON_INLINE void run_inner(Fixed<Stage> /*stage*/, [[maybe_unused]] Interval strip,
+                              const Box& box) {
+    constexpr int section = inner_section(Stage);
+    const Index end = box.end[last];
+    if constexpr (kernel.vectorises_reduced) {
+      run_packs<section>({0, end});
+    } else {
+      at[last] = 0;
+      if constexpr (tactics.interleaves(section)) {
+        for (; at[last] + interleaving <= end; at[last] += interleaving) {
+          run_packs<section, interleaving>(strip);
+        }
+      }
+      if constexpr (!tactics.interleaves(section) || leaves_over(last, interleaving)) {
+        for (; at[last] < end; ++at[last]) run_packs<section>(strip);
+      }
+    }
   }
 
-  /// Whole packs and then a tail, each compiled only if the extent calls for it.
+  /// A reduction takes as many packs at once as it has columns for.
   TENON_INLINE void for_each_strip(const Box& box, const auto& body) {
-    constexpr Size extent = kernel.extents[axis];
-    constexpr bool varies = extent.degree > 0;
-    constexpr Index tail = extent.terms[0] % width;
     const Index end = box.end[axis];
-    at[axis] = box.begin[axis];
-    if constexpr (varies || extent.terms[0] >= width) {
-      for (; at[axis] + width <= end; at[axis] += width) body(AllLanes<Arch>{});
-    }
-    if constexpr (varies || tail != 0) {
-      if (at[axis] < end) body(varies ? end - at[axis] : tail);
+    if constexpr (kernel.stages == 0 || is_within(axis, columns * width)) {
+      body(Interval{box.begin[axis], end});
+    } else {
+      for (Index first = box.begin[axis]; first < end; first += columns * width) {
+        body(Interval::from(first, columns * width, end));
+      }
     }
   }
 
  private:
   using Axes = std::make_integer_sequence<int, kernel.rank>;
+  using Lines = std::make_integer_sequence<int, kernel.instruction_count>;
 
-  static constexpr bool sums_are_long = [] {
-    Index steps = 1;
-    for (int i = kernel.kept; i < kernel.rank; ++i) {
-      const Size extent = kernel.extents[i];
-      if (extent.degree > 0) return true;
-      steps *= i == axis ? round_up(extent.terms[0], width) / width : extent.terms[0];
-    }
-    return steps > summation_block;
-  }();
-
-  template <class Lines>
-  struct RegisterFile;
-
-  template <int... I>
-  struct RegisterFile<std::integer_sequence<int, I...>>  // NOLINT(misc-multiple-inheritance)
-      : Register<I, typename ValueOf<d.lines[I].action, d.lines[I].element, d.lines[I].bits, Arch,
-                                     sums_are_long>::type>... {};
-
-  TENON_INLINE explicit CompiledKernel(const Launch& launch) : launch_(launch), n_(launch.frame.n) {
-    find_operands(std::make_integer_sequence<int, kernel.instruction_count>{});
+  static constexpr bool is_within(int along, Index length) {
+    return kernel.extents[along].degree == 0 && kernel.extents[along].terms[0] <= length;
   }
 
-  static void run_box(void* /*state*/, const Launch& launch, const Box& box) {
-    CompiledKernel engine(launch);
-    run_loops<false>(engine, Box(box));
+  static constexpr bool leaves_over(int along, Index step) {
+    return kernel.extents[along].degree > 0 || kernel.extents[along].terms[0] % step != 0;
+  }
+
+  template <int I>
+  using ValueAt = typename ValueOf<d.lines[I].action, d.lines[I].element, d.lines[I].bits, Arch,
+                                   tactics.sums_are_long>::type;
+
+  static constexpr int lines = kernel.instruction_count;
+
+  /// Register `copy * lines + i` is for a copy of line i.
+  template <class Numbers, bool InColumn>
+  struct RegisterFile;
+
+  template <int... R, bool InColumn>  // NOLINTNEXTLINE(misc-multiple-inheritance)
+  struct RegisterFile<std::integer_sequence<int, R...>, InColumn>
+      : Register<R, std::conditional_t<tactics.in_column[R % lines] == InColumn, ValueAt<R % lines>,
+                                       void>>... {};
+
+  /// The values that wait in memory, for one pack of a strip.
+  using Column = std::conditional_t<tactics.has_columns, RegisterFile<Lines, true>, int>;
+
+  static constexpr Index columns = tactics.columns(sizeof(Column));
+
+  TENON_INLINE CompiledKernel(const Launch& launch, Column* first_column)
+      : launch_(launch), n_(launch.frame.n), columns_(first_column) {
+    find_operands(Lines{});
   }
 
   template <int... A>
-  TENON_INLINE Box whole_box(std::integer_sequence<int, A...> /*axes*/) const {
-    return {{}, {size_at<kernel.extents[A]>(n_)...}};
+  TENON_INLINE static Box whole_box(const Launch& launch, std::integer_sequence<int, A...>) {
+    return {{}, {size_at<kernel.extents[A]>(launch.frame.n)...}};
+  }
+
+  /// A copy of `box`, in which the compiler can see the bounds of the axes that are never cut.
+  template <int... A>
+  TENON_INLINE static Box known(const Launch& launch, const Box& box,
+                                std::integer_sequence<int, A...> /*axes*/) {
+    return {{(tactics.is_cut[A] ? box.begin[A] : 0)...},
+            {(tactics.is_cut[A] ? box.end[A] : size_at<kernel.extents[A]>(launch.frame.n))...}};
+  }
+
+  TENON_NOINLINE static void run_box(void* /*state*/, const Launch& launch, const Box& box) {
+    run_over(launch, known(launch, box, Axes{}));
+  }
+
+  TENON_INLINE static void run_over(const Launch& launch, const Box& box) {
+    Column waiting[std::size_t(columns)];  // not a member: an indexed one would pin all to memory
+    CompiledKernel engine(launch, waiting);
+    run_loops<kernel.vectorises_reduced>(engine, box);
   }
 
   /// Read once, ahead of the loops, since the compiler must assume that any store changes them.
@@ -202,44 +253,105 @@ class CompiledKernel {
     }
   }
 
+  /// Where an operand is for one of the interleaved copies, which lie along the last axis.
   template <int Operand, int... A>
-  TENON_INLINE Index position(std::integer_sequence<int, A...> /*axes*/) const {
+  TENON_INLINE Index position(int copy, std::integer_sequence<int, A...> /*axes*/) const {
     return (size_at<d.layouts[Operand].offset>(n_) + ... +
-            (at[A] * size_at<d.layouts[Operand].strides[A]>(n_)));
+            ((at[A] + (A != last   ? 0
+                       : A == axis ? copy * width
+                                   : copy)) *
+             size_at<d.layouts[Operand].strides[A]>(n_)));
   }
 
-  template <int Section>
+  /// Runs a section on each pack of a strip, for `Rows` positions of the last axis. Groups of
+  /// packs, single packs and a tail are each compiled only if the extent calls for them.
+  template <int Section, int Rows = 1>
+  TENON_INLINE void run_packs([[maybe_unused]] Interval strip) {
+    constexpr bool in_groups = axis == last && tactics.interleaves(Section);
+    if constexpr (d.start_of(Section) < d.start_of(Section + 1)) {
+      at[axis] = strip.begin;
+      column_ = columns_;
+      if constexpr (in_groups) {
+        for (; at[axis] + interleaving * width <= strip.end; at[axis] += interleaving * width) {
+          run<Section, interleaving>(AllLanes<Arch>{});
+        }
+      }
+      if constexpr (!is_within(axis, width - 1) &&
+                    (!in_groups || kernel.has_product || leaves_over(axis, interleaving * width))) {
+        for (; at[axis] + width <= strip.end; at[axis] += width) {
+          run<Section, Rows>(AllLanes<Arch>{});
+          if constexpr (tactics.has_columns) ++column_;
+        }
+      }
+      if constexpr (leaves_over(axis, width)) {
+        constexpr bool varies = kernel.extents[axis].degree > 0;
+        constexpr Index tail = kernel.extents[axis].terms[0] % width;
+        if (at[axis] < strip.end) run<Section, Rows>(varies ? strip.end - at[axis] : tail);
+      }
+    }
+  }
+
+  /// Each line runs for all the copies before the next does.
+  template <int Section, int Copies = 1>
   TENON_INLINE void run([[maybe_unused]] auto count) {
     constexpr int first = d.start_of(Section);
     [&]<int... I>(std::integer_sequence<int, I...>) TENON_INLINE_LAMBDA {
-      (execute<first + I>(count), ...);
-    }(std::make_integer_sequence<int, d.start_of(Section + 1) - first>{});
+      (execute<first + I / Copies, I % Copies, Copies>(count), ...);
+    }(std::make_integer_sequence<int, (d.start_of(Section + 1) - first) * Copies>{});
   }
 
-  template <int I, class Count>
+  template <int I, int Copy>
+  TENON_INLINE auto& value() {
+    if constexpr (tactics.in_column[I]) {
+      return held<I>(*column_);
+    } else {
+      constexpr bool is_copied =
+          tactics.interleaves(d.lines[I].section) && d.lines[I].action != Action::accumulate;
+      return held<(is_copied ? Copy * lines + I : I)>(registers_);
+    }
+  }
+
+  template <int I, int Copy, int Copies, class Count>
   TENON_INLINE void execute([[maybe_unused]] Count count) {
     constexpr Action action = d.lines[I].action;
     constexpr int operand = d.lines[I].operand;
     constexpr int arity = d.lines[I].arity;
+    constexpr int first = d.lines[I].arguments[0];
     using T = ElementOf<d.lines[I].element>;
     using Last = ElementOf<d.lines[d.lines[I].arguments[arity > 0 ? arity - 1 : 0]].element>;
-    [[maybe_unused]] auto& result = held<I>(registers_);
-    [[maybe_unused]] auto& a = held<d.lines[I].arguments[0]>(registers_);
-    [[maybe_unused]] auto& b = held<d.lines[I].arguments[1]>(registers_);
+    [[maybe_unused]] auto& result = value<I, Copy>();
+    [[maybe_unused]] auto& a = value<(arity > 0 ? first : I), Copy>();
+    [[maybe_unused]] auto& b = value<(arity > 1 ? d.lines[I].arguments[1] : I), Copy>();
     if constexpr (action == Action::constant) {
-      constexpr T value = from_bits<T>(d.lines[I].bits);
-      result = splat<T, Arch>(value);
+      constexpr T constant = from_bits<T>(d.lines[I].bits);
+      result = splat<T, Arch>(constant);
+    } else if constexpr (Copies > 1 && is_long_chain(d.lines[I])) {
+      if constexpr (Copy == 0) {
+        using vector_math::Twin;
+        const Twin low(a, value<first, 1>());
+        const Twin high(value<first, 2>(), value<first, 3>());
+        const auto all =
+            ops::Arithmetic::Find<d.lines[I].bits>::compute(PackMath{}, Twin(low, high));
+        result = all.first.first;
+        value<I, 1>() = all.first.second;
+        value<I, 2>() = all.second.first;
+        value<I, 3>() = all.second.second;
+      }
     } else if constexpr (action == Action::compute) {
       using Op = ops::Arithmetic::Find<d.lines[I].bits>;
       if constexpr (arity == 1) result = compute<Op, Last, Arch>(a);
       if constexpr (arity == 2) result = compute<Op, Last, Arch>(a, b);
       if constexpr (arity == 3) {
-        result = compute<Op, Last, Arch>(a, b, held<d.lines[I].arguments[2]>(registers_));
+        result = compute<Op, Last, Arch>(a, b, value<d.lines[I].arguments[2], Copy>());
       }
     } else if constexpr (action == Action::cast) {
       result = cast<T, Last, Arch>(a);
     } else if constexpr (action == Action::accumulate) {
-      if constexpr (kernel.vectorises_reduced && std::same_as<Count, Index>) {
+      if constexpr (Copies > 1) {
+        if constexpr (Copy == 0) {
+          result.add(a, value<first, 1>(), value<first, 2>(), value<first, 3>());
+        }
+      } else if constexpr (kernel.vectorises_reduced && std::same_as<Count, Index>) {
         result.add(a, count);
       } else {
         result.add(a);
@@ -258,7 +370,7 @@ class CompiledKernel {
     } else {
       constexpr Pace pace = pace_of(d.layouts[operand].strides[axis]);
       const Index stride = size_at<d.layouts[operand].strides[axis]>(n_);
-      const Index offset = position<operand>(Axes{});
+      const Index offset = position<operand>(Copy, Axes{});
       if constexpr (action == Action::index) {
         result = ramp<T, Arch>(launch_.operands[operand].offset + offset, stride);
       } else if constexpr (action == Action::load) {
@@ -273,7 +385,11 @@ class CompiledKernel {
   const Launch& launch_;
   Index n_;
   void* bases_[kernel.operand_count + 1];
-  RegisterFile<std::make_integer_sequence<int, kernel.instruction_count>> registers_;
+  Column* columns_;
+  Column* column_ = columns_;
+  RegisterFile<std::make_integer_sequence<int, (tactics.interleaved ? interleaving : 1) * lines>,
+               false>
+      registers_;
 };
 
 template <class Program, int K, class Arch>

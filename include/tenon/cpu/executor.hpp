@@ -29,7 +29,9 @@ class Workshop {
   TENON_NOINLINE Workshop(const Schedule& schedule, int threads, bool flush_denormals,
                           std::pmr::memory_resource& resource)
       : team_{checked(threads), flush_denormals, nullptr,
-              round_up(scratch_bytes<Arch>(schedule), memory_alignment)},
+              round_up(std::max(scratch_bytes<Arch>(schedule),
+                                threads > 1 ? spill_scratch_bytes(schedule) : 0),
+                       memory_alignment)},
         scratch_(threads * team_.scratch_bytes, resource) {
     team_.scratch = scratch_.data();
     for (const Kernel& kernel : schedule.kernels) {

@@ -3,6 +3,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <tenon/cpu/interval.hpp>
 #include <tenon/cpu/launch.hpp>
 
 // The loop nest of every map and reduction. Ranks and stage counts are ints or Fixed ints, so it
@@ -32,7 +33,7 @@ void repeat(int times, const Body& body) {
 template <int First, int End, class Body>
 TENON_INLINE void sweep(Fixed<First> /*first*/, Fixed<End> end, const Box& box, Index* at,
                         const Body& body) {
-  if constexpr (First == End) {
+  if constexpr (First >= End) {
     body();
   } else {
     for (at[First] = box.begin[First]; at[First] < box.end[First]; ++at[First]) {
@@ -49,33 +50,26 @@ void sweep(int first, int end, const Box& box, Index* at, const Body& body) {
   }
 }
 
-/// Runs a kernel's sections over `box`. The engine holds the position `at` and the values, runs a
-/// section for a count of lanes, and cuts the vector axis into the strips that it likes.
+/// Runs a kernel's sections over `box`. The engine holds the position `at` and the values, and cuts
+/// the vector axis into the strips that it likes. It runs an outer section once for a strip, and an
+/// inner one all along the last axis.
 template <bool VectorisesReduced, class Engine>
 TENON_INLINE void run_loops(Engine& engine, const Box& box) {
-  const auto sweep_strips = [&](auto first, const auto& body) TENON_INLINE_LAMBDA {
-    sweep(first, engine.vector_axis(), box, engine.at,
-          [&]() TENON_INLINE_LAMBDA { engine.for_each_strip(box, body); });
-  };
-  const auto run_stages = [&](auto count) TENON_INLINE_LAMBDA {
+  const auto run_stages = [&](Interval strip) TENON_INLINE_LAMBDA {
     repeat(engine.stages(), [&](auto stage) TENON_INLINE_LAMBDA {
-      engine.run_outer(stage, count);
-      if constexpr (VectorisesReduced) {
-        sweep_strips(engine.kept(),
-                     [&](auto strip) TENON_INLINE_LAMBDA { engine.run_inner(stage, strip); });
-      } else {
-        sweep(engine.kept(), engine.rank(), box, engine.at,
-              [&]() TENON_INLINE_LAMBDA { engine.run_inner(stage, count); });
-      }
+      engine.run_outer(stage, strip);
+      sweep(engine.kept(), engine.last_axis(), box, engine.at,
+            [&]() TENON_INLINE_LAMBDA { engine.run_inner(stage, strip, box); });
     });
-    engine.run_outer(engine.stages(), count);
+    engine.run_outer(engine.stages(), strip);
   };
   engine.run_setup();
   if constexpr (VectorisesReduced) {
     sweep(Fixed<0>{}, engine.kept(), box, engine.at,
-          [&]() TENON_INLINE_LAMBDA { run_stages(Index{1}); });
+          [&]() TENON_INLINE_LAMBDA { run_stages({0, 1}); });
   } else {
-    sweep_strips(Fixed<0>{}, run_stages);
+    sweep(Fixed<0>{}, engine.vector_axis(), box, engine.at,
+          [&]() TENON_INLINE_LAMBDA { engine.for_each_strip(box, run_stages); });
   }
 }
 

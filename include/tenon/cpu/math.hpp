@@ -49,7 +49,7 @@ struct VectorMath {
   template <class T, class Arch>
   TENON_INLINE static Batch<T, Arch> maximum(Batch<T, Arch> a, Batch<T, Arch> b) {
     if constexpr (std::floating_point<T>) {
-      return xsimd::select(xsimd::isnan(b), b, vector_math::at_least(b, a));
+      return vector_math::with_nans_of(b, vector_math::at_least(b, a));
     } else {
       return xsimd::max(a, b);
     }
@@ -59,7 +59,7 @@ struct VectorMath {
   template <class T, class Arch>
   TENON_INLINE static Batch<T, Arch> minimum(Batch<T, Arch> a, Batch<T, Arch> b) {
     if constexpr (std::floating_point<T>) {
-      return xsimd::select(xsimd::isnan(b), b, vector_math::at_most(b, a));
+      return vector_math::with_nans_of(b, vector_math::at_most(b, a));
     } else {
       return xsimd::min(a, b);
     }

@@ -6,6 +6,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <cstring>
 #include <xsimd/xsimd.hpp>
 
 #include <tenon/core/config.hpp>
@@ -68,8 +69,22 @@ TENON_INLINE void store_first(T* to, xsimd::batch<T, Arch> value, Index count) {
 #endif
 #if XSIMD_WITH_AVX
   if constexpr (std::derived_from<Arch, xsimd::avx>) {
-    _mm256_maskstore_ps(reinterpret_cast<float*>(to), avx_first_lanes<Arch, T>(count),
-                        xsimd::bitwise_cast<float>(value));
+    // In pieces, because AMD's masked store is microcoded, and no later load can be fed from it.
+    if (count == Index{Batch::size}) return value.store_unaligned(to);
+    const __m256 words = xsimd::bitwise_cast<float>(value);
+    const Index bytes = count * Index{sizeof(T)};
+    __m128 rest = _mm256_castps256_ps128(words);
+    if ((bytes & 16) != 0) {
+      std::memcpy(to, &rest, 16);
+      rest = _mm256_extractf128_ps(words, 1);
+      to += 16 / sizeof(T);
+    }
+    if ((bytes & 8) != 0) {
+      std::memcpy(to, &rest, 8);
+      rest = _mm_movehl_ps(rest, rest);
+      to += 8 / sizeof(T);
+    }
+    if ((bytes & 4) != 0) std::memcpy(to, &rest, 4);
     return;
   }
 #endif

@@ -45,6 +45,12 @@ struct Alternate<T, Arch, std::index_sequence<I...>> {
 
   /// The even lanes of `low`, then those of `high`.
   TENON_INLINE static Batch evens(Batch low, Batch high) {
+#if XSIMD_WITH_AVX2
+    if constexpr (std::same_as<T, float> && std::derived_from<Arch, xsimd::avx2>) {
+      const __m256d by_halves = _mm256_castps_pd(_mm256_shuffle_ps(low, high, 0b10'00'10'00));
+      return _mm256_castpd_ps(_mm256_permute4x64_pd(by_halves, 0b11'01'10'00));
+    }
+#endif
     return xsimd::shuffle(low, high, Order<2 * I...>{});
   }
 
@@ -74,6 +80,12 @@ TENON_INLINE xsimd::batch<T, Arch> load_spaced(const T* from, Index stride, Inde
     const Index span = 2 * count - 1;
     const Batch high = span > lanes ? load_first<Arch>(from + lanes, span - lanes) : Batch(T{});
     return Alternate<T, Arch>::evens(load_some<Arch>(from, span), high);
+  }
+  if (count == lanes) {
+    // In registers, since a vector cannot be loaded from scalar stores until they have all retired.
+    return [&]<Index... I>(std::integer_sequence<Index, I...>) TENON_INLINE_LAMBDA {
+      return Batch(from[I * stride]...);
+    }(std::make_integer_sequence<Index, lanes>{});
   }
   alignas(Batch) T gathered[Batch::size]{};
   for (Index i = 0; i < count; ++i) gathered[i] = from[i * stride];

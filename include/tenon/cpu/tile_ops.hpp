@@ -1,61 +1,18 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 
 #include <tenon/cpu/accumulator.hpp>
-#include <tenon/cpu/launch.hpp>
+#include <tenon/cpu/sharing.hpp>
+#include <tenon/cpu/tile.hpp>
 #include <tenon/ops/catalogue.hpp>
 
-// The instructions of a run-time kernel. Each runs over a tile of packs that stays in L1, with the
-// same code that a compiled kernel runs on one pack.
+// The instructions of a run-time kernel. Each runs over a tile, with the same code that a compiled
+// kernel runs on one pack.
 namespace tenon::detail::cpu {
-
-inline constexpr Index tile_elements = 512;
-
-struct TileLine;
-
-/// An operand's Layout at the n of a call.
-struct Walk {
-  Index offset;
-  Index strides[max_rank];
-};
-
-/// The part of a kernel's loops that its tiles hold now: `rows` positions of the row axis, and at
-/// each `count` elements of the vector axis. Each row starts a new pack.
-struct Patch {
-  const Launch* launch;
-  const Walk* walks;  // by operand
-  Index origin[max_rank];
-  int row_axis;
-  int vector_axis;
-  Index rows;
-  Index count;
-  Index packs;              // of all the rows
-  Index to_next[max_rank];  // from its origin to that of a patch that is soon to come
-};
-
-using TileRoutine = void (*)(const TileLine& line, const Patch& patch);
-
-/// A line's packs. One whose lanes are all alike has a single pack, and a step of 0.
-struct Tile {
-  void* packs;
-  Index step;
-
-  template <class P>
-  TENON_INLINE P& at(Index i) const {
-    return static_cast<P*>(packs)[i * step];
-  }
-};
-
-struct TileLine {
-  TileRoutine routine;
-  Tile result;
-  Tile arguments[3];
-  int operand;
-  ElementBits bits;
-};
 
 template <class Arch>
 class TileOps {
@@ -65,6 +22,10 @@ class TileOps {
   static constexpr Index accumulator_bytes =
       sizeof(Accumulator<ops::ReduceSum, double, Arch, true>);
 
+  static Index pack_bytes(ElementType element) {
+    return visit_element(element, []<class T>(T /*zero*/) { return Index{sizeof(Pack<T, Arch>)}; });
+  }
+
   /// The routine for a line, given the one that is its last argument.
   static TileRoutine routine_for(const Instruction& line, const Instruction& last, Pace pace,
                                  bool across) {
@@ -72,7 +33,7 @@ class TileOps {
       switch (line.action) {
         case Action::constant: return run_constant<T>;
         case Action::load:
-          return pace == Pace::still      ? run_load<T, Pace::still>
+          return pace == Pace::still      ? run_broadcast<T>
                  : pace == Pace::adjacent ? run_load<T, Pace::adjacent>
                                           : run_load<T, Pace::strided>;
         case Action::store:
@@ -81,11 +42,8 @@ class TileOps {
         case Action::index:
           return line.element == ElementType::int32 ? run_index<std::int32_t>
                                                     : run_index<std::int64_t>;
-        case Action::compute: return arithmetic(line.bits, last.element);
-        case Action::cast:
-          return visit_element(last.element, []<class From>(From /*zero*/) -> TileRoutine {
-            return run_cast<T, From>;
-          });
+        case Action::compute:
+        case Action::cast: return run_pack_loop;
         case Action::check: return run_check;
         case Action::take: return run_take<T>;
         case Action::add_at: return run_add_at<Stored<T>>;
@@ -94,6 +52,21 @@ class TileOps {
         default: return reduction(last, across).finish;
       }
     });
+  }
+
+  /// Likewise the PackLoop, or null.
+  static PackLoop loop_for(const Instruction& line, const Instruction& last) {
+    PackLoop found = nullptr;
+    visit_element(last.element, [&]<class T>(T /*zero*/) {
+      if (line.action == Action::cast) {
+        visit_element(line.element, [&]<class To>(To /*zero*/) { found = cast_packs<To, T>; });
+      } else if (line.action == Action::compute) {
+        ops::Arithmetic::visit(line.bits, [&]<class Op>(Op /*op*/) {
+          if constexpr (accepts(Op::domain, element_type_of<T>)) found = compute_packs<Op, T>;
+        });
+      }
+    });
+    return found;
   }
 
   struct ReductionRoutines {
@@ -108,7 +81,7 @@ class TileOps {
       if constexpr (sizeof(T) > 1) {
         ops::Reductions::visit(accumulate.bits, [&]<class Op>(Op /*op*/) {
           using Sum = Accumulator<Op, T, Arch, true>;
-          found = {run_start<Sum>, across ? run_add<Sum, T, true> : run_add<Sum, T, false>,
+          found = {run_start<Sum>, across ? run_add_across<Sum, T> : run_add<Sum, T>,
                    across ? run_finish<Sum, T, true> : run_finish<Sum, T, false>};
         });
       }
@@ -117,14 +90,28 @@ class TileOps {
   }
 
  private:
-  static TileRoutine arithmetic(Hash op, ElementType operands) {
-    TileRoutine found = nullptr;
-    visit_element(operands, [&]<class T>(T /*zero*/) {
-      ops::Arithmetic::visit(op, [&]<class Op>(Op /*op*/) {
-        if constexpr (accepts(Op::domain, element_type_of<T>)) found = run_compute<Op, T>;
-      });
-    });
-    return found;
+  /// A row this long pays for a call of a PackLoop of its own.
+  static constexpr Index long_row = 6;
+
+  /// A borrowed pack need not be aligned.
+  template <class T>
+  TENON_INLINE static Pack<T, Arch> read(Run run, Index i) {
+    const void* pack = run.packs + i * run.step;
+    if constexpr (sizeof(T) == 1) {
+      return *static_cast<const Pack<T, Arch>*>(pack);
+    } else {
+      return load<T, Arch, Pace::adjacent>(static_cast<const T*>(pack), 1, AllLanes<Arch>{});
+    }
+  }
+
+  template <class P>
+  TENON_INLINE static P* as(std::byte* memory) {
+    return static_cast<P*>(static_cast<void*>(memory));
+  }
+
+  template <class P>
+  TENON_INLINE static void write(std::byte* result, Index i, const P& pack) {
+    as<P>(result)[i] = pack;
   }
 
   /// How a line's operand moves over a patch.
@@ -135,14 +122,15 @@ class TileOps {
     Index to_next;
   };
 
-  static Stream stream(const TileLine& line, const Patch& patch) {
+  TENON_NOINLINE static Stream stream(const TileLine& line, const Patch& patch) {
     const Walk& walk = patch.walks[line.operand];
-    Index offset = walk.offset;
-    Index to_next = 0;
-    for (int axis = 0; axis <= patch.vector_axis; ++axis)
-      to_next += patch.to_next[axis] * walk.strides[axis];
-    for (int axis = 0; axis < max_rank; ++axis) offset += patch.origin[axis] * walk.strides[axis];
-    return {offset, walk.strides[patch.vector_axis], walk.strides[patch.row_axis], to_next};
+    Stream along{walk.offset, walk.strides[patch.vector_axis],
+                 patch.rows > 1 ? walk.strides[patch.row_axis] : 0, 0};
+    for (int axis = 0; axis < patch.launch->kernel.rank; ++axis) {
+      along.offset += patch.origin[axis] * walk.strides[axis];
+      along.to_next += patch.to_next[axis] * walk.strides[axis];
+    }
+    return along;
   }
 
   /// Lines take turns at memory, so without this their cache misses would not overlap.
@@ -155,162 +143,229 @@ class TileOps {
 #endif
   }
 
-  /// Calls `body(pack, offset, lanes)` for each pack of a patch, in order.
-  TENON_INLINE static void for_each_pack(const Patch& patch, Stream along, const auto& body) {
+  /// Calls `body(row, pack, lanes)` for the whole packs of a patch, and then for its rows' tails.
+  TENON_INLINE static void for_each_pack(const Patch& patch, const auto& body) {
+    const Index rows = patch.rows;
     const Index whole = patch.count / width;
     const Index tail = patch.count % width;
-    for (Index pack = 0, end = patch.packs; pack < end; along.offset += along.row_stride) {
-      Index offset = along.offset;
-      for (Index i = 0; i < whole; ++i, offset += width * along.stride) {
-        body(pack++, offset, AllLanes<Arch>{});
+    for (Index row = 0; whole != 0 && row < rows; ++row) {
+      for (Index i = 0; i < whole; ++i) body(row, i, AllLanes<Arch>{});
+    }
+    for (Index row = 0; tail != 0 && row < rows; ++row) body(row, whole, tail);
+  }
+
+  /// The same in order and with one copy of the body, for work that goes lane by lane.
+  TENON_INLINE static void for_each_pack_in_order(const Patch& patch, const auto& body) {
+    for (Index row = 0; row < patch.rows; ++row) {
+      for (Index i = 0; i < patch.packs; ++i) {
+        body(row, i, (std::min)(width, patch.count - i * width));
       }
-      if (tail != 0) body(pack++, offset, tail);
     }
   }
 
-  /// The same with one copy of the body, for work that goes lane by lane.
-  TENON_INLINE static void for_each_pack(const Patch& patch, const auto& body) {
-    for (Index pack = 0, first = 0; pack < patch.packs; ++pack) {
-      body(pack, std::min(width, patch.count - first));
-      first = first + width < patch.count ? first + width : 0;
+  /// Moving floats is what counts, so only that has a copy of its body for whole packs.
+  template <class T, Pace P>
+  TENON_INLINE static void for_each_move(const Patch& patch, Index stride, const auto& body) {
+    const auto with = [&](auto step) TENON_INLINE_LAMBDA {
+      for_each_pack(patch, [&](Index row, Index i, auto lanes)
+                               TENON_INLINE_LAMBDA { body(row, i, step, lanes); });
+    };
+    if constexpr (P == Pace::adjacent) {
+      with(Index{1});
+    } else if constexpr (!std::same_as<T, float>) {
+      for_each_pack_in_order(patch, [&](Index row, Index i, Index lanes)
+                                        TENON_INLINE_LAMBDA { body(row, i, stride, lanes); });
+    } else if (stride == 2) {
+      with(Index{2});
+    } else {
+      with(stride);
     }
   }
 
   template <class T>
-  static void run_constant(const TileLine& line, const Patch& /*patch*/) {
-    line.result.at<Pack<T, Arch>>(0) = splat<T, Arch>(from_bits<T>(line.bits));
+  static void run_constant(const TileLine& line, const Patch& patch) {
+    write(patch.result(line), 0, splat<T, Arch>(from_bits<T>(line.bits)));
   }
 
+  /// One pack for each row, or one for all.
+  template <class T>
+  static void run_broadcast(const TileLine& line, const Patch& patch) {
+    const Stream along = stream(line, patch);
+    const auto* from = patch.launch->address<Stored<T>>(line.operand) + along.offset;
+    std::byte* const result = patch.memory + line.place;
+    const Index rows = along.row_stride == 0 ? 1 : patch.rows;
+    for (Index row = 0; row < rows; ++row) {
+      write(result, row, load<T, Arch, Pace::still>(from + row * along.row_stride, 0, Index{1}));
+    }
+    patch.tiles[line.number] = {result, 0, rows > 1 ? line.pack_bytes : 0};
+  }
+
+  /// Whole packs that lie side by side are read where they are.
   template <class T, Pace P>
   static void run_load(const TileLine& line, const Patch& patch) {
     const Stream along = stream(line, patch);
-    const auto* from = patch.launch->address<Stored<T>>(line.operand);
-    auto* result = &line.result.at<Pack<T, Arch>>(0);
-    for_each_pack(patch, along, [&](Index i, Index offset, auto lanes) TENON_INLINE_LAMBDA {
-      if constexpr (P != Pace::still) prefetch(from, offset + along.to_next);
-      result[i] = load<T, Arch, P>(from + offset, along.stride, lanes);
-    });
+    const auto* from = patch.launch->address<Stored<T>>(line.operand) + along.offset;
+    const Index row_packs = patch.packs;
+    if constexpr (P == Pace::adjacent && sizeof(T) > 1) {
+      if (line.may_borrow && patch.count % width == 0 &&
+          (patch.rows == 1 || row_packs >= long_row || along.row_stride == patch.count)) {
+        patch.tiles[line.number] = {static_cast<const std::byte*>(static_cast<const void*>(from)),
+                                    line.pack_bytes, along.row_stride * Index{sizeof(T)}};
+        for (Index row = 0; row < patch.rows; ++row) {
+          for (Index i = 0; i < patch.count; i += memory_alignment / Index{sizeof(T)}) {
+            prefetch(from, along.to_next + row * along.row_stride + i);
+          }
+        }
+        return;
+      }
+    }
+    std::byte* const result = patch.result(line);
+    for_each_move<T, P>(
+        patch, along.stride, [&](Index row, Index i, Index stride, auto lanes) TENON_INLINE_LAMBDA {
+          const Index offset = row * along.row_stride + i * width * stride;
+          prefetch(from, offset + along.to_next);
+          write(result, row * row_packs + i, load<T, Arch, P>(from + offset, stride, lanes));
+        });
   }
 
   template <class T, Pace P>
   static void run_store(const TileLine& line, const Patch& patch) {
     const Stream along = stream(line, patch);
-    auto* to = patch.launch->address<Stored<T>>(line.operand);
-    const Tile value = line.arguments[0];
-    for_each_pack(patch, along, [&](Index i, Index offset, auto lanes) TENON_INLINE_LAMBDA {
-      prefetch(to, offset + along.to_next);
-      store<T, Arch, P>(to + offset, along.stride, value.at<Pack<T, Arch>>(i), lanes);
-    });
+    auto* const to = patch.launch->address<Stored<T>>(line.operand) + along.offset;
+    const Tile value = patch.argument(line, 0);
+    for_each_move<T, P>(patch, along.stride,
+                        [&](Index row, Index i, Index stride, auto lanes) TENON_INLINE_LAMBDA {
+                          const Index offset = row * along.row_stride + i * width * stride;
+                          prefetch(to, offset + along.to_next);
+                          store<T, Arch, P>(to + offset, stride, read<T>(value.row(row), i), lanes);
+                        });
   }
 
   template <class T>
   static void run_index(const TileLine& line, const Patch& patch) {
     const Stream along = stream(line, patch);
-    const Index first = patch.launch->operands[line.operand].offset;
+    const Index first = patch.launch->operands[line.operand].offset + along.offset;
     const auto steps = ramp<T, Arch>(0, along.stride);
-    auto* result = &line.result.at<Pack<T, Arch>>(0);
-    for_each_pack(patch, along, [&](Index i, Index offset, auto /*lanes*/) TENON_INLINE_LAMBDA {
-      result[i] = compute<ops::Add, T, Arch>(splat<T, Arch>(T(first + offset)), steps);
-    });
+    std::byte* const result = patch.result(line);
+    const Index rows = along.row_stride == 0 ? 1 : patch.rows;
+    const Index row_packs = along.stride == 0 ? 1 : patch.packs;
+    for (Index row = 0; row < rows; ++row) {
+      for (Index i = 0; i < row_packs; ++i) {
+        const auto start = T(first + row * along.row_stride + i * width * along.stride);
+        write(result, row * row_packs + i,
+              compute<ops::Add, T, Arch>(splat<T, Arch>(start), steps));
+      }
+    }
+    patch.tiles[line.number] = {result, row_packs > 1 ? line.pack_bytes : 0,
+                                rows > 1 ? row_packs * line.pack_bytes : 0};
   }
 
   template <class Op, class T>
-  static void run_compute(const TileLine& line, const Patch& patch) {
-    using First = Pack<std::conditional_t<std::same_as<Op, ops::Where>, bool, T>, Arch>;
-    using P = Pack<T, Arch>;
-    const auto [a, b, c] = line.arguments;
-    void* const result = line.result.packs;
-    const auto put = [result]<class R>(Index i, const R& value)
-                         TENON_INLINE_LAMBDA { static_cast<R*>(result)[i] = value; };
-    for (Index i = 0, end = patch.packs; i < end; ++i) {
-      if constexpr (Op::arity == 1) put(i, compute<Op, T, Arch>(a.template at<First>(i)));
-      if constexpr (Op::arity == 2) {
-        put(i, compute<Op, T, Arch>(a.template at<First>(i), b.template at<P>(i)));
+  static void compute_packs(std::byte* result, Index count, Run a, [[maybe_unused]] Run b,
+                            const Run& third) {
+    using First = std::conditional_t<std::same_as<Op, ops::Where>, bool, T>;
+    [[maybe_unused]] const Run c{third.packs, third.step};
+    const auto compute_one = [&](Index i) TENON_INLINE_LAMBDA {
+      if constexpr (Op::arity == 1) {
+        write(result, i, compute<Op, T, Arch>(read<First>(a, i)));
+      } else if constexpr (Op::arity == 2) {
+        write(result, i, compute<Op, T, Arch>(read<First>(a, i), read<T>(b, i)));
+      } else {
+        write(result, i, compute<Op, T, Arch>(read<First>(a, i), read<T>(b, i), read<T>(c, i)));
       }
-      if constexpr (Op::arity == 3) {
-        put(i, compute<Op, T, Arch>(a.template at<First>(i), b.template at<P>(i),
-                                    c.template at<P>(i)));
-      }
+    };
+    if constexpr (std::same_as<T, float> && QuickOps::index_of(op_id<Op>) != none) {
+#pragma GCC unroll 4
+      for (Index i = 0; i < count; ++i) compute_one(i);
+    } else {
+      for (Index i = 0; i < count; ++i) compute_one(i);
     }
   }
 
   template <class To, class From>
-  static void run_cast(const TileLine& line, const Patch& patch) {
-    const Tile from = line.arguments[0];
-    auto* result = &line.result.at<Pack<To, Arch>>(0);
-    for (Index i = 0, end = patch.packs; i < end; ++i) {
-      result[i] = cast<To, From, Arch>(from.at<Pack<From, Arch>>(i));
-    }
+  static void cast_packs(std::byte* result, Index count, Run from, Run /*b*/, const Run& /*c*/) {
+    for (Index i = 0; i < count; ++i) write(result, i, cast<To, From, Arch>(read<From>(from, i)));
   }
 
   static void run_check(const TileLine& line, const Patch& patch) {
-    for_each_pack(patch, [&](Index i, Index lanes) TENON_INLINE_LAMBDA {
-      const auto& index = line.result.at<Offsets<Arch>>(i) = line.arguments[0].at<Offsets<Arch>>(i);
-      check_range<Arch>(*patch.launch, line.operand, index, line.arguments[1].at<Offsets<Arch>>(i),
-                        lanes);
+    std::byte* const result = patch.result(line);
+    for_each_pack_in_order(patch, [&](Index row, Index i, Index lanes) TENON_INLINE_LAMBDA {
+      const auto index = read<std::int64_t>(patch.argument(line, 0).row(row), i);
+      check_range<Arch>(*patch.launch, line.operand, index,
+                        read<std::int64_t>(patch.argument(line, 1).row(row), i), lanes);
+      write(result, row * patch.packs + i, index);
     });
   }
 
   template <class T>
   static void run_take(const TileLine& line, const Patch& patch) {
     const auto* from = patch.launch->address<Stored<T>>(line.operand);
-    for_each_pack(patch, [&](Index i, Index lanes) TENON_INLINE_LAMBDA {
-      line.result.at<Pack<T, Arch>>(i) =
-          take<T, Arch>(from, line.arguments[0].at<Offsets<Arch>>(i), lanes);
+    std::byte* const result = patch.result(line);
+    for_each_pack_in_order(patch, [&](Index row, Index i, Index lanes) TENON_INLINE_LAMBDA {
+      write(result, row * patch.packs + i,
+            take<T, Arch>(from, read<std::int64_t>(patch.argument(line, 0).row(row), i), lanes));
     });
   }
 
   template <class T>
   static void run_add_at(const TileLine& line, const Patch& patch) {
     T* const to = patch.launch->address<T>(line.operand);
-    for_each_pack(patch, [&](Index i, Index lanes) TENON_INLINE_LAMBDA {
-      add_at<T, Arch>(to, line.arguments[0].at<Offsets<Arch>>(i),
-                      line.arguments[1].at<Pack<T, Arch>>(i), lanes);
+    for_each_pack_in_order(patch, [&](Index row, Index i, Index lanes) TENON_INLINE_LAMBDA {
+      add_at<T, Arch>(to, read<std::int64_t>(patch.argument(line, 0).row(row), i),
+                      read<T>(patch.argument(line, 1).row(row), i), lanes);
     });
   }
 
   template <class T>
   static void run_put(const TileLine& line, const Patch& patch) {
     auto* const to = patch.launch->address<Stored<T>>(line.operand);
-    for_each_pack(patch, [&](Index i, Index lanes) TENON_INLINE_LAMBDA {
-      put<T, Arch>(to, line.arguments[0].at<Offsets<Arch>>(i),
-                   line.arguments[1].at<Pack<T, Arch>>(i), lanes);
+    for_each_pack_in_order(patch, [&](Index row, Index i, Index lanes) TENON_INLINE_LAMBDA {
+      put<T, Arch>(to, read<std::int64_t>(patch.argument(line, 0).row(row), i),
+                   read<T>(patch.argument(line, 1).row(row), i), lanes);
     });
   }
 
   template <class Sum>
-  static void run_start(const TileLine& line, const Patch& /*patch*/) {
-    std::uninitialized_default_construct_n(&line.result.at<Sum>(0),
-                                           line.result.step == 0 ? 1 : packs);
+  static void run_start(const TileLine& line, const Patch& patch) {
+    std::uninitialized_default_construct_n(as<Sum>(patch.memory + line.running), packs);
   }
 
-  /// With `Across`, the rows share one sum, or else each is a single pack with its own.
-  template <class Sum, class T, bool Across>
+  /// Each pack has a running result of its own.
+  template <class Sum, class T>
   static void run_add(const TileLine& line, const Patch& patch) {
-    using P = Pack<T, Arch>;
-    const Tile values = line.arguments[0];
-    Sum* const sums = &line.result.at<Sum>(0);
-    if constexpr (!Across) {
-      for (Index i = 0, end = patch.packs; i < end; ++i) sums[i].add(values.at<P>(i));
-    } else if (line.result.step != 0) {
-      for (Index i = 0; i < patch.rows; ++i) sums[i].add(values.at<P>(i), patch.count);
-    } else {
-      Sum sum = *sums;
-      for_each_pack(patch, {}, [&](Index i, Index /*offset*/, auto lanes) TENON_INLINE_LAMBDA {
-        if constexpr (std::same_as<decltype(lanes), Index>) {
-          sum.add(values.at<P>(i), lanes);
-        } else {
-          sum.add(values.at<P>(i));
-        }
-      });
-      *sums = sum;
+    const Tile values = patch.argument(line, 0);
+    Sum* sum = as<Sum>(patch.memory + line.running);
+    const Index row_packs = patch.packs;
+    for (Index row = 0; row < patch.rows; ++row) {
+      for (Index i = 0; i < row_packs; ++i) sum++->add(read<T>(values.row(row), i));
+    }
+  }
+
+  /// The packs of a row share one, and so do the rows unless they are kept.
+  template <class Sum, class T>
+  static void run_add_across(const TileLine& line, const Patch& patch) {
+    const Tile values = patch.argument(line, 0);
+    const Index whole = patch.count / width;
+    for (Index row = 0; row < patch.rows; ++row) {
+      Sum& own = as<Sum>(patch.memory + line.running)[patch.rows_are_kept ? row : 0];
+      const auto pack = [&](Index i) TENON_INLINE_LAMBDA { return read<T>(values.row(row), i); };
+      Sum sum = own;
+      Index i = 0;
+      if constexpr (std::same_as<T, float>) {
+        for (; i + 4 <= whole; i += 4) sum.add(pack(i), pack(i + 1), pack(i + 2), pack(i + 3));
+      }
+      for (; i < whole; ++i) sum.add(pack(i));
+      if (i < patch.packs) sum.add(pack(i), patch.count % width);
+      own = sum;
     }
   }
 
   template <class Sum, class T, bool Across>
   static void run_finish(const TileLine& line, const Patch& patch) {
-    for (Index i = 0; i < patch.packs; ++i) {
-      line.result.at<Pack<T, Arch>>(i) = line.arguments[0].at<Sum>(i).template finish<Across>();
+    Sum* const sums = as<Sum>(patch.memory + line.running);
+    std::byte* const result = patch.result(line);
+    for (Index i = 0, end = patch.rows * patch.packs; i < end; ++i) {
+      write(result, i, sums[i].template finish<Across>());
     }
   }
 };

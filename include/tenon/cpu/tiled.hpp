@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
@@ -9,6 +10,7 @@
 #include <tenon/cpu/compiled.hpp>
 #include <tenon/cpu/loops.hpp>
 #include <tenon/cpu/matmul.hpp>
+#include <tenon/cpu/sharing.hpp>
 #include <tenon/cpu/tile_ops.hpp>
 #include <tenon/runtime/variable.hpp>
 
@@ -18,36 +20,38 @@ namespace tenon::detail::cpu {
 template <class Arch>
 class TiledKernel {
   using Ops = TileOps<Arch>;
+  using Body = std::vector<Instruction>;
 
  public:
-  /// Lays out the tiles of a body from `memory`, which may be null to learn the bytes needed.
-  TiledKernel(const Schedule& schedule, const Kernel& kernel, std::byte* memory)
+  TiledKernel(const Schedule& schedule, const Kernel& kernel)
       : sections_(std::size_t(outer_section(kernel.stages)) + 1),
         walks_(std::size_t(kernel.operand_count)),
         row_axes_(row_axes_of(schedule, kernel)) {
-    const bool shares_outer_values = kernel.vectorises_reduced && row_axes_.first >= kernel.kept;
-    std::vector<Instruction> body(schedule.body(kernel).begin(), schedule.body(kernel).end());
-    if (kernel.vectorises_reduced && !shares_outer_values) forward_spills(body);
-    const std::vector<Index> offsets = place_tiles(body);
-    const auto tile_of = [&](int line) {
-      const Instruction& maker = body[std::size_t(line)];
-      const bool per_row = !is_inner(maker.section) || maker.action == Action::accumulate;
-      const bool alike = maker.section == 0 || (shares_outer_values && per_row);
-      return Tile{memory == nullptr ? nullptr : memory + offsets[std::size_t(line)], alike ? 0 : 1};
-    };
-    int number = 0;
-    for (const Instruction& line : body) {
-      const Instruction& last = body[std::size_t(line.arguments[std::max(line.arity - 1, 0)])];
+    const Layout* layouts = schedule.layouts.begin() + kernel.first_layout;
+    Body body(schedule.body(kernel).begin(), schedule.body(kernel).end());
+    if (kernel.vectorises_reduced && row_axes_.first < kernel.kept) {
+      body = without_spills(body, kernel, layouts);
+    }
+    const std::vector<std::size_t> last_use = last_uses(body);
+    const std::vector<Index> places = place_tiles(body, last_use);
+    for (std::size_t at = 0; at < body.size(); ++at) {
+      const Instruction& line = body[at];
+      const auto last = std::size_t(line.arguments[std::max(line.arity - 1, 0)]);
       const Pace pace = line.operand == none
                             ? Pace::still
-                            : pace_of(schedule.layouts[kernel.first_layout + line.operand]
-                                          .strides[kernel.vector_axis()]);
-      TileLine entry{Ops::routine_for(line, last, pace, kernel.vectorises_reduced),
-                     tile_of(number++),
+                            : pace_of(layouts[line.operand].strides[kernel.vector_axis()]);
+      const Instruction& reader = body[last_use[at]];
+      TileLine entry{Ops::routine_for(line, body[last], pace, kernel.vectorises_reduced),
+                     Ops::loop_for(line, body[last]),
+                     places[at],
+                     Ops::pack_bytes(line.element),
+                     places[line.action == Action::finish ? last : at],
+                     int(at),
                      {},
                      line.operand,
+                     reader.section == line.section && reader.action < Action::store,
                      line.bits};
-      for (int i = 0; i < line.arity; ++i) entry.arguments[i] = tile_of(line.arguments[i]);
+      for (int i = 0; i < 3; ++i) entry.arguments[i] = line.arguments[i < line.arity ? i : 0];
       sections_[std::size_t(line.section)].push_back(entry);
       if (line.action != Action::accumulate) continue;
       entry.routine = Ops::reduction(line, kernel.vectorises_reduced).start;
@@ -55,17 +59,17 @@ class TiledKernel {
     }
   }
 
-  Index tile_bytes() const { return tile_bytes_; }
+  /// What each thread needs: a Tile for each line, and then their packs.
+  Index memory_bytes() const { return memory_bytes_; }
 
-  void launch(const Launch& launch) {
-    const Kernel& kernel = launch.kernel;
-    if (!kernel.has_product) {
-      Box box{};
-      for (int axis = 0; axis < kernel.rank; ++axis) {
-        box.end[axis] = kernel.extents[axis].at(launch.frame.n);
-      }
-      run_box(this, launch, box);
-    } else if (kernel.element == ElementType::float32) {
+  /// The memory of thread i starts at `memory + i * bytes_of_a_thread`.
+  void launch(const Launch& launch, std::byte* memory, Index bytes_of_a_thread) {
+    memory_ = memory;
+    bytes_of_a_thread_ = bytes_of_a_thread;
+    if (launch.frame.n != n_) settle_walks(launch);
+    if (!launch.kernel.has_product) {
+      share_loops(launch, run_box, this);
+    } else if (launch.kernel.element == ElementType::float32) {
       run_product<float>(launch);
     } else {
       run_product<double>(launch);
@@ -89,28 +93,68 @@ class TiledKernel {
     });
     if (scatters) return {kernel.stages == 0 ? nearest : lanes, lanes};
     if (!kernel.vectorises_reduced) return {0, lanes};
-    const bool is_narrow = kernel.extents[lanes].at(schedule.limits.bound) <= Ops::width;
-    if (is_narrow && kernel.kept == lanes) return {0, lanes};
+    const bool fits_a_tile = kernel.extents[lanes].at(schedule.limits.bound) <= tile_elements;
+    if (fits_a_tile && kernel.kept == lanes) return {0, lanes};
     return {std::max(nearest, kernel.kept), lanes};
   }
 
   /// A value that a later stage needs is spilt to one row of scratch, which cannot serve several
   /// rows at once. Whole rows fit in a tile, so that stage reads the value's own tile instead.
-  static void forward_spills(std::vector<Instruction>& body) {
-    std::vector<Instruction> kept;
-    std::vector<int> places;  // in `kept`, of each line's value
+  static Body without_spills(const Body& body, const Kernel& kernel, const Layout* layouts) {
+    Body kept;
+    std::vector<int> places;                                           // in `kept`, of each value
+    std::vector<int> stored(std::size_t(kernel.operand_count), none);  // to each operand
     for (Instruction line : body) {
-      for (int i = 0; i < line.arity; ++i)
+      for (int i = 0; i < line.arity; ++i) {
         line.arguments[i] = places[std::size_t(line.arguments[i])];
-      const auto spill = std::ranges::find_if(kept, [&](const Instruction& earlier) {
-        return line.action == Action::load && earlier.action == Action::store &&
-               earlier.operand == line.operand;
-      });
-      const bool is_forwarded = spill != kept.end();
-      places.push_back(is_forwarded ? spill->arguments[0] : int(kept.size()));
-      if (!is_forwarded) kept.push_back(line);
+      }
+      const auto operand = std::size_t(line.operand);
+      const bool stores = line.action == Action::store;
+      const bool reloads = line.action == Action::load && stored[operand] != none;
+      if (stores) stored[operand] = line.arguments[0];
+      places.push_back(reloads ? stored[operand] : int(kept.size()));
+      if (!reloads && !(stores && is_spill_row(kernel, layouts[operand]))) kept.push_back(line);
     }
-    body = std::move(kept);
+    return kept;
+  }
+
+  static std::vector<std::size_t> last_uses(const Body& body) {
+    std::vector<std::size_t> last_use(body.size());
+    for (std::size_t at = 0; at < body.size(); ++at) {
+      for (int i = 0; i < body[at].arity; ++i) last_use[std::size_t(body[at].arguments[i])] = at;
+    }
+    return last_use;
+  }
+
+  /// The place of each line's packs. One that only its own section reads is reused once it has
+  /// been, which keeps a long body within L1.
+  std::vector<Index> place_tiles(const Body& body, std::vector<std::size_t> last_use) {
+    memory_bytes_ = round_up(Index(body.size() * sizeof(Tile)), memory_alignment);
+    std::vector<Index> places(body.size());
+    std::vector<Index> spare;
+    const bool is_wide = std::ranges::any_of(
+        body, [](const Instruction& line) { return bytes_of(line.element) == 8; });
+    const Index value_bytes = Ops::width * (is_wide ? 8 : 4);
+    for (std::size_t at = 0; at < body.size(); ++at) {
+      const Instruction& line = body[at];
+      if (line.action >= Action::store) continue;
+      if (spare.empty() || body[last_use[at]].section != line.section) {
+        places[at] = memory_bytes_;
+        const Index each = line.action == Action::accumulate ? Ops::accumulator_bytes : value_bytes;
+        // One more, so that tiles fall in different cache sets.
+        memory_bytes_ += round_up((Ops::packs + 1) * each, memory_alignment);
+      } else {
+        places[at] = spare.back();
+        spare.pop_back();
+      }
+      for (int i = 0; i < line.arity; ++i) {
+        const auto argument = std::size_t(line.arguments[i]);
+        if (last_use[argument] != at || body[argument].section != line.section) continue;
+        spare.push_back(places[argument]);
+        last_use[argument] = body.size();  // in case it is this line's next argument too
+      }
+    }
+    return places;
   }
 
   void settle_walks(const Launch& launch) {
@@ -139,7 +183,11 @@ class TiledKernel {
     Engine(const TiledKernel& owner, const Launch& launch, const Box& box)
         : owner_(owner), kernel_(launch.kernel), box_(box) {
       const int lanes = vector_axis();
-      patch_ = {&launch, owner.walks_.data(), {}, lanes, lanes, 1, 1, 1, {}};
+      patch_.launch = &launch;
+      patch_.walks = owner.walks_.data();
+      patch_.memory = owner.memory_ + launch.thread * owner.bytes_of_a_thread_;
+      patch_.tiles = static_cast<Tile*>(static_cast<void*>(patch_.memory));
+      patch_.row_axis = patch_.vector_axis = lanes;
       const Index strips =
           std::max(round_up(length(lanes), tile_elements) / tile_elements, Index{1});
       strip_ = std::max(packs_in(round_up(length(lanes), strips) / strips), Index{1}) * Ops::width;
@@ -149,6 +197,7 @@ class TiledKernel {
         most_rows_ = std::min(length(axis), room);
         patch_.row_axis = axis;
       }
+      patch_.rows_are_kept = patch_.row_axis < kept();
     }
 
     Box tiled_box() const {
@@ -160,21 +209,28 @@ class TiledKernel {
       return tiled;
     }
 
-    int rank() const { return kernel_.rank; }
     int kept() const { return kernel_.kept; }
     int stages() const { return kernel_.stages; }
     int vector_axis() const { return kernel_.vector_axis(); }
+    int last_axis() const { return kernel_.rank - 1; }
 
     void run_setup() { run(0, 1, false); }
-    void run_outer(int stage, Index count) {
-      run(outer_section(stage), count, patch_.row_axis < kept());
+
+    void run_outer(int stage, Interval strip) {
+      run(outer_section(stage), strip.size(), patch_.rows_are_kept);
     }
-    void run_inner(int stage, Index count) { run(inner_section(stage), count, true); }
+
+    void run_inner(int stage, Interval strip, const Box& box) {
+      const auto run_on = [&](Interval part) { run(inner_section(stage), part.size(), true); };
+      if (kernel_.vectorises_reduced) return for_each_strip(box, run_on);
+      const int axis = last_axis();
+      for (at[axis] = 0; at[axis] < box.end[axis]; ++at[axis]) run_on(strip);
+    }
 
     void for_each_strip(const Box& box, const auto& body) {
       const int axis = vector_axis();
       for (at[axis] = box.begin[axis]; at[axis] < box.end[axis]; at[axis] += strip_) {
-        body(std::min(strip_, box.end[axis] - at[axis]));
+        body(Interval::from(at[axis], strip_, box.end[axis]));
       }
     }
 
@@ -182,7 +238,7 @@ class TiledKernel {
     static Index packs_in(Index count) { return round_up(count, Ops::width) / Ops::width; }
     Index length(int axis) const { return box_.end[axis] - box_.begin[axis]; }
 
-    void run(int section, Index count, bool has_rows) {
+    TENON_NOINLINE void run(int section, Index count, bool has_rows) {
       const std::vector<TileLine>& lines = owner_.sections_[std::size_t(section)];
       if (lines.empty()) return;
       std::ranges::copy(at, patch_.origin);
@@ -192,7 +248,7 @@ class TiledKernel {
         patch_.rows = std::min(most_rows_, box_.end[axis] - patch_.origin[axis]);
       }
       patch_.count = count;
-      patch_.packs = patch_.rows * packs_in(count);
+      patch_.packs = packs_in(count);
       look_ahead();
       for (const TileLine& line : lines) line.routine(line, patch_);
     }
@@ -202,8 +258,9 @@ class TiledKernel {
       const int lanes = vector_axis();
       const bool row_ends = at[lanes] + strip_ >= box_.end[lanes];
       patch_.to_next[lanes] = row_ends ? box_.begin[lanes] - at[lanes] : strip_;
-      if (lanes > 0)
+      if (lanes > 0) {
         patch_.to_next[most_rows_ > 1 ? patch_.row_axis : lanes - 1] = row_ends ? most_rows_ : 0;
+      }
     }
 
     const TiledKernel& owner_;
@@ -215,9 +272,7 @@ class TiledKernel {
   };
 
   static void run_box(void* self, const Launch& launch, const Box& box) {
-    TiledKernel& own = static_cast<TiledKernel*>(self)[launch.thread];
-    if (launch.frame.n != own.n_) own.settle_walks(launch);
-    Engine engine(own, launch, box);
+    Engine engine(*static_cast<const TiledKernel*>(self), launch, box);
     if (launch.kernel.vectorises_reduced) {
       run_loops<true>(engine, engine.tiled_box());
     } else {
@@ -225,69 +280,35 @@ class TiledKernel {
     }
   }
 
-  /// The offset of each line's tile. One that only its own section reads is reused once it has
-  /// been, which keeps a long body within L1.
-  std::vector<Index> place_tiles(std::span<const Instruction> body) {
-    std::vector<std::size_t> last_use(body.size());
-    for (std::size_t at = 0; at < body.size(); ++at) {
-      for (int i = 0; i < body[at].arity; ++i) last_use[std::size_t(body[at].arguments[i])] = at;
-    }
-    std::vector<Index> offsets(body.size());
-    std::vector<Index> spare;
-    const bool is_wide = std::ranges::any_of(
-        body, [](const Instruction& line) { return bytes_of(line.element) == 8; });
-    const Index value_bytes = Ops::width * (is_wide ? 8 : 4);
-    for (std::size_t at = 0; at < body.size(); ++at) {
-      const Instruction& line = body[at];
-      if (line.action >= Action::store) continue;
-      if (spare.empty() || body[last_use[at]].section != line.section) {
-        offsets[at] = tile_bytes_;
-        tile_bytes_ += (Ops::packs + 1) *  // one more, so that tiles fall in different cache sets
-                       (line.action == Action::accumulate ? Ops::accumulator_bytes : value_bytes);
-      } else {
-        offsets[at] = spare.back();
-        spare.pop_back();
-      }
-      for (int i = 0; i < line.arity; ++i) {
-        const auto argument = std::size_t(line.arguments[i]);
-        if (last_use[argument] != at || body[argument].section != line.section) continue;
-        spare.push_back(offsets[argument]);
-        last_use[argument] = body.size();  // in case it is this line's next argument too
-      }
-    }
-    return offsets;
-  }
-
   std::vector<std::vector<TileLine>> sections_;
   std::vector<Walk> walks_;
   Index n_ = none;  // of those
   RowAxes row_axes_;
-  Index tile_bytes_ = 0;
+  Index memory_bytes_ = 0;
+  std::byte* memory_ = nullptr;  // of the launch under way
+  Index bytes_of_a_thread_ = 0;
 };
 
 template <class Arch>
 class Kernels<RunTimeProgram, Arch> {
  public:
   Kernels(const Schedule& schedule, int threads, std::pmr::memory_resource& resource) {
-    Index bytes = 0;
+    kernels_.reserve(std::size_t(schedule.kernels.size()));
     for (const Kernel& kernel : schedule.kernels) {
-      bytes = std::max(bytes, TiledKernel<Arch>(schedule, kernel, nullptr).tile_bytes());
+      bytes_of_a_thread_ =
+          std::max(bytes_of_a_thread_, kernels_.emplace_back(schedule, kernel).memory_bytes());
     }
-    tiles_ = Allocation(threads * bytes, resource);
-    for (const Kernel& kernel : schedule.kernels) {
-      for (int thread = 0; thread < threads; ++thread) {
-        kernels_.emplace_back(schedule, kernel, tiles_.data() + thread * bytes);
-      }
-    }
+    tiles_ = Allocation(threads * bytes_of_a_thread_, resource);
   }
 
   void run(int kernel, const Launch& launch) {
-    kernels_[std::size_t(kernel) * std::size_t(launch.team.size)].launch(launch);
+    kernels_[std::size_t(kernel)].launch(launch, tiles_.data(), bytes_of_a_thread_);
   }
 
  private:
+  std::vector<TiledKernel<Arch>> kernels_;
+  Index bytes_of_a_thread_ = 0;
   Allocation tiles_;
-  std::vector<TiledKernel<Arch>> kernels_;  // of each kernel, one for each thread
 };
 
 }  // namespace tenon::detail::cpu

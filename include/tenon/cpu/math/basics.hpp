@@ -2,20 +2,23 @@
 
 #include <tenon/core/config.hpp>
 #include <tenon/cpu/math/instructions.hpp>
+#include <tenon/cpu/math/twin.hpp>
 
 #include <concepts>
 #include <cstddef>
 #include <limits>
+#include <utility>
 
 // The bit layout of floating-point numbers, and the steps that the functions have in common.
 // Calls to functions that xsimd also has must be qualified, or lookup by argument prefers those.
+// That lookup is what finds the fma of a batch or of a Twin.
 namespace tenon::detail::cpu::vector_math {
 
 template <class B>
 using Word = xsimd::as_unsigned_integer_t<Scalar<B>>;
 
 template <class B>
-using Bits = xsimd::batch<Word<B>, typename B::arch_type>;
+using Bits = decltype(reinterpret<Word<B>>(std::declval<B>()));
 
 template <class B>
 inline constexpr int mantissa_bits = std::numeric_limits<Scalar<B>>::digits - 1;
@@ -37,12 +40,12 @@ TENON_INLINE B splat(double value) {
 
 template <RealBatch B>
 TENON_INLINE Bits<B> to_bits(B x) {
-  return xsimd::bitwise_cast<Word<B>>(x);
+  return reinterpret<Word<B>>(x);
 }
 
 template <RealBatch B>
 TENON_INLINE B from_bits(Bits<B> bits) {
-  return xsimd::bitwise_cast<Scalar<B>>(bits);
+  return reinterpret<Scalar<B>>(bits);
 }
 
 /// Opaque, because under -ffast-math an operation on a known infinity or NaN is undefined.
@@ -80,7 +83,7 @@ TENON_INLINE B horner(B x, const Scalar<B> (&coefficients)[N], Scalar<B> scale) 
   if constexpr (First + Step >= N) {
     return coefficient;
   } else {
-    return xsimd::fma(horner<First + Step, Step>(x, coefficients, scale), x, coefficient);
+    return fma(horner<First + Step, Step>(x, coefficients, scale), x, coefficient);
   }
 }
 
@@ -92,15 +95,15 @@ TENON_INLINE B polynomial(B x, const Scalar<B> (&coefficients)[N], Scalar<B> sca
     return horner<0, 1>(x, coefficients, scale);
   } else {
     const B square = x * x;
-    return xsimd::fma(horner<1, 2>(square, coefficients, scale), x,
-                      horner<0, 2>(square, coefficients, scale));
+    return fma(horner<1, 2>(square, coefficients, scale), x,
+               horner<0, 2>(square, coefficients, scale));
   }
 }
 
 /// x + x^3 P(x^2), given z = x^2. The sum is kept from becoming x (1 + ...), which rounds twice.
 template <RealBatch B, std::size_t N>
 TENON_INLINE B odd_series(B x, B z, const Scalar<B> (&coefficients)[N]) {
-  return opaque(xsimd::fma(polynomial(z, coefficients), opaque(z * x), x));
+  return opaque(fma(polynomial(z, coefficients), opaque(z * x), x));
 }
 
 /// An integer n in two forms, which saves a conversion that most instruction sets lack for double.
@@ -115,7 +118,7 @@ struct Integer {
 template <int Offset = 0, RealBatch B>
 TENON_INLINE Integer<B> round_product(B x, double factor) {
   const B shifter = splat<B>(1.5 * double{integer_threshold<B>} + Offset);
-  const B shifted = opaque(xsimd::fma(x, splat<B>(factor), shifter));
+  const B shifted = opaque(fma(x, splat<B>(factor), shifter));
   return {opaque(shifted - shifter), to_bits(shifted)};
 }
 

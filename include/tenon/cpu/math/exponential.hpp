@@ -25,7 +25,7 @@ inline constexpr double exp_saturation = is_single<B> ? 18 : 38;
 template <RealBatch B>
 TENON_INLINE B add_ln2s(B x, B n, Scalar<B> sign) {
   constexpr auto& ln2 = Coefficients<Scalar<B>>::ln2;
-  return opaque(xsimd::fma(n, B(sign * ln2[1]), opaque(xsimd::fma(n, B(sign * ln2[0]), x))));
+  return opaque(fma(n, B(sign * ln2[1]), opaque(fma(n, B(sign * ln2[0]), x))));
 }
 
 template <RealBatch B>
@@ -33,19 +33,25 @@ TENON_INLINE B power_of_two(Bits<B> biased_exponent) {
   return from_bits<B>(biased_exponent << mantissa_bits<B>);
 }
 
-/// exp(x) * 2^Power, for a power of 0 or -1.
+/// exp(x) / 2^n.
+template <RealBatch B>
+TENON_INLINE B reduced_exp(B x, B n) {
+  const B r = add_ln2s(x, n, -1);
+  return fma(polynomial(r, Coefficients<Scalar<B>>::exp), r, B(1));
+}
+
+/// Like exp, for results that may be out of the normal range.
 ///
 /// Lanes that underflow to 0 are masked, not computed: on many processors an underflow is a slow
 /// path, and masked attention is full of such lanes.
-template <int Power = 0, RealBatch B>
-TENON_INLINE B exp(B x) {
+template <int Power, RealBatch B>
+TENON_NOINLINE B extreme_exp(B x) {
   const Mask<B> vanishes = x < splat<B>(exp_underflow<B>);
   x = at_most(splat<B>(exp_overflow<B>), x);
   if constexpr (!is_avx512<B>) x = zero_where(vanishes, x);
 
   const auto n = round_product<2 * exponent_bias<B> + Power>(x, std::numbers::log2e);
-  const B r = add_ln2s(x, n.value, -1);
-  const B exp_r = xsimd::fma(polynomial(r, Coefficients<Scalar<B>>::exp), r, B(1));
+  const B exp_r = reduced_exp(x, n.value);
 
   if constexpr (is_avx512<B>) {
 #if XSIMD_WITH_AVX512F
@@ -62,6 +68,22 @@ TENON_INLINE B exp(B x) {
   }
 }
 
+template <int Power, RealBatch B>
+TENON_INLINE Twin<B> extreme_exp(Twin<B> x) {
+  return {extreme_exp<Power>(x.first), extreme_exp<Power>(x.second)};
+}
+
+/// exp(x) * 2^Power, for a power of 0 or -1. While the result is normal, n can simply be added to
+/// its exponent. Both ways give the same bits, so it does not matter which lanes meet.
+template <int Power = 0, RealBatch B>
+TENON_INLINE B exp(B x) {
+  if (!xsimd::all(below(absolute(x), splat<B>(is_single<B> ? 86 : 707)))) [[unlikely]] {
+    return extreme_exp<Power>(x);
+  }
+  const auto n = round_product<Power>(x, std::numbers::log2e);
+  return from_bits<B>(to_bits(reduced_exp(x, n.value)) + (n.low_bits << mantissa_bits<B>));
+}
+
 /// exp(r) / (exp(r) + 2^-n). Both terms are scaled down so that 2^-n stays finite while the result
 /// is subnormal; at the lower clamp it is infinite, which gives 0 without an underflow.
 template <RealBatch B>
@@ -73,17 +95,16 @@ TENON_INLINE B sigmoid(B x) {
 
   const auto minus_n = round_product<exponent_bias<B> - headroom>(x, -std::numbers::log2e);
   const B r = add_ln2s(x, minus_n.value, +1);
-  const B exp_r =
-      opaque(xsimd::fma(polynomial(r, Coefficients<Scalar<B>>::exp, scale), r, B(scale)));
+  const B exp_r = opaque(fma(polynomial(r, Coefficients<Scalar<B>>::exp, scale), r, B(scale)));
   return divide(exp_r, exp_r + power_of_two<B>(minus_n.low_bits));
 }
 
 /// 2^n exp(r) - 1, for an n rounded with the exponent bias as its offset and a normal 2^n.
 template <RealBatch B>
 TENON_INLINE B reduced_expm1(Integer<B> n, B r) {
-  const B expm1_r = opaque(xsimd::fma(polynomial(r, Coefficients<Scalar<B>>::expm1), r * r, r));
+  const B expm1_r = opaque(fma(polynomial(r, Coefficients<Scalar<B>>::expm1), r * r, r));
   const B scale = power_of_two<B>(n.low_bits);
-  return opaque(xsimd::fma(scale, expm1_r, opaque(scale - B(1))));
+  return opaque(fma(scale, expm1_r, opaque(scale - B(1))));
 }
 
 template <RealBatch B>
@@ -102,21 +123,21 @@ template <RealBatch B>
 TENON_INLINE B tanh(B x) {
   const B a = at_most(splat<B>(is_single<B> ? 10 : 20), absolute(x));
   const auto n = round_product<exponent_bias<B>>(a, 2 * std::numbers::log2e);
-  const B r = opaque(xsimd::fma(n.value, splat<B>(-std::numbers::ln2 / 2), a));
+  const B r = opaque(fma(n.value, splat<B>(-std::numbers::ln2 / 2), a));
   const B z = r * r;
-  const B c = opaque(xsimd::fma(polynomial(z, Coefficients<Scalar<B>>::coth), z, B(1)));
+  const B c = opaque(fma(polynomial(z, Coefficients<Scalar<B>>::coth), z, B(1)));
   const B scale = power_of_two<B>(n.low_bits);
-  const B numerator = opaque(xsimd::fma(opaque(scale - B(1)), c, opaque(scale + B(1)) * r));
-  return flip_sign(divide(numerator, xsimd::fma(opaque(c - r), B(2), numerator)), x);
+  const B numerator = opaque(fma(opaque(scale - B(1)), c, opaque(scale + B(1)) * r));
+  return flip_sign(divide(numerator, fma(opaque(c - r), B(2), numerator)), x);
 }
 
 /// erf(a) = -expm1(log(erfc(a))), and that logarithm is smooth enough for one polynomial.
 template <RealBatch B>
 TENON_INLINE B erf(B x) {
   const B a = at_most(splat<B>(is_single<B> ? 4 : 6), absolute(x));
-  const B log_erfc = opaque(xsimd::fms(polynomial(a, Coefficients<Scalar<B>>::erf), a, opaque(a)));
+  const B log_erfc = opaque(fms(polynomial(a, Coefficients<Scalar<B>>::erf), a, opaque(a)));
   const auto n = round_product<exponent_bias<B>>(log_erfc, std::numbers::log2e);
-  const B r = opaque(xsimd::fma(n.value, splat<B>(-std::numbers::ln2), log_erfc));
+  const B r = opaque(fma(n.value, splat<B>(-std::numbers::ln2), log_erfc));
   return copy_sign(reduced_expm1(n, r), x);
 }
 

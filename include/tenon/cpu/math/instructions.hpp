@@ -9,9 +9,12 @@
 // Single instructions whose meaning must not depend on the compiler's flags or xsimd's version.
 namespace tenon::detail::cpu::vector_math {
 
-/// An `xsimd::batch` of float or double. Its type carries the instruction set into every symbol.
 template <class B>
-concept RealBatch = xsimd::is_batch<B>::value && std::floating_point<typename B::value_type>;
+inline constexpr bool is_batch = xsimd::is_batch<B>::value;
+
+/// A batch of float or double. Its type carries the instruction set into every symbol.
+template <class B>
+concept RealBatch = is_batch<B> && std::floating_point<typename B::value_type>;
 
 template <class B>
 using Scalar = typename B::value_type;
@@ -120,6 +123,21 @@ TENON_INLINE B zero_where(Mask<B> mask, B x) {
     return xsimd::bitwise_andnot(x, B(mask.data));
   } else {
     return xsimd::select(mask, B(0), x);
+  }
+}
+
+template <RealBatch B>
+TENON_INLINE Mask<B> below(B x, B limit) {
+  return x < limit;
+}
+
+/// `x`, or NaN where `source` is NaN. A mask that is a vector is itself NaN wherever it is true.
+template <RealBatch B>
+TENON_INLINE B with_nans_of(B source, B x) {
+  if constexpr (is_sse<B> || is_avx<B>) {
+    return x | B(xsimd::isnan(source).data);
+  } else {
+    return xsimd::select(xsimd::isnan(source), source, x);
   }
 }
 

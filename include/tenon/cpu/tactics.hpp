@@ -1,0 +1,119 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include <tenon/cpu/accumulator.hpp>
+#include <tenon/cpu/sharing.hpp>
+#include <tenon/ops/catalogue.hpp>
+
+namespace tenon::detail::cpu {
+
+/// How many positions an interleaved section runs side by side.
+inline constexpr int interleaving = 4;
+
+/// Whether a line is a long chain of instructions, which is quicker on several packs in step.
+constexpr bool is_long_chain(const Instruction& line) {
+  return line.action == Action::compute && line.element == ElementType::float32 &&
+         ops::OpList<ops::Exp, ops::Sigmoid, ops::Erf>::index_of(line.bits) != none;
+}
+
+/// How a typed kernel arranges its loops. Each choice costs compile time, and so is made only for
+/// the kernels that gain from it.
+template <std::size_t Lines>
+struct Tactics {
+  /// Bit s: section s is interleaved. The processor looks too few instructions ahead to overlap
+  /// long chains of dependent ones by itself, and a running result is such a chain too.
+  std::uint64_t interleaved = 0;
+
+  /// A reduction over outer axes reads its rows in order, and so keeps the values that outlive a
+  /// section in memory: a column of them for each pack of a row.
+  bool has_columns = false;
+  bool in_column[Lines]{};
+
+  bool sums_are_long = false;  // longer than a summation_block
+  bool may_share = false;      // among threads
+  bool is_cut[max_rank]{};     // a box may hold only a part of the axis
+
+  /// `lines` has one more than the kernel's.
+  constexpr Tactics(const Kernel& kernel, const Instruction (&lines)[Lines], Index width) {
+    const std::span<const Instruction> body(lines, Lines - 1);
+    const int axis = kernel.vector_axis();
+    Index volume = 1;
+    for (int i = 0; i < kernel.rank; ++i) volume = product(volume, longest(kernel.extents[i]));
+    packs_ = packs(longest(kernel.extents[axis]), width);
+    may_share = kernel.kept > 0 && cost_of(kernel, body) * volume >= 2 * least_work_of_a_thread;
+    for (int i = 0; i < kernel.kept; ++i) {
+      is_cut[i] = kernel.has_product ||
+                  (may_share && (i != axis || longest(kernel.extents[i]) > share_of_vector_axis));
+    }
+
+    has_columns = kernel.stages > 0 && !kernel.vectorises_reduced && packs_ > 1;
+    for (const Instruction& line : body) {
+      for (int i = 0; has_columns && i < line.arity; ++i) {
+        const int made_in = lines[line.arguments[i]].section;
+        if (made_in != 0 && made_in != line.section) in_column[line.arguments[i]] = true;
+      }
+    }
+
+    const int last = kernel.rank - 1;
+    if (longest(kernel.extents[last]) >= interleaving * (last == axis ? width : 1)) {
+      choose_sections(kernel, body);
+    }
+    for (const Instruction& line : body) {
+      if (line.action != Action::accumulate) continue;
+      Index steps = last == axis ? packs_ : longest(kernel.extents[last]);
+      if (interleaves(line.section)) steps = steps / interleaving + interleaving;
+      for (int i = kernel.kept; i < last; ++i) steps = product(steps, longest(kernel.extents[i]));
+      sums_are_long = sums_are_long || steps > summation_block;
+    }
+  }
+
+  constexpr bool interleaves(int section) const {
+    return section < 64 && (interleaved >> section & 1) != 0;
+  }
+
+  /// How many columns of this size to keep: those of a whole row, if they fit in half of L1.
+  constexpr Index columns(Index bytes) const {
+    constexpr Index room = Index{16} << 10;
+    return has_columns ? std::clamp<Index>(room / bytes, 1, packs_) : 1;
+  }
+
+ private:
+  static constexpr Index endless = Index{1} << 30;
+  static constexpr int longest_interleaved = 24;  // in lines
+
+  static constexpr Index longest(const Size& extent) {
+    return extent.degree > 0 ? endless : (std::min)(extent.terms[0], endless);
+  }
+  static constexpr Index product(Index a, Index b) { return (std::min)(a * b, endless); }
+  static constexpr Index packs(Index length, Index width) { return (length + width - 1) / width; }
+
+  constexpr void choose_sections(const Kernel& kernel, std::span<const Instruction> body) {
+    int section = 0;
+    int lines = 0;
+    bool waits = false;
+    const auto close_section = [&] {
+      if (waits && lines <= longest_interleaved && section < 64 && repeats_most(kernel, section)) {
+        interleaved |= std::uint64_t{1} << section;
+      }
+    };
+    for (const Instruction& line : body) {
+      if (line.section != section) {
+        close_section();
+        section = line.section;
+        lines = 0;
+        waits = false;
+      }
+      lines += is_ordered(line) ? longest_interleaved + 1 : 1;
+      waits = waits || line.action == Action::accumulate || is_long_chain(line);
+    }
+    close_section();
+  }
+
+  Index packs_ = 0;  // of the vector axis
+};
+
+}  // namespace tenon::detail::cpu

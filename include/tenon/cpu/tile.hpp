@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstddef>
+
+#include <tenon/cpu/launch.hpp>
+
+// What the lines of a run-time kernel work on: tiles of packs that stay in L1.
+namespace tenon::detail::cpu {
+
+inline constexpr Index tile_elements = 512;
+
+/// Packs that are `step` bytes apart.
+struct Run {
+  const std::byte* packs;
+  Index step;
+};
+
+/// Where a line's packs are: in its own memory, or still in the tensor that it loads. Steps are in
+/// bytes, and 0 along a direction in which the value repeats.
+struct Tile {
+  const std::byte* packs;
+  Index step;
+  Index row_step;
+
+  Run row(Index number) const { return {packs + number * row_step, step}; }
+};
+
+/// An operand's Layout at the n of a call.
+struct Walk {
+  Index offset;
+  Index strides[max_rank];
+};
+
+struct Patch;
+struct TileLine;
+
+using TileRoutine = void (*)(const TileLine& line, const Patch& patch);
+
+/// Computes `count` packs from those of up to three arguments.
+using PackLoop = void (*)(std::byte* result, Index count, Run a, Run b, const Run& c);
+
+/// An Instruction, ready to run.
+struct TileLine {
+  TileRoutine routine;
+  PackLoop loop;     // of a compute or a cast
+  Index place;       // of its own packs, in a thread's memory
+  Index pack_bytes;  // of each of those
+  Index running;     // the place of the running results, of an accumulate or a finish
+  int number;
+  int arguments[3];  // unused ones repeat the first
+  int operand;
+  bool may_borrow;  // a load that is last read before anything is stored
+  ElementBits bits;
+};
+
+/// The part of a kernel's loops that its tiles hold now: `rows` positions of the row axis, and at
+/// each `count` elements of the vector axis. Each row starts a new pack.
+struct Patch {
+  const Launch* launch;
+  const Walk* walks;  // by operand
+  std::byte* memory;  // the thread's
+  Tile* tiles;        // by line
+  int row_axis;
+  int vector_axis;
+  bool rows_are_kept;  // and so have a running result each
+  Index origin[max_rank];
+  Index rows;
+  Index count;
+  Index packs;              // of a row
+  Index to_next[max_rank];  // from its origin to that of a patch that is soon to come
+
+  const Tile& argument(const TileLine& line, int i) const { return tiles[line.arguments[i]]; }
+
+  /// The memory for a line's packs, which it is about to write in order. A value that has one pack
+  /// in a row, or one row, repeats in the larger patches of later sections.
+  std::byte* result(const TileLine& line) const {
+    tiles[line.number] = {memory + line.place, packs > 1 ? line.pack_bytes : 0,
+                          rows > 1 ? packs * line.pack_bytes : 0};
+    return memory + line.place;
+  }
+};
+
+/// Runs a line's PackLoop over a patch: at one go, unless an argument's rows do not follow on.
+inline void run_pack_loop(const TileLine& line, const Patch& patch) {
+  const Tile& a = patch.argument(line, 0);
+  const Tile& b = patch.argument(line, 1);
+  const Tile& c = patch.argument(line, 2);
+  std::byte* const to = patch.result(line);
+  const Index packs = patch.packs;
+  if (packs == 1) {
+    line.loop(to, patch.rows, {a.packs, a.row_step}, {b.packs, b.row_step}, {c.packs, c.row_step});
+    return;
+  }
+  const auto follows_on = [packs](const Tile& tile) { return tile.row_step == packs * tile.step; };
+  const bool is_one_run = patch.rows == 1 || (follows_on(a) && follows_on(b) && follows_on(c));
+  for (Index row = 0, end = is_one_run ? 1 : patch.rows; row < end; ++row) {
+    line.loop(to + row * packs * line.pack_bytes, is_one_run ? patch.rows * packs : packs,
+              a.row(row), b.row(row), c.row(row));
+  }
+}
+
+}  // namespace tenon::detail::cpu
