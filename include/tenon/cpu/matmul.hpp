@@ -190,8 +190,10 @@ class Matmuls {
       pack_whole<Arch>(factor(launch, 1, first), sizes_, to);
     }));
 
-    // Threads take whole products where they can, and else cut one along its longer side.
-    cuts_rows_ = sizes_.rows > sizes_.columns;
+    // Threads take whole products where they can, and else cut one along its longer side. But
+    // packed weights cost nothing to share, and rows then stay with one core from layer to layer.
+    cuts_rows_ = sizes_.rows > sizes_.columns ||
+                 (packed_b_ != nullptr && sizes_.rows >= 4 * Blocking::tile_rows * launch.threads);
     const Index length = cuts_rows_ ? sizes_.rows : sizes_.columns;
     slices_ = (length + slice() - 1) / slice();
     const Index volume = products * sizes_.rows * sizes_.columns * sizes_.depth;
