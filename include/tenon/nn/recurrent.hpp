@@ -174,7 +174,15 @@ struct Recurrence {
     });
     const auto body =
         body_with<Cell>([](const auto& h) { return project<"_hh" + suffix<Layer, Way>>(h); });
-    return scan<sizes.time(), Way>(body, own, project<"_ih" + suffix<Layer, Way>>(x));
+    const auto projected = project<"_ih" + suffix<Layer, Way>>(x);
+    if constexpr (sizes.input.shape[sizes.time()] == 1) {
+      // A single step needs no loop, whose carries would be copied in and out.
+      const auto [last, output] = body(own, squeeze<sizes.time()>(projected));
+      const auto outputs = unsqueeze<sizes.time()>(output);
+      return Scanned<decltype(last), decltype(outputs)>{last, outputs};
+    } else {
+      return scan<sizes.time(), Way>(body, own, projected);
+    }
   }
 };
 

@@ -205,6 +205,7 @@ struct Concat {
     return type;
   }
   static constexpr Symbol expand(const Call& call) {
+    if (call.arity() == 1) return call[0];
     const int axis = call.axis(0);
     Symbol joined = source<Uninitialized>(call.builder, call.type());
     Grid grid = Grid::whole(joined.shape());
