@@ -60,8 +60,14 @@ class Simplifier final : Rewriter {
         graph.reject(concatenate(spec.op->name,
                                  " cannot be used in the compose or gradient of a custom op"));
         return none;
-      default: return none;
+      default: return spec.op->id == op_id<ops::Gemm> ? simplified_product(spec) : none;
     }
+  }
+
+  /// A product of depth one sums nothing, and as a map it fuses with its neighbours.
+  constexpr int simplified_product(const NodeSpec& spec) {
+    const Symbol a = symbol(spec.inputs[0]);
+    return a.shape()[a.rank() - 1] == 1 ? (a * symbol(spec.inputs[1])).node() : none;
   }
 
   /// The node for a part of a loop, or `none` if it is merged with its equals like any other.

@@ -4,6 +4,7 @@
 // inlined where they are known, so nothing is left to decide at run time.
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <xsimd/xsimd.hpp>
 
@@ -26,6 +27,18 @@ constexpr bool is_small_product(GemmSizes sizes) {
   if (depth > Blocking::max_slab_depth || columns > Blocking::max_slab_columns) return false;
   const Index padded = depth * round_up(columns, Blocking::lanes);
   return padded <= most_elements && rows * padded <= 64 * 64 * 64;
+}
+
+/// Element I of the four at `quad`, in every lane. AVX loads the four once and shuffles them, which
+/// leaves more of its two loads a cycle to the other operand.
+template <class Arch, int I, class T>
+TENON_INLINE xsimd::batch<T, Arch> spread_from_four(const T* quad) {
+#if XSIMD_WITH_AVX
+  if constexpr (std::derived_from<Arch, xsimd::avx> && std::same_as<T, float>) {
+    return _mm256_permute_ps(_mm256_broadcast_ps(reinterpret_cast<const __m128*>(quad)), I * 0x55);
+  }
+#endif
+  return xsimd::batch<T, Arch>(quad[I]);
 }
 
 /// c = a * b for a dense c, as sums of the rows of b.
@@ -104,13 +117,13 @@ class SmallProduct {
   TENON_INLINE static void run_tile(MatrixRef<T> a, Panels b, T* c) {
     constexpr Index vectors = (Width + lanes - 1) / lanes;
     // A tile with too few sums keeps several sets of them, which take turns along the depth.
-    constexpr Index sets =
-        std::clamp<Index>((std::min)(busy_sums / (Height * vectors), Depth / 4), 1, busy_sums / 2);
+    constexpr Index wanted = (std::min)(busy_sums / (Height * vectors), Depth / 4);
+    constexpr Index sets = wanted >= 4 ? 4 : wanted >= 2 ? 2 : 1;
     Batch sums[std::size_t{sets}][std::size_t{Height * vectors}];
 #pragma GCC unroll 32
     for (Index i = 0; i < sets * Height * vectors; ++i) sums[i % sets][i / sets] = Batch(T{});
 
-    const auto add_row = [&](Index k, Index set) TENON_INLINE_LAMBDA {
+    const auto add_row = [&](Index k, Index set, const Batch* given = nullptr) TENON_INLINE_LAMBDA {
       Batch row[std::size_t{vectors}];
 #pragma GCC unroll 8
       for (Index v = 0; v < vectors; ++v) {
@@ -120,7 +133,7 @@ class SmallProduct {
       }
 #pragma GCC unroll 8
       for (Index i = 0; i < Height; ++i) {
-        const Batch element(*a.from(i, k).data);
+        const Batch element = given != nullptr ? *given : Batch(*a.from(i, k).data);
 #pragma GCC unroll 8
         for (Index v = 0; v < vectors; ++v) {
           Batch& sum = sums[set][i * vectors + v];
@@ -128,8 +141,19 @@ class SmallProduct {
         }
       }
     };
+    Index k = 0;
+    if constexpr (Height == 1 && Depth % 4 == 0) {
 #pragma GCC unroll 1
-    for (Index k = 0; k < Depth / sets * sets; k += sets) {
+      for (; a.column_stride == 1 && k < Depth; k += 4) {
+        const T* const quad = a.data + k;
+        const Batch four[] = {spread_from_four<Arch, 0>(quad), spread_from_four<Arch, 1>(quad),
+                              spread_from_four<Arch, 2>(quad), spread_from_four<Arch, 3>(quad)};
+#pragma GCC unroll 4
+        for (Index i = 0; i < 4; ++i) add_row(k + i, i % sets, four + i);
+      }
+    }
+#pragma GCC unroll 1
+    for (; k < Depth / sets * sets; k += sets) {
 #pragma GCC unroll 4
       for (Index set = 0; set < sets; ++set) add_row(k + set, set);
     }
