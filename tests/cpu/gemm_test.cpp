@@ -304,6 +304,7 @@ TEMPLATE_TEST_CASE("neither a packed b nor cutting c into parts changes a bit", 
 
 TEST_CASE("small products of constant sizes are right for each kind of tile", "[cpu][gemm]") {
   check_small_product<float, 1, 107, 19>();  // several panels at once, fewer, and part of one
+  check_small_product<float, 1, 40, 16>();   // a row read four elements at a time
   check_small_product<float, 17, 3, 1>();    // strips of two heights
   check_small_product<double, 2, 16, 9>();
   check_small_product<double, 7, 19, 5>();

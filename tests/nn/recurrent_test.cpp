@@ -130,6 +130,14 @@ TEST_CASE("layers sized at run time start, draw and stream as the typed ones do,
   check_close(sized.value("h", float32), typed.value("h", float32));
 }
 
+TEST_CASE("a stream of single samples has no loop and no copies, and agrees with one of blocks") {
+  Runner single(graph_of(nn::streaming_lstm<"rnn", 5>(input<"x", float, 1, 1>)));
+  Runner blocks(graph_of(nn::streaming_lstm<"rnn", 5>(input<"x", float, upto<3>, 1>)));
+  const Tensor signal{float32, {5, 1}, {1, -2, 3, 0, 4}};
+  check_close(streamed(single, signal, {1, 1, 1, 1, 1}), streamed(blocks, signal, {2, 3}));
+  CHECK(single.kernel_count() == 2);
+}
+
 TEST_CASE("a layer sized at run time says which rule it breaks, and declares nothing") {
   using Catch::Matchers::ContainsSubstring;
   Graph graph;

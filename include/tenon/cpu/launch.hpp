@@ -45,10 +45,12 @@ struct Launch {
 
   /// The factor that the kernel's Derivation names, as `fill(void*)` wrote it after the variable's
   /// latest change. This may be null at any call, and the kernel must then give the same bits.
-  TENON_INLINE const void* derived(const auto& fill) const {
-    if (derivation.factor == none) return nullptr;
-    return frame.variables[operands[derivation.factor].buffer]->derived(
-        derivation.form_at(operands), fill);
+  TENON_INLINE const void* derived(const auto& fill) const { return derived(derivation, fill); }
+
+  /// The same, for a kernel that knows its Derivation as a constant.
+  TENON_INLINE const void* derived(const Derivation& known, const auto& fill) const {
+    if (known.factor == none) return nullptr;
+    return frame.variables[operands[known.factor].buffer]->derived(known.form_at(operands), fill);
   }
 
   const Layout& layout(int operand) const {

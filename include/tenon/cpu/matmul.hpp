@@ -148,8 +148,8 @@ TENON_INLINE void run_small_matmul(const Launch& launch) {
     Product::run(a, b, c);
   } else {
     const auto pack = [&](void* to) TENON_INLINE_LAMBDA { pack_whole<Arch>(b, sizes, to); };
-    const void* packed = nullptr;
-    if constexpr (d.kernel.is_steady(1)) packed = launch.derived(pack);
+    constexpr Derivation derivation = packed_weights<Arch, T>(d.kernel, d.layouts, 0);
+    const void* packed = launch.derived(derivation, pack);
     if (packed == nullptr) {
       pack(launch.scratch);
       packed = launch.scratch;
