@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass, replace
 
 import numpy as np
-from cores import wait_for_idle_threads, workers_apart
+from cores import wait_for_idle_threads, warning_if_disturbed, workers_apart
 from entrants import Stage, tenon
 from problem import Case, Entry, Problem
 
@@ -88,7 +88,7 @@ def hold(case: Case, stage: Stage) -> Row:
     peers = peers_of(case, problem, stage)
     check(case.name, problem, ours + peers)
     gc.freeze()  # or a collection in a peer's Python would walk all that has been imported
-    with workers_apart():
+    with warning_if_disturbed(case.name), workers_apart():
         times = median_microseconds(ours + peers, stage.threads)
     gc.unfreeze()
 

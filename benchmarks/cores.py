@@ -46,3 +46,23 @@ def workers_apart() -> Iterator[None]:
         yield
     finally:
         confine(cores, cores)
+
+
+def seconds_used_by_others() -> float:
+    """Of this process's cores, by other processes and by the hypervisor, from an arbitrary start."""
+    names = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+    ticks = 0
+    for name, *fields in map(str.split, Path("/proc/stat").read_text().splitlines()):
+        if name in names:
+            user, nice, system, _idle, _waiting, *interruptions = map(int, fields[:8])
+            ticks += user + nice + system + sum(interruptions)
+    return ticks / os.sysconf("SC_CLK_TCK") - time.process_time()
+
+
+@contextmanager
+def warning_if_disturbed(name: str) -> Iterator[None]:
+    start, before = time.monotonic(), seconds_used_by_others()
+    yield
+    share = (seconds_used_by_others() - before) / (time.monotonic() - start)
+    if share > 0.1:
+        print(f"{name}: unreliable, as other work took {share:.0%} of a core", file=sys.stderr)
