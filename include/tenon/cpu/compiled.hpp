@@ -115,7 +115,11 @@ class CompiledKernel {
  public:
   Index at[max_rank]{};
 
-  static void launch(const Launch& launch) {
+  static constexpr bool is_brief = tactics.is_brief;
+
+  static void launch(const Launch& launch) { launch_inline(launch); }
+
+  TENON_INLINE static void launch_inline(const Launch& launch) {
     if constexpr (kernel.convolution != none) {
       run_convolution<Arch, ElementOf<kernel.element>>(launch, run_box, nullptr);
     } else if constexpr (kernel.has_product && !is_small_matmul<Arch>(kernel, d.layouts)) {

@@ -130,9 +130,15 @@ class Executor : public Workshop<Arch> {
   TENON_INLINE void launch_directly(const Frame& frame) {
     constexpr Step step = Program::staged.steps[At];
     constexpr const auto& operands = Program::template trimmed<&StagedSchedule::operands>;
-    KernelOf<Program, step.kernel, Arch>::launch({frame, frame.schedule.kernels[step.kernel],
-                                                  operands.data() + step.first_operand,
-                                                  this->derivation_of(step), this->team()});
+    using Compiled = KernelOf<Program, step.kernel, Arch>;
+    const Launch launch{frame, frame.schedule.kernels[step.kernel],
+                        operands.data() + step.first_operand, this->derivation_of(step),
+                        this->team()};
+    if constexpr (Compiled::is_brief) {
+      Compiled::launch_inline(launch);
+    } else {
+      Compiled::launch(launch);
+    }
   }
 
   Kernels<Program, Arch> kernels_;

@@ -17,7 +17,7 @@ inline constexpr int interleaving = 4;
 /// Whether a line is a long chain of instructions, which is quicker on several packs in step.
 constexpr bool is_long_chain(const Instruction& line) {
   return line.action == Action::compute && line.element == ElementType::float32 &&
-         ops::OpList<ops::Exp, ops::Sigmoid, ops::Erf>::index_of(line.bits) != none;
+         ops::OpList<ops::Exp, ops::Sigmoid, ops::Tanh, ops::Erf>::index_of(line.bits) != none;
 }
 
 /// How a typed kernel arranges its loops. Each choice costs compile time, and so is made only for
@@ -34,6 +34,7 @@ struct Tactics {
   bool in_column[Lines]{};
 
   bool sums_are_long = false;  // longer than a summation_block
+  bool is_brief = false;       // so short that a call, and looking up operands, would show
   bool may_share = false;      // among threads
   bool is_cut[max_rank]{};     // a box may hold only a part of the axis
 
@@ -44,6 +45,7 @@ struct Tactics {
     Index volume = 1;
     for (int i = 0; i < kernel.rank; ++i) volume = product(volume, longest(kernel.extents[i]));
     packs_ = packs(longest(kernel.extents[axis]), width);
+    is_brief = volume <= 256;
     may_share = kernel.kept > 0 && cost_of(kernel, body) * volume >= 2 * least_work_of_a_thread;
     for (int i = 0; i < kernel.kept; ++i) {
       is_cut[i] = kernel.has_product ||

@@ -143,8 +143,9 @@ class SmallProduct {
     };
     Index k = 0;
     if constexpr (Height == 1 && Depth % 4 == 0) {
+      const Index end = a.column_stride == 1 ? Depth : 0;
 #pragma GCC unroll 1
-      for (; a.column_stride == 1 && k < Depth; k += 4) {
+      for (; k < end; k += 4) {
         const T* const quad = a.data + k;
         const Batch four[] = {spread_from_four<Arch, 0>(quad), spread_from_four<Arch, 1>(quad),
                               spread_from_four<Arch, 2>(quad), spread_from_four<Arch, 3>(quad)};
