@@ -276,6 +276,56 @@ TEST_CASE("projections follow the step, in order, under any optimiser") {
                                                       optim::max_gain(fc2, constant<0.75>))));
 }
 
+TEST_CASE("a loaded Graph takes penalties and projections as a typed step does") {
+  const auto loaded = [](const auto& typed, const auto& change) {
+    Graph graph = Graph::from_json(graph_of(typed).to_json());
+    std::vector<Symbol> layers;
+    graph.dfs([&](const GraphNode& node) {
+      if (detail::is_linear_layer(node.op())) layers.push_back(graph.symbol(node));
+    });
+    graph.set_outputs({graph.entry(change(graph.symbol(graph.outputs()[0]), layers))});
+    return Graph::from_json(graph.to_json());
+  };
+  using Layers = const std::vector<Symbol>&;
+  check_ten_steps(
+      "weight_decay", loaded_step([](Symbol cost) {
+        return optim::sgd<plain>(cost + 0.1 * optim::weight_decay(optim::weights(cost)));
+      }));
+  check_ten_steps("lipschitz", loaded(loss, [](Symbol cost, Layers layers) {
+                    const auto boxed =
+                        optim::projection(optim::weights<"fc1">(cost)[0],
+                                          [](auto next) { return clamp(next, -0.5, 0.5); });
+                    return optim::project(optim::sgd<heavy>(cost), boxed,
+                                          optim::lipschitz<Norm::l1>(layers[0], 1.5),
+                                          optim::lipschitz<Norm::inf>(layers[1], 1.25));
+                  }));
+  // Here the step itself comes from the file.
+  check_ten_steps("max_gain", loaded(own_descent(loss), [](Symbol step, Layers layers) {
+                    return optim::project(
+                        step, {optim::max_gain(layers[0], 0.75), optim::max_gain(layers[1], 0.75)});
+                  }));
+  constexpr nn::Conv options{.stride = 2, .padding = 1, .groups = 2};
+  constexpr auto conv = nn::conv2d<"layer", 6, 3, options>(input<"x", double, upto<4>, 4, 5, 4>);
+  check_projection(recorded("conv"), "l2",
+                   loaded(sum(conv),
+                          [](Symbol cost, Layers layers) {
+                            return optim::project(optim::sgd<optim::Sgd{.lr = 0}>(cost),
+                                                  optim::lipschitz<Norm::l2, 8>(layers[0], 0.125));
+                          }),
+                   100);
+
+  Graph graph;
+  const Symbol cost = graph.add(loss);
+  const Symbol last = graph.add(fc2);
+  const Symbol step = optim::sgd(cost, parameters<"fc1">(cost));
+  CHECK_THROWS_WITH(optim::project(step, optim::lipschitz(last, 1)),
+                    ContainsSubstring("does not train 'fc2.weight'"));
+  CHECK_THROWS_WITH(optim::project(cost), ContainsSubstring("an optimiser's step"));
+  CHECK_THROWS_WITH(optim::max_gain(cost, 1), ContainsSubstring("convolution layer; got mse_loss"));
+  CHECK_THROWS_WITH(optim::spectral_decay(parameters(cost)), ContainsSubstring("'fc1.bias'"));
+  CHECK_THAT(graph.to_json(), !ContainsSubstring("power_iteration"));
+}
+
 TEST_CASE("projections apply to the layers that an expression is found to have") {
   constexpr auto first = optim::lipschitz<Norm::l1>(optim::layers<"fc1">(loss), 1.5);
   constexpr auto second = optim::lipschitz<Norm::inf>(optim::layers(frozen<"fc1">(loss)), 1.25);
@@ -352,9 +402,16 @@ TEST_CASE("power iteration outlives a zero weight, and rests outside training") 
   for (int i = 0; i < 30; ++i) train();
   support::check_close(train()[0], scalar(9));
 
+  Graph sized;
+  sized.add_output(optim::spectral_decay({sized.add(w)}));
+  CHECK(variables_of(sized) == variables_of(graph_of(penalty)));
+
   Runner infer(graph_of(penalty));
   infer.set("w", diagonal);
   const double first = infer()[0].values[0];
   CHECK(first < 9);
+  Runner same(sized);
+  same.set("w", diagonal);
+  support::check_close(same()[0], scalar(first));
   CHECK(infer()[0].values[0] == first);
 }

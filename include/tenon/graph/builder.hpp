@@ -73,6 +73,9 @@ class Builder {
   /// Where all that `node` reads can be seen. Good until the next call, or the next node.
   constexpr virtual Definition definition(int node) { return {&graph, node}; }
 
+  /// A node with the value of operand i of that definition.
+  constexpr virtual int defined_operand(int node, int i) { return graph.input(node, i); }
+
   constexpr int append(const NodeSpec& spec) {
     const int first = graph.edges.size();
     for (int i = 0; i < spec.arity; ++i) graph.edges.push(spec.inputs[i]);

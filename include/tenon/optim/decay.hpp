@@ -3,6 +3,10 @@
 #include <boost/hana/filter.hpp>
 #include <boost/hana/integral_constant.hpp>
 #include <boost/hana/tuple.hpp>
+#include <concepts>
+#include <cstddef>
+#include <string_view>
+#include <vector>
 
 #include <tenon/ops/matmul.hpp>
 #include <tenon/optim/power_iteration.hpp>
@@ -20,6 +24,28 @@ constexpr auto spectral_penalty(const Weight& weight) {
                         int(decltype(matrix)::shape()[1])>;
   return squared_spectral_norm<Iterations>([&](const auto& v) { return matmul(matrix, v); },
                                            direction);
+}
+
+template <int Iterations>
+Symbol spectral_penalty(Symbol weight) {
+  const Symbol matrix = add_op<ops::Reshape>({{"shape", {weight.shape()[0], -1}}}, weight);
+  return squared_spectral_norm<Iterations>(
+      [&](const auto& v) { return matmul(matrix, v); },
+      leading_direction_for("decay.", weight, Shape::of({matrix.shape()[1]})));
+}
+
+/// The sum of `penalty` over floating variables of at least `rank` axes, which are checked first.
+Symbol total_penalty(std::string_view name, const std::vector<Symbol>& weights, int rank,
+                     const auto& penalty) {
+  if (weights.empty()) fail<GraphError>(concatenate(name, ": there are no weights"));
+  for (const Symbol weight : weights) {
+    const Text own = name_of_trained(weight);
+    if (weight.rank() >= rank) continue;
+    fail<GraphError>(concatenate(name, ": '", own, "' has fewer than ", rank, " axes"));
+  }
+  Symbol total = penalty(weights.front());
+  for (std::size_t i = 1; i < weights.size(); ++i) total = total + penalty(weights[i]);
+  return total;
 }
 
 }  // namespace detail
@@ -47,6 +73,25 @@ template <int Iterations = 1, detail::VariableLeaf... Weights>
 constexpr auto spectral_decay(const boost::hana::tuple<Weights...>& /*weights*/) {
   static_assert(sizeof...(Weights) > 0, "tenon: spectral_decay: there are no weights");
   return (... + detail::spectral_penalty<Iterations>(Weights{}));
+}
+
+/// Those three over Symbols.
+template <Name Scope = "">
+std::vector<Symbol> weights(Symbol value) {
+  std::vector<Symbol> found = parameters<Scope>(value);
+  std::erase_if(found, [](Symbol each) { return each.rank() < 2; });
+  return found;
+}
+
+template <std::same_as<Symbol> S = Symbol>
+Symbol weight_decay(const std::vector<S>& weights) {
+  return detail::total_penalty("weight_decay", weights, 0, [](S w) { return sum(square(w)); });
+}
+
+template <int Iterations = 1>
+Symbol spectral_decay(const std::vector<Symbol>& weights) {
+  return detail::total_penalty("spectral_decay", weights, 2,
+                               [](Symbol w) { return detail::spectral_penalty<Iterations>(w); });
 }
 
 }  // namespace optim

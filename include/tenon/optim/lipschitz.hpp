@@ -3,6 +3,7 @@
 #include <boost/hana/at.hpp>
 #include <boost/hana/transform.hpp>
 #include <boost/hana/tuple.hpp>
+#include <concepts>
 #include <cstdint>
 #include <limits>
 #include <utility>
@@ -34,53 +35,133 @@ struct LinearLayer {
 template <class Op, class Type, class X, class W, class... Bias>
   requires(VariableLeaf<Resolved<W>> && is_linear_layer(OpTraits<Op>::Base::name))
 struct LinearLayer<Operation<Op, Type, X, W, Bias...>> {
-  using T = typename Type::value_type;
-  using Weight = Resolved<W>;
-
   static constexpr bool ok = true;
-  static constexpr TensorInfo input = OutputTypeOf<Resolved<X>>::info;
-  static constexpr auto axes = std::make_integer_sequence<int, input.shape.rank>{};
-  static constexpr bool is_batched = input.shape.rank >= int(Weight::rank());
+
+  Operation<Op, Type, X, W, Bias...> layer;
+
+  static constexpr Resolved<W> weight() { return {}; }
+
+  constexpr auto batch() const {
+    static_assert(is_batched, "tenon: max_gain: the layer's input must be a batch");
+    return boost::hana::at_c<0>(layer.deps());
+  }
 
   /// The layer without its bias.
   static constexpr auto apply(const auto& x, const auto& weight) { return emit<Op>(x, weight); }
 
-  /// The extent of an input that is one sample, at its largest.
+  // These two have the shape of an input that is one sample, at its largest.
+
+  static constexpr auto sample_of_ones() {
+    return []<int... Axis>(std::integer_sequence<int, Axis...>) {
+      return ones<T, sample_extent(Axis)...>;
+    }(axes);
+  }
+
+  static constexpr auto direction() {
+    return []<int... Axis>(std::integer_sequence<int, Axis...>) {
+      return leading_direction<"lipschitz." + Resolved<W>::name(), T, sample_extent(Axis)...>;
+    }(axes);
+  }
+
+  static constexpr auto sum_by_sample(const auto& x) {
+    return
+        [&x]<int... Axis>(std::integer_sequence<int, 0, Axis...>) { return sum<Axis...>(x); }(axes);
+  }
+
+  static constexpr auto tiny() { return constant<std::numeric_limits<T>::min()>; }
+
+ private:
+  using T = typename Type::value_type;
+  static constexpr TensorInfo input = OutputTypeOf<Resolved<X>>::info;
+  static constexpr auto axes = std::make_integer_sequence<int, input.shape.rank>{};
+  static constexpr bool is_batched = input.shape.rank >= int(Resolved<W>::rank());
+
   static constexpr int sample_extent(int axis) {
     return axis == 0 && is_batched ? 1 : int(input.shape[axis].largest());
   }
+};
 
-  template <optim::Norm P, int Iterations, int... Axis>
-  static constexpr auto operator_norm(const auto& weight,
-                                      std::integer_sequence<int, Axis...> /*axes*/) {
-    if constexpr (P == optim::Norm::l2) {
-      constexpr auto direction =
-          leading_direction<"lipschitz." + Weight::name(), T, sample_extent(Axis)...>;
-      const auto map = [&](const auto& x) { return apply(x, weight); };
-      return training(sqrt(squared_spectral_norm<Iterations>(map, direction)));
+/// The same for a Symbol.
+template <std::same_as<Symbol> S>
+struct LinearLayer<S> {
+  static constexpr bool ok = true;
+
+  explicit LinearLayer(S layer) : node_(layer) {
+    if (!is_linear_layer(node_.op->name) || node_.arity < 2) {
+      fail<GraphError>(concatenate(
+          "a projection takes the result of a linear or convolution layer; got ", node_.op->name));
+    }
+    input_ = node_[0];
+    weight_ = node_[1];
+  }
+
+  S weight() const { return weight_; }
+
+  S batch() const {
+    if (!is_batched()) fail<GraphError>("max_gain: the layer's input must be a batch");
+    return input_;
+  }
+
+  S apply(S x, S weight) const {
+    Builder& builder = x.builder();
+    const int operands[] = {x.node(), weight.node()};
+    return {builder, builder.apply(*node_.op, operands, 2, builder.intern(node_.attributes))};
+  }
+
+  S sample_of_ones() const { return ops::broadcasted(scalar_of<1>(input_), sample_shape()); }
+  S direction() const { return leading_direction_for("lipschitz.", weight_, sample_shape()); }
+
+  static S sum_by_sample(S x) {
+    Shape axes{};
+    for (int axis = 1; axis < x.rank(); ++axis) axes.push(axis);
+    return add_op<ops::Sum>({{"axes", axes}}, x);
+  }
+
+  double tiny() const {
+    return input_.element_type() == ElementType::float32 ? std::numeric_limits<float>::min()
+                                                         : std::numeric_limits<double>::min();
+  }
+
+ private:
+  bool is_batched() const { return input_.rank() >= weight_.rank(); }
+
+  Shape sample_shape() const {
+    Shape shape{};
+    for (const Extent& extent : input_.shape()) shape.push(extent.largest());
+    if (is_batched()) shape[0] = 1;
+    return shape;
+  }
+
+  Defined node_;
+  S input_{};
+  S weight_{};
+};
+
+template <optim::Norm P, int Iterations>
+constexpr auto operator_norm(const auto& layer, const auto& weight) {
+  if constexpr (P == optim::Norm::l2) {
+    const auto map = [&](const auto& x) { return layer.apply(x, weight); };
+    return training(sqrt(squared_spectral_norm<Iterations>(map, layer.direction())));
+  } else {
+    // The largest absolute row sum of the layer's matrix, or column sum.
+    // The probe is a node of its own, and the gradient stays out of the weight: the model may
+    // hold the same ones, and an earlier projection the same probe.
+    const auto x = emit<ops::Identity>(layer.sample_of_ones());
+    const auto row_sums = layer.apply(x, stop_gradient(abs(weight)));
+    if constexpr (P == optim::Norm::inf) {
+      return max(row_sums);
     } else {
-      // The largest absolute row sum of the layer's matrix, or column sum.
-      // The probe is a node of its own, and the gradient stays out of the weight: the model may
-      // hold the same ones, and an earlier projection the same probe.
-      constexpr auto x = emit<ops::Identity>(ones<T, sample_extent(Axis)...>);
-      const auto row_sums = apply(x, stop_gradient(abs(weight)));
-      if constexpr (P == optim::Norm::inf) {
-        return max(row_sums);
-      } else {
-        return max(grad(sum(row_sums), x));
-      }
+      return max(grad(sum(row_sums), x));
     }
   }
+}
 
-  /// The largest ratio of L2 norms, output to input, among the samples of `x`. Zeros have none.
-  template <int... Axis>
-  static constexpr auto gain(const auto& x, std::integer_sequence<int, 0, Axis...> /*axes*/) {
-    static_assert(is_batched, "tenon: max_gain: the layer's input must be a batch");
-    constexpr auto tiny = constant<std::numeric_limits<T>::min()>;
-    return sqrt(
-        max(sum<Axis...>(square(apply(x, Weight{}))) / maximum(sum<Axis...>(square(x)), tiny)));
-  }
-};
+/// The largest ratio of L2 norms, output to input, among the samples. Zeros have none.
+constexpr auto largest_gain(const auto& layer) {
+  const auto x = layer.batch();
+  const auto output = layer.sum_by_sample(square(layer.apply(x, layer.weight())));
+  return sqrt(max(output / maximum(layer.sum_by_sample(square(x)), layer.tiny())));
+}
 
 template <class Weight>
 constexpr auto scaled_within(const Weight& weight, const auto& norm, const auto& limit) {
@@ -93,29 +174,30 @@ namespace optim {
 
 /// Scales the new weight of `layer` down until the layer's operator norm is at most `limit`. The
 /// l1 and inf norms are exact. Each step improves an estimate of l2 by `Iterations` iterations.
-template <Norm P = Norm::l2, int Iterations = 2, detail::TypedExpression Layer>
-constexpr auto lipschitz(const Layer& /*layer*/, const detail::Operand auto& limit) {
+template <Norm P = Norm::l2, int Iterations = 2, TensorExpression Layer>
+constexpr auto lipschitz([[maybe_unused]] const Layer& layer, const detail::Operand auto& limit) {
   using Parts = detail::LinearLayer<Layer>;
   if constexpr (!Parts::ok) {
     return detail::Rejected{};
   } else {
-    return projection(typename Parts::Weight{}, [limit](const auto& next) {
-      const auto norm = Parts::template operator_norm<P, Iterations>(next, Parts::axes);
-      return detail::scaled_within(next, norm, limit);
+    const Parts parts{layer};
+    return projection(parts.weight(), [parts, limit](const auto& next) {
+      return detail::scaled_within(next, detail::operator_norm<P, Iterations>(parts, next), limit);
     });
   }
 }
 
 /// Scales the new weight of `layer` down by as much as its gain exceeds `limit`. The gain is the
 /// largest ratio of L2 norms, output to input, in this batch, with the old weight and no bias.
-template <detail::TypedExpression Layer>
+template <TensorExpression Layer>
 constexpr auto max_gain(const Layer& layer, const detail::Operand auto& limit) {
   using Parts = detail::LinearLayer<Layer>;
   if constexpr (!Parts::ok) {
     return detail::Rejected{};
   } else {
-    const auto gain = training(Parts::gain(boost::hana::at_c<0>(layer.deps()), Parts::axes));
-    return projection(typename Parts::Weight{}, [gain, limit](const auto& next) {
+    const Parts parts{layer};
+    const auto gain = training(detail::largest_gain(parts));
+    return projection(parts.weight(), [gain, limit](const auto& next) {
       return detail::scaled_within(next, gain, limit);
     });
   }

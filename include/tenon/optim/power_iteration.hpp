@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 #include <tenon/optim/step.hpp>
 
 // Estimates the spectral norm of a linear map, given as a function of a tensor. The direction that
@@ -9,6 +11,13 @@ namespace tenon::detail {
 template <Name N, class T, auto... Dims>
 inline constexpr auto leading_direction =
     state<"power_iteration." + N, T, Dims..., init::normal(0, 1)>;
+
+/// The same, in the graph of `weight`, and named by `prefix` and that weight.
+inline Symbol leading_direction_for(std::string_view prefix, Symbol weight, const Shape& shape) {
+  return leaf(weight.builder(), Role::state,
+              concatenate("power_iteration.", prefix, name_of_trained(weight)),
+              {weight.element_type(), shape}, init::normal(0, 1));
+}
 
 template <int Iterations>
 constexpr auto power_iterate(const auto& map, const auto& v) {

@@ -1,9 +1,14 @@
 #pragma once
 
+#include <algorithm>
 #include <boost/hana/at.hpp>
 #include <boost/hana/flatten.hpp>
 #include <boost/hana/tuple.hpp>
 #include <boost/hana/unpack.hpp>
+#include <concepts>
+#include <cstddef>
+#include <functional>
+#include <vector>
 
 #include <tenon/optim/step.hpp>
 
@@ -96,6 +101,53 @@ constexpr auto project([[maybe_unused]] const Step& step,
           return with_updates(yielded, detail::projected(updates, projections...)...);
         });
   }
+}
+
+/// A projection of a Symbol.
+struct GraphProjection {
+  Symbol parameter;
+  std::function<Symbol(Symbol)> function;
+};
+
+template <class Function>
+GraphProjection projection(Symbol parameter, const Function& function) {
+  return {parameter, function};
+}
+
+/// `project` over Symbols. Throws GraphError if the step does not train a projection's parameter.
+Symbol project(std::same_as<Symbol> auto step, const std::vector<GraphProjection>& projections) {
+  using namespace detail;
+  const Defined whole(step);
+  if (whole.op->id != op_id<ops::WithUpdates>) {
+    fail<GraphError>("project: the first argument must be an optimiser's step");
+  }
+  std::vector<Symbol> operands{whole[0]};
+  std::vector<Text> assigned(std::size_t(whole.arity));  // by operand
+  for (int i = 1; i < whole.arity; ++i) {
+    const Defined update(operands.emplace_back(whole[i]));
+    if (update.op->id != op_id<ops::Assign> || !is_floating(update[0].element_type())) continue;
+    assigned[std::size_t(i)] = name_of_trained(update[0]);
+  }
+  const auto position_of = [&assigned](const GraphProjection& each) {
+    const Text name = name_of_trained(each.parameter);
+    const auto found = std::ranges::find(assigned, name);
+    if (found == assigned.end()) {
+      fail<GraphError>(concatenate("project: the step does not train '", name, "'"));
+    }
+    return std::size_t(found - assigned.begin());
+  };
+  // All are checked first, since a projection may declare state.
+  std::ranges::for_each(projections, position_of);
+  for (const GraphProjection& each : projections) {
+    Symbol& update = operands[position_of(each)];
+    update = assign(each.parameter, each.function(Defined(update)[1]));
+  }
+  return emit_all<ops::WithUpdates>(operands);
+}
+
+Symbol project(std::same_as<Symbol> auto step,
+               const std::same_as<GraphProjection> auto&... projections) {
+  return project(step, std::vector<GraphProjection>{projections...});
 }
 
 }  // namespace optim

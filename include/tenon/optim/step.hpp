@@ -73,6 +73,28 @@ constexpr auto state_like(TensorType<T, Dims...> /*type*/) {
   return state<N, T, Dims...>;
 }
 
+/// The node behind a Symbol, which for a graph that was loaded or edited is not the Symbol's own.
+class Defined {
+ public:
+  explicit Defined(Symbol value) : value_(value) {
+    const auto [graph, node] = value.builder().definition(value.node());
+    op = graph->nodes[node].op;
+    arity = graph->nodes[node].arity;
+    attributes = graph->attributes(node);
+  }
+
+  Symbol operator[](int i) const {
+    return {value_.builder(), value_.builder().defined_operand(value_.node(), i)};
+  }
+
+  const OpDef* op;
+  int arity;
+  Attributes attributes;
+
+ private:
+  Symbol value_;
+};
+
 /// Throws GraphError unless `variable` is a floating parameter, buffer or state.
 inline Text name_of_trained(Symbol variable) {
   const auto [graph, node] = variable.builder().definition(variable.node());
@@ -142,7 +164,7 @@ template <class Op>
 Symbol emit_all(const std::vector<Symbol>& operands) {
   Builder& builder = operands.front().builder();
   Vector<int> inputs;
-  for (const Symbol operand : operands) inputs.push(operand.node());
+  for (const Symbol operand : operands) inputs.push(node_in(builder, operand, {}));
   return {builder, builder.apply(op_def<Op>, inputs.begin(), inputs.size(), no_attributes)};
 }
 

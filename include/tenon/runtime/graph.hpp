@@ -146,13 +146,7 @@ class Graph {
   GraphNode& get_node(Symbol value) { return get_node(*entry(value).node); }
 
   /// Checks the node and all that it reads. The Symbol keeps the type that the node has now.
-  Symbol symbol(const NodeEntry& output) {
-    const detail::TensorInfo type = typer().type(output);
-    const Symbol value = detail::source<detail::ops::Uninitialized>(parts().builder, type);
-    parts().transcript.stand_for(output);
-    parts().nodes.log.has_edits = true;
-    return value;
-  }
+  Symbol symbol(const NodeEntry& output) { return parts().symbol(output); }
 
   // Editing
 
@@ -353,6 +347,12 @@ class Graph {
       return typer_.emplace(parts_->nodes).definition(parts_->transcript.entry(value));
     }
 
+    int defined_operand(int value, int i) override {
+      if (!parts_->nodes.log.has_edits) return graph.input(value, i);
+      parts_->transcript.catch_up();
+      return parts_->symbol(parts_->transcript.entry(value).node->inputs()[std::size_t(i)]).node();
+    }
+
    private:
     Parts* parts_;
     std::optional<detail::Typer> typer_;
@@ -369,6 +369,20 @@ class Graph {
     detail::Transcript transcript{builder.graph, nodes};
     std::optional<detail::Typer> typer;
     std::recursive_mutex mutex;  // const members fill in the transcript and the typer
+
+    detail::Typer& current_typer() {
+      transcript.catch_up();
+      const std::size_t changed = std::exchange(nodes.log.lowest, detail::nowhere);
+      return typer && !typer->has_met_any_from(changed) ? *typer : typer.emplace(nodes);
+    }
+
+    Symbol symbol(const NodeEntry& output) {
+      const detail::TensorInfo type = current_typer().type(output);
+      const Symbol value = detail::source<detail::ops::Uninitialized>(builder, type);
+      transcript.stand_for(output);
+      nodes.log.has_edits = true;
+      return value;
+    }
   };
 
   Parts& parts() const {
@@ -382,11 +396,7 @@ class Graph {
     return parts().nodes;
   }
 
-  detail::Typer& typer() const {
-    std::optional<detail::Typer>& typer = parts().typer;
-    const std::size_t changed = std::exchange(nodes().log.lowest, detail::nowhere);
-    return typer && !typer->has_met_any_from(changed) ? *typer : typer.emplace(nodes());
-  }
+  detail::Typer& typer() const { return parts().current_typer(); }
 
   std::size_t checked(std::size_t index) const {
     if (index >= size()) detail::fail<GraphError>(detail::spell("the graph has no node ", index));
