@@ -126,13 +126,14 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(unsigned char* data, std::size_t 
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const unsigned char* data, std::size_t size) try {
-  const Graph graph = Graph::from_json({reinterpret_cast<const char*>(data), size});
+  Graph graph = Graph::from_json({reinterpret_cast<const char*>(data), size});
   const std::string text = graph.to_json();
   try {
     if (Graph::from_json(text).to_json() != text) std::abort();
   } catch (const GraphError&) {
     std::abort();
   }
+  if (size % 3 == 0) graph = inline_calls(graph);
   const auto schedule = detail::make_schedule(detail::optimize(detail::value_graph(graph)));
   if (is_small(schedule)) {
     const auto& limits = schedule.limits;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <set>
 #include <string>
@@ -155,7 +156,7 @@ inline void drop_training_branches(Graph& graph) {
     if (node.op() == "if_training") {
       node.set_op("identity").set_inputs({inputs[1]});
     } else if (node.op() == "with_updates") {
-      inputs.erase(std::stable_partition(inputs.begin() + 1, inputs.end(), has_assign),
+      inputs.erase(std::remove_if(inputs.begin() + 1, inputs.end(), std::not_fn(has_assign)),
                    inputs.end());
       if (inputs.size() == 1) node.set_op("identity");
       node.set_inputs(std::move(inputs));
