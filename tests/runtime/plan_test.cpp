@@ -322,7 +322,7 @@ TEST_CASE("small typed products agree with a graph's, in each layout") {
 TEST_CASE("threads share products and their epilogues without changing a bit") {
   using Lengths = std::array<std::int64_t, 4>;
   for (const auto& [batch, rows, columns, depth] :
-       {Lengths{1, 67, 131, 90}, Lengths{1, 131, 35, 400}, Lengths{5, 43, 70, 71},
+       {Lengths{1, 67, 131, 90}, Lengths{1, 131, 35, 600}, Lengths{5, 43, 70, 71},
         Lengths{1, 1, 901, 700}, Lengths{1, 101, 1, 6100}}) {
     Graph graph;
     const Symbol a = graph.input<float>("a", {batch, rows, depth});

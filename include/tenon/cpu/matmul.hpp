@@ -7,6 +7,7 @@
 #include <tenon/cpu/gemm.hpp>
 #include <tenon/cpu/gemm/small.hpp>
 #include <tenon/cpu/loops.hpp>
+#include <tenon/cpu/sharing.hpp>
 #include <tenon/cpu/threads.hpp>
 
 namespace tenon::detail::cpu {
@@ -163,11 +164,8 @@ using BodyRunner = void (*)(void* state, const Launch& launch, const Box& box);
 
 /// Whether the body can throw, or writes where its data tells it to.
 inline bool needs_one_thread(const Launch& launch) {
-  for (const Instruction& line : launch.frame.schedule.body(launch.kernel)) {
-    const Action action = line.action;
-    if (action == Action::check || action == Action::add_at || action == Action::put) return true;
-  }
-  return false;
+  const auto body = launch.frame.schedule.body(launch.kernel);
+  return std::any_of(body.begin(), body.end(), is_ordered);
 }
 
 /// One product for each position of the batch axes, on as many threads as they are worth. The body

@@ -32,9 +32,7 @@ struct GemmBlocking {
   /// Half of L2: processors with 64-byte vectors have at least 1 MiB, and most others 512 KiB.
   static constexpr Index slab_bytes = (lanes * element_bytes >= 64 ? 512 : 256) * 1024;
   static constexpr Index slab_elements = slab_bytes / element_bytes;
-  static constexpr Index max_slab_depth = lanes * element_bytes >= 64 ? 512
-                                          : element_bytes == 4        ? 384
-                                                                      : 256;
+  static constexpr Index max_slab_depth = 512;
   static constexpr Index max_slab_columns = 2048;
 
   /// What may be assumed to stay in L1 beside the other operands.
@@ -66,11 +64,13 @@ struct GemmBlocking {
   /// A slab for a product with no empty axis.
   static constexpr Slab slab(GemmSizes sizes, Index max_depth) {
     const Index depth = (std::min)(sizes.depth, even_step(sizes.depth, max_depth, lanes));
-    if (depth * round_up(sizes.columns, panel_columns) <= slab_elements &&
+    // A wide slab saves passes over a. If a has few rows, it does better to stay in L2 as well.
+    const Index room = sizes.rows <= 256 ? slab_elements / 2 : slab_elements;
+    if (depth * round_up(sizes.columns, panel_columns) <= room &&
         sizes.columns <= max_slab_columns) {
       return {depth, sizes.columns};
     }
-    const Index fitting = slab_elements / depth / panel_columns * panel_columns;
+    const Index fitting = room / depth / panel_columns * panel_columns;
     const Index max_columns = (std::min)(fitting, Index{max_slab_columns});
     return {depth, even_step(sizes.columns, max_columns, panel_columns)};
   }

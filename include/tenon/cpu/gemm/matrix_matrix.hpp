@@ -66,7 +66,7 @@ class BlockedProduct : GemmOperands<T> {
     const bool is_large = sizes.depth * sizes.columns > Blocking::slab_elements / 4;
     if (!packs_b() && is_large && sizes.columns >= 8 * line) return 16;
     // A band is packed anew for each slab, so shallower and wider slabs pack a less often.
-    return packs_a() ? Blocking::max_slab_depth / 2 : Blocking::max_slab_depth;
+    return packs_a() ? Blocking::max_slab_depth * 3 / 8 : Blocking::max_slab_depth;
   }
 
   TENON_INLINE Panels panels_of(Interval depth, Interval columns) const {

@@ -33,33 +33,37 @@ TENON_NOINLINE void transpose_columns(const T* from, Index from_stride, Index de
   }
 }
 
-/// Packs one panel whose columns are contiguous.
+/// The same for one square that overhangs the matrix, which zeros fill up.
 template <class Arch, class T>
-void pack_from_columns(MatrixRef<T> from, Index depth, Index columns, T* to) {
+TENON_NOINLINE void transpose_edge(const T* from, Index from_stride, Index height, Index width,
+                                   T* to, Index to_stride) {
   using Batch = xsimd::batch<T, Arch>;
   constexpr Index lanes = Batch::size;
+  Batch square[Batch::size];
+#pragma GCC unroll 16
+  for (Index i = 0; i < lanes; ++i) {
+    square[i] = i < width ? load_first<Arch>(from + i * from_stride, height) : Batch(T{});
+  }
+  transpose_square(square);
+#pragma GCC unroll 16
+  for (Index i = 0; i < lanes; ++i) {
+    if (i < height) square[i].store_aligned(to + i * to_stride);
+  }
+}
+
+/// Packs one panel whose columns are contiguous.
+template <class Arch, class T>
+TENON_INLINE void pack_from_columns(MatrixRef<T> from, Index depth, Index columns, T* to) {
+  constexpr Index lanes = xsimd::batch<T, Arch>::size;
   const Index stride = round_up(columns, lanes);
   for (Index j = 0; j < columns; j += lanes) {
     const Index width = (std::min)(lanes, columns - j);
     const Index whole = width == lanes ? depth / lanes * lanes : 0;
-    transpose_columns<Arch>(from.from(0, j).data, from.column_stride, whole, to + j, stride);
-
-    // Squares that overhang the matrix go through a padded copy.
+    const T* const first = from.from(0, j).data;
+    if (whole > 0) transpose_columns<Arch>(first, from.column_stride, whole, to + j, stride);
     for (Index k = whole; k < depth; k += lanes) {
-      const Index height = (std::min)(lanes, depth - k);
-      alignas(Batch) T square[Batch::size * Batch::size];
-      for (Index i = 0; i < lanes; ++i) {
-        const T* column = from.from(k, j + (std::min)(i, width - 1)).data;
-        load_first<Arch>(column, i < width ? height : 0).store_aligned(square + i * lanes);
-      }
-      if (height == lanes) {
-        transpose_columns<Arch>(square, lanes, lanes, to + k * stride + j, stride);
-        continue;
-      }
-      transpose_columns<Arch>(square, lanes, lanes, square, lanes);
-      for (Index i = 0; i < height; ++i) {
-        Batch::load_aligned(square + i * lanes).store_aligned(to + (k + i) * stride + j);
-      }
+      transpose_edge<Arch>(first + k, from.column_stride, (std::min)(lanes, depth - k), width,
+                           to + k * stride + j, stride);
     }
   }
 }
