@@ -22,15 +22,17 @@ namespace tenon::detail::cpu {
 /// The matrix of one part, by point and by element. The points are 0, pairs of opposites, and
 /// infinity. The rows of a pair differ only in the signs of their odd elements.
 struct PointMatrix {
-  float at[6][6]{};
+  float at[8][8]{};
 
   constexpr PointMatrix(Convolution::Part part, int points, int size) {
-    // With six points, these lose several times less to rounding than the usual 1 and 2.
-    const double finite[2][5] = {{0, 1, -1}, {0, 0.625, -0.625, 1.5, -1.5}};
-    const double* const point = finite[points == 6 ? 1 : 0];
+    // Spaced closer than the usual 1, 2 and 1/2, these lose several times less to rounding.
+    const double finite[3][7] = {{0, 1, -1},
+                                 {0, 0.625, -0.625, 1.5, -1.5},
+                                 {0, 0.5, -0.5, 1, -1, 1.875, -1.875}};
+    const double* const point = finite[points / 2 - 2];
     const int last = points - 1;
     for (int p = 0; p < points; ++p) {
-      double vanishing[7] = {1};  // the polynomial whose roots are the other finite points
+      double vanishing[9] = {1};  // the polynomial whose roots are the other finite points
       double value = 1;           // of that, at this point
       for (int q = 0; q < last; ++q) {
         if (q == p) continue;
@@ -92,21 +94,21 @@ class PointTransform {
   }
 
  private:
-  /// The sum of `factor(i) * x[i]` over every `step`th i from `first`. The factors are constants,
+  /// The sum of `factor(i) * x[i]` over every `period`th i from `first`. The factors are constants,
   /// so once this is unrolled, zeros cost nothing, and neither does a leading one.
   template <int Count>
-  TENON_INLINE static Batch dot(const Batch* x, int first, int step, const auto& factor) {
+  TENON_INLINE static Batch dot(const Batch* x, int first, int period, const auto& factor) {
     Batch sum(0.F);
     bool started = false;
-#pragma GCC unroll 6
+#pragma GCC unroll 8
     for (int i = 0; i < Count; ++i) {
-      if (i % step != first || factor(i) != 1) continue;
+      if (i % period != first || factor(i) != 1) continue;
       sum = started ? sum + x[i] : x[i];
       started = true;
     }
-#pragma GCC unroll 6
+#pragma GCC unroll 8
     for (int i = 0; i < Count; ++i) {
-      if (i % step != first || factor(i) == 1 || factor(i) == 0) continue;
+      if (i % period != first || factor(i) == 1 || factor(i) == 0) continue;
       sum = started ? xsimd::fma(Batch(factor(i)), x[i], sum) : Batch(factor(i)) * x[i];
       started = true;
     }
@@ -121,16 +123,16 @@ class PointTransform {
     };
     constexpr int in = Back ? Points : Size;
     Batch x[std::size_t{in}];
-#pragma GCC unroll 6
+#pragma GCC unroll 8
     for (int i = 0; i < in; ++i) x[i] = Batch::load_unaligned(from + i * from_step);
     if constexpr (Back) {
-#pragma GCC unroll 2
+#pragma GCC unroll 4
       for (int p = 1; p < Points - 1; p += 2) {
         const Batch difference = x[p] - x[p + 1];
         x[p] += x[p + 1];
         x[p + 1] = difference;
       }
-#pragma GCC unroll 6
+#pragma GCC unroll 8
       for (int j = 0; j < Size; ++j) {
         // An even element takes the sum of each pair, and an odd one the difference.
         put(j, dot<Points>(x, 0, 1, [j](int p) TENON_INLINE_LAMBDA {
@@ -139,12 +141,12 @@ class PointTransform {
             }));
       }
     } else {
-      const auto row = [&](int p, int first, int step) TENON_INLINE_LAMBDA {
-        return dot<Size>(x, first, step,
+      const auto row = [&](int p, int first, int period) TENON_INLINE_LAMBDA {
+        return dot<Size>(x, first, period,
                          [p](int j) TENON_INLINE_LAMBDA { return matrix.at[p][j]; });
       };
       put(0, row(0, 0, 1));
-#pragma GCC unroll 2
+#pragma GCC unroll 4
       for (int p = 1; p < Points - 1; p += 2) {
         const Batch even = row(p, 0, 2);
         const Batch odd = row(p, 1, 2);

@@ -9,7 +9,7 @@
 namespace tenon::detail::cpu {
 
 /// Winograd's minimal filtering at stride 1, in tiles of 4 x 4 or 2 x 2 places for a 3 x 3 filter
-/// and of 2 x 2 for a 5 x 5 one. They take 4, 2.25 and 2.8 times fewer products.
+/// and of 4 x 4 for a 5 x 5 one. They take 4, 2.25 and 6.25 times fewer products.
 ///
 /// A transformed patch is laid out by panel, point and tile, and a block by point and deep channel.
 template <class Arch>
@@ -31,7 +31,7 @@ class WinogradMethod final : public PatchMethod<Arch> {
     const auto channels = double(Panel<Arch>::padded(g.inputs) + Panel<Arch>::padded(g.outputs));
     double least = 0.9 * double(g.taps()) * pairs * double(g.images * g.places() + 8);
     Index best = 0;
-    for (Index tile = 2; tile + taps - 1 <= 6; tile += 2) {
+    for (Index tile = taps - 1; tile <= 4; tile += 2) {
       const auto tiles = double(g.images * (round_up(g.down.places, tile) / tile) *
                                 (round_up(g.across.places, tile) / tile));
       const double patches = tiles / double(cutting(g, tile).tiles());
@@ -54,7 +54,8 @@ class WinogradMethod final : public PatchMethod<Arch> {
     // A patch should stay in L2, but each one reads all the weights, so it needs tiles enough.
     const Index panels = Panel<Arch>::count_for(g.result == filter ? c.chunk : deep);
     const Index of_tile = (panels + 1) * points * width;
-    const Index least = std::clamp<Index>(320 * 1024 / of_tile, 4, 32);
+    const Index room = (std::max)(Index{320} * 1024, 2 * g.inputs * g.outputs);
+    const Index least = std::clamp<Index>(room / of_tile, 4, 32);
     c.cut<Arch>(g, std::clamp<Index>(64 * 1024 / of_tile, least, 64));
     const Index tiles = c.tiles();
     c.sums = points * pitch_for(tiles);
@@ -157,7 +158,7 @@ class WinogradMethod final : public PatchMethod<Arch> {
       {Image::template run<true>, Filter::template run<true>, Response::template run<true>}};
 
   static const Transforms& transforms(const PatchWork& work) {
-    if (work.geometry.down.taps == 5) return transforms_for<2, 5>;
+    if (work.geometry.down.taps == 5) return transforms_for<4, 5>;
     return work.cutting.tile == 4 ? transforms_for<4, 3> : transforms_for<2, 3>;
   }
 
