@@ -5,6 +5,7 @@
 
 #include <tenon/cpu/convolution/by_patches.hpp>
 #include <tenon/cpu/convolution/by_products.hpp>
+#include <tenon/cpu/convolution/by_rows.hpp>
 #include <tenon/cpu/convolution/depthwise.hpp>
 
 namespace tenon::detail::cpu {
@@ -16,6 +17,12 @@ constexpr int steady_filter(const Convolution& sizes, const Kernel& kernel) {
 }
 
 template <class Arch>
+constexpr auto row_plan(const auto& schedule, const Kernel& kernel) {
+  const Geometry largest(schedule.convolutions[kernel.convolution], schedule.limits.bound);
+  return typename ConvolutionByRows<Arch>::Plan(largest);
+}
+
+template <class Arch>
 constexpr PatchPlan<Arch> patch_plan(const auto& schedule, const Kernel& kernel) {
   const Convolution& sizes = schedule.convolutions[kernel.convolution];
   return {{sizes, schedule.limits.bound}, steady_filter(sizes, kernel) != none};
@@ -24,6 +31,8 @@ constexpr PatchPlan<Arch> patch_plan(const auto& schedule, const Kernel& kernel)
 template <class Arch, class T>
 constexpr Index convolution_scratch_bytes(const auto& schedule, const Kernel& kernel) {
   if constexpr (std::same_as<T, float>) {
+    const auto rows = row_plan<Arch>(schedule, kernel);
+    if (rows.suits()) return rows.scratch_bytes();
     const auto plan = patch_plan<Arch>(schedule, kernel);
     if (plan.suits()) return plan.scratch_bytes();
   }
@@ -50,8 +59,9 @@ template <class Arch>
 constexpr Derivation convolution_derivation(const Schedule& schedule, const Kernel& kernel) {
   const Convolution& sizes = schedule.convolutions[kernel.convolution];
   const int factor = steady_filter(sizes, kernel);
+  if (factor == none || kernel.element != ElementType::float32) return {};
   const auto plan = patch_plan<Arch>(schedule, kernel);
-  if (factor == none || kernel.element != ElementType::float32 || !plan.suits()) return {};
+  if (row_plan<Arch>(schedule, kernel).suits() || !plan.suits()) return {};
   return {factor,
           mix(sizes.shapes[Convolution::filter].hash(), sizes.result, sizes.sliding.groups,
               plan.cutting.tile, plan.cutting.chunk, Panel<Arch>::width, Panel<Arch>::lanes),
@@ -70,6 +80,8 @@ TENON_NOINLINE void run_convolution(const Launch& launch, BodyRunner body, void*
     return job.finish_all();
   }
   if constexpr (std::same_as<T, float>) {
+    const auto rows = row_plan<Arch>(launch.frame.schedule, launch.kernel);
+    if (rows.suits()) return ConvolutionByRows<Arch>::run(job, rows);
     const auto plan = patch_plan<Arch>(launch.frame.schedule, launch.kernel);
     if (plan.suits()) return ConvolutionByPatches<Arch>::run(job, plan);
   }

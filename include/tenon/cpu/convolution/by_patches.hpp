@@ -23,7 +23,9 @@ struct PatchPlan {
 
   constexpr PatchPlan(const Geometry& g, bool steady) {
     const Index places = g.images * g.places();
-    if (g.is_plain() || wide_channels(g) < 4 || deep_channels(g) == 0 || places < 8) return;
+    // A filter of one tap is a matrix product, unless that would have few columns to gather.
+    if (g.is_plain() || (g.taps() == 1 && g.places() >= 128 && !g.is_channelwise())) return;
+    if (wide_channels(g) < 4 || deep_channels(g) == 0 || places < 8) return;
     const Index tile = WinogradMethod<Arch>::best_tile(g);
     cutting = tile > 0             ? WinogradMethod<Arch>::cutting(g, tile)
               : g.is_channelwise() ? ChannelwiseMethod<Arch>::cutting(g)
@@ -40,7 +42,7 @@ struct PatchPlan {
     }
   }
 
-  constexpr bool suits() const { return cutting.chunk > 0; }
+  constexpr bool suits() const { return cutting.patch.size() > 0; }
 
   constexpr Index scratch_bytes() const {
     return 4 * (held * cutting.block + cutting.source + cutting.sums + cutting.staging +
@@ -99,25 +101,9 @@ class ConvolutionByPatches {
     return {g_, cutting_, source, sums, staging, tables, tables + cutting_.table};
   }
 
-  static Index pieces(Index length, Interval piece) { return (length + piece.end - 1) / piece.end; }
-
-  /// Patches are numbered by bunch of images, then by rows, then by columns.
-  Index patches() const { return bunches_ * per_bunch_; }
-
-  Area patch(Index number) const {
-    const auto piece = [](Index i, Interval first, Index limit) {
-      return Interval::from(i * first.end, first.end, limit);
-    };
-    const Area& first = cutting_.patch;
-    return {
-        piece(number / per_bunch_, first.images, g_.images),
-        piece(number % per_bunch_ / per_row_, first.rows, round_up(g_.down.places, cutting_.tile)),
-        piece(number % per_row_, first.columns, round_up(g_.across.places, cutting_.tile))};
-  }
-
   /// The patches that one thread must do together, since their windows overlap.
-  Index per_unit() const { return g_.result == image ? per_bunch_ : 1; }
-  Index units() const { return patches() / per_unit(); }
+  Index per_unit() const { return g_.result == image ? patches_.per_bunch() : 1; }
+  Index units() const { return patches_.count() / per_unit(); }
 
   Interval panel(Index i) const { return Interval::from(i * width, width, wide_channels(g_)); }
 
@@ -163,23 +149,7 @@ class ConvolutionByPatches {
     }
   }
 
-  /// Calls `visit(row, panels)` for each part of a run through a table with a column for each
-  /// panel.
-  void for_each_row(Interval run, Index most, const auto& visit) const {
-    for (Index at = run.begin; at < run.end;) {
-      const Index count = (std::min)(most, run.end - at);
-      const auto panels = Interval::from(at % plan_.panels, count, plan_.panels);
-      visit(at / plan_.panels, panels);
-      at += panels.size();
-    }
-  }
-
-  bool finishes_as_it_goes() const {
-    if (per_bunch_ == 1 || g_.result == image) return true;
-    const Area& first = cutting_.patch;
-    if (per_row_ > 1) return g_.down.places == 1 && job_.can_finish_by(first.columns.end);
-    return job_.can_finish_by(first.rows.end * g_.across.places);
-  }
+  bool finishes_as_it_goes() const { return g_.result == image || patches_.can_finish_each(job_); }
 
   /// Makes the response or the image, for a run of (group, unit, panel).
   TENON_NOINLINE void make_planes(Interval run, const float* derived) const {
@@ -187,7 +157,7 @@ class ConvolutionByPatches {
     float* const own_blocks = blocks_of(job_.launch);
     const bool holds_group = !derived && plan_.held == plan_.panels * plan_.chunks;
     Index packed_group = none;
-    for_each_row(run, plan_.panels, [&](Index row, Interval panels) {
+    for_each_row(run, plan_.panels, plan_.panels, [&](Index row, Interval panels) {
       const Index group = row / units();
       if (holds_group && group != packed_group) pack_group(packed_group = group, own_blocks);
       const float* const blocks = derived       ? derived + group * group_floats()
@@ -195,7 +165,7 @@ class ConvolutionByPatches {
                                                 : nullptr;
       const Index first = row % units() * per_unit();
       for (Index i = 0; i < per_unit(); ++i) {
-        work.patch = patch(first + i);
+        work.patch = patches_[first + i];
         for (Index p = panels.begin; p < panels.end; ++p) {
           load(work, group, {0, deep_channels(g_)}, p, p == panels.begin);
           for (Index c = 0; c < plan_.chunks; ++c) {
@@ -221,24 +191,21 @@ class ConvolutionByPatches {
   /// Stores the sums of patch `i` of its unit, and runs the epilogue on what is then complete.
   void store(const PatchWork& work, Index group, Interval wide, Index i) const {
     const Planes<Arch> to = planes(g_.result, group).only(wide);
-    const auto [images, rows, columns] = work.patch;
-    const bool accumulate = g_.result == image && !(per_bunch_ == 1 && to.is_within(work.window()));
+    const Interval images = work.patch.images;
+    const bool accumulate = g_.result == image && !(patches_.per_bunch() == 1 && to.is_within(work.window()));
     if (accumulate && i == 0) to.clear(images);
     method().store(work, to, accumulate);
     if (i + 1 < per_unit() || !finishes_as_it_goes()) return;
-    const Index last_row = (std::min)(rows.end, to.height) - 1;
-    const Interval made{rows.begin * to.width + columns.begin,
-                        last_row * to.width + (std::min)(columns.end, to.width)};
     job_.finish(images, in_tensor(group, wide),
-                g_.result == image ? Interval{0, to.plane()} : made);
+                g_.result == image ? Interval{0, to.plane()} : Patches::in_plane(g_, work.patch));
   }
 
   /// Threads share the blocks of a large filter. For a small one they share the patches.
   void make_filter() const {
     const Index blocks = plan_.groups * plan_.chunks * plan_.panels;
-    const bool is_large = blocks >= (std::min)(patches(), Index{4} * job_.launch.threads);
+    const bool is_large = blocks >= (std::min)(patches_.count(), Index{4} * job_.launch.threads);
     job_.share(is_large ? blocks : 1, [&](const Job& own, Interval run) {
-      for_each_row(is_large ? run : Interval{0, blocks}, plan_.held,
+      for_each_row(is_large ? run : Interval{0, blocks}, plan_.panels, plan_.held,
                    [&](Index row, Interval panels) {
                      ConvolutionByPatches(own, plan_)
                          .make_blocks(row / plan_.chunks, chunk(row % plan_.chunks), panels);
@@ -250,11 +217,11 @@ class ConvolutionByPatches {
     const Launch& launch = job_.launch;
     const Index floats = panels.size() * cutting_.block;
     const Index worth = g_.images * g_.places() * g_.taps() * deep.size() * panels.size() * width;
-    share_out(launch, patches(), worth, [&](const Launch& own, Interval run) {
+    share_out(launch, patches_.count(), worth, [&](const Launch& own, Interval run) {
       PatchWork work = work_of(own);
       std::fill_n(blocks_of(own), floats, 0.F);
       for (Index i = run.begin; i < run.end; ++i) {
-        work.patch = patch(i);
+        work.patch = patches_[i];
         for (Index p = 0; p < panels.size(); ++p) {
           load(work, group, deep, panels.begin + p, p == 0);
           method().gather(work, planes(response, group).only(panel(panels.begin + p)), deep.size(),
@@ -264,7 +231,7 @@ class ConvolutionByPatches {
     });
     using Batch = xsimd::batch<float, Arch>;
     float* const total = blocks_of(launch);
-    for (int part = 1; part < parts_for(launch, patches(), worth); ++part) {
+    for (int part = 1; part < parts_for(launch, patches_.count(), worth); ++part) {
       const auto* const share = static_cast<const float*>(launch.team.scratch_of(part));
       for (Index i = 0; i < floats; i += Panel<Arch>::lanes) {
         (Batch::load_unaligned(total + i) + Batch::load_unaligned(share + i))
@@ -282,9 +249,7 @@ class ConvolutionByPatches {
   const Geometry& g_;
   const PatchPlan<Arch>& plan_;
   const Cutting& cutting_;
-  Index bunches_ = pieces(g_.images, cutting_.patch.images);
-  Index per_row_ = pieces(g_.across.places, cutting_.patch.columns);
-  Index per_bunch_ = pieces(g_.down.places, cutting_.patch.rows) * per_row_;
+  Patches patches_{g_, cutting_.patch, cutting_.tile};
 };
 
 }  // namespace tenon::detail::cpu

@@ -39,11 +39,9 @@ class ConvolutionByProducts {
     if (makes_filter) job.clear_result();
     const Index shares = ConvolutionByProducts(job).shares_of_group();
     job.share(job.geometry.groups * shares, [shares](const Job& own, Interval run) {
-      for (Index group = run.begin / shares; group * shares < run.end; ++group) {
-        const Index first = group * shares;
-        ConvolutionByProducts(own).run_group(
-            group, {(std::max)(run.begin - first, Index{0}), (std::min)(run.end - first, shares)});
-      }
+      for_each_row(run, shares, shares, [&](Index group, Interval some) {
+        ConvolutionByProducts(own).run_group(group, some);
+      });
     });
     if (makes_filter) job.finish_all();
   }

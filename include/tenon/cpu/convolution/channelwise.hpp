@@ -20,10 +20,9 @@ class ChannelwiseMethod final : public PatchMethod<Arch> {
   static constexpr int vectors = Panel<Arch>::vectors;
 
  public:
-  /// Has no chunk if even a small patch has too large a window.
   static constexpr Cutting cutting(const Geometry& g) {
-    Cutting c{.chunk = 1, .block = g.taps() * width};
-    if (!c.cut_to_fit<Arch>(g, 1024, 4096)) return {};
+    Cutting c{.patch = Patches::fitting<Arch>(g, 1024, 4096), .chunk = 1, .block = g.taps() * width};
+    if (c.patch.size() == 0) return {};
     c.source = c.sums = g.under(c.patch).size() * width;
     c.table = (std::max)(g.taps(), c.patch.size());
     return c;

@@ -29,16 +29,10 @@ class DepthwiseConvolution {
     if (makes_filter) job.clear_result();
     job.share((makes_filter ? 1 : g.images) * g.groups, [&](const Job& own, Interval run) {
       const DepthwiseConvolution passes(own);
-      for (Index at = run.begin; at < run.end;) {
-        const Index count = (std::min)(run.end - at, Index{block_groups});
-        const auto block = Interval::from(at % g.groups, count, g.groups);
-        if (makes_filter) {
-          for (Index n = 0; n < g.images; ++n) passes.accumulate(n, block);
-        } else {
-          passes.make_planes(at / g.groups, block);
-        }
-        at += block.size();
-      }
+      for_each_row(run, g.groups, block_groups, [&](Index row, Interval groups) {
+        if (!makes_filter) return passes.make_planes(row, groups);
+        for (Index n = 0; n < g.images; ++n) passes.accumulate(n, groups);
+      });
     });
     if (makes_filter) job.finish_all();
   }

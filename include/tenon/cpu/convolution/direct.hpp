@@ -15,7 +15,6 @@ class DirectMethod final : public PatchMethod<Arch> {
   static constexpr Index width = Panel<Arch>::width;
 
  public:
-  /// Has no chunk if even a small patch has too large a window.
   static constexpr Cutting cutting(const Geometry& g) {
     // A block and the sums of a patch are each about half of L1.
     constexpr Index most_depth = 4096 / width;
@@ -32,7 +31,8 @@ class DirectMethod final : public PatchMethod<Arch> {
     const Index windows = g.result == image ? width : g.result == filter ? c.chunk : deep;
     const Index most =
         g.result == image ? std::clamp<Index>(most_floats / deep, 24, most_places) : most_places;
-    if (!c.cut_to_fit<Arch>(g, most, most_floats / windows)) return {};
+    c.patch = Patches::fitting<Arch>(g, most, most_floats / windows);
+    if (c.patch.size() == 0) return {};
     const Area window = g.under(c.patch);
     c.source = g.result == image ? deep * Planes<Arch>::pitch_for(c.patch)
                                  : windows * Planes<Arch>::pitch_for(window);
@@ -44,6 +44,7 @@ class DirectMethod final : public PatchMethod<Arch> {
   void load(const PatchWork& work, const Planes<Arch>& deep) const override {
     const Geometry& g = work.geometry;
     const Area area = g.result == image ? work.patch : work.window();
+    if (!deep.holds(area)) std::fill_n(work.source, deep.channels * Planes<Arch>::pitch_for(area), 0.F);
     deep.copy(area, work.source);
     work.list_places();
     work.list_taps();

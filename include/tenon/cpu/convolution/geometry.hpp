@@ -31,6 +31,10 @@ struct SlidingAxis {
     return {some.begin * stride - padding,
             (some.end - 1) * stride - padding + (taps - 1) * dilation + 1};
   }
+
+  constexpr SlidingAxis mirrored() const {
+    return {places, length, taps, 1, (taps - 1) * dilation - padding, dilation};
+  }
 };
 
 /// The same rectangle in each of some images. It may reach beyond their edges.
@@ -69,6 +73,17 @@ struct Geometry {
   /// The part of the image that some of the response depends on.
   constexpr Area under(const Area& places) const {
     return {places.images, down.under(places.rows), across.under(places.columns)};
+  }
+
+  /// The convolution whose response to the mirrored filter is this one's image. Requires stride 1.
+  constexpr Geometry mirrored() const {
+    Geometry other = *this;
+    other.result = Convolution::response;
+    other.inputs = outputs;
+    other.outputs = inputs;
+    other.down = down.mirrored();
+    other.across = across.mirrored();
+    return other;
   }
 
  private:

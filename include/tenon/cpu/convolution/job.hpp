@@ -7,6 +7,16 @@
 
 namespace tenon::detail::cpu {
 
+/// Calls `visit(row, columns)` for a run of the cells of a table that is `width` wide, in pieces of
+/// at most `most` cells of one row.
+TENON_INLINE void for_each_row(Interval run, Index width, Index most, const auto& visit) {
+  for (Index at = run.begin; at < run.end;) {
+    const auto columns = Interval::from(at % width, (std::min)(most, run.end - at), width);
+    visit(at / width, columns);
+    at += columns.size();
+  }
+}
+
 /// One convolution of one call.
 template <class Arch, class T>
 struct ConvolutionJob {

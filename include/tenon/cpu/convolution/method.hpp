@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <cstdint>
 
-#include <tenon/cpu/convolution/geometry.hpp>
+#include <tenon/cpu/convolution/patches.hpp>
 #include <tenon/cpu/convolution/planes.hpp>
-#include <tenon/cpu/gemm/blocking.hpp>
 
 // What the methods of convolution by patches have in common.
 //
-// A *patch* is an area of the response. Its work has two sets of channels. The *wide* ones lie
+// The work on a patch has two sets of channels. The *wide* ones lie
 // along the lanes, a panel at a time: they are the result's, or the response's if the result is the
 // filter. The *deep* ones are the others, whose elements are broadcast, a *chunk* at a time. A
 // *block* is the weights between a panel and a chunk, in the form that the method multiplies by.
@@ -30,41 +29,13 @@ constexpr Index deep_channels(const Geometry& g) {
 /// How a method cuts up a convolution, and the floats of scratch that it then needs.
 struct Cutting {
   Index tile = 1;  // a patch has a multiple of this many rows and columns
-  Area patch{};    // the first and largest
+  Area patch{};    // the first, or empty if the method does not suit
   Index chunk = 0;
   Index block = 0;
   Index source = 0;
   Index sums = 0;
   Index staging = 0;
   Index table = 0;
-
-  /// Makes even patches of at most `most` tiles, of whole rows or whole images where those fit.
-  template <class Arch>
-  constexpr void cut(const Geometry& g, Index most) {
-    const auto even = [](Index size, Index limit, Index unit) {
-      return (std::min)(size, GemmBlocking<Arch, float>::even_step(size, limit, unit));
-    };
-    const Index height = round_up(g.down.places, tile) / tile;
-    const Index width = round_up(g.across.places, tile) / tile;
-    // Pieces of a sequence that start at whole vectors can be finished while they are in cache.
-    const Index unit = tile == 1 && most >= Panel<Arch>::lanes ? Panel<Arch>::lanes : 1;
-    const Index columns = width <= most ? width : even(width, most / unit * unit, unit);
-    const Index rows = columns < width ? 1 : even(height, most / columns, 1);
-    const Index images = height * width <= most ? even(g.images, most / (height * width), 1) : 1;
-    patch = {{0, images}, {0, rows * tile}, {0, columns * tile}};
-  }
-
-  /// Cuts patches of at most `most` places, or fewer if that keeps their windows within `largest`.
-  /// Returns whether that could be done with patches that are worth having.
-  template <class Arch>
-  constexpr bool cut_to_fit(const Geometry& g, Index most, Index largest) {
-    for (; most >= 24; most /= 2) {
-      cut<Arch>(g, most);
-      const auto [images, rows, columns] = g.under(patch);
-      if (rows.size() <= largest / columns.size() / images.size()) return true;
-    }
-    return false;
-  }
 
   constexpr Index tiles() const { return patch.size() / (tile * tile); }
 };

@@ -89,6 +89,7 @@ struct ChannelRuns {
 /// row by row, with zeros for what lies beyond the edges.
 template <class Arch>
 struct Planes {
+  using Batch = xsimd::batch<float, Arch>;
   static constexpr Index lanes = Panel<Arch>::lanes;
 
   float* data;
@@ -105,27 +106,35 @@ struct Planes {
 
   /// The distance between the channels of a copy: an odd number of cache lines, so that they do not
   /// compete for a set, with room for a vector to overrun.
-  static constexpr Index pitch_for(const Area& area) {
+  static constexpr Index pitch_for(const Area& area, Index phases = 1) {
     constexpr Index line = memory_alignment / Index{sizeof(float)};
-    return (round_up(area.size() + lanes, line) / line | 1) * line;
+    const Index columns = round_up(area.columns.size(), phases) / phases;
+    return (round_up(area.images.size() * area.rows.size() * columns + lanes, line) / line | 1) * line;
   }
 
-  /// Copies an area of each channel.
-  TENON_NOINLINE void copy(const Area& area, float* to) const {
-    const Index pitch = pitch_for(area);
-    if (!holds(area)) std::fill_n(to, channels * pitch, 0.F);
+  /// Copies an area of each channel, where the zeros beyond the edges are in place already. With two
+  /// phases, the even and the odd columns are a channel each.
+  TENON_NOINLINE void copy(const Area& area, float* to, Index phases = 1) const {
+    const Index pitch = pitch_for(area, phases);
+    const Index next = plane();
+    const Index line = (area.columns.size() + phases - 1) / phases;
     // Some channels at a time: few enough streams for the prefetcher, and long enough loops.
     for (Index first = 0; first < channels; first += 8) {
-      const Index count = (std::min)(channels - first, Index{8});
-      const Index next = plane();
-      for_each_run(area, [&](const float* from, Index at, Index length) TENON_INLINE_LAMBDA {
-        for (Index c = first; c < first + count; ++c) {
-          for (Index j = 0; j < length; j += lanes) {
-            load_some<Arch>(from + c * next + j, length - j)
-                .store_unaligned(to + c * pitch + at + j);
+      const Index end = (std::min)(first + 8, channels);
+      const auto copy_run = [&](const float* from, Index row, Index column, Index length)
+                                TENON_INLINE_LAMBDA {
+        for (Index c = first; c < end; ++c) {
+          if (phases == 1) {
+            copy_run_to(from + c * next, length, to + c * pitch + row * line + column);
+            continue;
           }
+          const auto place_of = [&](Index x) {
+            return to + (2 * c + (x & 1)) * pitch + row * line + (x >> 1);
+          };
+          split_run(from + c * next, length, place_of(column), place_of(column + 1));
         }
-      });
+      };
+      for_each_run(area, phases == 1, copy_run);
     }
   }
 
@@ -134,7 +143,8 @@ struct Planes {
     constexpr Index pitch = Panel<Arch>::width;
     Index filled = 0;
     const auto pad_until = [&](Index at) { std::fill(to + filled * pitch, to + at * pitch, 0.F); };
-    for_each_run(area, [&](float* from, Index at, Index length) TENON_INLINE_LAMBDA {
+    for_each_run(area, true, [&](float* from, Index row, Index column, Index length) TENON_INLINE_LAMBDA {
+      const Index at = row * area.columns.size() + column;
       pad_until(at);
       ChannelRuns<Arch>{from, channels, plane(), length}.interleave(to + at * pitch);
       filled = at + length;
@@ -144,7 +154,8 @@ struct Planes {
 
   /// The inverse of interleave.
   TENON_NOINLINE void separate(const Area& area, const float* from, bool accumulate) const {
-    for_each_run(area, [&](float* to, Index at, Index length) TENON_INLINE_LAMBDA {
+    for_each_run(area, true, [&](float* to, Index row, Index column, Index length) TENON_INLINE_LAMBDA {
+      const Index at = row * area.columns.size() + column;
       ChannelRuns<Arch>{to, channels, plane(), length}.separate(from + at * Panel<Arch>::width,
                                                                 accumulate);
     });
@@ -161,25 +172,44 @@ struct Planes {
            area.columns.end >= width;
   }
 
- private:
   bool holds(const Area& area) const {
     return area.rows.begin >= 0 && area.rows.end <= height && area.columns.begin >= 0 &&
            area.columns.end <= width;
   }
 
-  /// Calls `visit(start, at, length)`, in order, for each run that is dense both in the first
-  /// channel, from `start`, and in the area, from position `at`.
-  TENON_INLINE void for_each_run(const Area& area, const auto& visit) const {
+ private:
+  /// In whole vectors, filled up with zeros.
+  TENON_INLINE static void copy_run_to(const float* from, Index length, float* to) {
+    Index j = 0;
+    for (; j + lanes <= length; j += lanes) Batch::load_unaligned(from + j).store_unaligned(to + j);
+    if (j < length) load_first<Arch>(from + j, length - j).store_unaligned(to + j);
+  }
+
+  /// The same, with the even and the odd elements apart.
+  TENON_INLINE static void split_run(const float* from, Index length, float* evens, float* odds) {
+    for (; length > 0; length -= 2 * lanes, evens += lanes, odds += lanes) {
+      const Batch low = load_some<Arch>(from, length);
+      const Batch high = length > lanes ? load_some<Arch>(from + lanes, length - lanes) : Batch(0.F);
+      Alternate<float, Arch>::evens(low, high).store_unaligned(evens);
+      Alternate<float, Arch>::odds(low, high).store_unaligned(odds);
+      if (length > 2 * lanes) from += 2 * lanes;
+    }
+  }
+
+  /// Calls `visit(start, row, column, length)`, in order, for each run of the first channel in an
+  /// area, whose rows are counted through all its images. A run is one row, unless `joins` and the
+  /// rows are dense in the area too.
+  TENON_INLINE void for_each_run(const Area& area, bool joins, const auto& visit) const {
     const auto [images, rows, columns] = area;
     const Interval down{(std::max)(rows.begin, Index{0}), (std::min)(rows.end, height)};
     const Interval across{(std::max)(columns.begin, Index{0}), (std::min)(columns.end, width)};
     if (across.size() <= 0) return;
-    const Index together = columns.begin == 0 && columns.end == width ? down.size() : 1;
+    const Index together = joins && columns.begin == 0 && columns.end == width ? down.size() : 1;
     for (Index image = images.begin; image < images.end; ++image) {
       for (Index row = down.begin; row < down.end; row += together) {
         const Index line = (image - images.begin) * rows.size() + row - rows.begin;
         visit(data + image * image_stride + row * width + across.begin,
-              line * columns.size() + across.begin - columns.begin, together * across.size());
+              line, across.begin - columns.begin, together * across.size());
       }
     }
   }

@@ -56,7 +56,7 @@ class WinogradMethod final : public PatchMethod<Arch> {
     const Index of_tile = (panels + 1) * points * width;
     const Index room = (std::max)(Index{320} * 1024, 2 * g.inputs * g.outputs);
     const Index least = std::clamp<Index>(room / of_tile, 4, 32);
-    c.cut<Arch>(g, std::clamp<Index>(64 * 1024 / of_tile, least, 64));
+    c.patch = Patches::first_of<Arch>(g, std::clamp<Index>(64 * 1024 / of_tile, least, 64), tile);
     const Index tiles = c.tiles();
     c.sums = points * pitch_for(tiles);
     c.source = panels * c.sums;

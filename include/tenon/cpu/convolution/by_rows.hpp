@@ -1,0 +1,212 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <xsimd/xsimd.hpp>
+
+#include <tenon/cpu/convolution/job.hpp>
+#include <tenon/cpu/convolution/patches.hpp>
+#include <tenon/cpu/convolution/planes.hpp>
+
+namespace tenon::detail::cpu {
+
+/// The response of floats with places along the lanes and weights broadcast, so that nothing is
+/// transposed. That suits few outputs, which would leave lanes idle, and short sums, which would not
+/// pay for a transposition. At stride 1 the image is the response to the mirrored filter.
+template <class Arch>
+class ConvolutionByRows {
+  using Batch = xsimd::batch<float, Arch>;
+  using Job = ConvolutionJob<Arch, float>;
+  using enum Convolution::Part;
+  static constexpr Index lanes = Batch::size;
+
+ public:
+  /// From the largest sizes.
+  struct Plan {
+    Area patch{};
+    Index source_floats = 0;
+    Index depth = 0;
+
+    constexpr explicit Plan(const Geometry& given) {
+      if (given.result == filter || given.images == 0 || given.taps() < 2) return;
+      if (given.result == image && (given.down.stride > 1 || given.across.stride > 1)) return;
+      const Geometry g = given.result == image ? given.mirrored() : given;
+      if (g.across.stride > 2 || g.places() == 0 || !is_faster(g)) return;
+      const Index largest = (std::max)(Index{6} * 1024, 1024 * (std::min)(g.inputs, Index{64}));
+      patch = Patches::fitting<Arch>(g, 4096, largest / g.inputs);
+      if (!suits()) return;
+      const Index phases = g.across.stride;
+      source_floats = g.inputs * phases * Planes<Arch>::pitch_for(g.under(patch), phases);
+      depth = g.inputs * g.taps();
+    }
+
+    constexpr bool suits() const { return patch.size() > 0; }
+
+    constexpr Index scratch_bytes() const {
+      const Index vectors = round_up(patch.columns.size(), lanes) / lanes;
+      return 4 * source_floats + 8 * (depth + patch.images.size() * patch.rows.size() * vectors);
+    }
+
+   private:
+    static constexpr bool is_faster(const Geometry& g) {
+      const Index width = g.across.places;
+      const Index terms = g.inputs * g.taps();
+      if (terms == 0 || terms > 8192 || 2 * width <= lanes) return false;
+      if (getenv("ROWS")) return atoi(getenv("ROWS"));
+      if (g.is_channelwise()) return g.groups < lanes || g.places() >= 400;
+      const bool fills_lanes = 8 * width >= 7 * round_up(width, lanes);
+      return g.outputs <= lanes / 2 || (terms <= 64 && fills_lanes);
+    }
+  };
+
+  TENON_NOINLINE static void run(const Job& job, const Plan& plan) {
+    const Geometry g = job.geometry.result == image ? job.geometry.mirrored() : job.geometry;
+    const Patches patches(g, plan.patch);
+    const bool finishes = patches.can_finish_each(job);
+    job.share(patches.count() * g.groups, [&](const Job& own, Interval run) {
+      for_each_row(run, g.groups, g.groups, [&](Index number, Interval groups) {
+        ConvolutionByRows(own, g, plan, patches[number]).make(groups, finishes);
+      });
+    });
+    if (!finishes) job.finish_all();
+  }
+
+ private:
+  /// One term of a sum.
+  struct Term {
+    std::int32_t source;
+    std::int32_t weight;
+  };
+
+  /// One vector of a plane of the result.
+  struct Segment {
+    std::int32_t source;
+    std::int32_t target;
+  };
+
+  TENON_NOINLINE ConvolutionByRows(const Job& job, const Geometry& g, const Plan& plan,
+                                   const Area& patch)
+      : job_(job),
+        g_(g),
+        patch_(patch),
+        source_(static_cast<float*>(job.launch.scratch)),
+        terms_(reinterpret_cast<Term*>(source_ + plan.source_floats)),
+        segments_(reinterpret_cast<Segment*>(terms_ + plan.depth)) {
+    const Area window = g.under(patch);
+    const Index phases = g.across.stride;
+    const Index pitch = Planes<Arch>::pitch_for(window, phases);
+    const Index line = round_up(window.columns.size(), phases) / phases;
+    const Index taps = g.taps();
+    for (Index tap = 0; tap < taps; ++tap) {
+      const Index down = tap / g.across.taps * g.down.dilation;
+      const Index across = tap % g.across.taps * g.across.dilation;
+      const Index offset = across % phases * pitch + down * line + across / phases;
+      for (Index c = 0; c < g.inputs; ++c) {
+        const Index weight = is_mirrored() ? c * g.outputs * taps + taps - 1 - tap : c * taps + tap;
+        terms_[c * taps + tap] = {std::int32_t(c * phases * pitch + offset), std::int32_t(weight)};
+      }
+    }
+    // The last vector of a row overlaps the one before it.
+    const Index length = patch.columns.size();
+    for (Index y = 0; y < patch.rows.size(); ++y) {
+      for (Index x = 0; x < length; x += lanes) {
+        const Index at = (std::max)(Index{0}, (std::min)(x, length - lanes));
+        segments_[segment_count_++] = {std::int32_t(y * g.down.stride * line + at),
+                                       std::int32_t(y * g.across.places + at)};
+      }
+    }
+    next_image_ = window.rows.size() * line;
+    std::fill_n(source_, g.inputs * phases * pitch, 0.F);
+  }
+
+  bool is_mirrored() const { return job_.geometry.result == image; }
+
+  TENON_NOINLINE void make(Interval groups, bool finishes) const {
+    const Index inputs = g_.groups * g_.inputs;
+    const Planes<Arch> from{job_.data(is_mirrored() ? response : image), inputs,
+                            inputs * g_.down.length * g_.across.length, g_.down.length,
+                            g_.across.length};
+    const Area window = g_.under(patch_);
+    const Index plane = g_.places();
+    const Interval made = Patches::in_plane(g_, patch_);
+    const Index next_weight = is_mirrored() ? g_.taps() : g_.inputs * g_.taps();
+    Index finished = groups.begin * g_.outputs;
+    for (Index group = groups.begin; group < groups.end; ++group) {
+      from.only({group * g_.inputs, (group + 1) * g_.inputs})
+          .copy(window, source_, g_.across.stride);
+      const float* const weights = job_.data(filter) + group * g_.outputs * g_.inputs * g_.taps();
+      for (Index k = 0; k < g_.outputs; k += 4) {
+        const Index count = (std::min)(g_.outputs - k, Index{4});
+        const Index first = group * g_.outputs + k;
+        for (Index n = 0; n < patch_.images.size(); ++n) {
+          const Index channel = (patch_.images.begin + n) * g_.groups * g_.outputs + first;
+          float* const to = job_.data(job_.geometry.result) + channel * plane + made.begin;
+          (this->*(count == 1 ? &ConvolutionByRows::multiply<1, 8> : &ConvolutionByRows::multiply<4, 3>))(
+              source_ + n * next_image_, weights + k * next_weight, next_weight, count, to);
+        }
+        // About as much as stays in L1.
+        const bool is_last = first + count == groups.end * g_.outputs;
+        if (!finishes || (!is_last && (first + count - finished) * patch_.size() < 2048)) continue;
+        job_.finish(patch_.images, {finished, first + count}, made);
+        finished = first + count;
+      }
+    }
+  }
+
+  /// Makes every segment of `count` planes. What is short of a tile is repeated.
+  template <int Outputs, int Vectors>
+  TENON_NOINLINE void multiply(const float* source, const float* weights, Index next_weight,
+                               Index count, float* to) const {
+    const Index plane = g_.places();
+    const Index used = patch_.columns.size();
+    const Term* const terms = terms_;
+    const Term* const stop = terms + g_.inputs * g_.taps();
+    const Segment* const segments = segments_;
+    const Index last = segment_count_ - 1;
+    const float* rows[std::size_t{Outputs}];
+#pragma GCC unroll 4
+    for (int k = 0; k < Outputs; ++k) rows[k] = weights + (k < count ? k : 0) * next_weight;
+    for (Index first = 0; first <= last; first += Vectors) {
+      const float* from[std::size_t{Vectors}];
+      Batch sums[std::size_t{Outputs}][std::size_t{Vectors}];
+#pragma GCC unroll 8
+      for (int v = 0; v < Vectors; ++v) {
+        from[v] = source + segments[(std::min)(first + v, last)].source;
+#pragma GCC unroll 4
+        for (int k = 0; k < Outputs; ++k) sums[k][v] = Batch(0.F);
+      }
+      const Term* term = terms;
+      do {
+        Batch pixels[std::size_t{Vectors}];
+#pragma GCC unroll 8
+        for (int v = 0; v < Vectors; ++v) pixels[v] = Batch::load_unaligned(from[v] + term->source);
+#pragma GCC unroll 4
+        for (int k = 0; k < Outputs; ++k) {
+          const Batch weight(rows[k][term->weight]);
+#pragma GCC unroll 8
+          for (int v = 0; v < Vectors; ++v) sums[k][v] = xsimd::fma(pixels[v], weight, sums[k][v]);
+        }
+      } while (++term != stop);
+#pragma GCC unroll 8
+      for (int v = 0; v < Vectors; ++v) {
+        float* const target = to + segments[(std::min)(first + v, last)].target;
+#pragma GCC unroll 4
+        for (int k = 0; k < Outputs; ++k) {
+          if (k == 0 || k < count) write_sum(target + k * plane, sums[k][v], used, false);
+        }
+      }
+    }
+  }
+
+  const Job& job_;
+  const Geometry& g_;
+  Area patch_;
+  float* source_;
+  Term* terms_;
+  Segment* segments_;  // of one image
+  Index segment_count_ = 0;
+  Index next_image_ = 0;  // in the source
+};
+
+}  // namespace tenon::detail::cpu
