@@ -59,6 +59,17 @@ struct Alternate<T, Arch, std::index_sequence<I...>> {
   TENON_INLINE static Batch spread(Batch x) {
     return xsimd::shuffle(x, Batch(T{}), Order<(I % 2 == 0 ? First + I / 2 : Batch::size)...>{});
   }
+
+  /// The odd lanes of `low`, then those of `high`.
+  TENON_INLINE static Batch odds(Batch low, Batch high) {
+#if XSIMD_WITH_AVX2
+    if constexpr (std::same_as<T, float> && std::derived_from<Arch, xsimd::avx2>) {
+      const __m256d by_halves = _mm256_castps_pd(_mm256_shuffle_ps(low, high, 0b11'01'11'01));
+      return _mm256_castpd_ps(_mm256_permute4x64_pd(by_halves, 0b11'01'10'00));
+    }
+#endif
+    return xsimd::shuffle(low, high, Order<(2 * I + 1)...>{});
+  }
 };
 
 /// Calls `body(stride)`, in a copy of its own if the stride is 1.

@@ -8,6 +8,7 @@
 #include <tenon/cpu/convolution/job.hpp>
 #include <tenon/cpu/convolution/patches.hpp>
 #include <tenon/cpu/convolution/planes.hpp>
+#include <tenon/cpu/convolution/winograd.hpp>
 
 namespace tenon::detail::cpu {
 
@@ -32,7 +33,7 @@ class ConvolutionByRows {
       if (given.result == filter || given.images == 0 || given.taps() < 2) return;
       if (given.result == image && (given.down.stride > 1 || given.across.stride > 1)) return;
       const Geometry g = given.result == image ? given.mirrored() : given;
-      if (g.across.stride > 2 || g.places() == 0 || !is_faster(g)) return;
+      if (g.across.stride > 2 || g.places() == 0 || !is_faster(given, g)) return;
       const Index largest = (std::max)(Index{6} * 1024, 1024 * (std::min)(g.inputs, Index{64}));
       patch = Patches::fitting<Arch>(g, 4096, largest / g.inputs);
       if (!suits()) return;
@@ -49,14 +50,19 @@ class ConvolutionByRows {
     }
 
    private:
-    static constexpr bool is_faster(const Geometry& g) {
+    /// Compares the shares of useful work, with that of a method by patches.
+    static constexpr bool is_faster(const Geometry& given, const Geometry& g) {
       const Index width = g.across.places;
       const Index terms = g.inputs * g.taps();
       if (terms == 0 || terms > 8192 || 2 * width <= lanes) return false;
-      if (getenv("ROWS")) return atoi(getenv("ROWS"));
-      if (g.is_channelwise()) return g.groups < lanes || g.places() >= 400;
-      const bool fills_lanes = 8 * width >= 7 * round_up(width, lanes);
-      return g.outputs <= lanes / 2 || (terms <= 64 && fills_lanes);
+      if (g.is_channelwise()) return g.groups < lanes || (given.result == image && width >= 24);
+      if (g.outputs <= 4) return true;
+      if (g.inputs > 128 || WinogradMethod<Arch>::best_tile(given) > 0) return false;
+      const auto share = [](Index used, Index all) { return double(used) / double(all); };
+      const Index depth = given.result == image ? g.inputs : terms;
+      return 0.9 * share(width, round_up(width, lanes)) * share(g.outputs, round_up(g.outputs, 4)) *
+                 share(given.places(), g.places()) >
+             share(g.outputs, Panel<Arch>::padded(g.outputs)) * share(depth, depth + 10);
     }
   };
 

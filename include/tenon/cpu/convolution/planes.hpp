@@ -3,7 +3,8 @@
 // Moves data between tensors as they lie and buffers of panels.
 
 #include <algorithm>
-#include <cstddef>
+#include <concepts>
+#include <type_traits>
 #include <xsimd/xsimd.hpp>
 
 #include <tenon/cpu/convolution/geometry.hpp>
@@ -18,6 +19,7 @@ template <class Arch>
 struct ChannelRuns {
   using Batch = xsimd::batch<float, Arch>;
   static constexpr Index lanes = Batch::size;
+  static constexpr Index width = Panel<Arch>::width;
 
   float* data;
   Index channels;
@@ -25,34 +27,17 @@ struct ChannelRuns {
   Index length;
 
   /// Writes element j of all the channels at `to + j * pitch`, filled up with zeros to a panel.
-  TENON_NOINLINE void interleave(float* to, Index pitch = Panel<Arch>::width) const {
-    const auto [start, count, next, size] = *this;
-    for (Index first = 0; first < count; first += lanes) {
-      for (Index j = 0; j < size; j += lanes) {
-        const Index at = (std::max)(Index{0}, (std::min)(j, size - lanes));
-        Batch square[Batch::size];
-        if (first + lanes <= count && size >= lanes) {
-#pragma GCC unroll 16
-          for (Index i = 0; i < lanes; ++i) {
-            square[i] = Batch::load_unaligned(start + (first + i) * next + at);
-          }
-        } else {
-#pragma GCC unroll 16
-          for (Index i = 0; i < lanes; ++i) {
-            square[i] = first + i < count ? load_first<Arch>(start + (first + i) * next + at,
-                                                             (std::min)(size, Index{lanes}))
-                                          : Batch(0.F);
-          }
-        }
-        transpose_square(square);
-#pragma GCC unroll 16
-        for (Index i = 0; i < lanes; ++i) {
-          if (i < size) square[i].store_unaligned(to + (at + i) * pitch + first);
-        }
+  TENON_NOINLINE void interleave(float* to, Index pitch = width) const {
+    for (Index first = 0; first < width; first += lanes) {
+      const Index count = channels - first;
+      if (count <= 0) {
+        for (Index j = 0; j < length; ++j) Batch(0.F).store_unaligned(to + j * pitch + first);
+      } else if (count >= lanes && length >= lanes) {
+        interleave_squares(data + first * stride, All{}, All{}, to + first, pitch);
+      } else {
+        interleave_squares(data + first * stride, count, (std::min)(length, Index{lanes}),
+                           to + first, pitch);
       }
-    }
-    for (Index first = round_up(count, lanes); first < Panel<Arch>::width; first += lanes) {
-      for (Index j = 0; j < size; ++j) Batch(0.F).store_unaligned(to + j * pitch + first);
     }
   }
 
@@ -60,26 +45,60 @@ struct ChannelRuns {
   TENON_NOINLINE void separate(const float* from, bool accumulate) const {
     const auto [start, count, next, size] = *this;
     for (Index first = 0; first < count; first += lanes) {
+      float* const to = start + first * next;
+      if (count - first >= lanes && size >= lanes && !accumulate) {
+        for (Index j = 0; j < size; j += lanes) {
+          const Index at = (std::min)(j, size - lanes);
+          separate_square(from + at * width + first, All{}, All{}, to + at, next, false);
+        }
+        continue;
+      }
       for (Index j = 0; j < size; j += lanes) {
-        const Index at = accumulate ? j : (std::max)(Index{0}, (std::min)(j, size - lanes));
-        const Index used = (std::min)(size - at, Index{lanes});
-        Batch square[Batch::size];
+        separate_square(from + j * width + first, count - first, size - j, to + j, next, accumulate);
+      }
+    }
+  }
+
+ private:
+  using All = std::integral_constant<Index, lanes>;
+
+  /// Of `count` channels, `used` elements at a time. The last square overlaps the one before it.
+  TENON_INLINE void interleave_squares(const float* from, auto count, auto used, float* to,
+                                       Index pitch) const {
+    const Index next = stride;
+    for (Index j = 0, size = length; j < size; j += lanes) {
+      const Index at = (std::min)(j, size - used);
+      Batch square[Batch::size];
 #pragma GCC unroll 16
-        for (Index i = 0; i < lanes; ++i) {
-          const Index element = at + (i < used ? i : 0);
-          square[i] = Batch::load_unaligned(from + element * Panel<Arch>::width + first);
+      for (Index i = 0; i < lanes; ++i) {
+        if constexpr (std::same_as<decltype(used), All>) {
+          square[i] = Batch::load_unaligned(from + i * next + at);
+        } else {
+          square[i] = i < count ? load_first<Arch>(from + i * next + at, used) : Batch(0.F);
         }
-        transpose_square(square);
-        float* const to = start + first * next + at;
-        if (first + lanes <= count && used == lanes && !accumulate) {
+      }
+      transpose_square(square);
 #pragma GCC unroll 16
-          for (Index i = 0; i < lanes; ++i) square[i].store_unaligned(to + i * next);
-          continue;
-        }
+      for (Index i = 0; i < lanes; ++i) {
+        if (i < used) square[i].store_unaligned(to + (at + i) * pitch);
+      }
+    }
+  }
+
+  TENON_INLINE static void separate_square(const float* from, auto count, auto used, float* to,
+                                           Index next, bool accumulate) {
+    Batch square[Batch::size];
 #pragma GCC unroll 16
-        for (Index i = 0; i < lanes; ++i) {
-          if (first + i < count) write_sum(to + i * next, square[i], used, accumulate);
-        }
+    for (Index i = 0; i < lanes; ++i) {
+      square[i] = Batch::load_unaligned(from + (i < used ? i : 0) * width);
+    }
+    transpose_square(square);
+    if constexpr (std::same_as<decltype(used), All>) {
+#pragma GCC unroll 16
+      for (Index i = 0; i < lanes; ++i) square[i].store_unaligned(to + i * next);
+    } else {
+      for (Index i = 0; i < (std::min)(count, Index{lanes}); ++i) {
+        write_sum(to + i * next, square[i], used, accumulate);
       }
     }
   }
@@ -142,7 +161,12 @@ struct Planes {
   TENON_NOINLINE void interleave(const Area& area, float* to) const {
     constexpr Index pitch = Panel<Arch>::width;
     Index filled = 0;
-    const auto pad_until = [&](Index at) { std::fill(to + filled * pitch, to + at * pitch, 0.F); };
+    const auto pad_until = [&](Index at) TENON_INLINE_LAMBDA {
+      for (; filled < at; ++filled) {
+#pragma GCC unroll 4
+        for (Index i = 0; i < pitch; i += lanes) Batch(0.F).store_unaligned(to + filled * pitch + i);
+      }
+    };
     for_each_run(area, true, [&](float* from, Index row, Index column, Index length) TENON_INLINE_LAMBDA {
       const Index at = row * area.columns.size() + column;
       pad_until(at);
