@@ -1,6 +1,9 @@
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 #include <random>
 #include <string>
 #include <vector>
@@ -72,6 +75,14 @@ struct Geometry {
              {batch, groups * outputs, places(0), places(1)}}};
   }
 
+  Symbol apply(Graph& graph, Symbol x, Symbol w) const {
+    return graph.apply("conv2d", {x, w},
+                       {{"stride", {stride[0], stride[1]}},
+                        {"padding", {before[0], after[0], before[1], after[1]}},
+                        {"dilation", {dilation[0], dilation[1]}},
+                        {"groups", groups}});
+  }
+
   /// Each of the three from the other two, by the definition.
   std::array<Values, 3> passes(const Values& x, const Values& w, const Values& y) const {
     std::array made{Values(x.size()), Values(w.size()), Values(y.size())};
@@ -98,9 +109,10 @@ struct Geometry {
 
 /// Elements are small integers, so every sum is exact. Each pass has an epilogue, which adds one
 /// number to the whole result or, if `tilted`, one to each column, and so has to go row by row.
-void check_passes(const Geometry& g, ElementType element, bool tilted, std::mt19937& random) {
+void check_passes(const Geometry& g, ElementType element, bool tilted, std::mt19937& random,
+                  int threads = 1) {
   const auto shapes = g.shapes();
-  CAPTURE(shapes, g.stride, g.before, g.dilation, g.groups, tilted);
+  CAPTURE(shapes, g.stride, g.before, g.dilation, g.groups, tilted, threads);
   Graph graph;
   support::Tensors inputs;
   const auto add_input = [&](const std::string& name, const support::Dims& dims, bool batched) {
@@ -113,11 +125,7 @@ void check_passes(const Geometry& g, ElementType element, bool tilted, std::mt19
   };
   const Symbol x = add_input("x", shapes[0], true);
   const Symbol w = add_input("w", shapes[1], false);
-  const Symbol y = graph.apply("conv2d", {x, w},
-                               {{"stride", {g.stride[0], g.stride[1]}},
-                                {"padding", {g.before[0], g.after[0], g.before[1], g.after[1]}},
-                                {"dilation", {g.dilation[0], g.dilation[1]}},
-                                {"groups", g.groups}});
+  const Symbol y = g.apply(graph, x, w);
   const Symbol total = sum(y * add_input("y", shapes[2], true));
   const std::array passes{grad(total, x), grad(total, w), y};
   auto expected = g.passes(inputs["x"].values, inputs["w"].values, inputs["y"].values);
@@ -129,11 +137,34 @@ void check_passes(const Geometry& g, ElementType element, bool tilted, std::mt19
       expected[i][at] += added[at % added.size()];
     }
   }
-  const auto results = Runner(graph)(inputs);
+  const auto results =
+      threads == 1 ? Runner(graph)(inputs) : Runner(graph, Cpu{.threads = threads})(inputs);
   for (std::size_t i = 0; i < 3; ++i) {
     CAPTURE(i);
     support::check_values(results[i], expected[i]);
   }
+}
+
+Tensor normal_floats(const support::Dims& shape, std::mt19937& random) {
+  std::normal_distribution<float> normal;
+  Values values(support::volume(shape));
+  for (double& value : values) value = double(normal(random));
+  return floats(shape, values);
+}
+
+/// The three passes of floats, from inputs "x" and "y" and a parameter or an input "w".
+Graph graph_of_passes(const Geometry& g, bool is_parameter) {
+  const auto extents = [shapes = g.shapes()](std::size_t part) {
+    return std::vector<Extent>(shapes[part].begin(), shapes[part].end());
+  };
+  Graph graph;
+  const Symbol x = graph.input<float>("x", extents(0));
+  const Symbol w =
+      is_parameter ? graph.parameter<float>("w", extents(1)) : graph.input<float>("w", extents(1));
+  const Symbol y = g.apply(graph, x, w);
+  const Symbol total = sum(y * graph.input<float>("y", extents(2)));
+  for (const Symbol& pass : {grad(total, x), grad(total, w), y}) graph.add_output(pass);
+  return graph;
 }
 
 }  // namespace
@@ -184,6 +215,118 @@ TEST_CASE("the three passes of a convolution are exact across the kernel's block
     }
     check_passes(geometry, ElementType::float64, false, random);
   }
+}
+
+TEST_CASE("each method for floats is exact across its patches, on any number of threads") {
+  const Geometry cases[] = {
+      // Direct: several patches, chunks and panels; a narrow last panel; parts of a long row.
+      {1, 35, 37, {41, 43}, {3, 3}, {2, 2}, {1, 1}, {1, 1}},
+      {9, 20, 18, {5, 7}, {2, 3}, {1, 3}, {0, 2}, {1, 0}, {2, 1}, 2},
+      {1, 30, 16, {1, 900}, {1, 3}, {1, 1}, {0, 4}, {}, {1, 2}},
+      {1, 16, 16, {2, 1300}, {2, 2}, {1, 3}},
+      {2, 40, 24, {9, 9}, {1, 1}, {2, 2}},
+      {40, 2, 6, {20, 20}, {3, 3}},  // threads share the patches of a small filter
+      // Winograd's tiles of 2 x 2, whose constants are all halves.
+      {1, 140, 40, {2, 5}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},
+      // By rows, with even and odd columns apart at stride 2.
+      {2, 9, 3, {70, 75}, {3, 3}, {1, 1}, {1, 3}, {0, 1}},
+      {1, 3, 8, {67, 127}, {3, 5}, {2, 2}, {1, 2}, {1, 2}},
+      {1, 2, 1, {1, 4099}, {1, 9}, {1, 1}, {}, {}, {1, 1}, 3},
+      // Channelwise.
+      {2, 1, 1, {37, 41}, {3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}, 37},
+      {5, 1, 1, {15, 13}, {5, 3}, {2, 2}, {2, 1}, {2, 1}, {1, 2}, 50},
+      // Matrix products.
+      {2, 50, 30, {19, 21}, {1, 1}},
+  };
+  std::mt19937 random(3);
+  for (const Geometry& geometry : cases) {
+    for (const int threads : {1, 3}) {
+      for (const bool tilted : {false, true}) {
+        check_passes(geometry, ElementType::float32, tilted, random, threads);
+      }
+    }
+  }
+}
+
+TEST_CASE("Winograd's convolutions are as accurate as the manual says") {
+  struct Case {
+    Geometry geometry;
+    double error;  // the largest, over the root mean square of the result
+  };
+  const Case cases[] = {
+      {{1, 512, 32, {7, 7}, {3, 3}, {1, 1}, {1, 1}, {1, 1}}, 2e-5},
+      {{2, 64, 35, {27, 30}, {3, 3}, {1, 1}, {1, 1}, {1, 1}}, 2e-5},
+      {{1, 17, 16, {5, 283}, {3, 3}, {1, 1}, {2, 0}, {1, 3}, {1, 1}, 2}, 2e-5},
+      {{19, 32, 32, {12, 12}, {5, 5}}, 6e-5},
+      {{1, 130, 20, {15, 18}, {5, 5}, {1, 1}, {2, 2}, {2, 2}}, 6e-5},
+  };
+  std::mt19937 random(4);
+  for (const auto& [geometry, error] : cases) {
+    const auto shapes = geometry.shapes();
+    const Tensor x = normal_floats(shapes[0], random);
+    const Tensor w = normal_floats(shapes[1], random);
+    const Tensor y = normal_floats(shapes[2], random);
+    const auto expected = geometry.passes(x.values, w.values, y.values);
+    for (const int threads : {1, 2}) {
+      const auto results = Runner(graph_of_passes(geometry, false),
+                                  Cpu{.threads = threads})({{"x", x}, {"w", w}, {"y", y}});
+      for (std::size_t pass = 0; pass < 3; ++pass) {
+        CAPTURE(shapes, threads, pass);
+        const Values& exact = expected[pass];
+        const double squares = std::inner_product(exact.begin(), exact.end(), exact.begin(), 0.0);
+        support::check_values(results[pass], exact,
+                              error * std::sqrt(squares / double(exact.size())));
+      }
+    }
+  }
+}
+
+TEST_CASE("a packed filter gives the bits of one that is not, and follows its parameter") {
+  const Geometry cases[] = {
+      {1, 150, 40, {9, 10}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},
+      {2, 40, 30, {9, 10}, {3, 3}, {2, 2}, {}, {}, {1, 1}, 2},
+      {2, 1, 1, {9, 10}, {3, 3}, {1, 1}, {}, {}, {1, 1}, 40},
+  };
+  std::mt19937 random(5);
+  for (const Geometry& geometry : cases) {
+    const auto shapes = geometry.shapes();
+    const Tensor x = normal_floats(shapes[0], random);
+    const Tensor y = normal_floats(shapes[2], random);
+    Runner packed(graph_of_passes(geometry, true), Cpu{});
+    Runner plain(graph_of_passes(geometry, false), Cpu{});
+    for (int version = 0; version < 2; ++version) {
+      CAPTURE(shapes, version);
+      const Tensor w = normal_floats(shapes[1], random);
+      packed.set("w", w);
+      const auto results = packed({{"x", x}, {"y", y}});
+      const auto expected = plain({{"x", x}, {"w", w}, {"y", y}});
+      for (std::size_t i = 0; i < 3; ++i) support::check_values(results[i], expected[i].values);
+    }
+  }
+}
+
+TEST_CASE("a NaN reaches its own windows, and no place beyond their Winograd tiles") {
+  const Geometry geometry{2, 32, 32, {16, 16}, {3, 3}, {1, 1}, {1, 1}, {1, 1}};
+  const auto shapes = geometry.shapes();
+  std::mt19937 random(6);
+  Tensor x = normal_floats(shapes[0], random);
+  x.values[7 * 16 + 7] = std::nan("");
+  const Values made = Runner(graph_of_passes(geometry, false),
+                             1)({{"x", x}, {"w", normal_floats(shapes[1], random)}, {"y", x}})[2]
+                          .values;
+  int missed = 0;
+  int strayed = 0;
+  for (int at = 0; at < std::ssize(made); ++at) {
+    const bool is_first_image = at < 32 * 256;
+    const int distance = std::max(std::abs(at / 16 % 16 - 7), std::abs(at % 16 - 7));
+    if (std::isnan(made[std::size_t(at)])) {
+      strayed += is_first_image && distance <= 4 ? 0 : 1;
+    } else {
+      missed += is_first_image && distance <= 1 ? 1 : 0;
+    }
+  }
+  CHECK(missed == 0);
+  CHECK(strayed == 0);
 }
 
 TEST_CASE("the three passes of a convolution are exact for random options") {

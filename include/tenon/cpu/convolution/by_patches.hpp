@@ -192,7 +192,8 @@ class ConvolutionByPatches {
   void store(const PatchWork& work, Index group, Interval wide, Index i) const {
     const Planes<Arch> to = planes(g_.result, group).only(wide);
     const Interval images = work.patch.images;
-    const bool accumulate = g_.result == image && !(patches_.per_bunch() == 1 && to.is_within(work.window()));
+    const bool accumulate =
+        g_.result == image && !(patches_.per_bunch() == 1 && to.is_within(work.window()));
     if (accumulate && i == 0) to.clear(images);
     method().store(work, to, accumulate);
     if (i + 1 < per_unit() || !finishes_as_it_goes()) return;

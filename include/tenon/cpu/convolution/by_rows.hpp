@@ -13,8 +13,8 @@
 namespace tenon::detail::cpu {
 
 /// The response of floats with places along the lanes and weights broadcast, so that nothing is
-/// transposed. That suits few outputs, which would leave lanes idle, and short sums, which would not
-/// pay for a transposition. At stride 1 the image is the response to the mirrored filter.
+/// transposed. That suits few outputs, which would leave lanes idle, and short sums, which would
+/// not pay for a transposition. At stride 1 the image is the response to the mirrored filter.
 template <class Arch>
 class ConvolutionByRows {
   using Batch = xsimd::batch<float, Arch>;
@@ -148,7 +148,8 @@ class ConvolutionByRows {
         for (Index n = 0; n < patch_.images.size(); ++n) {
           const Index channel = (patch_.images.begin + n) * g_.groups * g_.outputs + first;
           float* const to = job_.data(job_.geometry.result) + channel * plane + made.begin;
-          (this->*(count == 1 ? &ConvolutionByRows::multiply<1, 8> : &ConvolutionByRows::multiply<4, 3>))(
+          (this->*(count == 1 ? &ConvolutionByRows::multiply<1, 8>
+                              : &ConvolutionByRows::multiply<4, 3>))(
               source_ + n * next_image_, weights + k * next_weight, next_weight, count, to);
         }
         // About as much as stays in L1.

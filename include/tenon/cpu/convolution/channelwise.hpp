@@ -21,7 +21,8 @@ class ChannelwiseMethod final : public PatchMethod<Arch> {
 
  public:
   static constexpr Cutting cutting(const Geometry& g) {
-    Cutting c{.patch = Patches::fitting<Arch>(g, 1024, 4096), .chunk = 1, .block = g.taps() * width};
+    Cutting c{
+        .patch = Patches::fitting<Arch>(g, 1024, 4096), .chunk = 1, .block = g.taps() * width};
     if (c.patch.size() == 0) return {};
     c.source = c.sums = g.under(c.patch).size() * width;
     c.table = (std::max)(g.taps(), c.patch.size());

@@ -44,7 +44,8 @@ class DirectMethod final : public PatchMethod<Arch> {
   void load(const PatchWork& work, const Planes<Arch>& deep) const override {
     const Geometry& g = work.geometry;
     const Area area = g.result == image ? work.patch : work.window();
-    if (!deep.holds(area)) std::fill_n(work.source, deep.channels * Planes<Arch>::pitch_for(area), 0.F);
+    if (!deep.holds(area))
+      std::fill_n(work.source, deep.channels * Planes<Arch>::pitch_for(area), 0.F);
     deep.copy(area, work.source);
     work.list_places();
     work.list_taps();

@@ -54,7 +54,8 @@ struct ChannelRuns {
         continue;
       }
       for (Index j = 0; j < size; j += lanes) {
-        separate_square(from + j * width + first, count - first, size - j, to + j, next, accumulate);
+        separate_square(from + j * width + first, count - first, size - j, to + j, next,
+                        accumulate);
       }
     }
   }
@@ -128,11 +129,12 @@ struct Planes {
   static constexpr Index pitch_for(const Area& area, Index phases = 1) {
     constexpr Index line = memory_alignment / Index{sizeof(float)};
     const Index columns = round_up(area.columns.size(), phases) / phases;
-    return (round_up(area.images.size() * area.rows.size() * columns + lanes, line) / line | 1) * line;
+    return (round_up(area.images.size() * area.rows.size() * columns + lanes, line) / line | 1) *
+           line;
   }
 
-  /// Copies an area of each channel, where the zeros beyond the edges are in place already. With two
-  /// phases, the even and the odd columns are a channel each.
+  /// Copies an area of each channel, where the zeros beyond the edges are in place already. With
+  /// two phases, the even and the odd columns are a channel each.
   TENON_NOINLINE void copy(const Area& area, float* to, Index phases = 1) const {
     const Index pitch = pitch_for(area, phases);
     const Index next = plane();
@@ -140,8 +142,8 @@ struct Planes {
     // Some channels at a time: few enough streams for the prefetcher, and long enough loops.
     for (Index first = 0; first < channels; first += 8) {
       const Index end = (std::min)(first + 8, channels);
-      const auto copy_run = [&](const float* from, Index row, Index column, Index length)
-                                TENON_INLINE_LAMBDA {
+      const auto copy_run = [&](const float* from, Index row, Index column,
+                                Index length) TENON_INLINE_LAMBDA {
         for (Index c = first; c < end; ++c) {
           if (phases == 1) {
             copy_run_to(from + c * next, length, to + c * pitch + row * line + column);
@@ -164,25 +166,28 @@ struct Planes {
     const auto pad_until = [&](Index at) TENON_INLINE_LAMBDA {
       for (; filled < at; ++filled) {
 #pragma GCC unroll 4
-        for (Index i = 0; i < pitch; i += lanes) Batch(0.F).store_unaligned(to + filled * pitch + i);
+        for (Index i = 0; i < pitch; i += lanes)
+          Batch(0.F).store_unaligned(to + filled * pitch + i);
       }
     };
-    for_each_run(area, true, [&](float* from, Index row, Index column, Index length) TENON_INLINE_LAMBDA {
-      const Index at = row * area.columns.size() + column;
-      pad_until(at);
-      ChannelRuns<Arch>{from, channels, plane(), length}.interleave(to + at * pitch);
-      filled = at + length;
-    });
+    for_each_run(area, true,
+                 [&](float* from, Index row, Index column, Index length) TENON_INLINE_LAMBDA {
+                   const Index at = row * area.columns.size() + column;
+                   pad_until(at);
+                   ChannelRuns<Arch>{from, channels, plane(), length}.interleave(to + at * pitch);
+                   filled = at + length;
+                 });
     pad_until(area.size());
   }
 
   /// The inverse of interleave.
   TENON_NOINLINE void separate(const Area& area, const float* from, bool accumulate) const {
-    for_each_run(area, true, [&](float* to, Index row, Index column, Index length) TENON_INLINE_LAMBDA {
-      const Index at = row * area.columns.size() + column;
-      ChannelRuns<Arch>{to, channels, plane(), length}.separate(from + at * Panel<Arch>::width,
-                                                                accumulate);
-    });
+    for_each_run(area, true,
+                 [&](float* to, Index row, Index column, Index length) TENON_INLINE_LAMBDA {
+                   const Index at = row * area.columns.size() + column;
+                   ChannelRuns<Arch>{to, channels, plane(), length}.separate(
+                       from + at * Panel<Arch>::width, accumulate);
+                 });
   }
 
   void clear(Interval images) const {
@@ -213,7 +218,8 @@ struct Planes {
   TENON_INLINE static void split_run(const float* from, Index length, float* evens, float* odds) {
     for (; length > 0; length -= 2 * lanes, evens += lanes, odds += lanes) {
       const Batch low = load_some<Arch>(from, length);
-      const Batch high = length > lanes ? load_some<Arch>(from + lanes, length - lanes) : Batch(0.F);
+      const Batch high =
+          length > lanes ? load_some<Arch>(from + lanes, length - lanes) : Batch(0.F);
       Alternate<float, Arch>::evens(low, high).store_unaligned(evens);
       Alternate<float, Arch>::odds(low, high).store_unaligned(odds);
       if (length > 2 * lanes) from += 2 * lanes;
@@ -232,8 +238,8 @@ struct Planes {
     for (Index image = images.begin; image < images.end; ++image) {
       for (Index row = down.begin; row < down.end; row += together) {
         const Index line = (image - images.begin) * rows.size() + row - rows.begin;
-        visit(data + image * image_stride + row * width + across.begin,
-              line, across.begin - columns.begin, together * across.size());
+        visit(data + image * image_stride + row * width + across.begin, line,
+              across.begin - columns.begin, together * across.size());
       }
     }
   }

@@ -26,9 +26,8 @@ struct PointMatrix {
 
   constexpr PointMatrix(Convolution::Part part, int points, int size) {
     // Spaced closer than the usual 1, 2 and 1/2, these lose several times less to rounding.
-    const double finite[3][7] = {{0, 1, -1},
-                                 {0, 0.625, -0.625, 1.5, -1.5},
-                                 {0, 0.5, -0.5, 1, -1, 1.875, -1.875}};
+    const double finite[3][7] = {
+        {0, 1, -1}, {0, 0.625, -0.625, 1.5, -1.5}, {0, 0.5, -0.5, 1, -1, 1.875, -1.875}};
     const double* const point = finite[points / 2 - 2];
     const int last = points - 1;
     for (int p = 0; p < points; ++p) {
