@@ -311,9 +311,8 @@ TEST_CASE("a NaN reaches its own windows, and no place beyond their Winograd til
   std::mt19937 random(6);
   Tensor x = normal_floats(shapes[0], random);
   x.values[7 * 16 + 7] = std::nan("");
-  const Values made = Runner(graph_of_passes(geometry, false),
-                             1)({{"x", x}, {"w", normal_floats(shapes[1], random)}, {"y", x}})[2]
-                          .values;
+  Runner plan(graph_of_passes(geometry, false), Cpu{});
+  const Values made = plan({{"x", x}, {"w", normal_floats(shapes[1], random)}, {"y", x}})[2].values;
   int missed = 0;
   int strayed = 0;
   for (int at = 0; at < std::ssize(made); ++at) {

@@ -155,7 +155,7 @@ class ConvolutionByPatches {
   TENON_NOINLINE void make_planes(Interval run, const float* derived) const {
     PatchWork work = work_of(job_.launch);
     float* const own_blocks = blocks_of(job_.launch);
-    const bool holds_group = !derived && plan_.held == plan_.panels * plan_.chunks;
+    const bool holds_group = derived == nullptr && plan_.held == plan_.panels * plan_.chunks;
     Index packed_group = none;
     for_each_row(run, plan_.panels, plan_.panels, [&](Index row, Interval panels) {
       const Index group = row / units();

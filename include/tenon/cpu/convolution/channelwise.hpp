@@ -44,8 +44,8 @@ class ChannelwiseMethod final : public PatchMethod<Arch> {
     const Index taps = work.geometry.taps();
     const Index places = work.patch.size();
     if (work.geometry.result == response) {
-      return correlate(
-          {work.source, work.rows, places, work.steps, taps, block, work.sums, wide, false});
+      correlate({work.source, work.rows, places, work.steps, taps, block, work.sums, wide, false});
+      return;
     }
     std::fill_n(work.sums, work.window().size() * width, 0.F);
     // Few enough places at a time to stay in L1 for all the taps.

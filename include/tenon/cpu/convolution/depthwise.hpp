@@ -9,7 +9,8 @@
 namespace tenon::detail::cpu {
 
 /// With one input channel and few outputs in a group, a product would use each unfolded element
-/// about once, so the three passes work on the runs where they lie.
+/// about once, so the three passes work on the runs where they lie. It is for doubles, and for what
+/// is too small for the methods of floats.
 template <class Arch, class T>
 class DepthwiseConvolution {
   using Batch = xsimd::batch<T, Arch>;

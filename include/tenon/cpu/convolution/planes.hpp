@@ -171,7 +171,7 @@ struct Planes {
       }
     };
     for_each_run(area, true,
-                 [&](float* from, Index row, Index column, Index length) TENON_INLINE_LAMBDA {
+                 [&](auto* from, Index row, Index column, Index length) TENON_INLINE_LAMBDA {
                    const Index at = row * area.columns.size() + column;
                    pad_until(at);
                    ChannelRuns<Arch>{from, channels, plane(), length}.interleave(to + at * pitch);
@@ -183,7 +183,7 @@ struct Planes {
   /// The inverse of interleave.
   TENON_NOINLINE void separate(const Area& area, const float* from, bool accumulate) const {
     for_each_run(area, true,
-                 [&](float* to, Index row, Index column, Index length) TENON_INLINE_LAMBDA {
+                 [&](auto* to, Index row, Index column, Index length) TENON_INLINE_LAMBDA {
                    const Index at = row * area.columns.size() + column;
                    ChannelRuns<Arch>{to, channels, plane(), length}.separate(
                        from + at * Panel<Arch>::width, accumulate);

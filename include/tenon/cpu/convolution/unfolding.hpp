@@ -15,8 +15,9 @@ class Unfolding {
   /// For the image of a convolution, or for its response, as if under a filter of one tap.
   constexpr Unfolding(const Geometry& geometry, Convolution::Part part)
       : channels_(part == Convolution::image ? geometry.inputs : geometry.outputs),
-        groups_(geometry.groups),
-        axes_{geometry.down, geometry.across} {
+        groups_(geometry.groups) {
+    axes_[0] = geometry.down;
+    axes_[1] = geometry.across;
     if (part == Convolution::response) {
       for (SlidingAxis& axis : axes_) axis = {.length = axis.places, .places = axis.places};
     }

@@ -32,8 +32,8 @@ class WinogradMethod final : public PatchMethod<Arch> {
     double least = 0.9 * double(g.taps()) * pairs * double(g.images * g.places() + 8);
     Index best = 0;
     for (Index tile = taps - 1; tile <= 4; tile += 2) {
-      const auto tiles = double(g.images * (round_up(g.down.places, tile) / tile) *
-                                (round_up(g.across.places, tile) / tile));
+      const Index area = round_up(g.down.places, tile) * round_up(g.across.places, tile);
+      const double tiles = double(g.images * area) / double(tile * tile);
       const double patches = tiles / double(cutting(g, tile).tiles());
       const double cost =
           double(points_of(g, tile)) * (pairs * (tiles + 8 * patches) + 12 * tiles * channels);
