@@ -10,6 +10,7 @@
 #include <tenon/cpu/convolution.hpp>
 #include <tenon/cpu/loops.hpp>
 #include <tenon/cpu/matmul.hpp>
+#include <tenon/cpu/prefetch.hpp>
 #include <tenon/cpu/sharing.hpp>
 #include <tenon/cpu/tactics.hpp>
 #include <tenon/ops/catalogue.hpp>
@@ -110,7 +111,7 @@ class CompiledKernel {
   static constexpr int axis = kernel.vector_axis();
   static constexpr int last = kernel.rank - 1;
   static constexpr Index width = lanes_of<Arch>;
-  static constexpr Tactics tactics{kernel, d.lines, width};
+  static constexpr Tactics tactics{kernel, d.lines, d.layouts, width};
 
  public:
   Index at[max_rank]{};
@@ -299,9 +300,32 @@ class CompiledKernel {
   template <int Section, int Copies = 1>
   TENON_INLINE void run([[maybe_unused]] auto count) {
     constexpr int first = d.start_of(Section);
+    if constexpr (Section == tactics.prefetching) prefetch_streams<Copies>(Lines{});
     [&]<int... I>(std::integer_sequence<int, I...>) TENON_INLINE_LAMBDA {
       (execute<first + I / Copies, I % Copies, Copies>(count), ...);
     }(std::make_integer_sequence<int, (d.start_of(Section + 1) - first) * Copies>{});
+  }
+
+  template <int Copies, int... I>
+  TENON_INLINE void prefetch_streams(std::integer_sequence<int, I...> /*lines*/) const {
+    (prefetch_stream<tactics.streams[I] ? d.lines[I].operand : none, d.lines[I].element, Copies>(),
+     ...);
+  }
+
+  template <int Operand, ElementType Type, int Copies>
+  TENON_INLINE void prefetch_stream() const {
+    if constexpr (Operand != none) {
+      using T = Stored<ElementOf<Type>>;
+      constexpr int packs_in_line = std::max(int(memory_alignment / width / Index{sizeof(T)}), 1);
+      const Index ahead = kernel.stages > 1
+                              ? size_at<d.layouts[Operand].strides[std::max(axis - 1, 0)]>(n_)
+                              : prefetch_distance / Index{sizeof(T)};
+#pragma GCC unroll 4
+      for (int copy = 0; copy < Copies; copy += packs_in_line) {
+        const Index offset = position<Operand>(copy, Axes{}) + ahead;
+        prefetch<Cache::l1>(static_cast<const T*>(bases_[Operand]), offset);
+      }
+    }
   }
 
   template <int I, int Copy>

@@ -4,6 +4,7 @@
 // memory past the last of those elements is touched. A stride of 2, which pools and convolutions
 // are full of, moves whole vectors and shuffles them.
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -103,7 +104,7 @@ TENON_INLINE xsimd::batch<T, Arch> load_spaced(const T* from, Index stride, Inde
   return Batch::load_aligned(gathered);
 }
 
-/// Leaves the elements in between alone.
+/// The elements in between keep their values, but may be rewritten.
 template <class Arch>
 TENON_INLINE void store_spaced(float* to, Index stride, xsimd::batch<float, Arch> value,
                                Index count) {
@@ -117,6 +118,22 @@ TENON_INLINE void store_spaced(float* to, Index stride, xsimd::batch<float, Arch
       if (count <= 8) return;
       _mm512_mask_storeu_ps(to + 16, __mmask16(evens >> 16),
                             Alternate<float, Arch>::template spread<8>(value));
+      return;
+    }
+  }
+#endif
+#if XSIMD_WITH_AVX2
+  // Few wide stores let more cache misses overlap than many narrow ones.
+  if constexpr (std::derived_from<Arch, xsimd::avx2>) {
+    if (stride == 2) {
+      const auto merge = [](float* place, __m256 doubled, Index span) TENON_INLINE_LAMBDA {
+        const Batch merged = _mm256_blend_ps(load_some<Arch>(place, span), doubled, 0b01010101);
+        store_first(place, merged, (std::min)(span, Index{8}));
+      };
+      const __m256 low = _mm256_unpacklo_ps(value, value);
+      const __m256 high = _mm256_unpackhi_ps(value, value);
+      merge(to, _mm256_permute2f128_ps(low, high, 0x20), 2 * count - 1);
+      if (count > 4) merge(to + 8, _mm256_permute2f128_ps(low, high, 0x31), 2 * count - 9);
       return;
     }
   }

@@ -14,6 +14,9 @@ namespace tenon::detail::cpu {
 /// How many positions an interleaved section runs side by side.
 inline constexpr int interleaving = 4;
 
+/// How many bytes ahead a kernel with one pass prefetches.
+inline constexpr Index prefetch_distance = 2048;
+
 /// Whether a line is a long chain of instructions, which is quicker on several packs in step.
 constexpr bool is_long_chain(const Instruction& line) {
   return line.action == Action::compute && line.element == ElementType::float32 &&
@@ -33,13 +36,20 @@ struct Tactics {
   bool has_columns = false;
   bool in_column[Lines]{};
 
+  /// The section that prefetches, or none, and the lines whose operands it does that for. With
+  /// several passes over a row it is the second, which would leave memory idle, and fetches the
+  /// next.
+  int prefetching = none;
+  bool streams[Lines]{};
+
   bool sums_are_long = false;  // longer than a summation_block
   bool is_brief = false;       // so short that a call, and looking up operands, would show
   bool may_share = false;      // among threads
   bool is_cut[max_rank]{};     // a box may hold only a part of the axis
 
   /// `lines` has one more than the kernel's.
-  constexpr Tactics(const Kernel& kernel, const Instruction (&lines)[Lines], Index width) {
+  constexpr Tactics(const Kernel& kernel, const Instruction (&lines)[Lines], const Layout* layouts,
+                    Index width) {
     const std::span<const Instruction> body(lines, Lines - 1);
     const int axis = kernel.vector_axis();
     Index volume = 1;
@@ -60,6 +70,7 @@ struct Tactics {
       }
     }
 
+    choose_streams(kernel, body, layouts);
     const int last = kernel.rank - 1;
     if (longest(kernel.extents[last]) >= interleaving * (last == axis ? width : 1)) {
       choose_sections(kernel, body);
@@ -86,6 +97,7 @@ struct Tactics {
  private:
   static constexpr Index endless = Index{1} << 30;
   static constexpr int longest_interleaved = 24;  // in lines
+  static constexpr int longest_unrolled = 6;      // merely to share a prefetch among packs
 
   static constexpr Index longest(const Size& extent) {
     return extent.degree > 0 ? endless : (std::min)(extent.terms[0], endless);
@@ -93,12 +105,41 @@ struct Tactics {
   static constexpr Index product(Index a, Index b) { return (std::min)(a * b, endless); }
   static constexpr Index packs(Index length, Index width) { return (length + width - 1) / width; }
 
+  constexpr void choose_streams(const Kernel& kernel, std::span<const Instruction> body,
+                                const Layout* layouts) {
+    constexpr Index typical_n = 64;
+    constexpr Index cached_elements = Index{1} << 16;
+    constexpr Index longest_fetched_row = Index{1} << 14;
+    Index volume = 1;
+    for (int i = 0; i < kernel.rank; ++i) {
+      volume = product(volume, std::clamp<Index>(kernel.extents[i].at(typical_n), 0, endless));
+    }
+    const int axis = kernel.vector_axis();
+    if (kernel.has_product || axis != kernel.rank - 1 || volume <= cached_elements) return;
+    if (kernel.stages > 1 && (kernel.kept != axis || kernel.kept == 0 ||
+                              kernel.extents[axis].at(typical_n) > longest_fetched_row)) {
+      return;
+    }
+    prefetching = kernel.stages == 0 ? outer_section(0) : inner_section(kernel.stages > 1 ? 1 : 0);
+    bool is_taken[most_operands]{};
+    for (std::size_t at = 0; at < body.size(); ++at) {
+      const Instruction& line = body[at];
+      if (line.action != Action::load && line.action != Action::store) continue;
+      const Size* strides = layouts[line.operand].strides;
+      streams[at] = !is_taken[line.operand] && !strides[0].is(0) &&
+                    (strides[axis].is(1) || strides[axis].is(2));
+      is_taken[line.operand] = true;
+    }
+  }
+
   constexpr void choose_sections(const Kernel& kernel, std::span<const Instruction> body) {
     int section = 0;
     int lines = 0;
     bool waits = false;
     const auto close_section = [&] {
-      if (waits && lines <= longest_interleaved && section < 64 && repeats_most(kernel, section)) {
+      const bool gains = waits ? lines <= longest_interleaved
+                               : section == prefetching && lines <= longest_unrolled;
+      if (gains && section < 64 && repeats_most(kernel, section)) {
         interleaved |= std::uint64_t{1} << section;
       }
     };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 #include <tenon/cpu/launch.hpp>
 
@@ -54,7 +55,8 @@ struct TileLine {
 };
 
 /// The part of a kernel's loops that its tiles hold now: `rows` positions of the row axis, and at
-/// each `count` elements of the vector axis. Each row starts a new pack.
+/// each `count` elements of the vector axis. Each row starts a new pack, so short ones may be
+/// joined into one, and only the lines that address memory then see them apart.
 struct Patch {
   const Launch* launch;
   const Walk* walks;  // by operand
@@ -67,6 +69,7 @@ struct Patch {
   Index rows;
   Index count;
   Index packs;              // of a row
+  Index joined;             // how many rows of the loops make up one here
   Index to_next[max_rank];  // from its origin to that of a patch that is soon to come
 
   const Tile& argument(const TileLine& line, int i) const { return tiles[line.arguments[i]]; }
@@ -80,22 +83,36 @@ struct Patch {
   }
 };
 
-/// Runs a line's PackLoop over a patch: at one go, unless an argument's rows do not follow on.
-inline void run_pack_loop(const TileLine& line, const Patch& patch) {
+/// Runs a line's PackLoop once for each row, or along the rows if each is one pack.
+inline void run_by_rows(const TileLine& line, const Patch& patch) {
   const Tile& a = patch.argument(line, 0);
   const Tile& b = patch.argument(line, 1);
   const Tile& c = patch.argument(line, 2);
   std::byte* const to = patch.result(line);
-  const Index packs = patch.packs;
-  if (packs == 1) {
+  if (patch.packs == 1) {
     line.loop(to, patch.rows, {a.packs, a.row_step}, {b.packs, b.row_step}, {c.packs, c.row_step});
     return;
   }
-  const auto follows_on = [packs](const Tile& tile) { return tile.row_step == packs * tile.step; };
-  const bool is_one_run = patch.rows == 1 || (follows_on(a) && follows_on(b) && follows_on(c));
-  for (Index row = 0, end = is_one_run ? 1 : patch.rows; row < end; ++row) {
-    line.loop(to + row * packs * line.pack_bytes, is_one_run ? patch.rows * packs : packs,
-              a.row(row), b.row(row), c.row(row));
+  for (Index row = 0; row < patch.rows; ++row) {
+    line.loop(to + row * patch.packs * line.pack_bytes, patch.packs, a.row(row), b.row(row),
+              c.row(row));
+  }
+}
+
+/// A PackLoop takes the whole patch at one go if the rows of each argument follow on.
+inline void run_lines(std::span<const TileLine> lines, const Patch& patch) {
+  const Index packs = patch.packs;
+  const Index rows = patch.rows;
+  const auto gap = [packs](const Tile& tile) { return tile.row_step - packs * tile.step; };
+  for (const TileLine& line : lines) {
+    const Tile& a = patch.argument(line, 0);
+    const Tile& b = patch.argument(line, 1);
+    const Tile& c = patch.argument(line, 2);
+    if (line.loop != nullptr && (rows == 1 || (gap(a) | gap(b) | gap(c)) == 0)) {
+      line.loop(patch.result(line), rows * packs, a.row(0), b.row(0), c.row(0));
+    } else {
+      line.routine(line, patch);
+    }
   }
 }
 

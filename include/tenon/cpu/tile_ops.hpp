@@ -6,6 +6,7 @@
 #include <memory>
 
 #include <tenon/cpu/accumulator.hpp>
+#include <tenon/cpu/prefetch.hpp>
 #include <tenon/cpu/sharing.hpp>
 #include <tenon/cpu/tile.hpp>
 #include <tenon/ops/catalogue.hpp>
@@ -43,7 +44,7 @@ class TileOps {
           return line.element == ElementType::int32 ? run_index<std::int32_t>
                                                     : run_index<std::int64_t>;
         case Action::compute:
-        case Action::cast: return run_pack_loop;
+        case Action::cast: return run_by_rows;
         case Action::check: return run_check;
         case Action::take: return run_take<T>;
         case Action::add_at: return run_add_at<Stored<T>>;
@@ -93,14 +94,15 @@ class TileOps {
   /// A row this long pays for a call of a PackLoop of its own.
   static constexpr Index long_row = 6;
 
-  /// A borrowed pack need not be aligned.
+  /// A pack need not be aligned, unless it is a mask.
   template <class T>
   TENON_INLINE static Pack<T, Arch> read(Run run, Index i) {
     const void* pack = run.packs + i * run.step;
-    if constexpr (sizeof(T) == 1) {
-      return *static_cast<const Pack<T, Arch>*>(pack);
+    if constexpr (std::same_as<T, bool>) {
+      return *static_cast<const Mask<Arch>*>(pack);
     } else {
-      return load<T, Arch, Pace::adjacent>(static_cast<const T*>(pack), 1, AllLanes<Arch>{});
+      return load<Lane<T>, Arch, Pace::adjacent>(static_cast<const Lane<T>*>(pack), 1,
+                                                 AllLanes<Arch>{});
     }
   }
 
@@ -114,71 +116,80 @@ class TileOps {
     as<P>(result)[i] = pack;
   }
 
-  /// How a line's operand moves over a patch.
+  /// Like write, for a row that may start inside a pack.
+  template <class T>
+  TENON_INLINE static void write_in_row(std::byte* row, Index i, const Pack<T, Arch>& pack) {
+    if constexpr (std::same_as<T, bool>) {
+      write(row, i, pack);
+    } else {
+      store<Lane<T>, Arch, Pace::adjacent>(as<Lane<T>>(row) + i * width, 1, pack, AllLanes<Arch>{});
+    }
+  }
+
+  /// How a line's operand moves over a patch, whose rows it sees apart unless they follow on.
   struct Stream {
     Index offset;
     Index stride;
     Index row_stride;
-    Index to_next;
+    Index to_next;  // prefetched, since lines take turns at memory and their misses cannot overlap
+    Index rows;
+    Index count;
+    Index row_bytes;  // in a tile of the line's own type
   };
 
   TENON_NOINLINE static Stream stream(const TileLine& line, const Patch& patch) {
     const Walk& walk = patch.walks[line.operand];
-    Stream along{walk.offset, walk.strides[patch.vector_axis],
-                 patch.rows > 1 ? walk.strides[patch.row_axis] : 0, 0};
+    Stream along{walk.offset, walk.strides[patch.vector_axis], 0, 0, patch.rows,
+                 patch.count, patch.packs * line.pack_bytes};
     for (int axis = 0; axis < patch.launch->kernel.rank; ++axis) {
       along.offset += patch.origin[axis] * walk.strides[axis];
       along.to_next += patch.to_next[axis] * walk.strides[axis];
     }
+    const Index row_stride = walk.strides[patch.row_axis];
+    if (patch.joined > 1 && row_stride * patch.joined != along.stride * patch.count) {
+      along.rows = patch.joined;
+      along.count = patch.count / patch.joined;
+      along.row_bytes = along.count * line.pack_bytes / width;
+    }
+    if (along.rows > 1) along.row_stride = row_stride;
     return along;
   }
 
-  /// Lines take turns at memory, so without this their cache misses would not overlap.
-  template <class T>
-  TENON_INLINE static void prefetch([[maybe_unused]] const T* base, [[maybe_unused]] Index offset) {
-#ifdef __GNUC__
-    // The place may lie outside the tensor, where a pointer may not.
-    const auto place = reinterpret_cast<std::uintptr_t>(base) + std::uintptr_t(offset) * sizeof(T);
-    __builtin_prefetch(reinterpret_cast<const void*>(place), 0, 2);  // NOLINT(*-no-int-to-ptr)
-#endif
-  }
-
-  /// Calls `body(row, pack, lanes)` for the whole packs of a patch, and then for its rows' tails.
-  TENON_INLINE static void for_each_pack(const Patch& patch, const auto& body) {
-    const Index rows = patch.rows;
-    const Index whole = patch.count / width;
-    const Index tail = patch.count % width;
-    for (Index row = 0; whole != 0 && row < rows; ++row) {
+  /// Calls `body(row, pack, lanes)` for the rows' tails and then for their whole packs, so that
+  /// what a tail writes past the end of a joined row is written over.
+  TENON_INLINE static void for_each_pack(const Stream& along, const auto& body) {
+    const Index whole = along.count / width;
+    const Index tail = along.count % width;
+    for (Index row = 0; tail != 0 && row < along.rows; ++row) body(row, whole, tail);
+    for (Index row = 0; whole != 0 && row < along.rows; ++row) {
       for (Index i = 0; i < whole; ++i) body(row, i, AllLanes<Arch>{});
     }
-    for (Index row = 0; tail != 0 && row < rows; ++row) body(row, whole, tail);
   }
 
-  /// The same in order and with one copy of the body, for work that goes lane by lane.
-  TENON_INLINE static void for_each_pack_in_order(const Patch& patch, const auto& body) {
-    for (Index row = 0; row < patch.rows; ++row) {
-      for (Index i = 0; i < patch.packs; ++i) {
-        body(row, i, (std::min)(width, patch.count - i * width));
-      }
+  /// The same in order and with one copy of the body, over a Stream or a Patch.
+  TENON_INLINE static void for_each_pack_in_order(const auto& area, const auto& body) {
+    const Index rows = area.rows;
+    const Index count = area.count;
+    for (Index row = 0; row < rows; ++row) {
+      for (Index i = 0; i * width < count; ++i) body(row, i, (std::min)(width, count - i * width));
     }
   }
 
-  /// Moving floats is what counts, so only that has a copy of its body for whole packs.
+  /// Calls `body(row, pack, stride, lanes)`. Only floats have a quick way with strides.
   template <class T, Pace P>
-  TENON_INLINE static void for_each_move(const Patch& patch, Index stride, const auto& body) {
-    const auto with = [&](auto step) TENON_INLINE_LAMBDA {
-      for_each_pack(patch, [&](Index row, Index i, auto lanes)
-                               TENON_INLINE_LAMBDA { body(row, i, step, lanes); });
+  TENON_INLINE static void for_each_move(const Stream& along, const auto& body) {
+    const auto with = [&](Index stride) TENON_INLINE_LAMBDA {
+      return [&body, stride](Index row, Index i, auto lanes)
+                 TENON_INLINE_LAMBDA { body(row, i, stride, lanes); };
     };
     if constexpr (P == Pace::adjacent) {
-      with(Index{1});
+      for_each_pack(along, with(1));
     } else if constexpr (!std::same_as<T, float>) {
-      for_each_pack_in_order(patch, [&](Index row, Index i, Index lanes)
-                                        TENON_INLINE_LAMBDA { body(row, i, stride, lanes); });
-    } else if (stride == 2) {
-      with(Index{2});
+      for_each_pack_in_order(along, with(along.stride));
+    } else if (along.stride == 2) {
+      for_each_pack(along, with(2));
     } else {
-      with(stride);
+      for_each_pack(along, with(along.stride));
     }
   }
 
@@ -187,58 +198,35 @@ class TileOps {
     write(patch.result(line), 0, splat<T, Arch>(from_bits<T>(line.bits)));
   }
 
-  /// One pack for each row, or one for all.
+  /// Writes `pack_at(row, pack)` once along each direction in which the operand stands still.
+  /// Joined rows that differ have to be written in full.
+  template <class T>
+  TENON_INLINE static void generate(const TileLine& line, const Patch& patch, Stream along,
+                                    const auto& pack_at) {
+    std::byte* const result = patch.result(line);
+    if (patch.joined == 1 || (along.stride == 0 && along.row_stride == 0)) {
+      Tile& tile = patch.tiles[line.number];
+      if (along.row_stride == 0) {
+        along.rows = 1;
+        tile.row_step = 0;
+      }
+      if (along.stride == 0) {
+        along.count = 1;
+        tile.step = 0;
+      }
+    }
+    for_each_pack_in_order(along, [&](Index row, Index i, Index /*lanes*/) TENON_INLINE_LAMBDA {
+      write_in_row<T>(result + row * along.row_bytes, i, pack_at(row, i));
+    });
+  }
+
   template <class T>
   static void run_broadcast(const TileLine& line, const Patch& patch) {
     const Stream along = stream(line, patch);
     const auto* from = patch.launch->address<Stored<T>>(line.operand) + along.offset;
-    std::byte* const result = patch.memory + line.place;
-    const Index rows = along.row_stride == 0 ? 1 : patch.rows;
-    for (Index row = 0; row < rows; ++row) {
-      write(result, row, load<T, Arch, Pace::still>(from + row * along.row_stride, 0, Index{1}));
-    }
-    patch.tiles[line.number] = {result, 0, rows > 1 ? line.pack_bytes : 0};
-  }
-
-  /// Whole packs that lie side by side are read where they are.
-  template <class T, Pace P>
-  static void run_load(const TileLine& line, const Patch& patch) {
-    const Stream along = stream(line, patch);
-    const auto* from = patch.launch->address<Stored<T>>(line.operand) + along.offset;
-    const Index row_packs = patch.packs;
-    if constexpr (P == Pace::adjacent && sizeof(T) > 1) {
-      if (line.may_borrow && patch.count % width == 0 &&
-          (patch.rows == 1 || row_packs >= long_row || along.row_stride == patch.count)) {
-        patch.tiles[line.number] = {static_cast<const std::byte*>(static_cast<const void*>(from)),
-                                    line.pack_bytes, along.row_stride * Index{sizeof(T)}};
-        for (Index row = 0; row < patch.rows; ++row) {
-          for (Index i = 0; i < patch.count; i += memory_alignment / Index{sizeof(T)}) {
-            prefetch(from, along.to_next + row * along.row_stride + i);
-          }
-        }
-        return;
-      }
-    }
-    std::byte* const result = patch.result(line);
-    for_each_move<T, P>(
-        patch, along.stride, [&](Index row, Index i, Index stride, auto lanes) TENON_INLINE_LAMBDA {
-          const Index offset = row * along.row_stride + i * width * stride;
-          prefetch(from, offset + along.to_next);
-          write(result, row * row_packs + i, load<T, Arch, P>(from + offset, stride, lanes));
-        });
-  }
-
-  template <class T, Pace P>
-  static void run_store(const TileLine& line, const Patch& patch) {
-    const Stream along = stream(line, patch);
-    auto* const to = patch.launch->address<Stored<T>>(line.operand) + along.offset;
-    const Tile value = patch.argument(line, 0);
-    for_each_move<T, P>(patch, along.stride,
-                        [&](Index row, Index i, Index stride, auto lanes) TENON_INLINE_LAMBDA {
-                          const Index offset = row * along.row_stride + i * width * stride;
-                          prefetch(to, offset + along.to_next);
-                          store<T, Arch, P>(to + offset, stride, read<T>(value.row(row), i), lanes);
-                        });
+    generate<T>(line, patch, along, [&](Index row, Index /*pack*/) TENON_INLINE_LAMBDA {
+      return load<T, Arch, Pace::still>(from + row * along.row_stride, 0, Index{1});
+    });
   }
 
   template <class T>
@@ -246,18 +234,53 @@ class TileOps {
     const Stream along = stream(line, patch);
     const Index first = patch.launch->operands[line.operand].offset + along.offset;
     const auto steps = ramp<T, Arch>(0, along.stride);
-    std::byte* const result = patch.result(line);
-    const Index rows = along.row_stride == 0 ? 1 : patch.rows;
-    const Index row_packs = along.stride == 0 ? 1 : patch.packs;
-    for (Index row = 0; row < rows; ++row) {
-      for (Index i = 0; i < row_packs; ++i) {
-        const auto start = T(first + row * along.row_stride + i * width * along.stride);
-        write(result, row * row_packs + i,
-              compute<ops::Add, T, Arch>(splat<T, Arch>(start), steps));
+    generate<T>(line, patch, along, [&](Index row, Index i) TENON_INLINE_LAMBDA {
+      const auto start = T(first + row * along.row_stride + i * width * along.stride);
+      return compute<ops::Add, T, Arch>(splat<T, Arch>(start), steps);
+    });
+  }
+
+  /// Whole packs that lie side by side are read where they are.
+  template <class T, Pace P>
+  static void run_load(const TileLine& line, const Patch& patch) {
+    const Stream along = stream(line, patch);
+    const auto* from = patch.launch->address<Stored<T>>(line.operand) + along.offset;
+    if constexpr (P == Pace::adjacent && sizeof(T) > 1) {
+      if (line.may_borrow && along.count % width == 0 &&
+          (along.rows == 1 || patch.packs >= long_row || along.row_stride == along.count)) {
+        patch.tiles[line.number] = {static_cast<const std::byte*>(static_cast<const void*>(from)),
+                                    line.pack_bytes, along.row_stride * Index{sizeof(T)}};
+        for (Index row = 0; along.to_next != 0 && row < along.rows; ++row) {
+          for (Index i = 0; i < along.count; i += memory_alignment / Index{sizeof(T)}) {
+            prefetch(from, along.to_next + row * along.row_stride + i);
+          }
+        }
+        return;
       }
     }
-    patch.tiles[line.number] = {result, row_packs > 1 ? line.pack_bytes : 0,
-                                rows > 1 ? row_packs * line.pack_bytes : 0};
+    std::byte* const result = patch.result(line);
+    for_each_move<T, P>(along,
+                        [&](Index row, Index i, Index stride, auto lanes) TENON_INLINE_LAMBDA {
+                          const Index offset = row * along.row_stride + i * width * stride;
+                          prefetch(from, offset + along.to_next);
+                          write_in_row<T>(result + row * along.row_bytes, i,
+                                          load<T, Arch, P>(from + offset, stride, lanes));
+                        });
+  }
+
+  template <class T, Pace P>
+  static void run_store(const TileLine& line, const Patch& patch) {
+    const Stream along = stream(line, patch);
+    auto* const to = patch.launch->address<Stored<T>>(line.operand) + along.offset;
+    const Tile& tile = patch.argument(line, 0);
+    const bool parts_rows = patch.joined > 1 && tile.step != 0;
+    const Tile value{tile.packs, tile.step, parts_rows ? along.row_bytes : tile.row_step};
+    for_each_move<T, P>(along,
+                        [&](Index row, Index i, Index stride, auto lanes) TENON_INLINE_LAMBDA {
+                          const Index offset = row * along.row_stride + i * width * stride;
+                          prefetch(to, offset + along.to_next);
+                          store<T, Arch, P>(to + offset, stride, read<T>(value.row(row), i), lanes);
+                        });
   }
 
   template <class Op, class T>

@@ -26,7 +26,9 @@ class TiledKernel {
   TiledKernel(const Schedule& schedule, const Kernel& kernel)
       : sections_(std::size_t(outer_section(kernel.stages)) + 1),
         walks_(std::size_t(kernel.operand_count)),
-        row_axes_(row_axes_of(schedule, kernel)) {
+        row_axes_(row_axes_of(schedule, kernel)),
+        may_join_rows_(kernel.stages == 0 &&
+                       std::ranges::none_of(schedule.body(kernel), moves_masks)) {
     const Layout* layouts = schedule.layouts.begin() + kernel.first_layout;
     Body body(schedule.body(kernel).begin(), schedule.body(kernel).end());
     if (kernel.vectorises_reduced && row_axes_.first < kernel.kept) {
@@ -83,6 +85,12 @@ class TiledKernel {
     int first;
     int end;
   };
+
+  /// A mask cannot be read or written from the middle of a pack.
+  static bool moves_masks(const Instruction& line) {
+    return line.element == ElementType::boolean &&
+           (line.action == Action::load || line.action == Action::store);
+  }
 
   static RowAxes row_axes_of(const Schedule& schedule, const Kernel& kernel) {
     const int lanes = kernel.vector_axis();
@@ -191,7 +199,9 @@ class TiledKernel {
       const Index strips =
           std::max(round_up(length(lanes), tile_elements) / tile_elements, Index{1});
       strip_ = std::max(packs_in(round_up(length(lanes), strips) / strips), Index{1}) * Ops::width;
-      const Index room = Ops::packs / packs_in(strip_);
+      joins_rows_ = owner.may_join_rows_ && length(lanes) % Ops::width != 0 &&
+                    length(lanes) < longest_joined_row;
+      const Index room = tile_elements / (joins_rows_ ? length(lanes) : strip_);
       for (int axis = owner.row_axes_.end - 1; axis >= owner.row_axes_.first; --axis) {
         if (std::min(length(axis), room) <= most_rows_) continue;
         most_rows_ = std::min(length(axis), room);
@@ -235,6 +245,8 @@ class TiledKernel {
     }
 
    private:
+    static constexpr Index longest_joined_row = 4 * Ops::width;
+
     static Index packs_in(Index count) { return round_up(count, Ops::width) / Ops::width; }
     Index length(int axis) const { return box_.end[axis] - box_.begin[axis]; }
 
@@ -247,10 +259,12 @@ class TiledKernel {
         patch_.origin[axis] = box_.begin[axis] + at[axis] * most_rows_;
         patch_.rows = std::min(most_rows_, box_.end[axis] - patch_.origin[axis]);
       }
-      patch_.count = count;
-      patch_.packs = packs_in(count);
+      const bool joins = joins_rows_ && patch_.rows * count > Ops::width;
+      patch_.joined = joins ? std::exchange(patch_.rows, 1) : 1;
+      patch_.count = count * patch_.joined;
+      patch_.packs = packs_in(patch_.count);
       look_ahead();
-      for (const TileLine& line : lines) line.routine(line, patch_);
+      run_lines(lines, patch_);
     }
 
     /// The next strip of this row, or else the first of the next rows.
@@ -269,6 +283,7 @@ class TiledKernel {
     Patch patch_{};
     Index strip_ = 0;  // the strips of a row are about equal
     Index most_rows_ = 1;
+    bool joins_rows_ = false;
   };
 
   static void run_box(void* self, const Launch& launch, const Box& box) {
@@ -284,6 +299,7 @@ class TiledKernel {
   std::vector<Walk> walks_;
   Index n_ = none;  // of those
   RowAxes row_axes_;
+  bool may_join_rows_;
   Index memory_bytes_ = 0;
   std::byte* memory_ = nullptr;  // of the launch under way
   Index bytes_of_a_thread_ = 0;

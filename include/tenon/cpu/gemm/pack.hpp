@@ -8,14 +8,9 @@
 #include <tenon/cpu/gemm/operands.hpp>
 #include <tenon/cpu/gemm/square.hpp>
 #include <tenon/cpu/partial.hpp>
+#include <tenon/cpu/prefetch.hpp>
 
 namespace tenon::detail::cpu {
-
-TENON_INLINE void prefetch([[maybe_unused]] const void* address) {
-#ifdef __GNUC__
-  __builtin_prefetch(address, 0, 2);
-#endif
-}
 
 /// Transposes `depth` elements, a multiple of the lanes, of a vector's worth of contiguous columns.
 template <class Arch, class T>
