@@ -164,8 +164,7 @@ using BodyRunner = void (*)(void* state, const Launch& launch, const Box& box);
 
 /// Whether the body can throw, or writes where its data tells it to.
 inline bool needs_one_thread(const Launch& launch) {
-  const auto body = launch.frame.schedule.body(launch.kernel);
-  return std::any_of(body.begin(), body.end(), is_ordered);
+  return std::ranges::any_of(launch.frame.schedule.body(launch.kernel), is_ordered);
 }
 
 /// One product for each position of the batch axes, on as many threads as they are worth. The body
