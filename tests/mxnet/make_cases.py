@@ -195,12 +195,12 @@ def sequence_cases() -> Iterator[Case]:
 
 
 def rounding_cases() -> Iterator[Case]:
-    heads = [getattr(S, op)(x) for op in "floor ceil trunc fix round rint logical_not".split()]
+    heads = [op(x) for op in (S.floor, S.ceil, S.trunc, S.fix, S.round, S.rint, S.logical_not)]
     halves = [-2.5, -1.5, -1.25, -0.5, 0, 0.49999997, 0.5, 0.75, 1.5, 2.5, 3]
     yield "rounding", heads, {"x": halves}
     heads = [S._internal._rmod_scalar(x, scalar=7), S.Cast(x, "int32") % S.Cast(y, "int32")]
     heads[-1] = S.Cast(heads[-1], "float32")
-    for op in "mod hypot logical_and logical_or logical_xor".split():
+    for op in ("mod", "hypot", "logical_and", "logical_or", "logical_xor"):
         heads += [
             getattr(S._internal, f"_{op}")(x, y),
             getattr(S._internal, f"_{op}_scalar")(x, scalar=-2),
