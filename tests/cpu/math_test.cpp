@@ -313,6 +313,26 @@ TEMPLATE_TEST_CASE("no lane affects another", "[cpu][math]", float, double) {
   }
 }
 
+TEST_CASE("batches that go through a function in step get the bits of each alone", "[cpu][math]") {
+  using B = Batch<float>;
+  std::mt19937_64 random(3);
+  const auto xs = sample<float>({-88, 88}, random);  // a few batches take exp's longer way
+  const auto differences = [&](auto f) {
+    int count = 0;
+    for (std::size_t i = 0; i + 2 * B::size <= xs.size(); i += 2 * B::size) {
+      const B a = B::load_unaligned(&xs[i]);
+      const B b = B::load_unaligned(&xs[i + B::size]);
+      const auto both = f(tenon::detail::cpu::vector_math::Twin(a, b));
+      count += int(xsimd::any(both.first != f(a)) || xsimd::any(both.second != f(b)));
+    }
+    return count;
+  };
+  CHECK(differences([](auto x) { return math.exp(x); }) == 0);
+  CHECK(differences([](auto x) { return math.sigmoid(x); }) == 0);
+  CHECK(differences([](auto x) { return math.tanh(x * decltype(x)(0.125F)); }) == 0);
+  CHECK(differences([](auto x) { return math.erf(x * decltype(x)(0.0625F)); }) == 0);
+}
+
 TEMPLATE_TEST_CASE("abs, maximum, minimum and select", "[cpu][math]", float, double, std::int32_t,
                    std::int64_t) {
   using T = TestType;

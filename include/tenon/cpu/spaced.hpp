@@ -132,8 +132,16 @@ TENON_INLINE void store_spaced(float* to, Index stride, xsimd::batch<float, Arch
       };
       const __m256 low = _mm256_unpacklo_ps(value, value);
       const __m256 high = _mm256_unpackhi_ps(value, value);
-      merge(to, _mm256_permute2f128_ps(low, high, 0x20), 2 * count - 1);
-      if (count > 4) merge(to + 8, _mm256_permute2f128_ps(low, high, 0x31), 2 * count - 9);
+      const __m256 first = _mm256_permute2f128_ps(low, high, 0x20);
+      const __m256 second = _mm256_permute2f128_ps(low, high, 0x31);
+      if (count == 8) {  // two vectors that overlap, and so end at the last element
+        const __m256 end = _mm256_blend_ps(_mm256_loadu_ps(to + 7), second, 0b10101010);
+        merge(to, first, 8);
+        _mm256_storeu_ps(to + 7, end);
+      } else {
+        merge(to, first, 2 * count - 1);
+        if (count > 4) merge(to + 8, second, 2 * count - 9);
+      }
       return;
     }
   }

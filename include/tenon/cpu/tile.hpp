@@ -1,14 +1,13 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 
 #include <tenon/cpu/launch.hpp>
 
 // What the lines of a run-time kernel work on: tiles of packs that stay in L1.
 namespace tenon::detail::cpu {
 
-inline constexpr Index tile_elements = 512;
+inline constexpr Index tile_elements = 1024;
 
 /// Packs that are `step` bytes apart.
 struct Run {
@@ -22,6 +21,7 @@ struct Tile {
   const std::byte* packs;
   Index step;
   Index row_step;
+  int stored_in = none;  // the operand, if they were computed straight into one
 
   Run row(Index number) const { return {packs + number * row_step, step}; }
 };
@@ -49,7 +49,8 @@ struct TileLine {
   Index running;     // the place of the running results, of an accumulate or a finish
   int number;
   int arguments[3];  // unused ones repeat the first
-  int operand;
+  int operand;       // of a compute, one that it may write in its store's stead
+  bool prefetches;
   bool may_borrow;  // a load that is last read before anything is stored
   ElementBits bits;
 };
@@ -83,37 +84,29 @@ struct Patch {
   }
 };
 
-/// Runs a line's PackLoop once for each row, or along the rows if each is one pack.
-inline void run_by_rows(const TileLine& line, const Patch& patch) {
+/// Runs a line's PackLoop over a patch, at one go if the rows of everything follow on.
+TENON_INLINE void run_pack_loop(const TileLine& line, const Patch& patch, std::byte* to,
+                                Index row_step) {
   const Tile& a = patch.argument(line, 0);
   const Tile& b = patch.argument(line, 1);
   const Tile& c = patch.argument(line, 2);
-  std::byte* const to = patch.result(line);
-  if (patch.packs == 1) {
+  const Index packs = patch.packs;
+  const auto gap = [packs](const Tile& tile) { return tile.row_step - packs * tile.step; };
+  const bool is_dense = row_step == packs * line.pack_bytes;
+  if (patch.rows == 1 || (is_dense && (gap(a) | gap(b) | gap(c)) == 0)) {
+    line.loop(to, patch.rows * packs, a.row(0), b.row(0), c.row(0));
+  } else if (is_dense && packs == 1) {
     line.loop(to, patch.rows, {a.packs, a.row_step}, {b.packs, b.row_step}, {c.packs, c.row_step});
-    return;
-  }
-  for (Index row = 0; row < patch.rows; ++row) {
-    line.loop(to + row * patch.packs * line.pack_bytes, patch.packs, a.row(row), b.row(row),
-              c.row(row));
+  } else {
+    for (Index row = 0; row < patch.rows; ++row) {
+      line.loop(to + row * row_step, packs, a.row(row), b.row(row), c.row(row));
+    }
   }
 }
 
-/// A PackLoop takes the whole patch at one go if the rows of each argument follow on.
-inline void run_lines(std::span<const TileLine> lines, const Patch& patch) {
-  const Index packs = patch.packs;
-  const Index rows = patch.rows;
-  const auto gap = [packs](const Tile& tile) { return tile.row_step - packs * tile.step; };
-  for (const TileLine& line : lines) {
-    const Tile& a = patch.argument(line, 0);
-    const Tile& b = patch.argument(line, 1);
-    const Tile& c = patch.argument(line, 2);
-    if (line.loop != nullptr && (rows == 1 || (gap(a) | gap(b) | gap(c)) == 0)) {
-      line.loop(patch.result(line), rows * packs, a.row(0), b.row(0), c.row(0));
-    } else {
-      line.routine(line, patch);
-    }
-  }
+/// The routine of a compute or a cast that writes its own tile.
+inline void run_compute(const TileLine& line, const Patch& patch) {
+  run_pack_loop(line, patch, patch.result(line), patch.packs * line.pack_bytes);
 }
 
 }  // namespace tenon::detail::cpu

@@ -44,7 +44,7 @@ class TileOps {
           return line.element == ElementType::int32 ? run_index<std::int32_t>
                                                     : run_index<std::int64_t>;
         case Action::compute:
-        case Action::cast: return run_by_rows;
+        case Action::cast: return run_compute;
         case Action::check: return run_check;
         case Action::take: return run_take<T>;
         case Action::add_at: return run_add_at<Stored<T>>;
@@ -68,6 +68,19 @@ class TileOps {
       }
     });
     return found;
+  }
+
+  /// For a compute or a cast that has an operand. Whole packs go straight there.
+  static void run_into(const TileLine& line, const Patch& patch) {
+    const Stream along = stream(line, patch);
+    if (!is_whole_packs(along, patch)) return run_compute(line, patch);
+    const Index bytes = line.pack_bytes / width;
+    const StepOperand& place = patch.launch->operands[line.operand];
+    auto* const to = static_cast<std::byte*>(patch.launch->frame.addresses[place.buffer]) +
+                     (place.offset + along.offset) * bytes;
+    prefetch_rows(to, along, bytes);
+    run_pack_loop(line, patch, to, along.row_stride * bytes);
+    patch.tiles[line.number] = {to, line.pack_bytes, along.row_stride * bytes, line.operand};
   }
 
   struct ReductionRoutines {
@@ -111,18 +124,17 @@ class TileOps {
     return static_cast<P*>(static_cast<void*>(memory));
   }
 
+  /// It needs no more alignment than read does.
   template <class P>
-  TENON_INLINE static void write(std::byte* result, Index i, const P& pack) {
-    as<P>(result)[i] = pack;
-  }
-
-  /// Like write, for a row that may start inside a pack.
-  template <class T>
-  TENON_INLINE static void write_in_row(std::byte* row, Index i, const Pack<T, Arch>& pack) {
-    if constexpr (std::same_as<T, bool>) {
-      write(row, i, pack);
+  TENON_INLINE static void write(std::byte* packs_of_row, Index i, const P& pack) {
+    std::byte* const place = packs_of_row + i * Index{sizeof(P)};
+    if constexpr (std::same_as<P, Mask<Arch>>) {
+      *as<P>(place) = pack;
+    } else if constexpr (xsimd::is_batch<P>::value) {
+      pack.store_unaligned(as<typename P::value_type>(place));
     } else {
-      store<Lane<T>, Arch, Pace::adjacent>(as<Lane<T>>(row) + i * width, 1, pack, AllLanes<Arch>{});
+      write(place, 0, pack.low);
+      write(place, 1, pack.high);
     }
   }
 
@@ -145,6 +157,7 @@ class TileOps {
       along.offset += patch.origin[axis] * walk.strides[axis];
       along.to_next += patch.to_next[axis] * walk.strides[axis];
     }
+    if (!line.prefetches) along.to_next = 0;
     const Index row_stride = walk.strides[patch.row_axis];
     if (patch.joined > 1 && row_stride * patch.joined != along.stride * patch.count) {
       along.rows = patch.joined;
@@ -153,6 +166,19 @@ class TileOps {
     }
     if (along.rows > 1) along.row_stride = row_stride;
     return along;
+  }
+
+  /// Whether an adjacent operand can stand in for a tile.
+  static bool is_whole_packs(const Stream& along, const Patch& patch) {
+    return along.count % width == 0 &&
+           (along.rows == 1 || patch.packs >= long_row || along.row_stride == along.count);
+  }
+
+  TENON_INLINE static void prefetch_rows(const std::byte* first, const Stream& along, Index bytes) {
+    for (Index row = 0; along.to_next != 0 && row < along.rows; ++row) {
+      const Index next = (along.to_next + row * along.row_stride) * bytes;
+      for (Index i = 0; i < along.count * bytes; i += memory_alignment) prefetch(first, next + i);
+    }
   }
 
   /// Calls `body(row, pack, lanes)` for the rows' tails and then for their whole packs, so that
@@ -216,7 +242,7 @@ class TileOps {
       }
     }
     for_each_pack_in_order(along, [&](Index row, Index i, Index /*lanes*/) TENON_INLINE_LAMBDA {
-      write_in_row<T>(result + row * along.row_bytes, i, pack_at(row, i));
+      write(result + row * along.row_bytes, i, pack_at(row, i));
     });
   }
 
@@ -246,33 +272,28 @@ class TileOps {
     const Stream along = stream(line, patch);
     const auto* from = patch.launch->address<Stored<T>>(line.operand) + along.offset;
     if constexpr (P == Pace::adjacent && sizeof(T) > 1) {
-      if (line.may_borrow && along.count % width == 0 &&
-          (along.rows == 1 || patch.packs >= long_row || along.row_stride == along.count)) {
-        patch.tiles[line.number] = {static_cast<const std::byte*>(static_cast<const void*>(from)),
-                                    line.pack_bytes, along.row_stride * Index{sizeof(T)}};
-        for (Index row = 0; along.to_next != 0 && row < along.rows; ++row) {
-          for (Index i = 0; i < along.count; i += memory_alignment / Index{sizeof(T)}) {
-            prefetch(from, along.to_next + row * along.row_stride + i);
-          }
-        }
+      if (line.may_borrow && is_whole_packs(along, patch)) {
+        const auto* first = static_cast<const std::byte*>(static_cast<const void*>(from));
+        patch.tiles[line.number] = {first, line.pack_bytes, along.row_stride * Index{sizeof(T)}};
+        prefetch_rows(first, along, sizeof(T));
         return;
       }
     }
     std::byte* const result = patch.result(line);
-    for_each_move<T, P>(along,
-                        [&](Index row, Index i, Index stride, auto lanes) TENON_INLINE_LAMBDA {
-                          const Index offset = row * along.row_stride + i * width * stride;
-                          prefetch(from, offset + along.to_next);
-                          write_in_row<T>(result + row * along.row_bytes, i,
-                                          load<T, Arch, P>(from + offset, stride, lanes));
-                        });
+    for_each_move<T, P>(
+        along, [&](Index row, Index i, Index stride, auto lanes) TENON_INLINE_LAMBDA {
+          const Index offset = row * along.row_stride + i * width * stride;
+          prefetch(from, offset + along.to_next);
+          write(result + row * along.row_bytes, i, load<T, Arch, P>(from + offset, stride, lanes));
+        });
   }
 
   template <class T, Pace P>
   static void run_store(const TileLine& line, const Patch& patch) {
+    const Tile& tile = patch.argument(line, 0);
+    if (tile.stored_in == line.operand) return;
     const Stream along = stream(line, patch);
     auto* const to = patch.launch->address<Stored<T>>(line.operand) + along.offset;
-    const Tile& tile = patch.argument(line, 0);
     const bool parts_rows = patch.joined > 1 && tile.step != 0;
     const Tile value{tile.packs, tile.step, parts_rows ? along.row_bytes : tile.row_step};
     for_each_move<T, P>(along,

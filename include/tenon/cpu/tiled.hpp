@@ -21,6 +21,7 @@ template <class Arch>
 class TiledKernel {
   using Ops = TileOps<Arch>;
   using Body = std::vector<Instruction>;
+  static constexpr int product_result = 2;  // its operand
 
  public:
   TiledKernel(const Schedule& schedule, const Kernel& kernel)
@@ -43,6 +44,9 @@ class TiledKernel {
                             ? Pace::still
                             : pace_of(layouts[line.operand].strides[kernel.vector_axis()]);
       const Instruction& reader = body[last_use[at]];
+      // A product has just written its result, and what its epilogue stores was loaded before.
+      const bool prefetches =
+          !kernel.has_product || (line.action == Action::load && line.operand != product_result);
       TileLine entry{Ops::routine_for(line, body[last], pace, kernel.vectorises_reduced),
                      Ops::loop_for(line, body[last]),
                      places[at],
@@ -51,8 +55,14 @@ class TiledKernel {
                      int(at),
                      {},
                      line.operand,
+                     prefetches,
                      reader.section == line.section && reader.action < Action::store,
                      line.bits};
+      if (const int target = target_of(body, at);
+          target != none && layouts[target].strides[kernel.vector_axis()].is(1)) {
+        entry.routine = Ops::run_into;
+        entry.operand = target;
+      }
       for (int i = 0; i < 3; ++i) entry.arguments[i] = line.arguments[i < line.arity ? i : 0];
       sections_[std::size_t(line.section)].push_back(entry);
       if (line.action != Action::accumulate) continue;
@@ -124,6 +134,22 @@ class TiledKernel {
       if (!reloads && !(stores && is_spill_row(kernel, layouts[operand]))) kept.push_back(line);
     }
     return kept;
+  }
+
+  /// The operand that a line may write itself, or none. It must be the last of its section to read
+  /// memory, since the operand may lie over another.
+  static int target_of(const Body& body, std::size_t at) {
+    const Instruction& line = body[at];
+    if (line.action != Action::compute && line.action != Action::cast) return none;
+    for (std::size_t next = at + 1; next < body.size() && bytes_of(line.element) > 1; ++next) {
+      const Instruction& later = body[next];
+      const bool reads_line = std::size_t(later.arguments[0]) == at;
+      if (later.section != line.section) break;
+      if (later.action == Action::store && reads_line) return later.operand;
+      if (later.action != Action::store && !(later.action == Action::accumulate && reads_line))
+        break;
+    }
+    return none;
   }
 
   static std::vector<std::size_t> last_uses(const Body& body) {
@@ -264,7 +290,7 @@ class TiledKernel {
       patch_.count = count * patch_.joined;
       patch_.packs = packs_in(patch_.count);
       look_ahead();
-      run_lines(lines, patch_);
+      for (const TileLine& line : lines) line.routine(line, patch_);
     }
 
     /// The next strip of this row, or else the first of the next rows.
