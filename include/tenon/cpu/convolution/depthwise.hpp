@@ -102,7 +102,12 @@ class DepthwiseConvolution {
       }
     });
     if (result != filter) return;
-    for (Index g = 0; g < count; ++g) w[g * next_w] += xsimd::reduce_add(weights[g]);
+    for (Index g = 0; g < count; ++g) {
+      // By hand, since xsimd's reduction makes GCC 12 warn of uninitialised values on AVX-512.
+      T parts[Batch::size];
+      weights[g].store_unaligned(parts);
+      for (const T part : parts) w[g * next_w] += part;
+    }
   }
 
   const Job& job_;
