@@ -21,6 +21,15 @@ class ConvolutionByRows {
   using Job = ConvolutionJob<Arch, float>;
   using enum Convolution::Part;
   static constexpr Index lanes = Batch::size;
+  static constexpr int most_vectors = 8;  // in a tile
+
+  /// What is copied for a patch. Its rows are whole vectors, so that more of the loads are aligned.
+  static constexpr Area window_of(const Geometry& g, const Area& patch) {
+    Area window = g.under(patch);
+    Interval& columns = window.columns;
+    columns.end = columns.begin + round_up(columns.size(), lanes * g.across.stride);
+    return window;
+  }
 
  public:
   /// From the largest sizes.
@@ -38,7 +47,7 @@ class ConvolutionByRows {
       patch = Patches::fitting<Arch>(g, 4096, largest / g.inputs);
       if (!suits()) return;
       const Index phases = g.across.stride;
-      source_floats = g.inputs * phases * Planes<Arch>::pitch_for(g.under(patch), phases);
+      source_floats = g.inputs * phases * Planes<Arch>::pitch_for(window_of(g, patch), phases);
       depth = g.inputs * g.taps();
     }
 
@@ -46,7 +55,7 @@ class ConvolutionByRows {
 
     constexpr Index scratch_bytes() const {
       const Index vectors = round_up(patch.columns.size(), lanes) / lanes;
-      return 4 * source_floats + 8 * (depth + patch.images.size() * patch.rows.size() * vectors);
+      return 4 * source_floats + 8 * (depth + patch.rows.size() * vectors + most_vectors);
     }
 
    private:
@@ -55,7 +64,7 @@ class ConvolutionByRows {
       const Index width = g.across.places;
       const Index terms = g.inputs * g.taps();
       if (terms == 0 || terms > 8192 || 2 * width <= lanes) return false;
-      if (g.is_channelwise()) return g.groups < lanes || (given.result == image && width >= 24);
+      if (g.is_channelwise()) return g.groups < lanes || width >= (given.result == image ? 24 : 48);
       if (g.outputs <= 4) return true;
       if (g.inputs > 128 || WinogradMethod<Arch>::best_tile(given) > 0) return false;
       const auto share = [](Index used, Index all) { return double(used) / double(all); };
@@ -99,10 +108,10 @@ class ConvolutionByRows {
         source_(static_cast<float*>(job.launch.scratch)),
         terms_(reinterpret_cast<Term*>(source_ + plan.source_floats)),
         segments_(reinterpret_cast<Segment*>(terms_ + plan.depth)) {
-    const Area window = g.under(patch);
+    const Area window = window_of(g, patch);
     const Index phases = g.across.stride;
     const Index pitch = Planes<Arch>::pitch_for(window, phases);
-    const Index line = round_up(window.columns.size(), phases) / phases;
+    const Index line = window.columns.size() / phases;
     const Index taps = g.taps();
     for (Index tap = 0; tap < taps; ++tap) {
       const Index down = tap / g.across.taps * g.down.dilation;
@@ -122,6 +131,7 @@ class ConvolutionByRows {
                                        std::int32_t(y * g.across.places + at)};
       }
     }
+    std::fill_n(segments_ + segment_count_, most_vectors, segments_[segment_count_ - 1]);
     next_image_ = window.rows.size() * line;
     std::fill_n(source_, g.inputs * phases * pitch, 0.F);
   }
@@ -133,7 +143,7 @@ class ConvolutionByRows {
     const Planes<Arch> from{job_.data(is_mirrored() ? response : image), inputs,
                             inputs * g_.down.length * g_.across.length, g_.down.length,
                             g_.across.length};
-    const Area window = g_.under(patch_);
+    const Area window = window_of(g_, patch_);
     const Index plane = g_.places();
     const Interval made = Patches::in_plane(g_, patch_);
     const Index next_weight = is_mirrored() ? g_.taps() : g_.inputs * g_.taps();
@@ -148,7 +158,7 @@ class ConvolutionByRows {
         for (Index n = 0; n < patch_.images.size(); ++n) {
           const Index channel = (patch_.images.begin + n) * g_.groups * g_.outputs + first;
           float* const to = job_.data(job_.geometry.result) + channel * plane + made.begin;
-          (this->*(count == 1 ? &ConvolutionByRows::multiply<1, 8>
+          (this->*(count == 1 ? &ConvolutionByRows::multiply<1, most_vectors>
                               : &ConvolutionByRows::multiply<4, 3>))(
               source_ + n * next_image_, weights + k * next_weight, next_weight, count, to);
         }
@@ -161,7 +171,7 @@ class ConvolutionByRows {
     }
   }
 
-  /// Makes every segment of `count` planes. What is short of a tile is repeated.
+  /// Makes every segment of `count` planes. Where those are short of a tile, one is repeated.
   template <int Outputs, int Vectors>
   TENON_NOINLINE void multiply(const float* source, const float* weights, Index next_weight,
                                Index count, float* to) const {
@@ -169,17 +179,16 @@ class ConvolutionByRows {
     const Index used = patch_.columns.size();
     const Term* const terms = terms_;
     const Term* const stop = terms + g_.inputs * g_.taps();
-    const Segment* const segments = segments_;
-    const Index last = segment_count_ - 1;
+    const Segment* const end = segments_ + segment_count_;
     const float* rows[std::size_t{Outputs}];
 #pragma GCC unroll 4
     for (int k = 0; k < Outputs; ++k) rows[k] = weights + (k < count ? k : 0) * next_weight;
-    for (Index first = 0; first <= last; first += Vectors) {
+    for (const Segment* segments = segments_; segments < end; segments += Vectors) {
       const float* from[std::size_t{Vectors}];
       Batch sums[std::size_t{Outputs}][std::size_t{Vectors}];
 #pragma GCC unroll 8
       for (int v = 0; v < Vectors; ++v) {
-        from[v] = source + segments[(std::min)(first + v, last)].source;
+        from[v] = source + segments[v].source;
 #pragma GCC unroll 4
         for (int k = 0; k < Outputs; ++k) sums[k][v] = Batch(0.F);
       }
@@ -197,7 +206,7 @@ class ConvolutionByRows {
       } while (++term != stop);
 #pragma GCC unroll 8
       for (int v = 0; v < Vectors; ++v) {
-        float* const target = to + segments[(std::min)(first + v, last)].target;
+        float* const target = to + segments[v].target;
 #pragma GCC unroll 4
         for (int k = 0; k < Outputs; ++k) {
           if (k == 0 || k < count) write_sum(target + k * plane, sums[k][v], used, false);
@@ -211,7 +220,7 @@ class ConvolutionByRows {
   Area patch_;
   float* source_;
   Term* terms_;
-  Segment* segments_;  // of one image
+  Segment* segments_;  // of one image, and then the last again to fill a tile
   Index segment_count_ = 0;
   Index next_image_ = 0;  // in the source
 };

@@ -7,6 +7,7 @@
 #include <xsimd/xsimd.hpp>
 
 #include <tenon/core/config.hpp>
+#include <tenon/cpu/gemm/pack.hpp>
 
 namespace tenon::detail::cpu {
 
@@ -81,9 +82,7 @@ TENON_NOINLINE void multiply_rows(const PanelProduct& product, Index first, Inde
     const std::int32_t* const stop = step + depth;
     do {
       const Index offset = *step;
-#ifdef __GNUC__
-      __builtin_prefetch(ahead, 0, 2);
-#endif
+      prefetch(ahead);
       Batch factors[std::size_t{Vectors}];
 #pragma GCC unroll 4
       for (int v = 0; v < Vectors; ++v) factors[v] = Batch::load_unaligned(b + v * lanes);

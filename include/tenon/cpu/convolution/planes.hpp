@@ -216,13 +216,18 @@ struct Planes {
 
   /// The same, with the even and the odd elements apart.
   TENON_INLINE static void split_run(const float* from, Index length, float* evens, float* odds) {
-    for (; length > 0; length -= 2 * lanes, evens += lanes, odds += lanes) {
-      const Batch low = load_some<Arch>(from, length);
-      const Batch high =
-          length > lanes ? load_some<Arch>(from + lanes, length - lanes) : Batch(0.F);
-      Alternate<float, Arch>::evens(low, high).store_unaligned(evens);
-      Alternate<float, Arch>::odds(low, high).store_unaligned(odds);
-      if (length > 2 * lanes) from += 2 * lanes;
+    const auto split = [&](Batch low, Batch high, Index at) TENON_INLINE_LAMBDA {
+      Alternate<float, Arch>::evens(low, high).store_unaligned(evens + at);
+      Alternate<float, Arch>::odds(low, high).store_unaligned(odds + at);
+    };
+    Index at = 0;
+    for (; length >= 2 * lanes; length -= 2 * lanes, from += 2 * lanes, at += lanes) {
+      split(Batch::load_unaligned(from), Batch::load_unaligned(from + lanes), at);
+    }
+    if (length > lanes) {
+      split(Batch::load_unaligned(from), load_first<Arch>(from + lanes, length - lanes), at);
+    } else if (length > 0) {
+      split(load_some<Arch>(from, length), Batch(0.F), at);
     }
   }
 
