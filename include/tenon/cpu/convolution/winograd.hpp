@@ -48,7 +48,7 @@ class WinogradMethod final : public PatchMethod<Arch> {
     const Index points = points_of(g, tile);
     const Index deep = deep_channels(g);
     Cutting c{.tile = tile};
-    c.chunk = GemmBlocking<Arch, float>::even_step(deep, g.result == filter ? 64 : 128, width);
+    c.chunk = GemmBlocking<Arch, float>::even_step(deep, 64, width);
     c.chunk = (std::min)(c.chunk, deep);
     c.block = points * pitch_for(c.chunk);
     // A patch should stay in L2, but each one reads all the weights, so it needs tiles enough.
