@@ -15,7 +15,8 @@ add_compile_definitions("TENON_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\""
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
 tenon_configure_target(test_support)
-set_target_properties(test_support PROPERTIES UNITY_BUILD ${TENON_JOIN_TESTS})
+set_target_properties(test_support PROPERTIES UNITY_BUILD ${TENON_JOIN_TESTS}
+  UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(*-include)")
 set_source_files_properties(support/reference.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 tenon_link_devices(test_support)
 target_link_libraries(test_support PRIVATE Catch2::Catch2)
