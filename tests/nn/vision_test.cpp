@@ -139,9 +139,11 @@ void check_passes(const Geometry& g, ElementType element, bool tilted, std::mt19
   }
   const auto results =
       threads == 1 ? Runner(graph)(inputs) : Runner(graph, Cpu{.threads = threads})(inputs);
+  // cuDNN may go through a Fourier transform, in which no sum is exact. A wrong term is off by 1.
+  const bool is_by_cudnn = threads == 1 && support::default_device() == "cuda-libraries";
   for (std::size_t i = 0; i < 3; ++i) {
     CAPTURE(i);
-    support::check_values(results[i], expected[i]);
+    support::check_values(results[i], expected[i], is_by_cudnn ? 0.01 : 0);
   }
 }
 

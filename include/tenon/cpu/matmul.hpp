@@ -8,7 +8,7 @@
 #include <tenon/cpu/gemm/small.hpp>
 #include <tenon/cpu/loops.hpp>
 #include <tenon/cpu/sharing.hpp>
-#include <tenon/cpu/threads.hpp>
+#include <tenon/cpu/sharing.hpp>
 
 namespace tenon::detail::cpu {
 
