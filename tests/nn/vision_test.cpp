@@ -509,7 +509,7 @@ TEST_CASE("layers fuse into few kernels") {
   CHECK(kernels(relu(nn::conv2d<"c", 4, 3, nn::Conv{.padding = 1}>(x) + x)) == 1);
   CHECK(kernels(relu(nn::group_norm<"gn", 2>(x))) == 1);
   CHECK(kernels(nn::max_pool2d<2>(x)) == 1);
-  CHECK(kernels(grad(sum(square(nn::max_pool2d<2>(x))), x)) == 3);
+  CHECK(kernels(grad(sum(square(nn::max_pool2d<2>(x))), x)) == 2);
   CHECK(kernels(relu(nn::batch_norm<"bn">(nn::conv2d<"c", 4, 3>(x)))) == 2);
   constexpr auto loss = training(sum(square(relu(nn::batch_norm<"bn">(x)))));
   CHECK(kernels(grad(loss, x)) == 2);

@@ -132,3 +132,15 @@ TEST_CASE("long rows and tall columns match the reference, in the same bits on a
   };
   support::check_graph(support::graph_of(by_rows, by_columns, curve), {}, run_typed);
 }
+
+TEST_CASE("typed stores at a stride of 2 match the reference, alone and in pairs") {
+  static constexpr auto x = input<"x", float, 3, 27, 1>;
+  static constexpr auto pair = concat<2>(x * 2, -x);
+  static constexpr auto alone = grad(sum(square(slice<1, 0, 26, 2>(x))), x);
+  Workspace ws;
+  auto plan = compile<pair, alone>(ws);
+  support::check_graph(support::graph_of(pair, alone), {}, [&](const support::Tensors& inputs) {
+    const auto [a, b] = plan(x = elements<float>(inputs, "x"));
+    return std::vector{support::tensor_of(a), support::tensor_of(b)};
+  });
+}

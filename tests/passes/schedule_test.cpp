@@ -285,3 +285,13 @@ TEST_CASE("large loop kernels match the reference, in the same bits on any threa
     });
   }
 }
+
+TEST_CASE("writes that fill each other's gaps share a kernel") {
+  for (const int length : {1, 3, 4, 8, 13, 600}) {
+    CAPTURE(length);
+    Graph graph;
+    const Symbol x = graph.input<float>("x", {5, length, 1});
+    graph.add_output(graph.apply("concat", {sin(x), x * 2}, {{"axis", 2}}));
+    check_kernels(graph, 1);
+  }
+}

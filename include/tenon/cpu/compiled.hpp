@@ -396,15 +396,19 @@ class CompiledKernel {
     } else if constexpr (action == Action::put) {
       put<T, Arch>(static_cast<Stored<T>*>(bases_[operand]), a, b, count);
     } else {
-      constexpr Pace pace = pace_of(d.layouts[operand].strides[axis]);
-      const Index stride = size_at<d.layouts[operand].strides[axis]>(n_);
-      const Index offset = position<operand>(Copy, Axes{});
+      [[maybe_unused]] constexpr Pace pace = pace_of(d.layouts[operand].strides[axis]);
+      [[maybe_unused]] const Index stride = size_at<d.layouts[operand].strides[axis]>(n_);
+      [[maybe_unused]] const Index offset = position<operand>(Copy, Axes{});
       if constexpr (action == Action::index) {
         result = ramp<T, Arch>(launch_.operands[operand].offset + offset, stride);
       } else if constexpr (action == Action::load) {
         result =
             load<T, Arch, pace>(static_cast<Stored<T>*>(bases_[operand]) + offset, stride, count);
-      } else {
+      } else if constexpr (tactics.is_paired[I + 1]) {
+        store_pair(static_cast<float*>(bases_[operand]) + offset,
+                   static_cast<float*>(bases_[d.lines[I + 1].operand]) + offset, a,
+                   value<d.lines[I + 1].arguments[0], Copy>(), count);
+      } else if constexpr (!tactics.is_paired[I]) {
         store<T, Arch, pace>(static_cast<Stored<T>*>(bases_[operand]) + offset, stride, a, count);
       }
     }

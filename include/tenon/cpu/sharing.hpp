@@ -100,7 +100,10 @@ TENON_NOINLINE inline void share_loops(const Launch& launch,
   for (int axis = 0; axis < kernel.rank; ++axis) {
     volume *= whole.end[axis] = kernel.extents[axis].at(launch.frame.n);
   }
-  if (launch.threads == 1) return body(state, launch, whole);
+  if (launch.threads == 1) {
+    body(state, launch, whole);
+    return;
+  }
 
   // The outermost axis that shares out about evenly, or else the one with the most shares.
   int cut = 0;
@@ -119,8 +122,11 @@ TENON_NOINLINE inline void share_loops(const Launch& launch,
     Box box = whole;
     box.begin[cut] = run.begin * step;
     if (run.end < shares) box.end[cut] = run.end * step;
-    if (own.thread == 0) return body(state, own, box);
-    with_own_spill_rows(own, [&](const Launch& apart) { body(state, apart, box); });
+    if (own.thread == 0) {
+      body(state, own, box);
+    } else {
+      with_own_spill_rows(own, [&](const Launch& apart) { body(state, apart, box); });
+    }
   });
 }
 

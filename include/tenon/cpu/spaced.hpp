@@ -151,6 +151,20 @@ TENON_INLINE void store_spaced(float* to, Index stride, xsimd::batch<float, Arch
   for (Index i = 0; i < count; ++i) to[i * stride] = scattered[i];
 }
 
+/// Two stores at a stride of 2. If the second fills the gaps of the first, they are plain ones.
+template <class Arch>
+TENON_INLINE void store_pair(float* first, float* second, xsimd::batch<float, Arch> a,
+                             xsimd::batch<float, Arch> b, Index count) {
+  constexpr Index lanes = xsimd::batch<float, Arch>::size;
+  if (second == first + 1) [[likely]] {
+    write_sum(first, xsimd::zip_lo(a, b), 2 * count, false);
+    if (2 * count > lanes) write_sum(first + lanes, xsimd::zip_hi(a, b), 2 * count - lanes, false);
+  } else {
+    store_spaced(first, 2, a, count);
+    store_spaced(second, 2, b, count);
+  }
+}
+
 /// The elements in between may be rewritten, with zero added.
 template <class Arch, class T>
 TENON_INLINE void add_spaced(T* to, Index stride, xsimd::batch<T, Arch> value, Index count) {

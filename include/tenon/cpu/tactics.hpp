@@ -23,6 +23,19 @@ constexpr bool is_long_chain(const Instruction& line) {
          ops::OpList<ops::Exp, ops::Sigmoid, ops::Tanh, ops::Erf>::index_of(line.bits) != none;
 }
 
+/// Whether line `at` and the next are stores that store_pair can do together.
+constexpr bool starts_pair(const Kernel& kernel, std::span<const Instruction> body,
+                           const Layout* layouts, std::size_t at) {
+  const auto is_spaced_store = [&](const Instruction& line) {
+    return line.action == Action::store && line.element == ElementType::float32 &&
+           layouts[line.operand].strides[kernel.vector_axis()].is(2);
+  };
+  return at + 1 < body.size() && is_spaced_store(body[at]) && is_spaced_store(body[at + 1]) &&
+         body[at].section == body[at + 1].section &&
+         layouts[body[at].operand] == layouts[body[at + 1].operand] &&
+         (at == 0 || !starts_pair(kernel, body, layouts, at - 1));
+}
+
 /// How a typed kernel arranges its loops. Each choice costs compile time, and so is made only for
 /// the kernels that gain from it.
 template <std::size_t Lines>
@@ -42,6 +55,7 @@ struct Tactics {
   int prefetching = none;
   bool streams[Lines]{};
 
+  bool is_paired[Lines]{};     // the line before starts_pair, and so does its work
   bool sums_are_long = false;  // longer than a summation_block
   bool is_brief = false;       // so short that a call, and looking up operands, would show
   bool may_share = false;      // among threads
@@ -70,6 +84,10 @@ struct Tactics {
       }
     }
 
+    for (std::size_t at = 0; at < body.size(); ++at) {
+      is_paired[at + 1] =
+          body[at].action == Action::store && starts_pair(kernel, body, layouts, at);
+    }
     choose_streams(kernel, body, layouts);
     const int last = kernel.rank - 1;
     if (longest(kernel.extents[last]) >= interleaving * (last == axis ? width : 1)) {

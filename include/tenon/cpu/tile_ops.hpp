@@ -73,7 +73,10 @@ class TileOps {
   /// For a compute or a cast that has an operand. Whole packs go straight there.
   static void run_into(const TileLine& line, const Patch& patch) {
     const Stream along = stream(line, patch);
-    if (!is_whole_packs(along, patch)) return run_compute(line, patch);
+    if (!is_whole_packs(along, patch)) {
+      run_compute(line, patch);
+      return;
+    }
     const Index bytes = line.pack_bytes / width;
     const StepOperand& place = patch.launch->operands[line.operand];
     auto* const to = static_cast<std::byte*>(patch.launch->frame.addresses[place.buffer]) +
@@ -81,6 +84,21 @@ class TileOps {
     prefetch_rows(to, along, bytes);
     run_pack_loop(line, patch, to, along.row_stride * bytes);
     patch.tiles[line.number] = {to, line.pack_bytes, along.row_stride * bytes, line.operand};
+  }
+
+  /// For a store that has a partner, whose value is its second argument.
+  static void run_store_pair(const TileLine& line, const Patch& patch) {
+    const Stream along = stream(line, patch);
+    float* const first = patch.launch->address<float>(line.operand) + along.offset;
+    float* const second = patch.launch->address<float>(line.partner) + along.offset;
+    const Tile a = by_rows(patch.argument(line, 0), along, patch);
+    const Tile b = by_rows(patch.argument(line, 1), along, patch);
+    for_each_pack(along, [&](Index row, Index i, auto lanes) TENON_INLINE_LAMBDA {
+      const Index offset = row * along.row_stride + i * width * 2;
+      prefetch(first, offset + along.to_next);
+      store_pair(first + offset, second + offset, read<float>(a.row(row), i),
+                 read<float>(b.row(row), i), lanes);
+    });
   }
 
   struct ReductionRoutines {
@@ -121,7 +139,7 @@ class TileOps {
 
   template <class P>
   TENON_INLINE static P* as(std::byte* memory) {
-    return static_cast<P*>(static_cast<void*>(memory));
+    return reinterpret_cast<P*>(memory);
   }
 
   /// It needs no more alignment than read does.
@@ -166,6 +184,12 @@ class TileOps {
     }
     if (along.rows > 1) along.row_stride = row_stride;
     return along;
+  }
+
+  /// A tile with the rows that a Stream sees.
+  static Tile by_rows(const Tile& tile, const Stream& along, const Patch& patch) {
+    const bool parts_rows = patch.joined > 1 && tile.step != 0;
+    return {tile.packs, tile.step, parts_rows ? along.row_bytes : tile.row_step};
   }
 
   /// Whether an adjacent operand can stand in for a tile.
@@ -273,7 +297,7 @@ class TileOps {
     const auto* from = patch.launch->address<Stored<T>>(line.operand) + along.offset;
     if constexpr (P == Pace::adjacent && sizeof(T) > 1) {
       if (line.may_borrow && is_whole_packs(along, patch)) {
-        const auto* first = static_cast<const std::byte*>(static_cast<const void*>(from));
+        const auto* first = reinterpret_cast<const std::byte*>(from);
         patch.tiles[line.number] = {first, line.pack_bytes, along.row_stride * Index{sizeof(T)}};
         prefetch_rows(first, along, sizeof(T));
         return;
@@ -290,12 +314,10 @@ class TileOps {
 
   template <class T, Pace P>
   static void run_store(const TileLine& line, const Patch& patch) {
-    const Tile& tile = patch.argument(line, 0);
-    if (tile.stored_in == line.operand) return;
+    if (patch.argument(line, 0).stored_in == line.operand) return;
     const Stream along = stream(line, patch);
     auto* const to = patch.launch->address<Stored<T>>(line.operand) + along.offset;
-    const bool parts_rows = patch.joined > 1 && tile.step != 0;
-    const Tile value{tile.packs, tile.step, parts_rows ? along.row_bytes : tile.row_step};
+    const Tile value = by_rows(patch.argument(line, 0), along, patch);
     for_each_move<T, P>(along,
                         [&](Index row, Index i, Index stride, auto lanes) TENON_INLINE_LAMBDA {
                           const Index offset = row * along.row_stride + i * width * stride;

@@ -11,6 +11,7 @@
 #include <tenon/cpu/loops.hpp>
 #include <tenon/cpu/matmul.hpp>
 #include <tenon/cpu/sharing.hpp>
+#include <tenon/cpu/tactics.hpp>
 #include <tenon/cpu/tile_ops.hpp>
 #include <tenon/runtime/variable.hpp>
 
@@ -64,6 +65,11 @@ class TiledKernel {
         entry.operand = target;
       }
       for (int i = 0; i < 3; ++i) entry.arguments[i] = line.arguments[i < line.arity ? i : 0];
+      if (starts_pair(kernel, body, layouts, at)) {
+        entry.routine = Ops::run_store_pair;
+        entry.partner = body[++at].operand;
+        entry.arguments[1] = body[at].arguments[0];
+      }
       sections_[std::size_t(line.section)].push_back(entry);
       if (line.action != Action::accumulate) continue;
       entry.routine = Ops::reduction(line, kernel.vectorises_reduced).start;
@@ -143,7 +149,7 @@ class TiledKernel {
     if (line.action != Action::compute && line.action != Action::cast) return none;
     for (std::size_t next = at + 1; next < body.size() && bytes_of(line.element) > 1; ++next) {
       const Instruction& later = body[next];
-      const bool reads_line = std::size_t(later.arguments[0]) == at;
+      const bool reads_line = std::cmp_equal(later.arguments[0], at);
       if (later.section != line.section) break;
       if (later.action == Action::store && reads_line) return later.operand;
       if (later.action != Action::store && !(later.action == Action::accumulate && reads_line))
@@ -220,7 +226,7 @@ class TiledKernel {
       patch_.launch = &launch;
       patch_.walks = owner.walks_.data();
       patch_.memory = owner.memory_ + launch.thread * owner.bytes_of_a_thread_;
-      patch_.tiles = static_cast<Tile*>(static_cast<void*>(patch_.memory));
+      patch_.tiles = reinterpret_cast<Tile*>(patch_.memory);
       patch_.row_axis = patch_.vector_axis = lanes;
       const Index strips =
           std::max(round_up(length(lanes), tile_elements) / tile_elements, Index{1});
@@ -258,7 +264,10 @@ class TiledKernel {
 
     void run_inner(int stage, Interval strip, const Box& box) {
       const auto run_on = [&](Interval part) { run(inner_section(stage), part.size(), true); };
-      if (kernel_.vectorises_reduced) return for_each_strip(box, run_on);
+      if (kernel_.vectorises_reduced) {
+        for_each_strip(box, run_on);
+        return;
+      }
       const int axis = last_axis();
       for (at[axis] = 0; at[axis] < box.end[axis]; ++at[axis]) run_on(strip);
     }

@@ -163,13 +163,33 @@ class Fuser {
     }
   }
 
+  /// Whether an overwrite takes the elements that the one before it skipped along the last axis.
+  /// Neither then has to wait for the other.
+  constexpr bool fills_gaps(const Item& item) const {
+    if (item.work != Work::overwrite) return false;
+    const Item& before = work_.items[item.reads[1].item];
+    const int rank = work_.spaces[item.space].rank;
+    if (before.work != Work::overwrite || before.space != item.space || rank == 0 ||
+        before.advance != none || item.advance != none) {
+      return false;
+    }
+    Layout next = work_.layouts[before.part];
+    ++next.offset.terms[0];
+    for (int axis = 0; axis < rank; ++axis) {
+      const Size& stride = next.strides[axis];
+      if (stride.degree != 0 || stride.terms[0] % 2 != 0) return false;
+    }
+    return next.strides[rank - 1].is(2) && next == work_.layouts[item.part];
+  }
+
   constexpr Demand sources_of(int group, const Members& members) const {
     Demand demand{none, none, 0, false};
     for (int at = members.first[group]; at != none; at = members.next[at]) {
       const Item& item = work_.items[at];
       for (int i = 0; i < item.arity; ++i) {
         const int source = work_.items[item.reads[i].item].group;
-        if (source != group && source != none) demand.add(source, item.space, item.reads[i].spread);
+        if (source == group || source == none) continue;
+        demand.add(source, item.space, i == 1 && fills_gaps(item) ? 0 : item.reads[i].spread);
       }
     }
     return demand;
