@@ -5,6 +5,7 @@
 // `count` elements is touched.
 
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <xsimd/xsimd.hpp>
@@ -82,18 +83,19 @@ TENON_INLINE void store_first(T* to, xsimd::batch<T, Arch> value, Index count) {
     if (count == Index{Batch::size}) return value.store_unaligned(to);
     const __m256 words = xsimd::bitwise_cast<float>(value);
     const Index bytes = count * Index{sizeof(T)};
+    auto* place = reinterpret_cast<std::byte*>(to);
     __m128 rest = _mm256_castps256_ps128(words);
     if ((bytes & 16) != 0) {
-      std::memcpy(to, &rest, 16);
+      std::memcpy(place, &rest, 16);
       rest = _mm256_extractf128_ps(words, 1);
-      to += 16 / sizeof(T);
+      place += 16;
     }
     if ((bytes & 8) != 0) {
-      std::memcpy(to, &rest, 8);
+      std::memcpy(place, &rest, 8);
       rest = _mm_movehl_ps(rest, rest);
-      to += 8 / sizeof(T);
+      place += 8;
     }
-    if ((bytes & 4) != 0) std::memcpy(to, &rest, 4);
+    if ((bytes & 4) != 0) std::memcpy(place, &rest, 4);
     return;
   }
 #endif

@@ -124,7 +124,7 @@ TENON_INLINE Integer<B> round_product(B x, double factor) {
 
 template <RealBatch B>
 struct Lanes {
-  explicit Lanes(B x) { x.store_unaligned(values); }
+  explicit Lanes(B whole_batch) { whole_batch.store_unaligned(values); }
   Scalar<B> values[B::size];
 };
 

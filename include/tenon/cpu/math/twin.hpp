@@ -18,8 +18,8 @@ struct Twin {
   mutable B first;
   mutable B second;
 
-  TENON_INLINE Twin(B a, B b) : first(a), second(b) {}
-  TENON_INLINE explicit Twin(value_type value) : first(value), second(first) {}
+  TENON_INLINE Twin(B first_batch, B second_batch) : first(first_batch), second(second_batch) {}
+  TENON_INLINE explicit Twin(value_type each_lane) : first(each_lane), second(first) {}
 
   TENON_INLINE friend Twin operator+(Twin a, Twin b) {
     return {a.first + b.first, a.second + b.second};
