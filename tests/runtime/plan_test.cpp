@@ -246,7 +246,7 @@ void check_that_writes_are_seen(Workspace& ws, auto& plan, const auto& call, con
       expected.push_back(std::inner_product(&row[i / 19 * 21], &row[i / 19 * 21] + 21,
                                             &weights[i % 19 * 21], 0.0));
     }
-    const Floats first = call();
+    Floats first = call();
     check_close(first, expected, 1e-5);
     CHECK(call() == first);
     return first;
