@@ -8,7 +8,6 @@
 #include <tenon/cpu/gemm/small.hpp>
 #include <tenon/cpu/loops.hpp>
 #include <tenon/cpu/sharing.hpp>
-#include <tenon/cpu/sharing.hpp>
 
 namespace tenon::detail::cpu {
 

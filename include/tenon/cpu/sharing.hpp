@@ -117,7 +117,10 @@ TENON_NOINLINE inline void share_loops(const Launch& launch,
       shares = count;
     }
   }
-  const Index work = volume * cost_of(kernel, launch.frame.schedule.body(kernel));
+  // Threads that each take a part of every row read memory in short runs, and so gain less.
+  const bool cuts_rows = kernel.rank > 1 && cut == kernel.vector_axis();
+  const Index work =
+      volume * cost_of(kernel, launch.frame.schedule.body(kernel)) / (cuts_rows ? 2 : 1);
   share_out(launch, shares, work, [&](const Launch& own, Interval run) {
     Box box = whole;
     box.begin[cut] = run.begin * step;
