@@ -365,6 +365,21 @@ TEST_CASE("convolution layers have PyTorch's parameters") {
       nn::conv_transpose2d<"layer", 1, 3, doubling>(x_of<rows, 2, 2, 3>));
 }
 
+TEST_CASE("a ReLU moves after its max-pool, unless something else reads it") {
+  const Tensor pixels = floats({1, 2, 4}, {-1, -2, 3, 3, -3, -4, 1, -5});
+  for (const bool is_read : {false, true}) {
+    Graph graph;
+    const Symbol x = graph.input<float>("x", {1, 2, 4});
+    const Symbol rectified = relu(x);
+    const Symbol y = nn::max_pool2d<2>(rectified);
+    graph.add_output(y);
+    graph.add_output(grad(sum(y * 2), is_read ? rectified : x));
+    const auto results = Runner(graph)({{"x", pixels}});
+    CHECK(results[0].values == Values{0, 3});
+    CHECK(results[1].values == Values{is_read ? 2.0 : 0.0, 0, 2, 0, 0, 0, 0, 0});
+  }
+}
+
 TEST_CASE("padding can fall on one side") {
   constexpr auto x = input<"x", float, 1, 1, 4>;
   constexpr auto box = ones<float, 1, 1, 3>;

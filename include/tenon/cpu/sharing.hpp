@@ -26,9 +26,10 @@ constexpr bool repeats_most(const Kernel& kernel, int section) {
 }
 
 /// The ops that are one instruction on floats, and a quick one.
-using QuickOps = ops::OpList<ops::Add, ops::Sub, ops::Mul, ops::Maximum, ops::Minimum, ops::Neg,
-                             ops::Abs, ops::Less, ops::LessEqual, ops::Greater, ops::GreaterEqual,
-                             ops::Equal, ops::NotEqual, ops::And, ops::Or, ops::Not, ops::Where>;
+using QuickOps =
+    ops::OpList<ops::Add, ops::Sub, ops::Mul, ops::Maximum, ops::Minimum, ops::Neg, ops::Abs,
+                ops::Less, ops::LessEqual, ops::Greater, ops::GreaterEqual, ops::Equal,
+                ops::NotEqual, ops::Attains, ops::And, ops::Or, ops::Not, ops::Where>;
 
 /// About how many multiply-adds take as long as one position, or 0 if one thread must run them all.
 constexpr Index cost_of(const Kernel& kernel, std::span<const Instruction> body) {

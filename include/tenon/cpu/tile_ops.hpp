@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <memory>
 
 #include <tenon/cpu/accumulator.hpp>
@@ -100,6 +101,30 @@ class TileOps {
                  read<float>(b.row(row), i), lanes);
     });
   }
+
+  /// For a load of every other float, and the like one in the next line, whose routine is `skip`.
+  static void run_load_pair(const TileLine& line, const Patch& patch) {
+    const TileLine& next = *std::next(&line);
+    const Stream along = stream(line, patch);
+    const float* const from = patch.launch->address<float>(line.operand) + along.offset;
+    if (patch.launch->address<float>(next.operand) + along.offset != from + 1) {
+      for (const TileLine* each : {&line, &next}) run_load<float, Pace::strided>(*each, patch);
+      return;
+    }
+    std::byte* const evens = patch.result(line);
+    std::byte* const odds = patch.result(next);
+    for_each_pack(along, [&](Index row, Index i, auto lanes) TENON_INLINE_LAMBDA {
+      const Index offset = row * along.row_stride + i * width * 2;
+      prefetch(from, offset + along.to_next);
+      const auto low = load_some<Arch>(from + offset, 2 * lanes);
+      const auto high =
+          2 * lanes > width ? load_some<Arch>(from + offset + width, 2 * lanes - width) : low;
+      write(evens + row * along.row_bytes, i, Alternate<float, Arch>::evens(low, high));
+      write(odds + row * along.row_bytes, i, Alternate<float, Arch>::odds(low, high));
+    });
+  }
+
+  static void skip(const TileLine& /*line*/, const Patch& /*patch*/) {}
 
   struct ReductionRoutines {
     TileRoutine start;

@@ -36,6 +36,7 @@ class TiledKernel {
     if (kernel.vectorises_reduced && row_axes_.first < kernel.kept) {
       body = without_spills(body, kernel, layouts);
     }
+    const std::vector<bool> starts_load_pair = pair_loads(body, kernel, layouts);
     const std::vector<std::size_t> last_use = last_uses(body);
     const std::vector<Index> places = place_tiles(body, last_use);
     for (std::size_t at = 0; at < body.size(); ++at) {
@@ -65,6 +66,8 @@ class TiledKernel {
         entry.operand = target;
       }
       for (int i = 0; i < 3; ++i) entry.arguments[i] = line.arguments[i < line.arity ? i : 0];
+      if (starts_load_pair[at]) entry.routine = Ops::run_load_pair;
+      if (at > 0 && starts_load_pair[at - 1]) entry.routine = Ops::skip;
       if (starts_pair(kernel, body, layouts, at)) {
         entry.routine = Ops::run_store_pair;
         entry.partner = body[++at].operand;
@@ -140,6 +143,34 @@ class TiledKernel {
       if (!reloads && !(stores && is_spill_row(kernel, layouts[operand]))) kept.push_back(line);
     }
     return kept;
+  }
+
+  /// Moves each load of every other float up to an earlier one whose gaps it may fill. Returns the
+  /// first line of each such pair.
+  static std::vector<bool> pair_loads(Body& body, const Kernel& kernel, const Layout* layouts) {
+    const auto is_spaced_load = [&](const Instruction& line) {
+      return line.action == Action::load && line.element == ElementType::float32 &&
+             layouts[line.operand].strides[kernel.vector_axis()].is(2);
+    };
+    std::vector<bool> starts(body.size());
+    for (auto first = body.begin(); first != body.end(); ++first) {
+      if (!is_spaced_load(*first)) continue;
+      const auto second = std::find_if(first + 1, body.end(), is_spaced_load);
+      if (second == body.end() || second->section != first->section ||
+          layouts[second->operand] != layouts[first->operand]) {
+        continue;
+      }
+      starts[std::size_t(first++ - body.begin())] = true;
+      const auto to = int(first - body.begin());
+      const auto from = int(second - body.begin());
+      std::rotate(first, second, second + 1);
+      for (Instruction& line : body) {
+        for (int& argument : line.arguments) {
+          if (argument >= to && argument <= from) argument = argument == from ? to : argument + 1;
+        }
+      }
+    }
+    return starts;
   }
 
   /// The operand that a line may write itself, or none. It must be the last of its section to read
@@ -233,7 +264,9 @@ class TiledKernel {
       strip_ = std::max(packs_in(round_up(length(lanes), strips) / strips), Index{1}) * Ops::width;
       joins_rows_ = owner.may_join_rows_ && length(lanes) % Ops::width != 0 &&
                     length(lanes) < longest_joined_row;
-      const Index room = tile_elements / (joins_rows_ ? length(lanes) : strip_);
+      // Joined rows that make whole packs can be read and written where they lie.
+      const Index room =
+          joins_rows_ ? Ops::packs / length(lanes) * Ops::width : tile_elements / strip_;
       for (int axis = owner.row_axes_.end - 1; axis >= owner.row_axes_.first; --axis) {
         if (std::min(length(axis), room) <= most_rows_) continue;
         most_rows_ = std::min(length(axis), room);

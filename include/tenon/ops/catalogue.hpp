@@ -27,10 +27,11 @@
 namespace tenon::detail::ops {
 
 /// The ops with a compute(): with loads, stores, casts and reductions, all that a device runs.
-using Arithmetic = OpList<Add, Sub, Mul, Div, Maximum, Minimum, Neg, Abs, Less, LessEqual, Greater,
-                          GreaterEqual, Equal, NotEqual, And, Or, Not, Where, Exp, Expm1, Log,
-                          Log1p, Sqrt, Sigmoid, Erf, Pow, Sin, Cos, Tan, Asin, Acos, Atan, Atan2,
-                          Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, RandomBits<24>, RandomBits<53>>;
+using Arithmetic =
+    OpList<Add, Sub, Mul, Div, Maximum, Minimum, Neg, Abs, Less, LessEqual, Greater, GreaterEqual,
+           Equal, NotEqual, Attains, And, Or, Not, Where, Exp, Expm1, Log, Log1p, Sqrt, Sigmoid,
+           Erf, Pow, Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh,
+           RandomBits<24>, RandomBits<53>>;
 
 using Reductions = OpList<ReduceSum, ReduceMax, ReduceMin>;
 
@@ -47,7 +48,7 @@ using HighLevel =
 
 /// The op that a run-time graph may use under this name, or null.
 inline const OpDef* find_op(std::string_view name) {
-  if (name == RandomBits<24>::name || name == RandomBits<53>::name) return nullptr;
+  if (OpList<RandomBits<24>, RandomBits<53>, Attains>::find(name) != nullptr) return nullptr;
   for (const auto find : {Arithmetic::find, HighLevel::find, Spatial::find, Control::find}) {
     if (const OpDef* def = find(name)) return def;
   }

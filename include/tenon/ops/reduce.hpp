@@ -32,9 +32,7 @@ struct ReduceSum : Reduction {
 
 /// Where `x` is the `extreme` that a reduction found in it. A NaN always is.
 constexpr Symbol attains(Symbol x, Symbol extreme) {
-  const Symbol equal = x == extreme;
-  if (!is_floating(x.element_type())) return equal;
-  return equal || x != x;  // NOLINT(misc-redundant-expression)
+  return is_floating(x.element_type()) ? emit<Attains>(x, extreme) : x == extreme;
 }
 
 /// Tied elements share the gradient evenly.

@@ -9,6 +9,7 @@
 #include <tenon/passes/itemize.hpp>
 #include <tenon/passes/kernels.hpp>
 #include <tenon/passes/memory.hpp>
+#include <tenon/passes/pool_first.hpp>
 #include <tenon/passes/resolve.hpp>
 #include <tenon/passes/simplify.hpp>
 
@@ -17,7 +18,7 @@ namespace tenon::detail {
 
 /// From a graph as written to one of primitives alone. Stops at the first error.
 constexpr ValueGraph optimize(ValueGraph graph) {
-  for (const auto pass : {flatten, resolve, differentiate, simplify}) {
+  for (const auto pass : {flatten, resolve, pool_first, differentiate, simplify}) {
     if (!graph.rejected()) graph = pass(std::move(graph));
   }
   return graph;

@@ -42,6 +42,14 @@ struct NotEqual : Predicate<Domain::any> {
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a != b; }
 };
 
+/// Equal, or `a` is NaN. Gradients of maxima use it, and it has no public name.
+struct Attains : Predicate<Domain::floating> {
+  static constexpr std::string_view name = "attains";
+  TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) {
+    return a == b || a != a;  // NOLINT(misc-redundant-expression)
+  }
+};
+
 struct And : Predicate<Domain::boolean> {
   static constexpr std::string_view name = "logical_and";
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a && b; }
