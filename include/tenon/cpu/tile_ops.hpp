@@ -92,11 +92,11 @@ class TileOps {
     const Stream along = stream(line, patch);
     float* const first = patch.launch->address<float>(line.operand) + along.offset;
     float* const second = patch.launch->address<float>(line.partner) + along.offset;
+    look_past_pairs(first, along, patch);
     const Tile a = by_rows(patch.argument(line, 0), along, patch);
     const Tile b = by_rows(patch.argument(line, 1), along, patch);
     for_each_pack(along, [&](Index row, Index i, auto lanes) TENON_INLINE_LAMBDA {
       const Index offset = row * along.row_stride + i * width * 2;
-      prefetch(first, offset + along.to_next);
       store_pair(first + offset, second + offset, read<float>(a.row(row), i),
                  read<float>(b.row(row), i), lanes);
     });
@@ -111,11 +111,11 @@ class TileOps {
       for (const TileLine* each : {&line, &next}) run_load<float, Pace::strided>(*each, patch);
       return;
     }
+    look_past_pairs(from, along, patch);
     std::byte* const evens = patch.result(line);
     std::byte* const odds = patch.result(next);
     for_each_pack(along, [&](Index row, Index i, auto lanes) TENON_INLINE_LAMBDA {
       const Index offset = row * along.row_stride + i * width * 2;
-      prefetch(from, offset + along.to_next);
       const auto low = load_some<Arch>(from + offset, 2 * lanes);
       const auto high =
           2 * lanes > width ? load_some<Arch>(from + offset + width, 2 * lanes - width) : low;
@@ -221,6 +221,12 @@ class TileOps {
   static bool is_whole_packs(const Stream& along, const Patch& patch) {
     return along.count % width == 0 &&
            (along.rows == 1 || patch.packs >= long_row || along.row_stride == along.count);
+  }
+
+  static void look_past_pairs(const float* first, const Stream& along, const Patch& patch) {
+    const Index span = (along.rows - 1) * along.row_stride + 2 * along.count;
+    const bool is_compact = span <= 8 * along.rows * along.count;
+    if (along.to_next != 0 && is_compact) patch.lookahead->aim(first, along.to_next, span);
   }
 
   TENON_INLINE static void prefetch_rows(const std::byte* first, const Stream& along, Index bytes) {

@@ -258,15 +258,18 @@ class TiledKernel {
       patch_.walks = owner.walks_.data();
       patch_.memory = owner.memory_ + launch.thread * owner.bytes_of_a_thread_;
       patch_.tiles = reinterpret_cast<Tile*>(patch_.memory);
+      patch_.lookahead = &lookahead_;
       patch_.row_axis = patch_.vector_axis = lanes;
       const Index strips =
           std::max(round_up(length(lanes), tile_elements) / tile_elements, Index{1});
       strip_ = std::max(packs_in(round_up(length(lanes), strips) / strips), Index{1}) * Ops::width;
       joins_rows_ = owner.may_join_rows_ && length(lanes) % Ops::width != 0 &&
                     length(lanes) < longest_joined_row;
-      // Joined rows that make whole packs can be read and written where they lie.
-      const Index room =
-          joins_rows_ ? Ops::packs / length(lanes) * Ops::width : tile_elements / strip_;
+      // Joined rows that make whole packs can be read and written where they lie. They come with
+      // strided operands, which leave L1 room for only half a tile.
+      const Index room = joins_rows_
+                             ? std::max(Ops::packs / 2 / length(lanes), Index{1}) * Ops::width
+                             : tile_elements / strip_;
       for (int axis = owner.row_axes_.end - 1; axis >= owner.row_axes_.first; --axis) {
         if (std::min(length(axis), room) <= most_rows_) continue;
         most_rows_ = std::min(length(axis), room);
@@ -332,7 +335,10 @@ class TiledKernel {
       patch_.count = count * patch_.joined;
       patch_.packs = packs_in(patch_.count);
       look_ahead();
-      for (const TileLine& line : lines) line.routine(line, patch_);
+      for (const TileLine& line : lines) {
+        line.routine(line, patch_);
+        lookahead_.advance();
+      }
     }
 
     /// The next strip of this row, or else the first of the next rows.
@@ -349,6 +355,7 @@ class TiledKernel {
     const Kernel& kernel_;
     const Box& box_;
     Patch patch_{};
+    Lookahead lookahead_;
     Index strip_ = 0;  // the strips of a row are about equal
     Index most_rows_ = 1;
     bool joins_rows_ = false;
