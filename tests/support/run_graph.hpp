@@ -9,6 +9,10 @@
 
 #include "support/tensor.hpp"
 
+// The kernels of Graphs are compiled once, in run_graph.cpp.
+extern template class tenon::detail::cpu::Kernels<tenon::detail::RunTimeProgram,
+                                                  tenon::detail::cpu::NativeArch>;
+
 namespace support {
 
 /// "cpu", unless the environment's TENON_TEST_DEVICE names another of devices.hpp.

@@ -380,26 +380,34 @@ class TiledKernel {
   Index bytes_of_a_thread_ = 0;
 };
 
+/// Its members are not inline, so that `extern template` can leave them to one translation unit.
 template <class Arch>
 class Kernels<RunTimeProgram, Arch> {
  public:
-  Kernels(const Schedule& schedule, int threads, std::pmr::memory_resource& resource) {
-    kernels_.reserve(std::size_t(schedule.kernels.size()));
-    for (const Kernel& kernel : schedule.kernels) {
-      bytes_of_a_thread_ =
-          std::max(bytes_of_a_thread_, kernels_.emplace_back(schedule, kernel).memory_bytes());
-    }
-    tiles_ = Allocation(threads * bytes_of_a_thread_, resource);
-  }
+  Kernels(const Schedule& schedule, int threads, std::pmr::memory_resource& resource);
 
-  void run(int kernel, const Launch& launch) {
-    kernels_[std::size_t(kernel)].launch(launch, tiles_.data(), bytes_of_a_thread_);
-  }
+  void run(int kernel, const Launch& launch);
 
  private:
   std::vector<TiledKernel<Arch>> kernels_;
   Index bytes_of_a_thread_ = 0;
   Allocation tiles_;
 };
+
+template <class Arch>
+Kernels<RunTimeProgram, Arch>::Kernels(const Schedule& schedule, int threads,
+                                       std::pmr::memory_resource& resource) {
+  kernels_.reserve(std::size_t(schedule.kernels.size()));
+  for (const Kernel& kernel : schedule.kernels) {
+    bytes_of_a_thread_ =
+        std::max(bytes_of_a_thread_, kernels_.emplace_back(schedule, kernel).memory_bytes());
+  }
+  tiles_ = Allocation(threads * bytes_of_a_thread_, resource);
+}
+
+template <class Arch>
+void Kernels<RunTimeProgram, Arch>::run(int kernel, const Launch& launch) {
+  kernels_[std::size_t(kernel)].launch(launch, tiles_.data(), bytes_of_a_thread_);
+}
 
 }  // namespace tenon::detail::cpu
