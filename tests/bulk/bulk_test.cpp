@@ -85,9 +85,9 @@ void check_device_failures(Watched device) {
     save_package(graph, Workspace{}, folder.path() / name);
     return folder.path() / name;
   };
-  constexpr auto column = input<"x", float, upto<(1 << 20)>, 1>;
+  constexpr auto pairs = input<"x", float, upto<(1 << 20)>, 2>;
   const auto vast =
-      package("vast", support::graph_of(sum<1>(tanh(matmul(column, ones<float, 1, 1 << 20>)))));
+      package("vast", support::graph_of(sum<1>(tanh(matmul(pairs, ones<float, 2, 1 << 20>)))));
   const auto small = package("small", support::graph_of(input<"x", float, upto<2>> * constant<2>));
   CHECK_THROWS_WITH(context.register_model(vast), ContainsSubstring("out of"));
   Watched::Record& record = Watched::start_counting();

@@ -133,7 +133,7 @@ void check_cache(Watched device) {
 void check_failures(const Watched& device) {
   Workspace ws;
   constexpr auto vast =
-      sum(tanh(matmul(input<"a", float, 1 << 20, 1>, parameter<"b", float, 1, 1 << 20>)));
+      sum(tanh(matmul(input<"a", float, 1 << 20, 2>, parameter<"b", float, 2, 1 << 20>)));
   CHECK_THROWS_WITH(compile<vast>(ws, device),
                     ContainsSubstring("allocating") && ContainsSubstring("out of"));
   Watched::Record& record = device.start_counting();

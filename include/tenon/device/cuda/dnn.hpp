@@ -111,7 +111,7 @@ class Dnn {
         TENON_NVIDIA(cudnnCreateFilterDescriptor)};
     Owned<cudnnConvolutionDescriptor_t, TENON_NVIDIA(cudnnDestroyConvolutionDescriptor)> sliding{
         TENON_NVIDIA(cudnnCreateConvolutionDescriptor)};
-    int algorithm = 0;
+    int algorithm = none;  // until it is chosen, the one to try first
     Index workspace_bytes = 0;
   };
 
@@ -142,6 +142,12 @@ class Dnn {
                                               allow_tf32_ ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH);
 
     if (sizes.result == response) {
+      // cuDNN guesses that Winograd is slow. For deep 3x3 filters without tensor cores, it is not.
+      const Shape& taps = sizes.shapes[filter];
+      const bool is_deep = std::min(taps[0].fixed / groups, taps[1].fixed) >= 64;
+      if (!allow_tf32_ && is_deep && taps[2] == 3 && taps[3] == 3) {
+        plan.algorithm = CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED;
+      }
       choose<cudnnConvolutionFwdAlgoPerf_t>(plan, room,
                                             TENON_NVIDIA(cudnnGetConvolutionForwardAlgorithm_v7),
                                             TENON_NVIDIA(cudnnGetConvolutionForwardWorkspaceSize),
@@ -166,6 +172,10 @@ class Dnn {
     std::array<Candidate, 16> candidates{};
     int count = 0;
     rank(handle_, descriptors..., int(candidates.size()), &count, candidates.data());
+    const auto favourite = std::ranges::find_if(candidates, [&](const Candidate& candidate) {
+      return int(candidate.algo) == plan.algorithm;
+    });
+    if (favourite != candidates.end()) std::rotate(candidates.begin(), favourite, favourite + 1);
     for (const Candidate& candidate : std::span(candidates).first(std::size_t(count))) {
       std::size_t bytes = 0;
       if (candidate.status != CUDNN_STATUS_SUCCESS ||
