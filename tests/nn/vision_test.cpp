@@ -229,7 +229,7 @@ TEST_CASE("each method for floats is exact across its patches, on any number of 
       {2, 40, 24, {9, 9}, {1, 1}, {2, 2}},
       {40, 2, 6, {20, 20}, {3, 3}},  // threads share the patches of a small filter
       // Winograd's tiles of 2 x 2, whose constants are all halves.
-      {1, 140, 40, {2, 5}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},
+      {1, 140, 40, {6, 10}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},
       // By rows, with even and odd columns apart at stride 2.
       {2, 9, 3, {70, 75}, {3, 3}, {1, 1}, {1, 3}, {0, 1}},
       {1, 3, 8, {67, 127}, {3, 5}, {2, 2}, {1, 2}, {1, 2}},
@@ -257,6 +257,7 @@ TEST_CASE("Winograd's convolutions are as accurate as the manual says") {
   };
   const Case cases[] = {
       {{1, 512, 32, {7, 7}, {3, 3}, {1, 1}, {1, 1}, {1, 1}}, 2e-5},
+      {{1, 140, 40, {6, 10}, {3, 3}, {1, 1}, {1, 1}, {1, 1}}, 2e-5},
       {{2, 64, 35, {27, 30}, {3, 3}, {1, 1}, {1, 1}, {1, 1}}, 2e-5},
       {{1, 17, 16, {5, 283}, {3, 3}, {1, 1}, {2, 0}, {1, 3}, {1, 1}, 2}, 2e-5},
       {{19, 32, 32, {12, 12}, {5, 5}}, 6e-5},

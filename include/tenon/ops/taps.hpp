@@ -57,7 +57,7 @@ class Taps {
 /// The padded input is cut into cells of stride x stride elements. An element is reached from the
 /// place at its own cell and from a few before it, each through one tap. All rows of a cell are
 /// done at once, as [batch, channels, cell row, row in cell, cell column], but each column of a
-/// cell has a kernel of its own, since as an axis those would be a very short innermost loop.
+/// cell has a write of its own, since as an axis those would be a very short innermost loop.
 class Spreader {
  public:
   constexpr explicit Spreader(const Call& call)

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <memory_resource>
+#include <mutex>
 #include <utility>
 
 #include <tenon/core/hash.hpp>
@@ -12,7 +13,7 @@
 namespace tenon::detail {
 
 /// A variable's value in the forms that kernels like, such as packed panels. Each is kept once for
-/// all plans, and made again by the first call after a write. Nothing here waits or takes a lock.
+/// all plans, and made again by the first call after a write. A call never waits or takes a lock.
 class DerivedCopies {
  public:
   DerivedCopies() = default;
@@ -24,10 +25,10 @@ class DerivedCopies {
 
   /// Makes room for a form, unless there is some already.
   TENON_NOINLINE void reserve(Hash form, Index bytes, std::pmr::memory_resource& resource) {
-    if (find(form) != nullptr) return;
-    auto* const copy = new Copy{form, Allocation(bytes, resource), first_};
-    while (!first_.compare_exchange_weak(copy->next, copy)) {
-    }
+    // Threads that share weights compile at once, and the owner's resource need not allow for that.
+    static std::mutex mutex;
+    const std::scoped_lock lock(mutex);
+    if (find(form) == nullptr) first_ = new Copy{form, Allocation(bytes, resource), first_};
   }
 
   /// The form of this version of the value, which `fill(void*)` writes if it has to. Null if there
