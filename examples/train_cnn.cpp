@@ -36,8 +36,8 @@ double train(const TrainOptions& options, const D& device) {
   if (data.height != side || data.width != side) {
     throw DataError(options.folder + " has images that are not 28 x 28");
   }
-  datasets::Batches lessons{batch_size, options.seed, data.train.images, data.train.labels};
-  datasets::Batches held_out{batch_size, options.seed, data.test.images, data.test.labels};
+  datasets::Batches lessons{batch_size, options.seed, data.train.inputs, data.train.labels};
+  datasets::Batches held_out{batch_size, options.seed, data.test.inputs, data.test.labels};
 
   Workspace ws{"cnn"};
   ws.seed(options.seed);

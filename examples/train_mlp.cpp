@@ -24,9 +24,9 @@ constexpr auto loss = nn::cross_entropy(logits, label);
 constexpr auto hits = sum(cast<std::int32_t>(argmax<1>(logits)) == label);
 
 /// Shapes are fixed at compile time, so images of another size are resampled to the model's.
-void resample(xt::xtensor<float, 2>& images, std::size_t height, std::size_t width) {
+void resample(xt::xarray<float>& images, std::size_t height, std::size_t width) {
   if (height == side && width == side) return;
-  auto resampled = xt::xtensor<float, 2>::from_shape({images.shape(0), side * side});
+  auto resampled = xt::xarray<float>::from_shape({images.shape(0), side * side});
   for (std::size_t row = 0; row < images.shape(0); ++row) {
     for (std::size_t pixel = 0; pixel < side * side; ++pixel) {
       const std::size_t y = pixel / side * height / side;
@@ -42,10 +42,10 @@ template <Device D>
 double train(const TrainOptions& options, const D& device) {
   auto data = datasets::load_mnist(options.folder);
   if (data.height * data.width == 0) throw DataError(options.folder + " has empty images");
-  resample(data.train.images, data.height, data.width);
-  resample(data.test.images, data.height, data.width);
-  datasets::Batches lessons{batch_size, options.seed, data.train.images, data.train.labels};
-  datasets::Batches held_out{batch_size, options.seed, data.test.images, data.test.labels};
+  resample(data.train.inputs, data.height, data.width);
+  resample(data.test.inputs, data.height, data.width);
+  datasets::Batches lessons{batch_size, options.seed, data.train.inputs, data.train.labels};
+  datasets::Batches held_out{batch_size, options.seed, data.test.inputs, data.test.labels};
 
   Workspace ws{"mlp"};
   ws.seed(options.seed);

@@ -217,7 +217,7 @@ TEST_CASE("a BulkLayer is a task of a workload") {
 
 TEST_CASE("a model package of version 1 opens, and a damaged one does not") {
   const std::filesystem::path stored = TENON_SOURCE_DIR "/tests/bulk/data/version1.tenon";
-  Package package = load_package(stored);
+  ModelPackage package = load_package(stored);
   const Floats x{1, 2, -3, 0.5F};
   const auto plan = support::compile_on_cpu(package.graph, package.workspace);
   const GraphInput feeds[] = {{"x", x}};

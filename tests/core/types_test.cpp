@@ -8,7 +8,10 @@
 #include <array>
 #include <cstdint>
 #include <ranges>
+#include <span>
+#include <sstream>
 #include <stdexcept>
+#include <string>
 
 namespace {
 
@@ -74,6 +77,31 @@ TEST_CASE("a view indexes row-major and checks its indices") {
   CHECK_THAT(message_of<DataError>([&] { view(2, 0); }), ContainsSubstring("axis 0 of length 2"));
   CHECK_THAT(message_of<DataError>([&] { view(0, -1); }), ContainsSubstring("index -1"));
   CHECK_THAT(message_of<DataError>([&] { view.item(); }), ContainsSubstring("6 elements"));
+}
+
+TEST_CASE("a view gives a shape to the caller's memory, if that fits") {
+  const TensorView<float, 2> view(numbers, {3, 2});
+  CHECK(view(2, 0) == 4);
+  CHECK(view[5] == 5);
+  CHECK(std::span<const float>(TensorView<float>(numbers, {1, 6})).data() == numbers.data());
+  CHECK_FALSE(view.empty());
+  CHECK_THAT(message_of<DataError>([&] { view[6]; }), ContainsSubstring("index 6"));
+  CHECK_THAT(message_of<DataError>([] { return TensorView<float, 2>(numbers, {6}); }),
+             ContainsSubstring("a shape of 1 axes for a view of 2"));
+  CHECK_THAT(
+      message_of<DataError>([] { return TensorView<float>(numbers, {1, 1, 1, 1, 1, 1, 6}); }),
+      ContainsSubstring("at most 6"));
+  constexpr std::size_t wraps_to_six = (SIZE_MAX >> 1) + 4;
+  CHECK_THAT(message_of<DataError>([] { return TensorView<float>(numbers, {2, wraps_to_six}); }),
+             ContainsSubstring("its 6 elements"));
+}
+
+TEST_CASE("a view prints as nested lists") {
+  const auto text = [](const auto& view) { return (std::ostringstream() << view).str(); };
+  CHECK(text(TensorView<float, 2>(numbers, {2, 3})) == "[[0, 1, 2], [3, 4, 5]]");
+  CHECK(text(TensorView<float, 0>(std::span(numbers).last(1), {})) == "5");
+  CHECK(text(TensorView<float>({}, {2, 0})) == "[[], []]");
+  CHECK(text(TensorView<std::uint8_t>(std::array<std::uint8_t, 1>{65}, {1})) == "[65]");
 }
 
 TEST_CASE("a view of dynamic rank checks the number of indices") {

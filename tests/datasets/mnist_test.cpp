@@ -5,7 +5,6 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include <array>
 #include <filesystem>
 #include <string>
 
@@ -38,11 +37,11 @@ TEST_CASE("load_mnist gives rows of unscaled pixels, under either spelling") {
     const auto data = load_mnist(TinyMnist{separator}.path());
     CHECK(data.height == 2);
     CHECK(data.width == 3);
-    CHECK(data.train.images.shape() == std::array<std::size_t, 2>{2, 6});
-    CHECK(data.train.images(1, 5) == 255.0f);
+    CHECK(data.train.inputs.shape() == xt::svector<std::size_t>{2, 6});
+    CHECK(data.train.inputs(1, 5) == 255.0f);
     CHECK(data.train.labels(1) == 9);
-    CHECK(data.test.images.shape() == std::array<std::size_t, 2>{1, 6});
-    CHECK(data.test.images(0, 0) == 9.0f);
+    CHECK(data.test.inputs.shape() == xt::svector<std::size_t>{1, 6});
+    CHECK(data.test.inputs(0, 0) == 9.0f);
     CHECK(data.test.labels(0) == 5);
   }
 }

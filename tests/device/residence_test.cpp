@@ -173,8 +173,8 @@ struct Reverse {
 
 // With these, a call of `scaled` takes 27 n + 13.5 ns on the CPU and a little over 2000 ns
 // elsewhere.
-constexpr Speed slow_host{.flops = 1e12, .memory_bandwidth = 24e9 / 27, .kernel_time = 0};
-constexpr Speed quick_accelerator{
+constexpr DeviceSpeed slow_host{.flops = 1e12, .memory_bandwidth = 24e9 / 27, .kernel_time = 0};
+constexpr DeviceSpeed quick_accelerator{
     .flops = 1e15, .memory_bandwidth = 1e15, .kernel_time = 0, .call_time = 2e-6};
 
 void check_auto(const Watched& device) {
@@ -195,7 +195,7 @@ void check_auto(const Watched& device) {
 
   constexpr auto mixed = assign(w, w + sum<0>(custom<Reverse>(scaled) * x));
   CHECK_THROWS_WITH(compile<mixed>(ws, device), ContainsSubstring("'reverse' is a host kernel"));
-  constexpr Speed instant{.flops = 1e30, .memory_bandwidth = 1e30, .kernel_time = 0};
+  constexpr DeviceSpeed instant{.flops = 1e30, .memory_bandwidth = 1e30, .kernel_time = 0};
   auto split = compile<mixed>(ws, Auto{Cpu{}, device, slow_host, instant});
   CHECK_THAT(split.explain(), ContainsSubstring("Every call runs on the accelerator") &&
                                   ContainsSubstring("By the CPU, as host kernels: 2"));

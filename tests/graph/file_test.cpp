@@ -464,7 +464,7 @@ TEST_CASE("subgraphs nest as deep in what is written as in what is read") {
 TEST_CASE("a graph is saved to a file, and a bad file is named") {
   const testing::ScratchFolder folder;
   const auto path = folder.path() / "graph.json";
-  save(running_sum(), path);
+  save_graph(running_sum(), path);
   CHECK(load_graph(path).to_json() == running_sum().to_json());
   std::ofstream(path) << "{}";
   CHECK_THROWS_AS(load_graph(path), FileError);

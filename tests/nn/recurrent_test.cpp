@@ -55,7 +55,7 @@ Tensor tensor_in(const nlohmann::json& rows) {
 }
 
 constexpr auto frames = input<"x", float, upto<13>, 2>;
-constexpr auto stream = nn::streaming_lstm<"rnn", 4, nn::Recurrent{.layers = 2}>(
+constexpr auto stream = nn::streaming_lstm<"rnn", 4, nn::Recurrent{.num_layers = 2}>(
     transpose(nn::streaming_conv1d<"conv", 3, 3, nn::Conv{.dilation = 2}>(transpose(frames))));
 
 }  // namespace
@@ -72,11 +72,11 @@ TEST_CASE("GRU and LSTM give PyTorch's values and gradients") {
   fixture["lstm"].check(lstm.output, lstm.h, lstm.c);
 
   constexpr auto both_ways =
-      nn::gru<"rnn", 3, nn::Recurrent{.layers = 2, .bias = false, .bidirectional = true}>(
+      nn::gru<"rnn", 3, nn::Recurrent{.num_layers = 2, .bias = false, .bidirectional = true}>(
           input<"x", double, upto<5>, 2>, input<"h", double, 4, 3>);
   fixture["gru_stacked"].check(both_ways.output, both_ways.h);
 
-  constexpr auto batched = nn::lstm<"rnn", 9, nn::Recurrent{.layers = 2, .batch_first = true}>(
+  constexpr auto batched = nn::lstm<"rnn", 9, nn::Recurrent{.num_layers = 2, .batch_first = true}>(
       input<"x", float, upto<4>, 5, 4>, input<"h", float, 2, upto<4>, 9>,
       input<"c", float, 2, upto<4>, 9>);
   fixture["lstm_stacked"].check(batched.output, batched.h, batched.c);
@@ -87,8 +87,9 @@ TEST_CASE("layers sized at run time give PyTorch's values and gradients") {
   Graph graph;
   SECTION("a bidirectional GRU") {
     const Symbol x = graph.input<double>("x", {upto<5>, 2});
-    const auto [output, h] = nn::gru("rnn", 3, {.layers = 2, .bias = false, .bidirectional = true},
-                                     x, graph.input<double>("h", {4, 3}));
+    const auto [output, h] =
+        nn::gru("rnn", 3, {.num_layers = 2, .bias = false, .bidirectional = true}, x,
+                graph.input<double>("h", {4, 3}));
     fixture["gru_stacked"].check(graph, {output, h});
   }
   SECTION("an LSTM from zeros") {
@@ -97,7 +98,7 @@ TEST_CASE("layers sized at run time give PyTorch's values and gradients") {
   }
   SECTION("a stacked LSTM") {
     const auto [output, h, c] = nn::lstm(
-        "rnn", 9, {.layers = 2, .batch_first = true}, graph.input<float>("x", {upto<4>, 5, 4}),
+        "rnn", 9, {.num_layers = 2, .batch_first = true}, graph.input<float>("x", {upto<4>, 5, 4}),
         graph.input<float>("h", {2, upto<4>, 9}), graph.input<float>("c", {2, upto<4>, 9}));
     fixture["lstm_stacked"].check(graph, {output, h, c});
   }
@@ -232,7 +233,7 @@ TEST_CASE("RTNeural's GRU model gives its published output, whole and streamed")
     check_values(streamed(plan, signal, blocks), expected.values, 1e-6);
   };
   constexpr auto x = input<"x", float, upto<1000>, 1>;
-  constexpr nn::Recurrent three{.layers = 3};
+  constexpr nn::Recurrent three{.num_layers = 3};
   check(graph_of(
             nn::linear<"dense", 1>(nn::gru<"gru2", 8, three>(nn::gru<"gru", 8>(x).output).output)),
         {1000});

@@ -114,8 +114,8 @@ class RandomLoops {
     return squeeze<0>(graph.apply("slice", {x}, {{"start", at}, {"stop", at + 1}}));
   }
 
-  Scanned<Symbols, Symbols> unrolled(const std::function<Step(Symbols, Symbols)>& body,
-                                     Symbols carries, const Symbols& inputs, bool reversed) {
+  ScanResult<Symbols, Symbols> unrolled(const std::function<Step(Symbols, Symbols)>& body,
+                                        Symbols carries, const Symbols& inputs, bool reversed) {
     std::array<Symbols, 3> steps;
     for (const int i : {0, 1, 2}) {
       const int at = reversed ? 2 - i : i;

@@ -25,17 +25,17 @@ class AnyPlan {
 };
 
 /// Compiles a package for one device.
-using PlanMaker = std::function<std::unique_ptr<AnyPlan>(Package&)>;
+using PlanMaker = std::function<std::unique_ptr<AnyPlan>(ModelPackage&)>;
 
 template <Device D>
 PlanMaker plan_maker(const D& device) {
   struct PlanOn final : AnyPlan {
-    PlanOn(Package& package, const D& where) : plan(package.graph, package.workspace, where) {}
+    PlanOn(ModelPackage& package, const D& where) : plan(package.graph, package.workspace, where) {}
     GraphResults run(std::span<const GraphInput> inputs) override { return plan(inputs); }
 
     GraphPlan<D> plan;
   };
-  return [device](Package& package) { return std::make_unique<PlanOn>(package, device); };
+  return [device](ModelPackage& package) { return std::make_unique<PlanOn>(package, device); };
 }
 
 /// A package, with a plan for each lane that can run it.
@@ -45,7 +45,7 @@ struct Model {
     TensorInfo type;
   };
 
-  Package package;
+  ModelPackage package;
   std::vector<Input> inputs;
   std::vector<TensorInfo> outputs;
   Index bound;

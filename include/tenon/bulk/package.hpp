@@ -49,7 +49,7 @@ void visit_variables(const Graph& graph, const Workspace& ws, const auto& visit)
 }  // namespace detail
 
 /// A graph and the variables that it runs with.
-struct Package {
+struct ModelPackage {
   Graph graph;
   Workspace workspace;
 };
@@ -90,7 +90,7 @@ void save_package(const Workspace& ws, const std::filesystem::path& path) {
 }
 
 /// Throws FileError if the file is not a package, is damaged, or is of a later version.
-inline Package load_package(const std::filesystem::path& path) {
+inline ModelPackage load_package(const std::filesystem::path& path) {
   using namespace detail;
   ByteSource source{path};
   const Metadata metadata = read_safetensors_header(source).metadata;
@@ -105,7 +105,7 @@ inline Package load_package(const std::filesystem::path& path) {
     source.reject("a model package of version " + std::to_string(version) +
                   ", and this release reads up to version " + std::to_string(package_version));
   }
-  Package package{{}, Workspace{path.filename().string()}};
+  ModelPackage package{{}, Workspace{path.filename().string()}};
   load(package.workspace, path);
   std::vector<const Variable*> variables;
   for (const std::string& name : package.workspace.tensors())

@@ -3,6 +3,8 @@
 #include <array>
 #include <concepts>
 #include <cstddef>
+#include <initializer_list>
+#include <iosfwd>
 #include <span>
 
 #include <tenon/core/element.hpp>
@@ -24,6 +26,25 @@ class TensorView {
   /// No elements.
   TensorView() : data_(nullptr), rank_(Rank == dynamic_rank ? 1 : Rank), size_(0) {}
 
+  /// Gives a shape to the caller's memory, which must have that many elements.
+  TensorView(std::span<const T> elements, std::initializer_list<std::size_t> shape)
+      : data_(elements.data()), rank_(shape.size()), size_(elements.size()) {
+    if (rank_ > shape_.size() || rank_ != rank()) {
+      detail::fail<DataError>(detail::concatenate("a shape of ", rank_, " axes for a view of ",
+                                                  Rank == dynamic_rank ? "at most " : "",
+                                                  shape_.size()));
+    }
+    double volume = 1;  // which cannot wrap around
+    for (std::size_t axis = 0; axis < rank(); ++axis) {
+      shape_[axis] = shape.begin()[axis];
+      volume *= double(shape_[axis]);
+    }
+    if (volume != double(size_)) {
+      detail::fail<DataError>(
+          detail::concatenate("a view's shape does not match its ", size_, " elements"));
+    }
+  }
+
   TensorView(const T* data, const detail::Shape& shape, detail::Index n)
       : data_(data), rank_(shape.size()) {
     for (std::size_t axis = 0; axis < rank(); ++axis) {
@@ -34,6 +55,7 @@ class TensorView {
 
   const T* data() const { return data_; }
   std::size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
   std::size_t rank() const { return Rank == dynamic_rank ? rank_ : Rank; }
   const T* begin() const { return data_; }
   const T* end() const { return data_ + size_; }
@@ -62,10 +84,28 @@ class TensorView {
     return data_[offset];
   }
 
+  /// The element at this place in row-major order. Throws DataError if there is none.
+  const T& operator[](std::integral auto index) const {
+    if (std::size_t(index) >= size_) {
+      detail::fail<DataError>(detail::concatenate(
+          "index ", index, " is out of range for a view of ", size_, " elements"));
+    }
+    return data_[index];
+  }
+
   /// The only element. Throws DataError if there are more or none.
   T item() const {
     require_one_element();
     return *data_;
+  }
+
+  /// Writes all the elements in nested brackets, as in `[[1, 2], [3, 4]]`.
+  template <class Traits>
+  friend std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out,
+                                                      const TensorView& view) {
+    const T* next = view.data_;
+    view.print(out, 0, next);
+    return out;
   }
 
  private:
@@ -80,6 +120,19 @@ class TensorView {
     const std::size_t* begin() const { return lengths.data(); }
     const std::size_t* end() const { return lengths.data() + count; }
   };
+
+  void print(auto& out, std::size_t axis, const T*& next) const {
+    if (axis == rank()) {
+      if (next != end()) out << +*next++;
+      return;
+    }
+    out << '[';
+    for (std::size_t i = 0; i < shape_[axis]; ++i) {
+      if (i > 0) out << ", ";
+      print(out, axis + 1, next);
+    }
+    out << ']';
+  }
 
   void require_one_element() const {
     if (size_ != 1) {
@@ -102,3 +155,7 @@ class TensorView {
 };
 
 }  // namespace tenon
+
+/// The elements outlive the view, so a temporary one converts to a span.
+template <class T, std::size_t Rank>
+inline constexpr bool std::ranges::enable_borrowed_range<tenon::TensorView<T, Rank>> = true;

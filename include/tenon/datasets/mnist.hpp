@@ -1,28 +1,18 @@
 #pragma once
 
 #include <tenon/datasets/byte_reader.hpp>
+#include <tenon/datasets/data_set.hpp>
 #include <tenon/datasets/idx.hpp>
 
-#include <xtensor/containers/xtensor.hpp>
-
 #include <cstddef>
-#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <system_error>
 
 namespace tenon::datasets {
 
-/// A data set in MNIST's format: grey images of one size, each with a class.
-struct Mnist {
-  struct Split {
-    /// One row of height * width unscaled pixels for each image.
-    xt::xtensor<float, 2, xt::layout_type::row_major> images;
-    xt::xtensor<std::int32_t, 1, xt::layout_type::row_major> labels;
-  };
-
-  Split train;
-  Split test;
+/// Grey images of one size, each with a class. An input is one row of unscaled pixels.
+struct Mnist : DataSet<float> {
   std::size_t height = 0;
   std::size_t width = 0;
 };
@@ -71,7 +61,7 @@ struct MnistFiles {
   std::size_t width() const { return images.shape()[2]; }
 
   Split read() {
-    return {.images = images.read<decltype(Split::images)>({count(), height() * width()}),
+    return {.inputs = images.read<decltype(Split::inputs)>({count(), height() * width()}),
             .labels = labels.read<decltype(Split::labels)>({count()})};
   }
 
@@ -95,8 +85,7 @@ inline Mnist load_mnist(const std::filesystem::path& folder) {
     test.images.reject("the image size in " + test.images.shape_text() +
                        " differs from that of the training set, " + train.images.shape_text());
   }
-  return {
-      .train = train.read(), .test = test.read(), .height = train.height(), .width = train.width()};
+  return {{.train = train.read(), .test = test.read()}, train.height(), train.width()};
 }
 
 }  // namespace tenon::datasets

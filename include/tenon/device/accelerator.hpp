@@ -51,7 +51,7 @@ class Accelerator {
   std::string name;
   std::string compiler;  // all that decides, beside the source, what `compile` gives
   Target target{};
-  Speed speed{};
+  DeviceSpeed speed{};
   bool has_double = true;
 
   Accelerator() = default;

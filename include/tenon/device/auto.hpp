@@ -15,7 +15,7 @@ namespace detail::device {
 
 /// The seconds that a call would take at `speed`. Each step is bound by its arithmetic or by its
 /// memory. Variables are left out: they stay where they were last used.
-inline double estimate(const Schedule& schedule, Index n, const Speed& speed) {
+inline double estimate(const Schedule& schedule, Index n, const DeviceSpeed& speed) {
   const auto transfer = [&](Index bytes) {
     return speed.link_bandwidth > 0 ? double(bytes) / speed.link_bandwidth : 0;
   };
@@ -44,7 +44,8 @@ inline double estimate(const Schedule& schedule, Index n, const Speed& speed) {
 class Dispatch {
  public:
   /// `open` gives the accelerator's Queue, and is called only if a call might gain from it.
-  Dispatch(const Schedule& schedule, const Speed& host, const std::optional<Speed>& given,
+  Dispatch(const Schedule& schedule, const DeviceSpeed& host,
+           const std::optional<DeviceSpeed>& given,
            const std::function<std::unique_ptr<Queue>()>& open,
            const std::filesystem::path& cache) {
     const auto [bound, least] = std::pair(schedule.limits.bound, schedule.limits.least_size);
@@ -56,7 +57,7 @@ class Dispatch {
     }
     try {
       std::unique_ptr<Queue> queue = open();
-      const Speed speed = given.value_or(queue->accelerator().speed);
+      const DeviceSpeed speed = given.value_or(queue->accelerator().speed);
       reason_ += fill(" and $ about $ us",
                       {queue->accelerator().name, microseconds(estimate(schedule, bound, speed))});
       const auto gains = [&](Index n) {
@@ -108,8 +109,8 @@ template <Device Host, Device Accelerator>
 struct Auto {
   Host host{};
   Accelerator accelerator{};
-  Speed host_speed{.flops = 60e9, .memory_bandwidth = 40e9, .kernel_time = 20e-9};
-  std::optional<Speed> accelerator_speed{};  // by default, from what the accelerator reports
+  DeviceSpeed host_speed{.flops = 60e9, .memory_bandwidth = 40e9, .kernel_time = 20e-9};
+  std::optional<DeviceSpeed> accelerator_speed{};  // by default, from what the accelerator reports
 
   static constexpr std::string_view name = "auto";
 
@@ -144,11 +145,11 @@ struct Auto {
   };
 
  private:
-  static Speed checked(const Speed& speed) {
+  static DeviceSpeed checked(const DeviceSpeed& speed) {
     if (!(speed.flops > 0 && speed.memory_bandwidth > 0 && speed.kernel_time >= 0 &&
           speed.call_time >= 0 && speed.link_bandwidth >= 0)) {
       detail::fail<DataError>(
-          "Auto: a Speed needs positive flops and memory_bandwidth, and nothing negative");
+          "Auto: a DeviceSpeed needs positive flops and memory_bandwidth, and nothing negative");
     }
     return speed;
   }

@@ -3,7 +3,7 @@
 namespace tenon {
 
 /// What Auto assumes about a processor, in seconds and in amounts per second.
-struct Speed {
+struct DeviceSpeed {
   double flops;               // of float arithmetic
   double memory_bandwidth;    // bytes
   double kernel_time;         // to start one kernel

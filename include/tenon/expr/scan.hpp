@@ -17,7 +17,7 @@ enum class ScanDirection : std::uint8_t { forward, backward };
 
 /// What scan returns.
 template <class Carry, class Outputs>
-struct Scanned {
+struct ScanResult {
   Carry carry;      // after the last step
   Outputs outputs;  // of all steps, each at the position of its input
 };
@@ -103,7 +103,7 @@ constexpr auto scan_symbols(const auto& body, const auto& first, const auto& inp
   const Symbol scan = loop.close();
   auto last = transformed(carry, [&](Symbol x, auto) { return emit<ops::Final>(x, scan); });
   auto all = transformed(outputs, [&](Symbol x, auto) { return ops::stacked(x, scan, axis); });
-  return Scanned<decltype(last), decltype(all)>{std::move(last), std::move(all)};
+  return ScanResult<decltype(last), decltype(all)>{std::move(last), std::move(all)};
 }
 
 template <class... Es>
@@ -167,7 +167,7 @@ constexpr auto scan_typed(const auto& body, const First& first, const Inputs& in
     auto all = transformed(std::get<1>(step), [&](const auto& x, auto /*index*/) {
       return emit<With<ops::Stacked, Setting<"axis", Axis>, Trips>>(x, scan);
     });
-    return Scanned<decltype(last), decltype(all)>{last, all};
+    return ScanResult<decltype(last), decltype(all)>{last, all};
   }
 }
 

@@ -34,7 +34,7 @@ Graph Graph::from_string(std::string_view text) {
 
 /// Replaces the file whole, or leaves it as it was.
 template <class Late = void>
-void save(const Graph& graph, const std::filesystem::path& path) {
+void save_graph(const Graph& graph, const std::filesystem::path& path) {
   const std::string text = graph.to_json<Late>();
   detail::AtomicFile file(path);
   file.write(text);

@@ -61,8 +61,8 @@ class Rnn {
   }
 
   /// One layer in one direction, which is this `row` of the states.
-  Scanned<Symbols, Symbol> sweep(Symbol x, Index row, const Symbols& first,
-                                 const Symbols& weights) const {
+  ScanResult<Symbols, Symbol> sweep(Symbol x, Index row, const Symbols& first,
+                                    const Symbols& weights) const {
     const auto project = [&](Symbol from, std::size_t which) {
       const std::size_t at = 2 * std::size_t(row) + which;
       return node_->apply("linear", {from, weights[at], weights[weights.size() / 2 + at]});

@@ -16,7 +16,7 @@ namespace tenon {
 namespace nn {
 
 struct Recurrent {
-  int layers = 1;
+  int num_layers = 1;
   bool bias = true;
   bool batch_first = false;
   bool bidirectional = false;
@@ -85,7 +85,7 @@ struct RecurrentStack {
 
   /// The type of h and of c, for all layers.
   constexpr TensorInfo state_type() const {
-    Shape shape = Shape::of({Index{options.layers} * directions()});
+    Shape shape = Shape::of({Index{options.num_layers} * directions()});
     if (input.shape.rank == 3) shape.push(input.shape[1 - time()]);
     shape.push(hidden);
     return {input.element, shape};
@@ -94,7 +94,7 @@ struct RecurrentStack {
   /// The rule that it breaks, or an empty text.
   constexpr Text fault() const {
     const int rank = input.shape.rank;
-    if (hidden < 1 || options.layers < 1) {
+    if (hidden < 1 || options.num_layers < 1) {
       return complaint("the hidden size and the layers must be positive");
     }
     if (is_floating(input.element) && rank >= 2 && rank <= 3 && input.shape[rank - 1].is_static()) {
@@ -125,7 +125,7 @@ struct Recurrence {
   /// The output at each step and the tuple of last states, given the tuple of first ones.
   template <int Layer = 0>
   static constexpr auto run(const auto& x, const auto& first, const auto&... lasts) {
-    if constexpr (Layer == Options.layers) {
+    if constexpr (Layer == Options.num_layers) {
       return std::pair{x, transformed(first, [&](const auto& /*state*/, auto which) {
                          return stack<0>(std::get<decltype(which)::value>(lasts)...);
                        })};
@@ -179,7 +179,7 @@ struct Recurrence {
       // A single step needs no loop, whose carries would be copied in and out.
       const auto [last, output] = body(own, squeeze<sizes.time()>(projected));
       const auto outputs = unsqueeze<sizes.time()>(output);
-      return Scanned<decltype(last), decltype(outputs)>{last, outputs};
+      return ScanResult<decltype(last), decltype(outputs)>{last, outputs};
     } else {
       return scan<sizes.time(), Way>(body, own, projected);
     }
@@ -260,7 +260,7 @@ class SymbolRecurrence {
   auto run_from(const std::tuple<States...>& first) const {
     Symbol x = scope.like;
     std::array<Vector<int>, sizeof...(States)> lasts;
-    for (int layer = 0; layer < sizes.options.layers; ++layer) {
+    for (int layer = 0; layer < sizes.options.num_layers; ++layer) {
       const auto outputs = [&](bool reversed) {
         const auto swept = sweep(layer, reversed, x, first);
         transformed(swept.carry,
