@@ -1,0 +1,11 @@
+# <page>_test.cpp runs the code of docs/<page>.md, and check_pages.cmake keeps the two the same.
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+tenon_join_sources(docs_tests sources)
+tenon_add_test(docs_tests SOURCES ${sources})
+
+add_test(NAME "docs: each block of code is in a source, and each link leads somewhere"
+  COMMAND "${CMAKE_COMMAND}" -P "${CMAKE_CURRENT_SOURCE_DIR}/check_pages.cmake")
+add_test(NAME "docs: a changed block or a broken link is found"
+  COMMAND "${CMAKE_COMMAND}" "-DROOT=${CMAKE_CURRENT_BINARY_DIR}/sample"
+    -P "${CMAKE_CURRENT_SOURCE_DIR}/check_pages_test.cmake")

@@ -1,0 +1,74 @@
+#pragma once
+
+// What the pages' code takes for granted. Typed plans are slow to compile, so the pages share those
+// of the README's model where they can.
+
+#include <tenon/tenon.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <numeric>
+#include <string>
+#include <vector>
+
+#include "datasets/scratch_folder.hpp"
+#include "runtime/checks.hpp"
+#include "support/run_graph.hpp"  // so that compile(graph, ws) does not build the kernels again
+
+namespace docs {
+
+/// Makes a new folder the current one while it lives, for code that names files.
+class InScratchFolder {
+ public:
+  InScratchFolder() { std::filesystem::current_path(folder_.path()); }
+  ~InScratchFolder() { std::filesystem::current_path(previous_); }
+
+ private:
+  std::filesystem::path previous_ = std::filesystem::current_path();
+  tenon::testing::ScratchFolder folder_;
+};
+
+/// Values between -1 and 1, with no short period.
+inline std::vector<float> waves(std::size_t count) {
+  std::vector<float> values(count);
+  for (std::size_t i = 0; i < count; ++i) values[i] = std::sin(float(i + 1));
+  return values;
+}
+
+}  // namespace docs
+
+/// The README's model.
+namespace docs::digits {
+
+inline constexpr auto image = tenon::input<"image", float, tenon::upto<128>, 784>;
+inline constexpr auto label = tenon::input<"label", std::int32_t, tenon::upto<128>>;
+inline constexpr auto hidden = relu(tenon::nn::linear<"fc1", 256>(image / 255.0f));
+inline constexpr auto logits = tenon::nn::linear<"fc2", 10>(hidden);
+inline constexpr auto loss = tenon::nn::cross_entropy(logits, label);
+
+/// The logits of those images, by plain loops over the weights in `ws`.
+inline std::vector<double> plain_logits(const tenon::Workspace& ws, const auto& pixels) {
+  const auto dense = [&ws](const std::string& layer, const std::vector<double>& x) {
+    const auto weight = ws.value(layer + ".weight");
+    const auto bias = ws.value(layer + ".bias");
+    const std::size_t width = weight.size() / bias.size();
+    std::vector<double> y;
+    for (std::size_t row = 0; row < x.size(); row += width) {
+      for (std::size_t unit = 0; unit < bias.size(); ++unit) {
+        const float* taps = weight.data() + unit * width;
+        y.push_back(std::inner_product(taps, taps + width, &x[row], double(bias(unit))));
+      }
+    }
+    return y;
+  };
+  std::vector<double> values(pixels.begin(), pixels.end());
+  for (double& value : values) value /= 255;
+  values = dense("fc1", values);
+  for (double& value : values) value = std::max(value, 0.0);
+  return dense("fc2", values);
+}
+
+}  // namespace docs::digits
