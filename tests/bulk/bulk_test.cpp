@@ -12,6 +12,7 @@
 
 #include "datasets/scratch_folder.hpp"
 #include "device/watched.hpp"
+#include "docs/context.hpp"
 #include "support/devices.hpp"
 #include "support/run_graph.hpp"
 
@@ -115,6 +116,29 @@ const bool are_registered = [] {
 }();
 
 }  // namespace
+
+TEST_CASE("bulk.md: a saved model runs on more rows than its bound, over two devices", "[opencl]") {
+  support::require_device("opencl");
+#ifdef TENON_WITH_OPENCL
+  const docs::InScratchFolder folder;
+  constexpr auto logits = input<"image", float, upto<8>> * parameter<"gain", float>;
+  Workspace ws;
+  declare<logits>(ws);
+  ws.set("gain", 2.F);
+  const Floats images = waves(100);
+  Floats scores(images.size());
+
+  save_package<logits>(ws, "digits.tenon");  // the graph and its weights, in one file
+
+  DevContext context{Cpu{}, OpenCl{}};  // or two GPUs: Cuda{0}, Cuda{1}
+  BulkLayer layer;
+  layer.configure({{"image", images}}, {scores}, "digits.tenon", context);  // any number of rows
+  layer.prepare();
+  layer.run();
+
+  CHECK(std::ranges::equal(scores, images, [](float y, float x) { return y == 2 * x; }));
+#endif
+}
 
 TEST_CASE("rows are split only where they are independent") {
   const auto weight = [](Graph& g) { return g.parameter<float>("w", {6, 6}); };

@@ -8,7 +8,7 @@
 TEST_CASE("the caller's CUDA memory and streams") { support::require_device("cuda"); }
 #else
 
-#include <tenon/cuda.hpp>
+#include <tenon/cuda.hpp>  // link tenon::cuda
 
 #include <cmath>
 #include <numeric>
@@ -145,6 +145,41 @@ TEST_CASE("TF32 is used only when it is allowed", "[cuda]") {
     CHECK(std::abs(product(0, 0) - (allowed ? 512 : 512.25F)) < 0.01F);
     if (!allowed) CHECK(std::abs(response(0, 0, 0, 0) - 64.03125F) < 0.001F);
   }
+}
+
+TEST_CASE("devices.md: plans on the GPU, the CPU and either share their weights", "[cuda]") {
+  support::require_device("cuda");
+  constexpr auto logits = x * parameter<"gain", float, init::constant(2)>;
+  constexpr auto loss = sum(logits);
+  Workspace ws;
+
+  auto train = compile<optim::adam(loss)>(ws, Cuda{});
+  auto predict = compile<logits>(ws);                      // the same weights, on the CPU
+  auto either = compile<logits>(ws, Auto{Cpu{}, Cuda{}});  // whichever is quicker for these rows
+
+  CHECK(train(x = {1, 2}).item() == 6);
+  CHECK(std::abs(predict(x = {1000}).item() - 1999) < 0.01F);  // Adam's first step is its rate
+  CHECK(std::abs(either(x = {1000}).item() - 1999) < 0.01F);
+}
+
+TEST_CASE("devices.md: a call on the caller's stream and memory", "[cuda]") {
+  support::require_device("cuda");
+  const detail::cuda::Current current(OnGpu::context().handle());
+  const detail::cuda::Stream owner(TENON_NVIDIA(cuStreamCreate), unsigned{CU_STREAM_NON_BLOCKING});
+  CUstream stream = owner.get();
+  const std::size_t count = 3;
+  const OnGpu from(ramp(count, 1));
+  const OnGpu to(Floats(count, -1));
+  const float* in = from.span(0, count).device_data();
+  float* out = to.span(0, count).device_data();
+  constexpr auto y = shifted;
+  Workspace ws;
+
+  auto plan = compile<y>(ws, Cuda{.stream = stream});
+  plan(x = CudaSpan{in, count}, into(CudaSpan{out, count}));  // returns at once
+
+  TENON_NVIDIA(cuStreamSynchronize)(stream);
+  CHECK(to.values() == Floats{1, 2, 3});
 }
 
 #endif

@@ -1,8 +1,15 @@
-# <page>_test.cpp runs the code of docs/<page>.md, and check_pages.cmake keeps the two the same.
+# <page>_test.cpp runs the code of docs/<page>.md, and check_pages.cmake keeps the two the same. Code
+# that needs an accelerator is in tests/device/ and tests/bulk/, which compile those already.
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 tenon_join_sources(docs_tests sources)
-tenon_add_test(docs_tests SOURCES ${sources})
+
+# They compile much and compute little, so -O0 saves more than the precompiled headers that it costs.
+# The build with sanitizers has both.
+if(NOT TENON_SANITIZE AND NOT MSVC)
+  set(unoptimised -O0)
+endif()
+tenon_add_test(docs_tests SOURCES ${sources} OPTIONS ${unoptimised})
 
 add_test(NAME "docs: each block of code is in a source, and each link leads somewhere"
   COMMAND "${CMAKE_COMMAND}" -P "${CMAKE_CURRENT_SOURCE_DIR}/check_pages.cmake")
