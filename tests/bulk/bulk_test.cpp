@@ -115,6 +115,11 @@ const bool are_registered = [] {
   return true;
 }();
 
+struct Twice {
+  static constexpr std::string_view name = "twice";
+  static constexpr auto compose(auto x) { return x + x; }
+};
+
 }  // namespace
 
 TEST_CASE("bulk.md: a saved model runs on more rows than its bound, over two devices", "[opencl]") {
@@ -237,6 +242,16 @@ TEST_CASE("a BulkLayer is a task of a workload") {
   workload.run_once();
   workload.run_once();
   CHECK(y == Floats{12, 15, 18, 21, 24});
+}
+
+TEST_CASE("a model package that could not be opened is not written") {
+  const testing::ScratchFolder folder;
+  const auto path = folder.path() / "custom.tenon";
+  Graph graph;
+  graph.add_output(custom<Twice>(graph.input<float>("x", {3})));
+  CHECK_THROWS_WITH(save_package(graph, Workspace{}, path),
+                    ContainsSubstring("only Tenon's own ops") && ContainsSubstring("'twice'"));
+  CHECK(!exists(path));
 }
 
 TEST_CASE("a model package of version 1 opens, and a damaged one does not") {

@@ -46,6 +46,16 @@ void visit_variables(const Graph& graph, const Workspace& ws, const auto& visit)
   }
 }
 
+/// Throws unless the graph, read back from this text, can be compiled. A custom op cannot, since a
+/// file has only its name.
+inline void require_self_contained(std::string_view text) {
+  try {
+    value_graph(Graph::from_json(text));
+  } catch (const GraphError& error) {
+    fail<GraphError>(concatenate("a model package can hold only Tenon's own ops: ", error.what()));
+  }
+}
+
 }  // namespace detail
 
 /// A graph and the variables that it runs with.
@@ -76,6 +86,7 @@ inline void save_package(const Graph& graph, const Workspace& ws,
   for (const auto& entry : copies) variables.push_back(&entry.second);
 
   const std::string text = graph.to_json();
+  require_self_contained(text);
   Metadata metadata = stamp.to_metadata();
   metadata.emplace(package_key, std::to_string(package_version));
   metadata.emplace(package_checksum_key, package_checksum(text, variables));
