@@ -32,6 +32,7 @@ function(add_example_test name obstacle)
 endfunction()
 
 add_test(NAME stream_audio COMMAND stream_audio)
+add_test(NAME tutorial COMMAND tutorial "${CMAKE_CURRENT_SOURCE_DIR}/data/digits")
 
 set(too_slow "")
 if(TENON_SANITIZE)

@@ -16,3 +16,9 @@ add_test(NAME "docs: each block of code is in a source, and each link leads some
 add_test(NAME "docs: a changed block or a broken link is found"
   COMMAND "${CMAKE_COMMAND}" "-DROOT=${CMAKE_CURRENT_BINARY_DIR}/sample"
     -P "${CMAKE_CURRENT_SOURCE_DIR}/check_pages_test.cmake")
+
+add_test(NAME "docs: the reference lists every op, layer, optimiser and model"
+  COMMAND "${CMAKE_COMMAND}" -P "${CMAKE_CURRENT_SOURCE_DIR}/check_reference.cmake")
+add_test(NAME "docs: a name that the reference lacks is found"
+  COMMAND "${CMAKE_COMMAND}" "-DROOT=${CMAKE_CURRENT_BINARY_DIR}/sample_reference"
+    -P "${CMAKE_CURRENT_SOURCE_DIR}/check_reference_test.cmake")

@@ -1,0 +1,91 @@
+# cmake [-DROOT=<the repository>] -P check_reference.cmake
+#
+# Passes if docs/reference.md lists exactly the public names of the headers below, and the page that
+# each row links to has that row's names.
+cmake_minimum_required(VERSION 3.25)
+
+if(NOT ROOT)
+  set(ROOT "${CMAKE_CURRENT_LIST_DIR}/../..")
+endif()
+
+file(GLOB_RECURSE headers "${ROOT}/include/tenon/*.hpp")
+list(FILTER headers INCLUDE REGEX
+  "/include/tenon/((ops|nn|optim|models|expr)/[a-z0-9_/]+|core/initializer|tenon)\\.hpp$")
+
+set(word "[A-Za-z0-9_]+")
+
+# The file's text, without the characters that CMake's lists give a meaning.
+function(read_plain result path)
+  file(READ "${path}" text)
+  string(REGEX REPLACE "[][;\\]" " " text "${text}")
+  set(${result} "${text}" PARENT_SCOPE)
+endfunction()
+
+# The names that a header declares outside `detail`. clang-format starts each declaration at the
+# margin, and closes each namespace with a comment.
+function(list_public_names result header)
+  read_plain(text "${header}")
+  string(REGEX REPLACE ",\n +" ", " text "${text}")
+  string(REGEX REPLACE "(\ninline constexpr [^\n=]*>)\n +" "\\1 " text "${text}")
+  string(REGEX MATCHALL "\n[A-Za-z}][^\n]*" lines "${text}")
+  set(names "")
+  set(scopes "")
+  foreach(line IN LISTS lines)
+    string(STRIP "${line}" line)
+    if(line MATCHES "^namespace ([a-z_:]+) {")
+      list(APPEND scopes "${CMAKE_MATCH_1}")
+    elseif(line MATCHES "^}  // namespace")
+      list(POP_BACK scopes)
+    elseif(NOT scopes MATCHES "detail" AND NOT line MATCHES "^(template|})")
+      foreach(pattern IN ITEMS "^(struct|class|enum class|concept|using) (${word})( [{=:]|$)"
+          "^(inline constexpr) [^=(]* (${word})( =|{)" "^([^(=]*) (${word})\\(")
+        if(line MATCHES "${pattern}")
+          string(JOIN "::" name ${scopes} "${CMAKE_MATCH_2}")
+          string(REGEX REPLACE "^tenon::" "" name "${name}")
+          list(APPEND names "${name}")
+          break()
+        endif()
+      endforeach()
+    endif()
+  endforeach()
+  set(${result} "${names}" PARENT_SCOPE)
+endfunction()
+
+read_plain(reference "${ROOT}/docs/reference.md")
+string(REGEX MATCHALL "\n\\|  [^\n(]*\\([^\n]*" rows "${reference}")
+set(listed "")
+foreach(row IN LISTS rows)
+  string(REGEX MATCH "\\(([a-z_]+\\.md)" link "${row}")
+  set(page "${CMAKE_MATCH_1}")
+  read_plain(text "${ROOT}/docs/${page}")
+  string(REGEX MATCHALL "`[A-Za-z][A-Za-z0-9_:]*`" names "${row}")
+  list(TRANSFORM names REPLACE "`" "")
+  list(APPEND listed ${names})
+  foreach(name IN LISTS names)
+    string(REGEX REPLACE ".*::" "" bare "${name}")
+    if(NOT text MATCHES "[`: ]${bare}([`<>({]|::)")
+      message(SEND_ERROR " docs/${page} does not describe ${name}")
+    endif()
+  endforeach()
+endforeach()
+
+set(declared "")
+foreach(header IN LISTS headers)
+  list_public_names(names "${header}")
+  list(APPEND declared ${names})
+endforeach()
+list(REMOVE_DUPLICATES declared)
+if(NOT declared)
+  message(FATAL_ERROR "there are no public names in ${ROOT}")
+endif()
+
+foreach(name IN LISTS declared)
+  if(NOT name IN_LIST listed)
+    message(SEND_ERROR " docs/reference.md lacks ${name}")
+  endif()
+endforeach()
+foreach(name IN LISTS listed)
+  if(NOT name IN_LIST declared)
+    message(SEND_ERROR " docs/reference.md lists ${name}, which no header declares")
+  endif()
+endforeach()
