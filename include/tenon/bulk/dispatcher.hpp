@@ -23,10 +23,20 @@ namespace tenon::detail::bulk {
 /// has ended. So a request can time out while a device is still busy with it.
 class Dispatcher {
  public:
-  explicit Dispatcher(std::size_t lanes) {
+  /// It delegates so that, if a thread cannot start, the destructor stops those that did.
+  explicit Dispatcher(std::size_t lanes) : Dispatcher() {
     for (std::size_t lane = 0; lane < lanes; ++lane) {
-      threads_.emplace_back([this, lane](const std::stop_token& stop) { serve(lane, stop); });
+      threads_.emplace_back([this, lane] { serve(lane); });
     }
+  }
+
+  ~Dispatcher() {
+    {
+      const std::scoped_lock lock(mutex_);
+      is_stopping_ = true;
+    }
+    changed_.notify_all();
+    for (std::thread& thread : threads_) thread.join();
   }
 
   /// Returns when all chunks are done, or throws the first error once no chunk is running.
@@ -70,7 +80,9 @@ class Dispatcher {
     std::exception_ptr error;
   };
 
-  void serve(std::size_t lane, const std::stop_token& stop) {
+  Dispatcher() = default;
+
+  void serve(std::size_t lane) {
     Batch::Staging staging;
     std::unique_lock lock(mutex_);
     const auto next = [&] {
@@ -79,7 +91,9 @@ class Dispatcher {
                request->started < request->batch.chunks();
       });
     };
-    while (changed_.wait(lock, stop, [&] { return next() != waiting_.end(); })) {
+    while (true) {
+      changed_.wait(lock, [&] { return is_stopping_ || next() != waiting_.end(); });
+      if (is_stopping_) return;
       std::shared_ptr<Request> request = *next();
       ++request->running;
       try {
@@ -129,9 +143,10 @@ class Dispatcher {
   }
 
   std::mutex mutex_;
-  std::condition_variable_any changed_;
+  std::condition_variable changed_;
   std::deque<std::shared_ptr<Request>> waiting_;
-  std::vector<std::jthread> threads_;  // last, so that they stop first
+  bool is_stopping_ = false;
+  std::vector<std::thread> threads_;  // libc++ 19 has no std::jthread
 };
 
 }  // namespace tenon::detail::bulk

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include <tenon/core/initializer.hpp>
+#include <tenon/core/real_from_chars.hpp>
 #include <tenon/graph/attributes.hpp>
 
 // Attributes, types and initialisers as text, and back. Graph files hold these spellings, so what
@@ -43,7 +44,7 @@ class Scanner {
     skip_spaces();
     Number value{};
     const char* const first = rest_.data();
-    const auto [end, error] = std::from_chars(first, first + rest_.size(), value, base...);
+    const auto [end, error] = from_chars(first, first + rest_.size(), value, base...);
     if (error != std::errc{}) return {};
     rest_.remove_prefix(std::size_t(end - first));
     return value;
@@ -117,6 +118,14 @@ class Scanner {
   }
 
  private:
+  static auto from_chars(const char* first, const char* last, auto& value, auto... base) {
+    if constexpr (requires { std::from_chars(first, last, value, base...); }) {
+      return std::from_chars(first, last, value, base...);
+    } else {
+      return real_from_chars(first, last, value);
+    }
+  }
+
   void skip_spaces() {
     rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size()));
   }
