@@ -170,13 +170,17 @@ class Typer {
       const Typed typed = translate(node);
       origins_.resize(std::size_t(builder_.graph.nodes.size()), &node);
       return typed;
+    } catch (const Untyped& lack) {
+      return faulty(node, lack.what(), /*is_error=*/false);
     } catch (const GraphError& error) {
-      const std::string_view cause = error.what();
-      const std::string prefix = NodeAccess::title(node) + ": ";
-      faults_.push_back({cause.starts_with(prefix) ? spell(cause) : spell(prefix, cause),
-                         dynamic_cast<const Untyped*>(&error) == nullptr});
-      return {none, int(faults_.size()) - 1};
+      return faulty(node, error.what(), /*is_error=*/true);
     }
+  }
+
+  Typed faulty(const GraphNode& node, std::string_view cause, bool is_error) {
+    const std::string prefix = NodeAccess::title(node) + ": ";
+    faults_.push_back({cause.starts_with(prefix) ? spell(cause) : spell(prefix, cause), is_error});
+    return {none, int(faults_.size()) - 1};
   }
 
   const OpDef* op_of(const GraphNode& node) const {
