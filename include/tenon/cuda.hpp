@@ -3,6 +3,7 @@
 // The devices Cuda and Auto. It needs the CUDA toolkit's headers, and links to none of its
 // libraries.
 
+#include <tenon/core/needs_exceptions.hpp>
 #include <tenon/tenon.hpp>
 
 #include <tenon/core/begin_header.hpp>

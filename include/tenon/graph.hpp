@@ -2,6 +2,7 @@
 
 // Tensor programs built, loaded or edited at run time: Graph, its files and its plan.
 
+#include <tenon/core/needs_exceptions.hpp>
 #include <tenon/tenon.hpp>
 
 #include <tenon/core/begin_header.hpp>

@@ -2,6 +2,7 @@
 
 // The devices OpenCl and Auto. It needs the OpenCL headers and loader.
 
+#include <tenon/core/needs_exceptions.hpp>
 #include <tenon/tenon.hpp>
 
 #include <tenon/core/begin_header.hpp>

@@ -29,13 +29,17 @@ struct Verdict {
 /// Naming `CompileError<message>` as a complete type stops the build, with the message in the
 /// first error. Before C++26 the only computed text a compiler prints is a template argument.
 #if __cpp_static_assert >= 202306L
+#ifdef __GNUC__
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wc++26-extensions"
+#endif
 template <const Verdict& Message>
 struct CompileError {
   static_assert(Message.ok(), Message);
 };
+#ifdef __GNUC__
 #pragma GCC diagnostic pop
+#endif
 #elif defined(__clang__)
 /// clang cuts short any longer string in a template argument, so a message is wrapped into lines.
 inline constexpr std::size_t line_width = 36;

@@ -2,6 +2,12 @@
 
 #include <cstdint>
 
+#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
+#define TENON_EXCEPTIONS 1
+#else
+#define TENON_EXCEPTIONS 0
+#endif
+
 // Kernels are assembled from many small functions whose values must stay in registers. Forcing
 // them inline in an unoptimised build would only pile all their locals into one stack frame.
 #if defined(__GNUC__) && defined(__OPTIMIZE__)
@@ -12,10 +18,17 @@
 #define TENON_INLINE_LAMBDA
 #endif
 
+// TENON_UNROLL(n) stands before a loop, which is to be unrolled n times; 1 forbids unrolling.
+// TENON_IS_CONSTANT(x) tells whether the optimiser knows x. Both affect only speed.
 #ifdef __GNUC__
 #define TENON_NOINLINE [[gnu::noinline]]
+#define TENON_PRAGMA(text) _Pragma(#text)
+#define TENON_UNROLL(times) TENON_PRAGMA(GCC unroll times)
+#define TENON_IS_CONSTANT(value) __builtin_constant_p(value)
 #else
 #define TENON_NOINLINE
+#define TENON_UNROLL(times)
+#define TENON_IS_CONSTANT(value) false
 #endif
 
 namespace tenon::detail {

@@ -1,8 +1,13 @@
 #pragma once
 
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+
+#include <tenon/core/config.hpp>
 
 namespace tenon {
 
@@ -44,13 +49,50 @@ class DeviceError : public Error {
   using Error::Error;
 };
 
+/// Receives the error that would have been thrown, on the thread whose call failed. That call
+/// cannot go on, so if the handler returns, Tenon prints the message and aborts.
+using ErrorHandler = void (*)(const Error&);
+
 namespace detail {
+
+inline constinit std::atomic<ErrorHandler> error_handler = nullptr;
 
 /// The one place that throws.
 template <class Failure>
 [[noreturn]] void fail(std::string_view message) {
+#if TENON_EXCEPTIONS
   throw Failure(std::string(message));
+#else
+  const Failure error{std::string(message)};
+  if (const ErrorHandler handler = error_handler) handler(error);
+  std::fprintf(stderr, "tenon: %s\n", error.what());
+  std::abort();
+#endif
+}
+
+/// A try block that also compiles without exceptions, where a failure never reaches `recover`.
+template <class Failure>
+void try_catch(const auto& action, [[maybe_unused]] const auto& recover) {
+#if TENON_EXCEPTIONS
+  try {
+    action();
+  } catch (const Failure& failure) {
+    recover(failure);
+  }
+#else
+  action();
+#endif
 }
 
 }  // namespace detail
+
+/// Sets the handler of all threads, and returns the one before. Null, as at the start, means none.
+///
+/// Only programs built without exceptions call the handler; with them, errors are thrown. The
+/// linker keeps one copy of each inline function, so all units that include Tenon must be built
+/// the same way.
+inline ErrorHandler set_error_handler(ErrorHandler handler) noexcept {
+  return detail::error_handler.exchange(handler);
+}
+
 }  // namespace tenon

@@ -46,17 +46,16 @@ class Workshop {
   /// Makes room for derived weights. Where there is none, kernels do without.
   TENON_NOINLINE void attach(const Schedule& schedule,
                              std::span<const std::shared_ptr<Variable>> variables) const {
-    for (const Step& step : schedule.steps) {
-      if (step.host != none || derivation_of(step).factor == none) continue;
-      const Derivation& derivation = derivation_of(step);
-      const StepOperand* operands = &schedule.operands[step.first_operand];
-      try {
+    const auto reserve = [&] {
+      for (const Step& step : schedule.steps) {
+        if (step.host != none || derivation_of(step).factor == none) continue;
+        const Derivation& derivation = derivation_of(step);
+        const StepOperand* operands = &schedule.operands[step.first_operand];
         variables[std::size_t(operands[derivation.factor].buffer)]->reserve_derived(
             derivation.form_at(operands), derivation.bytes);
-      } catch (const std::bad_alloc&) {
-        return;
       }
-    }
+    };
+    try_catch<std::bad_alloc>(reserve, [](const std::bad_alloc& /*no_room*/) {});
   }
 
  protected:

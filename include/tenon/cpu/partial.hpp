@@ -44,7 +44,7 @@ TENON_INLINE xsimd::batch<T, Arch> load_first(const T* from, Index count) {
   if constexpr (std::derived_from<Arch, xsimd::avx>) {
     // A load of the very size that store_first wrote need not wait for that store to retire.
     const auto bytes = std::size_t(count) * sizeof(T);
-    if (__builtin_constant_p(bytes) && (bytes == 4 || bytes == 8 || bytes == 16)) {
+    if (TENON_IS_CONSTANT(bytes) && (bytes == 4 || bytes == 8 || bytes == 16)) {
       const __m128i words = bytes == 4   ? _mm_loadu_si32(from)
                             : bytes == 8 ? _mm_loadu_si64(from)
                                          : _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));

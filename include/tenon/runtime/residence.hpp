@@ -126,11 +126,8 @@ class Residence {
     if (!host_is_stale_.load(std::memory_order_relaxed)) return;
     for (const auto& replica : replicas_) {
       if (replica->version_ != version_) continue;
-      try {
-        replica->download(host_, bytes);
-      } catch (const DeviceError& error) {
-        reject_lost(error.what());
-      }
+      try_catch<DeviceError>([&] { replica->download(host_, bytes); },
+                             [this](const DeviceError& error) { reject_lost(error.what()); });
       host_is_stale_.store(false, std::memory_order_release);
       return;
     }
