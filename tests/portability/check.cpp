@@ -1,0 +1,38 @@
+// Checks the code that differs between compilers, libraries and processors. `run` builds it for
+// each. It is one unit, so that the headers are parsed and the kernels compiled only once.
+// It writes its files into the current folder.
+
+#include <cstdio>
+
+#include "errors.hpp"
+#include "expect.hpp"
+#include "typed_plans.hpp"
+#include "vector_math.hpp"
+
+#if TENON_EXCEPTIONS
+#include "graphs.hpp"
+#endif
+
+int main() {
+  using namespace portability;
+  check_vector_math<float>();
+  check_vector_math<double>();
+  check_typed_rows();
+  check_typed_strides();
+  check_typed_products();
+  check_typed_convolution();
+  check_training();
+  check_draws();
+  check_flushed_denormals();
+#if TENON_EXCEPTIONS
+  check_graph_rows();
+  check_graph_products();
+  check_graph_convolutions();
+  check_graph_file();
+  check_reading_reals();
+#endif
+  check_errors();
+  std::printf("%s, xsimd %d.%d: %d of %d checks failed\n", xsimd::default_arch::name(),
+              XSIMD_VERSION_MAJOR, XSIMD_VERSION_MINOR, failures, checks);
+  return failures == 0 ? 0 : 1;
+}

@@ -1,0 +1,160 @@
+#pragma once
+
+#include <tenon/graph.hpp>
+
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+
+#include "expect.hpp"
+#include "plain.hpp"
+#include "typed_plans.hpp"
+
+namespace portability {
+
+inline void check_graph_rows() {
+  for (const int columns : {1, 6, 22, 1100}) {
+    Graph graph;
+    const Symbol x = graph.input<float>("x", {3, columns});
+    for (const Symbol y : {sum<0>(x), max<1>(x), softmax<1>(x), transpose(x),
+                           slice<1, 0, 2000, 2>(x), slice<1, 0, 2000, 3>(x)}) {
+      graph.add_output(y);
+    }
+    Workspace ws;
+    auto plan = compile(graph, ws);
+    const Floats values = rows_with_nans(3, columns);
+    const GraphResults results = plan({{"x", values}});
+
+    const auto n = std::size_t(columns);
+    const Doubles exact = doubles(values);
+    const Doubles flipped = plain::transposed(exact, n);
+    expect_close("column sums", results.get<float>(0), plain::row_sums(flipped, 3));
+    expect_close("row maxima", results.get<float>(1), plain::row_maxima(exact, n));
+    expect_close("softmax", results.get<float>(2), plain::softmax(exact, n), 1e-6, 0);
+    expect_close("transpose", results.get<float>(3), flipped);
+    expect_close("loads at stride 2", results.get<float>(4), plain::every(exact, n, 0, 2));
+    expect_close("loads at stride 3", results.get<float>(5), plain::every(exact, n, 0, 3));
+  }
+}
+
+/// Each factor is given as it is and transposed, which is packed differently.
+template <class T>
+void check_graph_product(int rows, int columns, int depth) {
+  Graph graph;
+  const Symbol a = graph.input<T>("a", {rows, depth});
+  const Symbol b = graph.input<T>("b", {depth, columns});
+  const Symbol at = transpose(graph.input<T>("at", {depth, rows}));
+  const Symbol bt = transpose(graph.input<T>("bt", {columns, depth}));
+  graph.add_output(matmul(a, b));
+  graph.add_output(matmul(at, bt));
+  Workspace ws;
+  auto plan = compile(graph, ws);
+  const auto as = eighths<T>(rows * depth);
+  const auto bs = eighths<T>(depth * columns);
+  const GraphResults results = plan({{"a", as}, {"b", bs}, {"at", as}, {"bt", bs}});
+
+  const std::string what = detail::spell("matmul ", rows, " x ", columns, " x ", depth);
+  const auto k = std::size_t(depth);
+  expect_close(what, results.get<T>(0), plain::matmul(doubles(as), doubles(bs), k));
+  expect_close(what + " of transposes", results.get<T>(1),
+               plain::matmul(plain::transposed(doubles(as), std::size_t(rows)),
+                             plain::transposed(doubles(bs), k), k));
+}
+
+inline void check_graph_products() {
+  for (const auto& [rows, columns, depth] :
+       {std::array{1, 77, 45}, {77, 1, 45}, {5, 3, 700}, {13, 19, 7}, {29, 141, 530}}) {
+    check_graph_product<float>(rows, columns, depth);
+    check_graph_product<double>(rows, columns, depth);
+  }
+}
+
+/// The response and both gradients.
+template <class T>
+void check_graph_convolution(const std::string& what, plain::Convolution c, double tolerance = 0) {
+  Graph graph;
+  const Symbol x = graph.input<T>("x", {c.images, c.inputs, c.side, c.side});
+  const Symbol w = graph.input<T>("w", {c.outputs, c.inputs / c.groups, c.taps, c.taps});
+  const Symbol dy = graph.input<T>("dy", {c.images, c.outputs, c.places(), c.places()});
+  const Symbol y = graph.apply(
+      "conv2d", {x, w}, {{"stride", c.stride}, {"padding", c.taps / 2}, {"groups", c.groups}});
+  const Symbol loss = sum(y * dy);
+  for (const Symbol pass : {y, grad(loss, x), grad(loss, w)}) graph.add_output(pass);
+  Workspace ws;
+  auto plan = compile(graph, ws);
+  const auto xs = eighths<T>(c.image_size());
+  const auto weights = eighths<T>(c.filter_size());
+  const auto dys = eighths<T>(c.response_size());
+  const GraphResults results = plan({{"x", xs}, {"w", weights}, {"dy", dys}});
+
+  const auto expected = c.passes(doubles(xs), doubles(weights), doubles(dys));
+  for (std::size_t pass = 0; pass < expected.size(); ++pass) {
+    const Doubles& exact = expected[pass];
+    const double rms =
+        std::sqrt(plain::matmul(exact, exact, exact.size())[0] / double(exact.size()));
+    expect_close(what + ", pass " + std::to_string(pass), results.get<T>(pass), exact, tolerance,
+                 rms);
+  }
+}
+
+/// Sizes that suit each method. Winograd's tolerances are the documented ones.
+inline void check_graph_convolutions() {
+  check_graph_convolution<float>("convolution by rows", {3, 4, 21, 3});
+  check_graph_convolution<float>("convolution by rows at stride 2", {3, 4, 37, 3, 2});
+  check_graph_convolution<float>("direct convolution", {13, 32, 9, 3, 2});
+  check_graph_convolution<float>("channelwise convolution", {35, 35, 9, 3, 1, 35});
+  check_graph_convolution<float>("pointwise convolution", {7, 9, 13, 1});
+  check_graph_convolution<float>("Winograd in small tiles", {64, 64, 6, 3}, 2e-5);
+  check_graph_convolution<float>("Winograd in large tiles", {32, 32, 15, 3}, 2e-5);
+  check_graph_convolution<float>("Winograd with 5 taps", {16, 32, 11, 5}, 6e-5);
+  check_graph_convolution<double>("convolution by products", {4, 6, 9, 3, 2, 2});
+  check_graph_convolution<double>("depthwise convolution", {3, 6, 11, 3, 1, 3});
+}
+
+inline void check_graph_file() {
+  Graph graph;
+  const Symbol x = graph.input<float>("x", {upto<8>});
+  graph.add_output(leaky_relu<0.3f>(x) * 1.25e-7f);
+  save_graph(graph, "graph.json");
+  Workspace ws;
+  auto plan = compile(load_graph("graph.json"), ws);
+  const Floats values{-2, 3};
+  expect_close("a loaded graph", plan({{"x", values}}).get<float>(),
+               {-0.6f * 1.25e-7f, 3 * 1.25e-7f}, 1e-7, 0);
+}
+
+/// Tenon's stand-in for std::from_chars, against the compiler's reading of the same numbers.
+inline void check_reading_reals() {
+  const auto reads = [](std::string_view text, auto expected, std::ptrdiff_t length) {
+    decltype(expected) value = 7;
+    const auto [end, error] =
+        detail::real_from_chars(text.data(), text.data() + text.size(), value);
+    expect(text,
+           error == std::errc{} && end - text.data() == length && is_close(value, expected, 0, 0));
+  };
+  reads("-12.5e3, 1", -12.5e3, 7);
+  reads("0.1", 0.1f, 3);
+  reads(".5E-2)", .5E-2, 5);
+  reads("5.e+", 5., 2);
+  reads("0x10", 0., 1);
+  reads("1.7976931348623157e+308", 1.7976931348623157e+308, 23);
+#ifndef __FAST_MATH__
+  reads("5e-324", 5e-324, 6);
+  reads("-infinit", -std::numeric_limits<double>::infinity(), 4);
+  reads("NaN", std::numeric_limits<float>::quiet_NaN(), 3);
+#endif
+  for (const std::string_view text :
+       {"", "-", ".", "e5", "+1", " 1", "no", "1e999", "1e-999", "1e99999999999999999999"}) {
+    double value = 7;
+    const auto [end, error] =
+        detail::real_from_chars(text.data(), text.data() + text.size(), value);
+    expect(text, error != std::errc{} && value == 7);
+  }
+}
+
+}  // namespace portability
