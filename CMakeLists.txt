@@ -1,21 +1,29 @@
 cmake_minimum_required(VERSION 3.25)
-project(tenon VERSION 0.1.0 DESCRIPTION "Tensor programs as C++ types" LANGUAGES CXX)
+
+file(STRINGS include/tenon/core/version.hpp version REGEX "^#define TENON_VERSION_")
+string(REGEX MATCHALL "[0-9]+" version "${version}")
+list(JOIN version . version)
+project(tenon VERSION ${version} DESCRIPTION "Tensor programs as C++ types" LANGUAGES CXX)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
+  include/tenon/core/version.hpp cmake/gcc.flags cmake/clang.flags)
+
+option(TENON_PROVIDE_DEPENDENCIES "Download the dependencies that are not installed" OFF)
+option(TENON_WITH_OPENMP "Run the threads of Cpu{.threads = n} by OpenMP, if it is found" ON)
+option(TENON_WITH_ZLIB "Read .gz data with zlib, if it is found" ON)
+option(TENON_WITH_CUDA "Define tenon::cuda, if the CUDA toolkit is found" ON)
+option(TENON_WITH_OPENCL "Define tenon::opencl, if OpenCL is found" ON)
+option(TENON_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests, which need Catch2" ON)
-else()
-  set(BUILD_TESTING OFF) # in this folder only, whatever the parent project chose for itself
+  option(TENON_BUILD_EXAMPLES "Build the examples" ${BUILD_TESTING})
+  option(TENON_BUILD_HEAVY_EXAMPLES "Also build those of large models, in examples/heavy" OFF)
+  option(TENON_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+  option(TENON_BUILD_FUZZERS "Build the libFuzzer targets among the tests, which need clang" OFF)
+  option(TENON_NATIVE "Build Tenon's own programs with -march=native" OFF)
+  option(TENON_WERROR "Build Tenon's own programs with -Werror" OFF)
+  option(TENON_SANITIZE "Build Tenon's own programs with ASan and UBSan" OFF)
 endif()
-option(TENON_BUILD_EXAMPLES "Build the examples" ${BUILD_TESTING})
-option(TENON_BUILD_HEAVY_EXAMPLES "Also build those of large models, in examples/heavy" OFF)
-option(TENON_BUILD_BENCHMARKS "Build the benchmarks" OFF)
-option(TENON_BUILD_FUZZERS "Build the libFuzzer targets among the tests, which need clang" OFF)
-option(TENON_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
-option(TENON_PROVIDE_DEPENDENCIES "Download the dependencies that are not installed" OFF)
-option(TENON_WITH_OPENMP "Run the threads of Cpu{.threads = n} by OpenMP, if it is found" ON)
-option(TENON_NATIVE "Build Tenon's own programs with -march=native" OFF)
-option(TENON_WERROR "Build Tenon's own programs with -Werror" OFF)
-option(TENON_SANITIZE "Build Tenon's own programs with ASan and UBSan" OFF)
 
 include(cmake/dependencies.cmake)
 
@@ -27,28 +35,30 @@ target_link_libraries(tenon INTERFACE xtensor xsimd BoostHana::BoostHana
   nlohmann_json::nlohmann_json)
 
 # The compiler itself differentiates and fuses a model, which takes more steps than it allows by
-# default. conan/conanfile.py and docs/building.md list the same flags.
+# default. The flags that raise its limits are in files, which Conan and plain compilers read too.
+file(STRINGS cmake/gcc.flags gcc_limits)
+file(STRINGS cmake/clang.flags clang_limits)
 target_compile_options(tenon INTERFACE
-  $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fconstexpr-ops-limit=4294967296>
-  $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fconstexpr-loop-limit=16777216>
-  $<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:-fconstexpr-steps=2147483647>
-  $<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:-fbracket-depth=2048>)
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:${gcc_limits}>"
+  "$<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:${clang_limits}>")
 
-if(ZLIB_FOUND)
-  target_link_libraries(tenon INTERFACE ZLIB::ZLIB)
-  target_compile_definitions(tenon INTERFACE TENON_WITH_ZLIB)
-endif()
-
-if(TENON_WITH_OPENMP AND OpenMP_CXX_FOUND)
-  target_link_libraries(tenon INTERFACE $<BUILD_INTERFACE:OpenMP::OpenMP_CXX>)
-endif()
+include(cmake/extras.cmake)
+tenon_link_extras(tenon)
 
 include(cmake/devices.cmake)
-tenon_find_cuda()
-tenon_find_opencl()
+if(TENON_WITH_CUDA)
+  tenon_find_cuda(GLOBAL)
+endif()
+if(TENON_WITH_OPENCL)
+  tenon_find_opencl(GLOBAL)
+endif()
 
 if(TENON_INSTALL)
   include(cmake/install.cmake)
+endif()
+
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return() # a parent project gets the library and nothing else
 endif()
 
 include(cmake/programs.cmake)

@@ -3,6 +3,14 @@
 
 include(FindPackageHandleStandardArgs)
 
+# A Boost that the project builds itself keeps each library's headers apart.
+if(TARGET Boost::hana AND NOT TARGET BoostHana::BoostHana)
+  add_library(BoostHana::BoostHana INTERFACE IMPORTED)
+  target_link_libraries(BoostHana::BoostHana INTERFACE Boost::hana)
+  set(BoostHana_FOUND TRUE)
+  return()
+endif()
+
 find_package(Boost CONFIG QUIET)
 set(_hana_hints "")
 if(TARGET Boost::headers)

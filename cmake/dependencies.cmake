@@ -1,45 +1,31 @@
-# Defines the targets of every dependency. Nothing is downloaded unless TENON_PROVIDE_DEPENDENCIES
-# is on, as it is in the presets.
+# Defines the targets of every dependency. Each is the first of: the parent project's, an installed
+# package, and, only if TENON_PROVIDE_DEPENDENCIES is on, a download.
 
 include("${CMAKE_CURRENT_LIST_DIR}/find.cmake")
-if(TENON_PROVIDE_DEPENDENCIES)
-  include("${CMAKE_CURRENT_LIST_DIR}/provide.cmake")
-endif()
 
-function(tenon_find_catch2)
-  find_package(Catch2 3.3 CONFIG ${ARGN}) # the first with SKIP
+function(tenon_find_catch2 lack)
+  tenon_look_for(Catch2::Catch2WithMain
+    "Catch2 3.3 or later, for the tests, which -DBUILD_TESTING=OFF leaves out"
+    Catch2 3.3 CONFIG) # the first with SKIP
   if(Catch2_FOUND)
     include(Catch)
   endif()
 endfunction()
 
-# Takes the first that defines `target`: the parent project, an installed package, conda-forge,
-# the sources.
-function(tenon_require name target)
-  if(NOT TARGET ${target} AND TENON_PROVIDE_DEPENDENCIES)
-    cmake_language(CALL tenon_find_${name} QUIET)
-    if(NOT TARGET ${target})
-      tenon_install_with_conda(${name} prefix)
-      if(prefix)
-        list(PREPEND CMAKE_PREFIX_PATH "${prefix}" "${prefix}/Library")
-      else()
-        cmake_language(CALL tenon_fetch_${name})
-      endif()
-    endif()
+block()
+  set(arguments "")
+  if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+    list(APPEND arguments catch2)
   endif()
-  if(NOT TARGET ${target})
-    cmake_language(CALL tenon_find_${name} REQUIRED)
+  if(TENON_PROVIDE_DEPENDENCIES)
+    include("${CMAKE_CURRENT_LIST_DIR}/provide.cmake")
+    list(APPEND arguments PROVIDER tenon_provide)
   endif()
-endfunction()
 
-tenon_require(xsimd xsimd)
-tenon_require(xtensor xtensor)
-tenon_require(hana BoostHana::BoostHana)
-tenon_require(json nlohmann_json::nlohmann_json)
-if(BUILD_TESTING)
-  tenon_require(catch2 Catch2::Catch2WithMain)
-endif()
-find_package(ZLIB)
-if(TENON_WITH_OPENMP)
-  find_package(OpenMP COMPONENTS CXX)
-endif()
+  tenon_find_dependencies(lacks ${arguments})
+  if(lacks)
+    message(FATAL_ERROR "Tenon did not find:\n${lacks}"
+      "Configure with -DTENON_PROVIDE_DEPENDENCIES=ON to download what is missing, or install it "
+      "and add its prefix to CMAKE_PREFIX_PATH. See ${PROJECT_SOURCE_DIR}/docs/installing.md")
+  endif()
+endblock()

@@ -1,13 +1,14 @@
 # Each function defines tenon::cuda or tenon::opencl if what it needs is installed. They serve the
-# build and the installed package alike, since the machines may differ.
+# build and the installed package alike, since the machines may differ. The argument GLOBAL shows
+# the target to a parent project.
 
 # NVIDIA's libraries are opened at run time, so this links none of them.
 function(tenon_find_cuda)
   find_package(CUDAToolkit 12 QUIET)
-  if(TARGET tenon::cuda OR NOT CUDAToolkit_FOUND)
+  if(NOT CUDAToolkit_FOUND)
     return()
   endif()
-  add_library(tenon::cuda INTERFACE IMPORTED GLOBAL)
+  add_library(tenon::cuda INTERFACE IMPORTED ${ARGN})
   target_link_libraries(tenon::cuda INTERFACE tenon::tenon ${CMAKE_DL_LIBS})
   target_include_directories(tenon::cuda INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
   target_compile_definitions(tenon::cuda INTERFACE
@@ -20,10 +21,10 @@ endfunction()
 
 function(tenon_find_opencl)
   find_package(OpenCL 1.2 QUIET)
-  if(TARGET tenon::opencl OR NOT OpenCL_FOUND)
+  if(NOT OpenCL_FOUND)
     return()
   endif()
-  add_library(tenon::opencl INTERFACE IMPORTED GLOBAL)
+  add_library(tenon::opencl INTERFACE IMPORTED ${ARGN})
   target_link_libraries(tenon::opencl INTERFACE tenon::tenon ${OpenCL_LIBRARIES})
   target_include_directories(tenon::opencl INTERFACE ${OpenCL_INCLUDE_DIRS})
   target_compile_definitions(tenon::opencl INTERFACE TENON_WITH_OPENCL)

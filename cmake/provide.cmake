@@ -16,9 +16,31 @@ set(tenon_json_packages nlohmann_json=${tenon_json_version})
 set(tenon_catch2_packages catch2=${tenon_catch2_version})
 
 find_program(TENON_CONDA NAMES micromamba mamba conda
-  DOC "Installs missing dependencies into .deps/; OFF fetches their sources instead")
+  DOC "Installs missing dependencies from conda-forge; OFF fetches their sources instead")
 
-# Sets `result` to a prefix under .deps/ that holds the dependency, or to nothing.
+# Tenon's own builds share one folder. Under a parent project the sources may be read-only.
+if(PROJECT_IS_TOP_LEVEL)
+  set(tenon_owned_dir "${PROJECT_SOURCE_DIR}")
+else()
+  set(tenon_owned_dir "${PROJECT_BINARY_DIR}")
+endif()
+set(TENON_DEPENDENCY_DIR "${tenon_owned_dir}/.deps" CACHE PATH "Where TENON_CONDA installs")
+
+# Defines the targets of the dependency `name`, and sets `lack` as tenon_find_<name> does.
+function(tenon_provide name lack)
+  tenon_install_with_conda(${name} prefix)
+  if(prefix)
+    list(PREPEND CMAKE_PREFIX_PATH "${prefix}" "${prefix}/Library")
+    list(PREPEND CMAKE_FIND_ROOT_PATH "${prefix}") # a cross build looks nowhere else
+    cmake_language(CALL tenon_find_${name} line)
+  else()
+    cmake_language(CALL tenon_fetch_${name})
+    set(line "")
+  endif()
+  set(${lack} "${line}" PARENT_SCOPE)
+endfunction()
+
+# Sets `result` to a prefix under TENON_DEPENDENCY_DIR that holds the dependency, or to nothing.
 #
 # Each dependency has its own prefix, so that it cannot shadow one that was found installed.
 # --no-deps keeps conda's libstdc++ out, where no rpath or library path can pick it up.
@@ -30,10 +52,10 @@ function(tenon_install_with_conda name result)
 
   set(packages ${tenon_${name}_packages})
   string(REGEX REPLACE "[=;]" "-" folder "${packages}")
-  set(prefix "${PROJECT_SOURCE_DIR}/.deps/${folder}")
-  file(LOCK "${PROJECT_SOURCE_DIR}/.deps" DIRECTORY GUARD FUNCTION) # presets share the folder
+  set(prefix "${TENON_DEPENDENCY_DIR}/${folder}")
+  file(LOCK "${TENON_DEPENDENCY_DIR}" DIRECTORY GUARD FUNCTION) # builds may share the folder
   if(NOT EXISTS "${prefix}/complete")
-    message(STATUS "Installing ${folder} from conda-forge into .deps/")
+    message(STATUS "Installing ${folder} from conda-forge into ${TENON_DEPENDENCY_DIR}")
     file(REMOVE_RECURSE "${prefix}")
     execute_process(
       COMMAND "${TENON_CONDA}" create --yes --quiet --no-deps --prefix "${prefix}"
@@ -52,6 +74,7 @@ endfunction()
 # brings system headers and no install rules, exactly as an installed package does.
 function(tenon_fetch_headers target repository tag)
   cmake_path(GET repository FILENAME name)
+  string(PREPEND name tenon_) # names are global, and the parent project may fetch its own `json`
   message(STATUS "Fetching ${repository} ${tag}")
   FetchContent_Declare(${name}
     URL "https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz"

@@ -1,65 +1,126 @@
 """The Conan 2 recipe. `conan create conan -s compiler.cppstd=20` packages this checkout."""
 
+import re
 from pathlib import Path
 from typing import Any, ClassVar
 
 from conan import ConanFile
+from conan.errors import ConanInvalidConfiguration
 from conan.tools.build import check_min_cppstd
 from conan.tools.files import copy
 
-# The same flags as the CMake target carries.
-CONSTEXPR_LIMITS = {
-    "gcc": ["-fconstexpr-ops-limit=4294967296", "-fconstexpr-loop-limit=16777216"],
-    "clang": ["-fconstexpr-steps=2147483647", "-fbracket-depth=2048"],
-    "apple-clang": ["-fconstexpr-steps=2147483647", "-fbracket-depth=2048"],
-}
+required_conan_version = ">=2.0"
+
+# The files of flags that raise each compiler's constexpr limits, as the CMake target does.
+LIMITS = {"gcc": "gcc.flags", "clang": "clang.flags", "apple-clang": "clang.flags"}
+
+PACKAGED = ("include/*", "cmake/*.flags", "cmake/components.cmake", "cmake/devices.cmake")
 
 
 class TenonRecipe(ConanFile):
     name = "tenon"
-    version = "0.1.0"
     description = "Tensor programs as C++ types"
     license = "MIT"
     topics = ("tensor", "autodiff", "simd", "header-only")
     package_type = "header-library"
     # Conan replaces these two with objects of its own.
     settings: ClassVar[Any] = ("os", "arch", "compiler", "build_type")
-    options: ClassVar[Any] = {"with_zlib": [True, False]}
-    default_options: ClassVar = {"with_zlib": False, "boost/*:header_only": True}
+    options: ClassVar[Any] = {
+        "with_openmp": [True, False],
+        "with_zlib": [True, False],
+        "with_opencl": [True, False],
+    }
+    options_description: ClassVar = {
+        "with_openmp": "Run the threads of Cpu{.threads = n} by the compiler's OpenMP",
+        "with_zlib": "Read .gz data",
+        "with_opencl": "Build tenon::opencl on Conan's OpenCL loader and not on the system's",
+    }
+    default_options: ClassVar = {
+        "with_openmp": True,
+        "with_zlib": False,
+        "with_opencl": False,
+        "boost/*:header_only": True,
+    }
     no_copy_source = True
 
+    @property
+    def _checkout(self) -> Path:
+        return Path(self.recipe_folder).parent
+
+    def set_version(self) -> None:
+        header = (self._checkout / "include/tenon/core/version.hpp").read_text(encoding="utf-8")
+        self.version = ".".join(re.findall(r"#define TENON_VERSION_\w+ (\d+)", header))
+
     def export_sources(self) -> None:
-        for pattern in ("include/*", "LICENSE"):
-            copy(self, pattern, Path(self.recipe_folder).parent, self.export_sources_folder)
+        for pattern in (*PACKAGED, "LICENSE"):
+            copy(self, pattern, self._checkout, self.export_sources_folder)
+
+    def config_options(self) -> None:
+        # Only g++ is sure to come with an OpenMP library.
+        if self.settings.compiler != "gcc":
+            self.options.with_openmp = False
 
     def requirements(self) -> None:
+        # xtensor pins xsimd and nlohmann_json. It comes first so that the ranges take its choice.
         self.requires("xtensor/0.27.1")
-        self.requires("xsimd/13.2.0")
+        self.requires("xsimd/[>=13.2 <15]")
         self.requires("boost/[>=1.83 <2]")
         self.requires("nlohmann_json/[>=3.11 <4]")
         if self.options.with_zlib:
             self.requires("zlib/[>=1.2.11 <2]")
+        if self.options.with_opencl:
+            self.requires("opencl-icd-loader/[>=2023]")
 
     def package_id(self) -> None:
         self.info.clear()
 
     def validate(self) -> None:
         check_min_cppstd(self, 20)
+        if self.options.with_openmp and str(self.settings.compiler) not in ("gcc", "clang"):
+            raise ConanInvalidConfiguration(
+                f"with_openmp needs gcc or clang, and the compiler is {self.settings.compiler}"
+            )
 
     def package(self) -> None:
-        copy(self, "include/*", self.source_folder, self.package_folder)
+        for pattern in PACKAGED:
+            copy(self, pattern, self.source_folder, self.package_folder)
         copy(self, "LICENSE", self.source_folder, Path(self.package_folder) / "licenses")
 
     def package_info(self) -> None:
-        self.cpp_info.bindirs = []
-        self.cpp_info.libdirs = []
-        self.cpp_info.requires = [
+        # Conan's root target links every component, and tenon::tenon must not link OpenCL.
+        self.cpp_info.set_property("cmake_target_name", "tenon::all")
+        self.cpp_info.set_property("pkg_config_name", "tenon-all")
+        # Checks the COMPONENTS asked for, and finds the CUDA toolkit, which Conan does not package.
+        self.cpp_info.set_property("cmake_build_modules", ["cmake/components.cmake"])
+
+        core = self._add_component("core", target="tenon::tenon", pkg_config="tenon")
+        core.requires = [
             "xtensor::xtensor",
             "xsimd::xsimd",
             "boost::headers",
             "nlohmann_json::nlohmann_json",
         ]
-        self.cpp_info.cxxflags = list(CONSTEXPR_LIMITS.get(str(self.settings.compiler), []))
+        if limits := LIMITS.get(str(self.settings.compiler)):
+            file = Path(self.package_folder, "cmake", limits)
+            core.cxxflags = file.read_text(encoding="utf-8").split()
+        if self.options.with_openmp:
+            for flags in (core.cxxflags, core.exelinkflags, core.sharedlinkflags):
+                flags.append("-fopenmp")
         if self.options.with_zlib:
-            self.cpp_info.requires.append("zlib::zlib")
-            self.cpp_info.defines.append("TENON_WITH_ZLIB")
+            core.requires.append("zlib::zlib")
+            core.defines = ["TENON_WITH_ZLIB"]
+
+        if self.options.with_opencl:
+            opencl = self._add_component(
+                "opencl", target="tenon::opencl", pkg_config="tenon-opencl"
+            )
+            opencl.requires = ["core", "opencl-icd-loader::opencl-icd-loader"]
+            opencl.defines = ["TENON_WITH_OPENCL"]
+
+    def _add_component(self, name: str, target: str, pkg_config: str) -> Any:
+        component = self.cpp_info.components[name]
+        component.set_property("cmake_target_name", target)
+        component.set_property("pkg_config_name", pkg_config)
+        component.bindirs = []
+        component.libdirs = []
+        return component

@@ -20,6 +20,8 @@ class TenonTest(ConanFile):
     def generate(self) -> None:
         toolchain = CMakeToolchain(self)
         toolchain.user_presets_path = False
+        if self.dependencies["tenon"].options.with_opencl:
+            toolchain.cache_variables["DEVICES"] = "opencl"
         toolchain.generate()
 
     def build(self) -> None:

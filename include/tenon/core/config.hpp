@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tenon/core/version.hpp>
+
 #include <cstdint>
 
 #if defined(__cpp_exceptions) || defined(_CPPUNWIND)

@@ -96,7 +96,8 @@ inline void write_safetensors(const std::filesystem::path& path, const Metadata&
 
   std::string header = '{' + quote(metadata_key) + ":{";
   for (const auto& [key, value] : metadata) {
-    header += (header.ends_with('{') ? "" : ",") + quote(key) + ':' + quote(value);
+    if (!header.ends_with('{')) header += ',';
+    header += quote(key) + ':' + quote(value);
   }
   header += '}';
   Index offset = 0;

@@ -1,0 +1,22 @@
+# Gives `target` OpenMP and zlib, each if its option is on and it is found. The installed package
+# decides this afresh, since it depends on the consumer's compiler and machine, so none of it is
+# exported.
+macro(tenon_link_extras target)
+  if(TENON_WITH_OPENMP)
+    find_package(OpenMP QUIET COMPONENTS CXX)
+    if(OpenMP_CXX_FOUND)
+      target_link_libraries(${target} INTERFACE $<BUILD_INTERFACE:OpenMP::OpenMP_CXX>)
+    elseif(NOT tenon_FIND_QUIETLY)
+      message(STATUS "Tenon: OpenMP was not found, so CPU plans will run on one thread")
+    endif()
+  endif()
+  if(TENON_WITH_ZLIB)
+    find_package(ZLIB QUIET)
+    if(ZLIB_FOUND)
+      target_link_libraries(${target} INTERFACE $<BUILD_INTERFACE:ZLIB::ZLIB>)
+      target_compile_definitions(${target} INTERFACE $<BUILD_INTERFACE:TENON_WITH_ZLIB>)
+    elseif(NOT tenon_FIND_QUIETLY)
+      message(STATUS "Tenon: zlib was not found, so .gz data will have to be unpacked first")
+    endif()
+  endif()
+endmacro()
