@@ -16,8 +16,24 @@ endforeach()
 
 add_custom_target(demo COMMAND train_mlp COMMENT "Training on handwritten digits" USES_TERMINAL)
 
+add_subdirectory(dispatch)
+
 if(NOT BUILD_TESTING)
   return()
+endif()
+
+# Beside the tests, the examples take what those have compiled.
+target_include_directories(run_graph PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+target_link_libraries(run_graph PRIVATE test_support)
+if(NOT MSVC)
+  target_compile_options(run_graph PRIVATE --include=support/run_graph.hpp
+    $<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${TENON_SANITIZE}>>>:-O1>)
+endif()
+if(TENON_SANITIZE)
+  foreach(name IN ITEMS run_graph stream_audio train_mlp)
+    tenon_use_precompiled(${name})
+  endforeach()
+  set_target_properties(rk4_control train_cnn PROPERTIES EXCLUDE_FROM_ALL ON) # too slow to run
 endif()
 
 # Adds a test that runs the command, or that reports a skip if there is an obstacle.

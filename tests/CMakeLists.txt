@@ -12,22 +12,20 @@ include_directories("${CMAKE_CURRENT_SOURCE_DIR}")
 add_compile_definitions("TENON_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\""
   "TENON_SHARED_DATA_DIR=\"${TENON_SHARED_DATA_DIR}\"")
 
+include(precompile.cmake)
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
 tenon_configure_target(test_support)
 set_target_properties(test_support PROPERTIES UNITY_BUILD ${TENON_JOIN_TESTS}
   UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(*-include)")
-set_source_files_properties(support/reference.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 tenon_link_devices(test_support)
 target_link_libraries(test_support PRIVATE Catch2::Catch2)
+tenon_use_precompiled(test_support)
 
-# The dependencies take a third of the time to compile a test, so they are compiled once.
-file(CONFIGURE OUTPUT empty.cpp CONTENT "")
-add_library(test_headers OBJECT "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
-tenon_configure_target(test_headers)
-target_link_libraries(test_headers PRIVATE Catch2::Catch2)
-target_precompile_headers(test_headers PRIVATE support/dependencies.hpp)
-target_precompile_headers(test_support REUSE_FROM test_headers)
+# The reference does much of the tests' arithmetic, so it is optimised under the sanitizers too.
+set_source_files_properties(support/reference.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<BOOL:${TENON_SANITIZE}>:-O2>)
 
 # tenon_add_test(<name> [PORTABLE] SOURCES <file>... [OPTIONS <flag>...] [LIBRARIES <target>...])
 #
@@ -42,13 +40,11 @@ function(tenon_add_test name)
   else()
     tenon_configure_target(${name})
     target_link_libraries(${name} PRIVATE test_support)
-    if(NOT arg_OPTIONS)
-      target_precompile_headers(${name} REUSE_FROM test_headers)
+    if(name MATCHES "^(bulk|datasets|device|docs|graph|io|mxnet|optim|runtime|unoptimised)_")
+      tenon_use_precompiled(${name} UNOPTIMISED) # no kernel is on trial there
+    elseif(NOT arg_OPTIONS)
+      tenon_use_precompiled(${name})
     endif()
-  endif()
-  # Where no kernel is on trial, g++ saves a quarter of its time.
-  if(name MATCHES "^(bulk|datasets|device|graph|io|mxnet|optim|runtime)_" AND NOT TENON_SANITIZE)
-    target_compile_options(${name} PRIVATE $<$<AND:$<CXX_COMPILER_ID:GNU>,$<CONFIG:Release>>:-O1>)
   endif()
   target_compile_options(${name} PRIVATE ${arg_OPTIONS})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} Catch2::Catch2WithMain)

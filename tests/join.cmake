@@ -4,7 +4,8 @@ option(TENON_JOIN_TESTS "Compile each test program's sources as one unit" ON)
 # tenon_join_sources(<name> <list variable>)
 #
 # Replaces the sources with one that includes all their headers, and then each of them in a
-# namespace of its own. A source with a comment that starts "// Compiled alone" is left as it is.
+# namespace of its own. A source with a comment that starts "// Compiled alone" is left as it is,
+# with nothing precompiled before it.
 function(tenon_join_sources name list)
   set(alone "")
   set(headers "")
@@ -16,6 +17,7 @@ function(tenon_join_sources name list)
     file(STRINGS "${source}" marks REGEX "^// Compiled alone")
     if(marks)
       list(APPEND alone "${source}")
+      set_source_files_properties("${source}" PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
       continue()
     endif()
     file(STRINGS "${source}" directives REGEX "^#(include|if|elif|else|endif)")

@@ -15,11 +15,17 @@ set(flags_file "${CMAKE_CURRENT_BINARY_DIR}/flags.txt")
 file(GENERATE OUTPUT "${flags_file}" CONTENT "-I$<JOIN:${includes},;-I>;${options}"
   CONDITION "$<COMPILE_LANGUAGE:CXX>" TARGET compile_fail_flags)
 
+set(common "${CMAKE_COMMAND}" "-DCOMPILER=${CMAKE_CXX_COMPILER}" "-DFLAGS_FILE=${flags_file}"
+  "-DHEADER=${CMAKE_CURRENT_BINARY_DIR}/precompiled.hpp")
+add_test(NAME "compile_fail: the header alone compiles"
+  COMMAND ${common} -P "${CMAKE_CURRENT_SOURCE_DIR}/precompile.cmake")
+set_tests_properties("compile_fail: the header alone compiles" PROPERTIES FIXTURES_SETUP header)
+
 file(GLOB cases CONFIGURE_DEPENDS *.cpp)
 foreach(source IN LISTS cases)
   cmake_path(GET source STEM name)
   string(REPLACE "_" " " name ${name})
-  add_test(NAME "compile_fail: ${name}" COMMAND "${CMAKE_COMMAND}"
-    "-DCOMPILER=${CMAKE_CXX_COMPILER}" "-DFLAGS_FILE=${flags_file}" "-DSOURCE=${source}"
-    -P "${CMAKE_CURRENT_SOURCE_DIR}/check.cmake")
+  add_test(NAME "compile_fail: ${name}"
+    COMMAND ${common} "-DSOURCE=${source}" -P "${CMAKE_CURRENT_SOURCE_DIR}/check.cmake")
+  set_tests_properties("compile_fail: ${name}" PROPERTIES FIXTURES_REQUIRED header)
 endforeach()

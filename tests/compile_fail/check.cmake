@@ -1,4 +1,4 @@
-# cmake -DCOMPILER=<path> -DFLAGS_FILE=<file holding a list> -DSOURCE=<file> -P check.cmake
+# cmake <the definitions of precompile.cmake> -DSOURCE=<file> -P check.cmake
 #
 # Passes if SOURCE fails to compile, and the compiler's output
 #   - has exactly one error, which holds the text of each `// error: <text>` comment in SOURCE,
@@ -11,7 +11,8 @@ set(character_limit 16000)
 
 file(READ "${FLAGS_FILE}" flags)
 set(ENV{LC_ALL} C)
-execute_process(COMMAND "${COMPILER}" -std=c++20 -fsyntax-only ${flags} "${SOURCE}"
+execute_process(
+  COMMAND "${COMPILER}" -std=c++20 -fsyntax-only ${flags} -include "${HEADER}" "${SOURCE}"
   RESULT_VARIABLE status OUTPUT_VARIABLE output ERROR_VARIABLE output)
 message("${output}")
 if(status EQUAL 0)

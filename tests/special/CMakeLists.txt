@@ -8,8 +8,10 @@ tenon_add_test(fast_math_tests SOURCES fast_math_test.cpp ../cpu/math_test.cpp O
 tenon_add_test(baseline_math_tests PORTABLE SOURCES ../cpu/math_test.cpp)
 
 tenon_add_test(stack_tests SOURCES stack_test.cpp macros_test.cpp)
-set_target_properties(stack_tests PROPERTIES DISABLE_PRECOMPILE_HEADERS ON) # macros come first
-tenon_add_test(unoptimised_stack_tests SOURCES stack_test.cpp OPTIONS -O0)
+set_source_files_properties(macros_test.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+if(NOT TENON_SANITIZE) # which optimises nothing
+  tenon_add_test(unoptimised_stack_tests SOURCES stack_test.cpp)
+endif()
 
 # The baseline unit is linked first, so the inline functions that both units have are its own.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -1,0 +1,19 @@
+#pragma once
+
+// All of Tenon, for clang to precompile.
+
+#include <tenon/bulk.hpp>
+#include <tenon/datasets.hpp>
+#include <tenon/graph.hpp>
+#include <tenon/io.hpp>
+#include <tenon/models.hpp>
+#include <tenon/mxnet.hpp>
+#include <tenon/tenon.hpp>
+#include <tenon/workload.hpp>
+
+#ifdef TENON_WITH_CUDA
+#include <tenon/cuda.hpp>
+#endif
+#ifdef TENON_WITH_OPENCL
+#include <tenon/opencl.hpp>
+#endif
