@@ -234,6 +234,8 @@ TEMPLATE_TEST_CASE("gemm is right around every cache block", "[cpu][gemm]", floa
              GemmSizes{Blocking::band_rows * 2 + 48 + step, Blocking::panel_columns + 3, 5},
              GemmSizes{2 * Blocking::tile_rows + step, Blocking::panel_columns + 1, depth + step},
              GemmSizes{13, 3, 2 * depth + step},
+             GemmSizes{13, Blocking::panel_columns - 1, 2 * depth + step},
+             GemmSizes{8 * Blocking::tile_rows + step, 601, Blocking::followed_rows + step},
              GemmSizes{3, Blocking::slab_elements / depth + step, depth},
              GemmSizes{13, Blocking::max_slab_columns + step, 3},
          }) {
@@ -306,6 +308,7 @@ TEST_CASE("small products of constant sizes are right for each kind of tile", "[
   check_small_product<float, 1, 107, 19>();  // several panels at once, fewer, and part of one
   check_small_product<float, 1, 40, 16>();   // a row read four elements at a time
   check_small_product<float, 17, 3, 1>();    // strips of two heights
+  check_small_product<float, 9, 20, 8>();    // four rows of b at a time, for one set of sums or two
   check_small_product<double, 2, 16, 9>();
   check_small_product<double, 7, 19, 5>();
 }

@@ -1,85 +1,22 @@
 #pragma once
 
 #include <array>
-#include <bit>
 #include <cstddef>
 #include <utility>
 
-#include <tenon/core/handle.hpp>
 #include <tenon/cpu/accumulator.hpp>
 #include <tenon/cpu/convolution.hpp>
+#include <tenon/cpu/descriptor.hpp>
 #include <tenon/cpu/loops.hpp>
 #include <tenon/cpu/matmul.hpp>
 #include <tenon/cpu/prefetch.hpp>
+#include <tenon/cpu/registers.hpp>
 #include <tenon/cpu/sharing.hpp>
 #include <tenon/cpu/tactics.hpp>
 #include <tenon/ops/catalogue.hpp>
 
 // Kernels instantiated from a constant schedule: each line is inlined and each value a register.
 namespace tenon::detail::cpu {
-
-/// A kernel cut loose from its schedule, so that equal kernels of any programs are one type.
-template <int Lines, int Operands>
-struct Descriptor {
-  Kernel kernel;
-  Instruction lines[Lines + 1];
-  Layout layouts[Operands + 1];
-
-  constexpr Hash hash() const {
-    Hash hash = mix(kernel.depth.hash(), kernel.has_product, kernel.convolution,
-                    kernel.vectorises_reduced, kernel.element, kernel.steady, kernel.rank,
-                    kernel.kept, kernel.stages, Lines, Operands);
-    for (const Size& extent : kernel.extents) hash = mix(hash, extent.hash());
-    for (const Instruction& line : lines) hash = mix(hash, line.hash());
-    for (const Layout& layout : layouts) hash = mix(hash, layout.hash());
-    return hash;
-  }
-
-  /// The first line that is not before `section`.
-  constexpr int start_of(int section) const {
-    int line = 0;
-    while (line < Lines && lines[line].section < section) ++line;
-    return line;
-  }
-};
-
-template <auto Value>
-struct Described {
-  static constexpr auto value = Value;
-};
-
-template <class Program, int K>
-consteval auto describe() {
-  constexpr Kernel kernel = Program::staged.kernels[K];
-  Descriptor<kernel.instruction_count, kernel.operand_count> descriptor{kernel, {}, {}};
-  descriptor.kernel.first_instruction = descriptor.kernel.first_layout = 0;
-  if (kernel.convolution != none) descriptor.kernel.convolution = 0;
-  for (int i = 0; i < kernel.instruction_count; ++i) {
-    descriptor.lines[i] = Program::staged.instructions[kernel.first_instruction + i];
-  }
-  for (int i = 0; i < kernel.operand_count; ++i) {
-    descriptor.layouts[i] = Program::staged.layouts[kernel.first_layout + i];
-  }
-  // As template arguments, g++ 12 tells equal values apart by how they were made, and equal kernels
-  // would be two types with one hash. The cast makes them all in one way.
-  return std::bit_cast<decltype(descriptor)>(descriptor);
-}
-
-template <auto Value>
-using KernelHandle = HandleOf<Value.hash(), Described<Value>>;
-
-template <Size S>
-TENON_INLINE Index size_at([[maybe_unused]] Index n) {
-  if constexpr (S.degree == 0) {
-    return S.terms[0];
-  } else {
-    return [n]<int... K>(std::integer_sequence<int, K...>) TENON_INLINE_LAMBDA {
-      Index value = 0;
-      ((value = value * n + std::integral_constant<Index, S.terms[S.degree - K]>::value), ...);
-      return value;
-    }(std::make_integer_sequence<int, S.degree + 1>{});
-  }
-}
 
 template <int Line, class Value>
 struct Register {
@@ -111,7 +48,8 @@ class CompiledKernel {
   static constexpr int axis = kernel.vector_axis();
   static constexpr int last = kernel.rank - 1;
   static constexpr Index width = lanes_of<Arch>;
-  static constexpr Tactics tactics{kernel, d.lines, d.layouts, width};
+  static constexpr Tactics tactics{kernel, d.lines, d.layouts, width, vector_registers<Arch>};
+  static constexpr int interleaving = tactics.interleaving;
 
  public:
   Index at[max_rank]{};
@@ -126,8 +64,12 @@ class CompiledKernel {
     } else if constexpr (kernel.has_product && !is_small_matmul<Arch>(kernel, d.layouts)) {
       run_matmul<Arch, ElementOf<kernel.element>>(launch, run_box, nullptr);
     } else if constexpr (kernel.has_product) {
+      // With its operands found before the product's stores, the compiler can see that the
+      // epilogue reads what those wrote, and hand it the sums in their registers.
+      Column waiting{};
+      CompiledKernel epilogue(launch, &waiting);
       run_small_matmul<Arch, ElementOf<kernel.element>, Resolved<Short>>(launch);
-      run_over(launch, whole_box(launch, Axes{}));
+      run_loops<false>(epilogue, whole_box(launch, Axes{}));
     } else if constexpr (!tactics.may_share) {
       run_over(launch, whole_box(launch, Axes{}));
     } else if (launch.threads == 1) {
@@ -339,6 +281,27 @@ class CompiledKernel {
     }
   }
 
+  /// `Count` copies of a value, from number `Copy` on, as Twins.
+  template <int I, int Copy, int Count>
+  TENON_INLINE auto join() {
+    if constexpr (Count == 1) {
+      return value<I, Copy>();
+    } else {
+      return vector_math::Twin(join<I, Copy, Count / 2>(), join<I, Copy + Count / 2, Count / 2>());
+    }
+  }
+
+  /// The inverse of join.
+  template <int I, int Copy, int Count = tactics.in_step>
+  TENON_INLINE void part(auto joined) {
+    if constexpr (Count == 1) {
+      value<I, Copy>() = joined;
+    } else {
+      part<I, Copy, Count / 2>(joined.first);
+      part<I, Copy + Count / 2, Count / 2>(joined.second);
+    }
+  }
+
   template <int I, int Copy, int Copies, class Count>
   TENON_INLINE void execute([[maybe_unused]] Count count) {
     constexpr Action action = d.lines[I].action;
@@ -354,16 +317,9 @@ class CompiledKernel {
       constexpr T constant = from_bits<T>(d.lines[I].bits);
       result = splat<T, Arch>(constant);
     } else if constexpr (Copies > 1 && is_long_chain(d.lines[I])) {
-      if constexpr (Copy == 0) {
-        using vector_math::Twin;
-        const Twin low(a, value<first, 1>());
-        const Twin high(value<first, 2>(), value<first, 3>());
-        const auto all =
-            ops::Arithmetic::Find<d.lines[I].bits>::compute(PackMath{}, Twin(low, high));
-        result = all.first.first;
-        value<I, 1>() = all.first.second;
-        value<I, 2>() = all.second.first;
-        value<I, 3>() = all.second.second;
+      if constexpr (Copy % tactics.in_step == 0) {
+        using Op = ops::Arithmetic::Find<d.lines[I].bits>;
+        part<I, Copy>(Op::compute(PackMath{}, join<first, Copy, tactics.in_step>()));
       }
     } else if constexpr (action == Action::compute) {
       using Op = ops::Arithmetic::Find<d.lines[I].bits>;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <concepts>
 
+#include <tenon/cpu/convolution/by_columns.hpp>
 #include <tenon/cpu/convolution/by_patches.hpp>
 #include <tenon/cpu/convolution/by_products.hpp>
 #include <tenon/cpu/convolution/by_rows.hpp>
@@ -16,10 +17,11 @@ constexpr int steady_filter(const Convolution& sizes, const Kernel& kernel) {
   return factor < 2 && kernel.is_steady(factor) ? factor : none;
 }
 
-template <class Arch>
-constexpr auto row_plan(const auto& schedule, const Kernel& kernel) {
+/// The Plan of a method by columns or by rows.
+template <class Method>
+constexpr auto plan_for(const auto& schedule, const Kernel& kernel) {
   const Geometry largest(schedule.convolutions[kernel.convolution], schedule.limits.bound);
-  return typename ConvolutionByRows<Arch>::Plan(largest);
+  return typename Method::Plan(largest);
 }
 
 template <class Arch>
@@ -31,7 +33,9 @@ constexpr PatchPlan<Arch> patch_plan(const auto& schedule, const Kernel& kernel)
 template <class Arch, class T>
 constexpr Index convolution_scratch_bytes(const auto& schedule, const Kernel& kernel) {
   if constexpr (std::same_as<T, float>) {
-    const auto rows = row_plan<Arch>(schedule, kernel);
+    const auto columns = plan_for<ConvolutionByColumns<Arch>>(schedule, kernel);
+    if (columns.suits()) return columns.scratch_bytes();
+    const auto rows = plan_for<ConvolutionByRows<Arch>>(schedule, kernel);
     if (rows.suits()) return rows.scratch_bytes();
     const auto plan = patch_plan<Arch>(schedule, kernel);
     if (plan.suits()) return plan.scratch_bytes();
@@ -61,7 +65,7 @@ constexpr Derivation convolution_derivation(const Schedule& schedule, const Kern
   const int factor = steady_filter(sizes, kernel);
   if (factor == none || kernel.element != ElementType::float32) return {};
   const auto plan = patch_plan<Arch>(schedule, kernel);
-  if (row_plan<Arch>(schedule, kernel).suits() || !plan.suits()) return {};
+  if (plan_for<ConvolutionByColumns<Arch>>(schedule, kernel).suits() || plan_for<ConvolutionByRows<Arch>>(schedule, kernel).suits() || !plan.suits()) { return {}; }
   return {factor,
           mix(sizes.shapes[Convolution::filter].hash(), sizes.result, sizes.sliding.groups,
               plan.cutting.tile, plan.cutting.chunk, Panel<Arch>::width, Panel<Arch>::lanes),
@@ -80,7 +84,9 @@ TENON_NOINLINE void run_convolution(const Launch& launch, BodyRunner body, void*
     return job.finish_all();
   }
   if constexpr (std::same_as<T, float>) {
-    const auto rows = row_plan<Arch>(launch.frame.schedule, launch.kernel);
+    const auto columns = plan_for<ConvolutionByColumns<Arch>>(launch.frame.schedule, launch.kernel);
+    if (columns.suits()) return ConvolutionByColumns<Arch>::run(job, columns);
+    const auto rows = plan_for<ConvolutionByRows<Arch>>(launch.frame.schedule, launch.kernel);
     if (rows.suits()) return ConvolutionByRows<Arch>::run(job, rows);
     const auto plan = patch_plan<Arch>(launch.frame.schedule, launch.kernel);
     if (plan.suits()) return ConvolutionByPatches<Arch>::run(job, plan);

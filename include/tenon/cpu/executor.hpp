@@ -61,11 +61,16 @@ class Workshop {
  protected:
   const Team& team() const { return team_; }
 
-  const Derivation& derivation_of(const Step& step) const {
-    return derivations_[std::size_t(step.kernel)];
+  TENON_INLINE Launch launch_of(const Frame& frame, const Step& step,
+                                const StepOperand* operands) const {
+    return {frame, frame.schedule.kernels[step.kernel], operands, derivation_of(step), team_};
   }
 
  private:
+  TENON_INLINE const Derivation& derivation_of(const Step& step) const {
+    return derivations_[std::size_t(step.kernel)];
+  }
+
   static int checked(int threads) {
     if (threads < 1 || threads > most_threads) {
       fail<DataError>(
@@ -121,8 +126,7 @@ class Executor : public Workshop<Arch> {
       call_host(frame.schedule, step, frame.addresses, frame.n);
       return;
     }
-    kernels_.run(step.kernel, {frame, frame.schedule.kernels[step.kernel], operands,
-                               this->derivation_of(step), this->team()});
+    kernels_.run(step.kernel, this->launch_of(frame, step, operands));
   }
 
   template <int At>
@@ -130,9 +134,7 @@ class Executor : public Workshop<Arch> {
     constexpr Step step = Program::staged.steps[At];
     constexpr const auto& operands = Program::template trimmed<&StagedSchedule::operands>;
     using Compiled = KernelOf<Program, step.kernel, Arch>;
-    const Launch launch{frame, frame.schedule.kernels[step.kernel],
-                        operands.data() + step.first_operand, this->derivation_of(step),
-                        this->team()};
+    const Launch launch = this->launch_of(frame, step, operands.data() + step.first_operand);
     if constexpr (Compiled::is_brief) {
       Compiled::launch_inline(launch);
     } else {

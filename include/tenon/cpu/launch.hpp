@@ -64,6 +64,9 @@ struct Box {
   Index end[max_rank];
 };
 
+/// Runs a kernel's body over a box. `state` is the runner's own.
+using BodyRunner = void (*)(void* state, const Launch& launch, const Box& box);
+
 /// Throws unless the first `count` indices lie in [0, length).
 template <class Arch>
 TENON_INLINE void check_range(const Launch& launch, int origin, const Offsets<Arch>& index,

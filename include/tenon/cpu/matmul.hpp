@@ -143,7 +143,7 @@ TENON_INLINE void run_small_matmul(const Launch& launch) {
 
   using Product = SmallProduct<Arch, T, sizes.rows, sizes.columns, sizes.depth>;
   if constexpr (small.method == MatmulMethod::by_dots) {
-    multiply_small_by_dots<Arch>(sizes, a, b, c);
+    multiply_small_by_dots<Arch, sizes.rows, sizes.columns, sizes.depth>(a, b, c);
   } else if constexpr (small.method == MatmulMethod::by_rows) {
     Product::run(a, b, c);
   } else {
@@ -157,9 +157,6 @@ TENON_INLINE void run_small_matmul(const Launch& launch) {
     Product::run_packed(a, static_cast<const T*>(packed), c);
   }
 }
-
-/// Runs a kernel's body over a box. `state` is the runner's own.
-using BodyRunner = void (*)(void* state, const Launch& launch, const Box& box);
 
 /// Whether the body can throw, or writes where its data tells it to.
 inline bool needs_one_thread(const Launch& launch) {
@@ -201,19 +198,46 @@ class Matmuls {
  private:
   using Blocking = GemmBlocking<Arch, T>;
 
+  static constexpr int most_streams = 5;
+
   /// One product, as its epilogue sees it.
   struct Finisher {
     const Matmuls& owner;
     const Launch& launch;
-    Box box;
+    Box box{};
+    MatrixRef<T> streams[most_streams]{};  // its other operands that have a row for each of c's
+    int stream_count = 0;
 
     static void run(void* context, const Block& block) {
-      auto& [owner, launch, box] = *static_cast<Finisher*>(context);
-      box.begin[owner.row_axis_] = block.row_begin;
-      box.end[owner.row_axis_] = block.row_end;
-      box.begin[owner.row_axis_ + 1] = block.column_begin;
-      box.end[owner.row_axis_ + 1] = block.column_end;
-      owner.body_(owner.state_, launch, box);
+      Finisher& self = *static_cast<Finisher*>(context);
+      const int row = self.owner.row_axis_;
+      self.box.begin[row] = block.row_begin;
+      self.box.end[row] = block.row_end;
+      self.box.begin[row + 1] = block.column_begin;
+      self.box.end[row + 1] = block.column_end;
+      self.owner.body_(self.owner.state_, self.launch, self.box);
+    }
+
+    static void look_ahead(void* context, const Block& block, Lookahead& lookahead) {
+      const Finisher& self = *static_cast<const Finisher*>(context);
+      for (int i = 0; i < self.stream_count; ++i) {
+        const MatrixRef<T>& stream = self.streams[i];
+        lookahead.add(stream.data, block.row_begin * stream.row_stride + block.column_begin,
+                      block.column_end - block.column_begin, block.row_end - block.row_begin,
+                      stream.row_stride);
+      }
+    }
+
+    TENON_NOINLINE void find_streams(const T* c) {
+      stream_count = 0;
+      for (const Instruction& line : launch.frame.schedule.body(launch.kernel)) {
+        if (line.action != Action::load && line.action != Action::store) continue;
+        if (line.element != element_type_of<T> || stream_count == most_streams) continue;
+        const MatrixRef<T> matrix = owner.factor(launch, line.operand, box.begin);
+        bool is_new = matrix.data != c && matrix.column_stride == 1 && matrix.row_stride != 0;
+        for (int i = 0; i < stream_count; ++i) is_new = is_new && streams[i].data != matrix.data;
+        if (is_new) streams[stream_count++] = matrix;
+      }
     }
   };
 
@@ -239,9 +263,10 @@ class Matmuls {
 
   /// Slices are numbered through all the products.
   TENON_NOINLINE void run_slices(const Launch& launch, Interval slices) const {
-    Finisher finisher{*this, launch, {}};
+    Finisher finisher{*this, launch};
     Epilogue epilogue;
-    if (launch.kernel.instruction_count > 0) epilogue = {&Finisher::run, &finisher};
+    if (launch.kernel.instruction_count > 0)
+      epilogue = {&Finisher::run, &finisher, &Finisher::look_ahead};
     Index* const at = finisher.box.begin;
 
     for (Index product = slices.begin / slices_; product * slices_ < slices.end; ++product) {
@@ -256,6 +281,7 @@ class Matmuls {
       const Block part = cuts_rows_ ? Block{begin, (std::min)(end, sizes_.rows), 0, sizes_.columns}
                                     : Block{0, sizes_.rows, begin, (std::min)(end, sizes_.columns)};
       const MatrixTarget<T> c{start(launch, 2, at), sizes_.columns};
+      if (sizes_.rows * sizes_.columns > Blocking::l1_elements) finisher.find_streams(c.data);
       gemm_part<Arch, T>({sizes_, factor(launch, 0, at), factor(launch, 1, at), c, packed_b_}, part,
                          launch.scratch, epilogue);
     }

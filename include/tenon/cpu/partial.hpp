@@ -14,7 +14,20 @@
 
 namespace tenon::detail::cpu {
 
+/// Whether plain instructions move that many bytes. Only such a load can be fed from a store that
+/// has not retired, so they are worth using where it costs no branch.
+TENON_INLINE bool is_known_piece(std::size_t bytes) {
+  return TENON_IS_CONSTANT(bytes) && (bytes == 4 || bytes == 8 || bytes == 16);
+}
+
 #if XSIMD_WITH_AVX
+template <class Arch>
+TENON_INLINE __m128i load_piece(const void* from, std::size_t bytes) {
+  return bytes == 4   ? _mm_loadu_si32(from)
+         : bytes == 8 ? _mm_loadu_si64(from)
+                      : _mm_loadu_si128(static_cast<const __m128i*>(from));
+}
+
 /// All ones in the first `count` lanes of T.
 template <class Arch, class T>
 TENON_INLINE __m256i avx_first_lanes(Index count) {
@@ -29,8 +42,13 @@ template <class Arch, class T>
 TENON_INLINE xsimd::batch<T, Arch> load_first(const T* from, Index count) {
   static_assert(sizeof(T) == 4 || sizeof(T) == 8);
   using Batch = xsimd::batch<T, Arch>;
+  using Words [[maybe_unused]] = xsimd::batch<std::int32_t, Arch>;
+  [[maybe_unused]] const auto bytes = std::size_t(count) * sizeof(T);
 #if XSIMD_WITH_AVX512F
   if constexpr (std::derived_from<Arch, xsimd::avx512f>) {
+    if (is_known_piece(bytes)) {
+      return xsimd::bitwise_cast<T>(Words(_mm512_zextsi128_si512(load_piece<Arch>(from, bytes))));
+    }
     const auto mask = static_cast<__mmask16>((1u << count) - 1);
     if constexpr (sizeof(T) == 4) {
       return xsimd::bitwise_cast<T>(xsimd::batch<float, Arch>(_mm512_maskz_loadu_ps(mask, from)));
@@ -42,14 +60,8 @@ TENON_INLINE xsimd::batch<T, Arch> load_first(const T* from, Index count) {
 #endif
 #if XSIMD_WITH_AVX
   if constexpr (std::derived_from<Arch, xsimd::avx>) {
-    // A load of the very size that store_first wrote need not wait for that store to retire.
-    const auto bytes = std::size_t(count) * sizeof(T);
-    if (TENON_IS_CONSTANT(bytes) && (bytes == 4 || bytes == 8 || bytes == 16)) {
-      const __m128i words = bytes == 4   ? _mm_loadu_si32(from)
-                            : bytes == 8 ? _mm_loadu_si64(from)
-                                         : _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
-      return xsimd::bitwise_cast<T>(
-          xsimd::batch<std::int32_t, Arch>(_mm256_zextsi128_si256(words)));
+    if (is_known_piece(bytes)) {
+      return xsimd::bitwise_cast<T>(Words(_mm256_zextsi128_si256(load_piece<Arch>(from, bytes))));
     }
     return xsimd::bitwise_cast<T>(xsimd::batch<float, Arch>(
         _mm256_maskload_ps(reinterpret_cast<const float*>(from), avx_first_lanes<Arch, T>(count))));
@@ -69,7 +81,10 @@ TENON_INLINE void store_first(T* to, xsimd::batch<T, Arch> value, Index count) {
 #if XSIMD_WITH_AVX512F
   if constexpr (std::derived_from<Arch, xsimd::avx512f>) {
     const auto mask = static_cast<__mmask16>((1u << count) - 1);
-    if constexpr (sizeof(T) == 4) {
+    if (const auto bytes = std::size_t(count) * sizeof(T); is_known_piece(bytes)) {
+      const auto whole = value.data;
+      std::memcpy(to, &whole, bytes);
+    } else if constexpr (sizeof(T) == 4) {
       _mm512_mask_storeu_ps(to, mask, xsimd::bitwise_cast<float>(value));
     } else {
       _mm512_mask_storeu_pd(to, static_cast<__mmask8>(mask), xsimd::bitwise_cast<double>(value));

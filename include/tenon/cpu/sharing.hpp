@@ -92,9 +92,7 @@ void with_own_spill_rows(const Launch& launch, const auto& body) {
 }
 
 /// Runs `body` on boxes that together are all of a kernel's loops.
-TENON_NOINLINE inline void share_loops(const Launch& launch,
-                                       void (*body)(void* state, const Launch&, const Box&),
-                                       void* state) {
+TENON_NOINLINE inline void share_loops(const Launch& launch, BodyRunner body, void* state) {
   const Kernel& kernel = launch.kernel;
   Box whole{};
   Index volume = 1;

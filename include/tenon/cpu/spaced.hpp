@@ -43,33 +43,38 @@ struct Alternate<T, Arch, std::index_sequence<I...>> {
   using Batch = xsimd::batch<T, Arch>;
   template <std::size_t... Lane>
   using Order = xsimd::batch_constant<xsimd::as_unsigned_integer_t<T>, Arch, Lane...>;
+  static constexpr bool picks_by_halves = std::same_as<T, float> && std::derived_from<Arch, xsimd::avx2>;
 
-  /// The even lanes of `low`, then those of `high`.
-  TENON_INLINE static Batch evens(Batch low, Batch high) {
+  /// Every other lane of `low`, from lane `First`, and then the same of `high`.
+  template <std::size_t First>
+  TENON_INLINE static Batch pick(Batch low, Batch high) {
+    return put_in_order(pick_unordered<First>(low, high));
+  }
+
+  /// The same lanes in the order that is cheapest, which work lane by lane need not mind.
+  template <std::size_t First>
+  TENON_INLINE static Batch pick_unordered(Batch low, Batch high) {
 #if XSIMD_WITH_AVX2
-    if constexpr (std::same_as<T, float> && std::derived_from<Arch, xsimd::avx2>) {
-      const __m256d by_halves = _mm256_castps_pd(_mm256_shuffle_ps(low, high, 0b10'00'10'00));
-      return _mm256_castpd_ps(_mm256_permute4x64_pd(by_halves, 0b11'01'10'00));
+    if constexpr (picks_by_halves) {
+      return _mm256_shuffle_ps(low, high, First == 0 ? 0b10'00'10'00 : 0b11'01'11'01);
     }
 #endif
-    return xsimd::shuffle(low, high, Order<2 * I...>{});
+    return xsimd::shuffle(low, high, Order<(2 * I + First)...>{});
+  }
+
+  TENON_INLINE static Batch put_in_order(Batch picked) {
+#if XSIMD_WITH_AVX2
+    if constexpr (picks_by_halves) {
+      return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(picked), 0b11'01'10'00));
+    }
+#endif
+    return picked;
   }
 
   /// x[First], 0, x[First + 1], 0, ...
   template <std::size_t First>
   TENON_INLINE static Batch spread(Batch x) {
     return xsimd::shuffle(x, Batch(T{}), Order<(I % 2 == 0 ? First + I / 2 : Batch::size)...>{});
-  }
-
-  /// The odd lanes of `low`, then those of `high`.
-  TENON_INLINE static Batch odds(Batch low, Batch high) {
-#if XSIMD_WITH_AVX2
-    if constexpr (std::same_as<T, float> && std::derived_from<Arch, xsimd::avx2>) {
-      const __m256d by_halves = _mm256_castps_pd(_mm256_shuffle_ps(low, high, 0b11'01'11'01));
-      return _mm256_castpd_ps(_mm256_permute4x64_pd(by_halves, 0b11'01'10'00));
-    }
-#endif
-    return xsimd::shuffle(low, high, Order<(2 * I + 1)...>{});
   }
 };
 
@@ -91,7 +96,7 @@ TENON_INLINE xsimd::batch<T, Arch> load_spaced(const T* from, Index stride, Inde
   if (stride == 2) {
     const Index span = 2 * count - 1;
     const Batch high = span > lanes ? load_first<Arch>(from + lanes, span - lanes) : Batch(T{});
-    return Alternate<T, Arch>::evens(load_some<Arch>(from, span), high);
+    return Alternate<T, Arch>::template pick<0>(load_some<Arch>(from, span), high);
   }
   if (count == lanes) {
     // In registers, since a vector cannot be loaded from scalar stores until they have all retired.

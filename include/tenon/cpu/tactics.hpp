@@ -11,9 +11,6 @@
 
 namespace tenon::detail::cpu {
 
-/// How many positions an interleaved section runs side by side.
-inline constexpr int interleaving = 4;
-
 /// How many bytes ahead a kernel with one pass prefetches.
 inline constexpr Index prefetch_distance = 2048;
 
@@ -44,6 +41,13 @@ struct Tactics {
   /// long chains of dependent ones by itself, and a running result is such a chain too.
   std::uint64_t interleaved = 0;
 
+  /// How many positions such a section runs side by side. A reduction always takes four.
+  int interleaving = 4;
+
+  /// How many of those go through a long chain in step. The epilogue of a brief product has room
+  /// for fewer, since the sums are still in their registers.
+  int in_step = 4;
+
   /// A reduction over outer axes reads its rows in order, and so keeps the values that outlive a
   /// section in memory: a column of them for each pack of a row.
   bool has_columns = false;
@@ -63,13 +67,15 @@ struct Tactics {
 
   /// `lines` has one more than the kernel's.
   constexpr Tactics(const Kernel& kernel, const Instruction (&lines)[Lines], const Layout* layouts,
-                    Index width) {
+                    Index width, int registers) {
     const std::span<const Instruction> body(lines, Lines - 1);
     const int axis = kernel.vector_axis();
     Index volume = 1;
     for (int i = 0; i < kernel.rank; ++i) volume = product(volume, longest(kernel.extents[i]));
     packs_ = packs(longest(kernel.extents[axis]), width);
     is_brief = volume <= 256;
+    if (kernel.stages == 0 && packs_ < 4) interleaving = 2;
+    in_step = is_brief && kernel.has_product && registers == 16 ? 2 : interleaving;
     may_share = kernel.kept > 0 && cost_of(kernel, body) * volume >= 2 * least_work_of_a_thread;
     for (int i = 0; i < kernel.kept; ++i) {
       is_cut[i] = kernel.has_product ||

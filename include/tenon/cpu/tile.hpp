@@ -3,7 +3,7 @@
 #include <cstddef>
 
 #include <tenon/cpu/launch.hpp>
-#include <tenon/cpu/prefetch.hpp>
+#include <tenon/cpu/lookahead.hpp>
 
 // What the lines of a run-time kernel work on: tiles of packs that stay in L1.
 namespace tenon::detail::cpu {
@@ -31,29 +31,6 @@ struct Tile {
 struct Walk {
   Index offset;
   Index strides[max_rank];
-};
-
-/// Memory that the next patch needs, asked for a little after each line. Asking for all of it at
-/// once would stall the processor, with no arithmetic left to do meanwhile.
-class Lookahead {
- public:
-  /// Ignored while there is memory left to ask for.
-  void aim(const float* base, Index offset, Index count) {
-    if (next_ < end_) return;
-    base_ = base;
-    next_ = offset;
-    end_ = offset + count;
-  }
-
-  void advance() {
-    if (next_ >= end_) return;
-    for (int line = 0; line < 10; ++line, next_ += memory_alignment / 4) prefetch(base_, next_);
-  }
-
- private:
-  const float* base_ = nullptr;
-  Index next_ = 0;
-  Index end_ = 0;
 };
 
 struct Patch;

@@ -119,8 +119,8 @@ class TileOps {
       const auto low = load_some<Arch>(from + offset, 2 * lanes);
       const auto high =
           2 * lanes > width ? load_some<Arch>(from + offset + width, 2 * lanes - width) : low;
-      write(evens + row * along.row_bytes, i, Alternate<float, Arch>::evens(low, high));
-      write(odds + row * along.row_bytes, i, Alternate<float, Arch>::odds(low, high));
+      write(evens + row * along.row_bytes, i, Alternate<float, Arch>::template pick<0>(low, high));
+      write(odds + row * along.row_bytes, i, Alternate<float, Arch>::template pick<1>(low, high));
     });
   }
 
@@ -226,7 +226,9 @@ class TileOps {
   static void look_past_pairs(const float* first, const Stream& along, const Patch& patch) {
     const Index span = (along.rows - 1) * along.row_stride + 2 * along.count;
     const bool is_compact = span <= 8 * along.rows * along.count;
-    if (along.to_next != 0 && is_compact) patch.lookahead->aim(first, along.to_next, span);
+    if (along.to_next == 0 || !is_compact || !patch.lookahead->is_done()) return;
+    patch.lookahead->clear();
+    patch.lookahead->add(first, along.to_next, span);
   }
 
   TENON_INLINE static void prefetch_rows(const std::byte* first, const Stream& along, Index bytes) {

@@ -46,9 +46,11 @@ class TiledKernel {
                             ? Pace::still
                             : pace_of(layouts[line.operand].strides[kernel.vector_axis()]);
       const Instruction& reader = body[last_use[at]];
-      // A product has just written its result, and what its epilogue stores was loaded before.
+      // A matmul prefetches for its epilogue. A convolution has just written its result, and what
+      // its epilogue stores was loaded before.
       const bool prefetches =
-          !kernel.has_product || (line.action == Action::load && line.operand != product_result);
+          !kernel.has_product ||
+          (!kernel.is_matmul() && line.action == Action::load && line.operand != product_result);
       TileLine entry{Ops::routine_for(line, body[last], pace, kernel.vectorises_reduced),
                      Ops::loop_for(line, body[last]),
                      places[at],
@@ -337,7 +339,7 @@ class TiledKernel {
       look_ahead();
       for (const TileLine& line : lines) {
         line.routine(line, patch_);
-        lookahead_.advance();
+        if (!lookahead_.is_done()) lookahead_.advance(10, [] {});
       }
     }
 

@@ -60,7 +60,7 @@ struct LstmCell {
   static constexpr auto step(const auto& states, const auto& from_input, const auto& from_h) {
     const auto [i, f, g, o] = chunk<-1, gates>(from_input + from_h);
     const auto c = sigmoid(f) * std::get<1>(states) + sigmoid(i) * tanh(g);
-    return std::tuple{sigmoid(o) * tanh(c), c};
+    return std::tuple{tanh(c) * sigmoid(o), c};
   }
 };
 

@@ -41,10 +41,10 @@ struct Region {
   Index bytes;
 
   bool overlaps(const Region& other) const {
-    const auto mine = reinterpret_cast<std::uintptr_t>(data);
-    const auto theirs = reinterpret_cast<std::uintptr_t>(other.data);
-    return bytes > 0 && other.bytes > 0 && mine < theirs + std::uintptr_t(other.bytes) &&
-           theirs < mine + std::uintptr_t(bytes);
+    // One comparison, since the distance wraps around if this region ends before the other starts.
+    const auto last = reinterpret_cast<std::uintptr_t>(data) + std::uintptr_t(bytes - 1);
+    const auto distance = last - reinterpret_cast<std::uintptr_t>(other.data);
+    return bytes > 0 && other.bytes > 0 && distance < std::uintptr_t(bytes + other.bytes - 1);
   }
 
   void copy_to(void* target) const {

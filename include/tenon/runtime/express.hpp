@@ -22,15 +22,25 @@ class ExpressCall {
 
   /// Whether the call is a usual one. The arguments are those of PlanMemory::accept, as arrays.
   TENON_INLINE bool accept(const PlanMemory& memory, const auto& inputs, const auto& targets) {
-    if (memory.arena() == nullptr) return false;
+    std::byte* const base = memory.arena();
+    if (base == nullptr || !all_buffers([&]<int Id>() TENON_INLINE_LAMBDA {
+          return place<Id>(base, inputs, targets);
+        })) {
+      return false;
+    }
+    // After the arguments, since the compiler forgets what it knows of them at an atomic load.
+    const auto* const variables = memory.variables().data();
+    all_buffers([&]<int Id>() TENON_INLINE_LAMBDA {
+      if constexpr (storage<Id> == Storage::variable) {
+        addresses_[Id] = const_cast<void*>(variables[Id]->read());
+      }
+      return true;
+    });
     constexpr Index arena_bytes = schedule.limits.arena_bytes;
-    const Region arena{memory.arena(), arena_bytes};
-    return all_buffers([&]<int Id>()
-                           TENON_INLINE_LAMBDA { return place<Id>(memory, inputs, targets); }) &&
-           all_buffers([&]<int Id>() TENON_INLINE_LAMBDA {
-             return !is_given<Id>(targets) ||
-                    (!region<Id>().overlaps(arena) && stands_apart<Id>(targets));
-           });
+    const Region arena{base, arena_bytes};
+    return all_buffers([&]<int Id>() TENON_INLINE_LAMBDA {
+      return !is_given<Id>(targets) || (!region<Id>().overlaps(arena) && stands_apart<Id>(targets));
+    });
   }
 
   /// Readies the accepted call to run.
@@ -101,12 +111,11 @@ class ExpressCall {
   }
 
   template <int Id>
-  TENON_INLINE bool place(const PlanMemory& memory, [[maybe_unused]] const auto& inputs,
+  TENON_INLINE bool place([[maybe_unused]] std::byte* arena, [[maybe_unused]] const auto& inputs,
                           [[maybe_unused]] const auto& targets) {
     if constexpr (storage<Id> == Storage::input) {
       return take<Id>(std::get<position<Id>>(inputs));
     } else if constexpr (storage<Id> == Storage::variable) {
-      addresses_[Id] = const_cast<void*>(memory.variables()[Id]->read());
       return true;
     } else {
       if constexpr (storage<Id> == Storage::output) {
@@ -114,7 +123,7 @@ class ExpressCall {
         if (is_given<Id>(targets)) return !may_throw && take<Id>(*std::get<position<Id>>(targets));
       }
       constexpr Index offset = schedule.buffers[Id].offset;
-      addresses_[Id] = memory.arena() + offset;
+      addresses_[Id] = arena + offset;
       return true;
     }
   }

@@ -87,17 +87,17 @@ class TypedPlan : public PlanBase<D, Program> {
   auto operator()([[maybe_unused]] const Args&... args) & {
     using Rule = CallRule<Program, Args...>;
     if constexpr (Rule::verdict.ok()) {
-      std::array<const Argument*, Result::count> targets{};
-      (note_target(args, targets), ...);
-      const auto inputs =
-          inputs_among<Rule>(std::make_index_sequence<Rule::input_count>{}, args...);
+      constexpr auto inputs = std::make_index_sequence<Rule::input_count>{};
       if constexpr (ExpressCall<Program>::is_possible && !TypedPlan::runs_remotely) {
-        if (ExpressCall<Program> call; call.accept(this->memory(), inputs, targets)) [[likely]] {
+        // These arguments are apart from those below, so that they can stay in registers.
+        ExpressCall<Program> call;
+        if (call.accept(this->memory(), inputs_among<Rule>(inputs, args...),
+                        targets_among(args...))) [[likely]] {
           this->executor().run(call.frame(this->memory()));
           return Result::of(call);
         }
       }
-      this->run(inputs, targets);
+      this->run(inputs_among<Rule>(inputs, args...), targets_among(args...));
     } else {
       static_assert(sizeof(CompileError<Rule::verdict>) > 0);
     }
@@ -118,6 +118,12 @@ class TypedPlan : public PlanBase<D, Program> {
   TENON_INLINE static std::array<Argument, sizeof...(Input)> inputs_among(
       std::index_sequence<Input...> /*inputs*/, [[maybe_unused]] const auto&... args) {
     return {argument_of(std::get<Rule::offer_for(Input)>(std::tie(args...)).source)...};
+  }
+
+  TENON_INLINE static auto targets_among([[maybe_unused]] const auto&... args) {
+    std::array<const Argument*, Result::count> targets{};
+    (note_target(args, targets), ...);
+    return targets;
   }
 
   template <class Arg>

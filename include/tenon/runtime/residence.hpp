@@ -48,7 +48,9 @@ class Residence {
 
   /// The host's memory, up to date.
   const void* read() const {
-    if (host_is_stale_.load(std::memory_order_acquire)) fetch();
+    if (host_is_stale_.load(std::memory_order_acquire)) [[unlikely]] {
+      fetch();
+    }
     return host_;
   }
 

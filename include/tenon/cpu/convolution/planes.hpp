@@ -217,8 +217,8 @@ struct Planes {
   /// The same, with the even and the odd elements apart.
   TENON_INLINE static void split_run(const float* from, Index length, float* evens, float* odds) {
     const auto split = [&](Batch low, Batch high, Index at) TENON_INLINE_LAMBDA {
-      Alternate<float, Arch>::evens(low, high).store_unaligned(evens + at);
-      Alternate<float, Arch>::odds(low, high).store_unaligned(odds + at);
+      Alternate<float, Arch>::template pick<0>(low, high).store_unaligned(evens + at);
+      Alternate<float, Arch>::template pick<1>(low, high).store_unaligned(odds + at);
     };
     Index at = 0;
     for (; length >= 2 * lanes; length -= 2 * lanes, from += 2 * lanes, at += lanes) {

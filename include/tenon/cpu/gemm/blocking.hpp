@@ -1,11 +1,11 @@
 #pragma once
 
 #include <algorithm>
-#include <concepts>
 #include <xsimd/xsimd.hpp>
 
 #include <tenon/core/config.hpp>
 #include <tenon/cpu/gemm/operands.hpp>
+#include <tenon/cpu/registers.hpp>
 
 namespace tenon::detail::cpu {
 
@@ -18,8 +18,7 @@ struct GemmBlocking {
   static constexpr Index lanes = xsimd::batch<T, Arch>::size;
   static constexpr Index element_bytes = sizeof(T);
 
-  static constexpr int registers =
-      std::derived_from<Arch, xsimd::avx512f> || std::derived_from<Arch, xsimd::neon64> ? 32 : 16;
+  static constexpr int registers = vector_registers<Arch>;
 
   /// Three quarters of the registers accumulate; the rest hold a row of b and an element of a.
   static constexpr int tile_rows = 6;
@@ -29,8 +28,9 @@ struct GemmBlocking {
   /// Rows of a that are packed at a time: a whole number both of strips and of vectors.
   static constexpr Index band_rows = 3 * lanes;
 
-  /// Half of L2: processors with 64-byte vectors have at least 1 MiB, and most others 512 KiB.
-  static constexpr Index slab_bytes = (lanes * element_bytes >= 64 ? 512 : 256) * 1024;
+  /// Three eighths of L2: processors with 64-byte vectors have at least 1 MiB, and most others 512
+  /// KiB. Pages fall unevenly among its sets, so the speed of a larger slab is a matter of luck.
+  static constexpr Index slab_bytes = (lanes * element_bytes >= 64 ? 384 : 192) * 1024;
   static constexpr Index slab_elements = slab_bytes / element_bytes;
   static constexpr Index max_slab_depth = 512;
   static constexpr Index max_slab_columns = 2048;
@@ -38,15 +38,21 @@ struct GemmBlocking {
   /// What may be assumed to stay in L1 beside the other operands.
   static constexpr Index l1_elements = 16 * 1024 / element_bytes;
 
+  /// Each long row of a b that is read in place is a stream, and a prefetcher follows this many.
+  static constexpr Index followed_rows = 16;
+
   static_assert(band_rows % tile_rows == 0);
   static_assert(panel_columns % Index{xsimd::batch<float, Arch>::size} == 0,
                 "epilogue blocks start at a whole vector of floats");
 
   /// The kernel needs contiguous rows of b. Given those, a copy pays only if it is used by several
-  /// strips and the original would not stay in L1.
+  /// strips, and the original is wider than a panel and would not stay in L1. A prefetcher can
+  /// follow all the rows of a shallow one, whose copy pays later still.
   static constexpr bool packs_b(GemmSizes sizes, MatrixRef<T> b) {
     if (b.column_stride != 1) return true;
-    return sizes.rows > 2 * tile_rows && sizes.depth * b.row_stride > l1_elements;
+    const Index strips = sizes.depth <= followed_rows ? 8 : 2;
+    return sizes.rows > strips * tile_rows && b.row_stride > panel_columns &&
+           sizes.depth * b.row_stride > l1_elements;
   }
 
   /// The height of the next strip. Two that are fairly high are faster than a full one and a
@@ -64,13 +70,11 @@ struct GemmBlocking {
   /// A slab for a product with no empty axis.
   static constexpr Slab slab(GemmSizes sizes, Index max_depth) {
     const Index depth = (std::min)(sizes.depth, even_step(sizes.depth, max_depth, lanes));
-    // A wide slab saves passes over a. If a has few rows, it does better to stay in L2 as well.
-    const Index room = sizes.rows <= 256 ? slab_elements / 2 : slab_elements;
-    if (depth * round_up(sizes.columns, panel_columns) <= room &&
+    if (depth * round_up(sizes.columns, panel_columns) <= slab_elements &&
         sizes.columns <= max_slab_columns) {
       return {depth, sizes.columns};
     }
-    const Index fitting = room / depth / panel_columns * panel_columns;
+    const Index fitting = slab_elements / depth / panel_columns * panel_columns;
     const Index max_columns = (std::min)(fitting, Index{max_slab_columns});
     return {depth, even_step(sizes.columns, max_columns, panel_columns)};
   }

@@ -44,13 +44,10 @@ class BlockedProduct : GemmOperands<T> {
   static constexpr Index tile_rows = Blocking::tile_rows;
   static constexpr Index line = memory_alignment / Blocking::element_bytes;
 
-  /// Where the panels of a slab are: the first in b itself, and the others in a packed copy.
-  struct Panels {
-    const T* in_place;
-    Index columns_in_place;
-    const T* packed;
-    Index packed_depth;
-    Index first_row;  // of the slab, in the copy
+  /// The whole panels of a slab, and the narrower one after them if there is one.
+  struct Slab {
+    Panels<T> whole;
+    Panels<T> rest;
   };
 
   bool packs_b() const { return Blocking::packs_b(sizes, b); }
@@ -62,43 +59,59 @@ class BlockedProduct : GemmOperands<T> {
   }
 
   Index max_slab_depth() const {
-    // Each long row of a b that is read in place is a stream; a prefetcher follows only so many.
-    const bool is_large = sizes.depth * sizes.columns > Blocking::slab_elements / 4;
-    if (!packs_b() && is_large && sizes.columns >= 8 * line) return 16;
+    const bool is_large = sizes.depth * sizes.columns > Blocking::slab_elements / 3;
+    if (!packs_b() && is_large && sizes.columns >= 8 * line) return Blocking::followed_rows;
     // A band is packed anew for each slab, so shallower and wider slabs pack a less often.
     return packs_a() ? Blocking::max_slab_depth * 3 / 8 : Blocking::max_slab_depth;
   }
 
-  TENON_INLINE Panels panels_of(Interval depth, Interval columns) const {
+  TENON_INLINE Slab read_slab(Interval depth, Interval columns) const {
+    const Index count = columns.size() / panel_columns;
+    const Index whole = count * panel_columns;
+    const Index rest = columns.size() - whole;
+    const Index rest_stride = round_up(rest, lanes);
+    const auto in_copy = [&](const T* copy, Index height, Index first) TENON_INLINE_LAMBDA {
+      return Slab{{copy + first * panel_columns, panel_columns, height * panel_columns, count,
+                   panel_columns},
+                  {copy + whole * height + first * rest_stride, rest_stride, 0, 1, rest}};
+    };
     if (packs_b() && packed_b != nullptr) {
-      return {nullptr, 0, packed_b + columns.begin * sizes.depth, sizes.depth, depth.begin};
+      return in_copy(packed_b + columns.begin * sizes.depth, sizes.depth, depth.begin);
     }
-    // A panel that ends inside a vector is always packed, as the kernel would read past its end.
-    const Index width = columns.size();
-    const Index in_place = packs_b()            ? 0
-                           : width % lanes == 0 ? width
-                                                : width / panel_columns * panel_columns;
-    const MatrixRef<T> slab = b.from(depth.begin, columns.begin);
-    if (in_place < width) {
-      pack_panels<Arch>(slab.from(0, in_place), depth.size(), width - in_place, panel_columns,
-                        slab_);
+    const MatrixRef<T> from = b.from(depth.begin, columns.begin);
+    if (packs_b()) {
+      pack_panels<Arch>(from, depth.size(), columns.size(), panel_columns, slab_);
+      return in_copy(slab_, depth.size(), 0);
     }
-    return {slab.data, in_place, slab_, depth.size(), 0};
+    Slab slab{{from.data, b.row_stride, panel_columns, count, panel_columns},
+              {from.data + whole, b.row_stride, 0, 1, rest}};
+    if (rest > 0 && rest < lanes) {  // the kernel would read past its end
+      pack_panels<Arch>(from.from(0, whole), depth.size(), rest, panel_columns, slab_);
+      slab.rest = {slab_, lanes, 0, 1, rest};
+    }
+    return slab;
   }
 
   void multiply_slab(Interval rows, Interval depth, Interval columns) const {
-    const Panels panels = panels_of(depth, columns);
+    const Slab slab = read_slab(depth, columns);
     const Index band_step = packs_a() ? band_rows : rows.size();
+    // A shorter strip is over before what it asked for could arrive.
+    const bool looks_ahead = depth.size() * columns.size() >= 1024;
+    Lookahead lookahead;
     Index reported_rows = rows.begin;
     for (Index first = rows.begin; first < rows.end; first += band_step) {
       const Interval band = Interval::from(first, band_step, rows.end);
-      const MatrixRef<T> band_of_a = read_band(band, depth);
+      Strip<T> strip{read_band(band, depth), 0, depth.size(), c.row_stride,
+                     c.accumulate || depth.begin > 0};
+      const T* const band_of_a = strip.a.data;
       for (Index row = band.begin; row < band.end;) {
-        const Strip<T> strip{band_of_a.from(row - band.begin, 0),
-                             Blocking::strip_rows(band.end - row), depth.size(), c.row_stride,
-                             c.accumulate || depth.begin > 0};
-        multiply_strip(strip, panels, c.data + row * c.row_stride + columns.begin, columns.size(),
-                       upcoming(row, depth));
+        strip.a.data = band_of_a + (row - band.begin) * strip.a.row_stride;
+        strip.rows = Blocking::strip_rows(band.end - row);
+        if (looks_ahead) {
+          aim(lookahead, {row, row + strip.rows, columns.begin, columns.end}, depth, band,
+              rows.end);
+        }
+        multiply_strip(strip, slab, c.data + row * c.row_stride + columns.begin, lookahead);
         row += strip.rows;
 
         const bool fills_l1 = (row - reported_rows) * columns.size() >= Blocking::l1_elements;
@@ -117,44 +130,40 @@ class BlockedProduct : GemmOperands<T> {
     return {band_, 1, round_up(rows.size(), lanes)};
   }
 
-  /// The strip of a that is worth fetching while the one at `row` is multiplied, or null.
-  TENON_INLINE const T* upcoming(Index row, Interval depth) const {
-    const Index next = row + (packs_a() ? band_rows : tile_rows);
-    const bool is_far = sizes.rows * sizes.depth > Blocking::slab_elements / 2;
-    return is_far && next + tile_rows <= sizes.rows ? a.from(next, depth.begin).data : nullptr;
-  }
-
-  /// Each tile asks for a dozen lines of the upcoming strip. More at once would stall it.
-  TENON_INLINE void prefetch_share(const T* strip, Index depth, Index tile) const {
-    const Index rows = a.row_stride == 1 ? 1 : tile_rows;
-    const Index step = a.row_stride == 1 ? 1 : line;
-    const Index share = a.row_stride == 1 ? 2 * tile_rows : 2 * line;
-    for (Index k = tile * share; k < (std::min)(depth, (tile + 1) * share); k += step) {
-      for (Index i = 0; i < rows; ++i) prefetch(strip + i * a.row_stride + k * a.column_stride);
+  /// What to fetch while the strip of `block` is multiplied, most urgent first. `end` is the row
+  /// after the last strip.
+  TENON_NOINLINE void aim(Lookahead& lookahead, const Block& block, Interval depth, Interval band,
+                          Index end) const {
+    lookahead.clear();
+    const Interval next = Interval::from(block.row_end, tile_rows, end);
+    const bool c_is_far = sizes.rows * sizes.columns > Blocking::l1_elements;
+    if (epilogue_.look_ahead != nullptr && depth.end == sizes.depth) {
+      epilogue_.look_ahead(epilogue_.context, block, lookahead);
+    }
+    if (packs_a() && band.end < end) {
+      // Each strip of a band takes its share of the next.
+      const Index share = (depth.size() * tile_rows + band_rows - 1) / band_rows;
+      const Index k = depth.begin + (block.row_begin - band.begin) / tile_rows * share;
+      lookahead.add(a.data, band.end + k * a.column_stride, band_rows, share, a.column_stride);
+    } else if (a.column_stride == 1 && sizes.rows * sizes.depth > Blocking::slab_elements / 2) {
+      lookahead.add(a.data, next.begin * a.row_stride + depth.begin, depth.size(), next.size(),
+                    a.row_stride);
+    }
+    if (c_is_far && depth.size() >= 64) {
+      lookahead.add(c.data, next.begin * c.row_stride + block.column_begin,
+                    block.column_end - block.column_begin, next.size(), c.row_stride);
     }
   }
 
-  TENON_INLINE void multiply_strip(const Strip<T>& strip, const Panels& panels, T* to,
-                                   Index columns, const T* next_strip) const {
-    // A shallow tile is over before its lines of c could arrive.
-    const bool prefetches_c =
-        strip.depth >= 64 && sizes.rows * sizes.columns > Blocking::l1_elements;
-    for (Index j = 0; j < columns; j += panel_columns) {
-      const Index width = (std::min)(panel_columns, columns - j);
-      for (Index i = 0; prefetches_c && i < strip.rows; ++i) {
-        const T* const row = to + i * c.row_stride + j;
-        for (Index at = line; at < width; at += line) prefetch(row + at);
-        prefetch(row);
-        prefetch(row + width - 1);
-      }
-      if (next_strip != nullptr) prefetch_share(next_strip, strip.depth, j / panel_columns);
-
-      const Index skipped = j - panels.columns_in_place;
-      const Index stride = skipped < 0 ? b.row_stride : round_up(width, lanes);
-      const T* const panel =
-          skipped < 0 ? panels.in_place + j
-                      : panels.packed + skipped * panels.packed_depth + panels.first_row * stride;
-      tile_kernel<Arch, T>(strip.rows, width)(strip, panel, stride, to + j, width);
+  TENON_INLINE static void multiply_strip(const Strip<T>& strip, const Slab& slab, T* to,
+                                          Lookahead& lookahead) {
+    const auto& [whole, rest] = slab;
+    if (whole.count > 0) {
+      tile_kernel<Arch, T>(strip.rows, panel_columns)(strip, whole, to, lookahead);
+    }
+    if (rest.width > 0) {
+      to += whole.count * panel_columns;
+      tile_kernel<Arch, T>(strip.rows, rest.width)(strip, rest, to, lookahead);
     }
   }
 

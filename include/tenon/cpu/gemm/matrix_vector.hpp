@@ -69,17 +69,18 @@ TENON_NOINLINE void multiply_by_rows(MatrixRef<T> x, MatrixRef<T> m, Index depth
   }
 }
 
-/// The dot products of x with the first `count` contiguous columns of m, one in each lane.
-template <class Arch, class T>
+/// The dot products of x with the first `count` contiguous columns of m, one in each lane. `Most`
+/// is a power of two, from `count` up to the lanes.
+template <class Arch, Index Most, class T>
 TENON_INLINE xsimd::batch<T, Arch> dot_columns(const T* x, MatrixRef<T> m, Index depth,
                                                Index count) {
   using Batch = xsimd::batch<T, Arch>;
   constexpr Index lanes = Batch::size;
-  constexpr Index group = lanes < 4 ? lanes : 4;
+  constexpr Index group = Most < 4 ? Most : 4;
 
-  Batch products[Batch::size];
+  Batch products[std::size_t{Most}];
 #pragma GCC unroll 1
-  for (Index j = 0; j < lanes; j += group) {
+  for (Index j = 0; j < Most; j += group) {
     const T* columns[std::size_t{group}];
     Batch sums[std::size_t{group}];
 #pragma GCC unroll 4
@@ -121,7 +122,8 @@ TENON_NOINLINE void multiply_by_columns(MatrixRef<T> x, MatrixRef<T> m, Index de
     }
     for (Index j = 0; j < columns; j += lanes) {
       const Index count = (std::min)(lanes, columns - j);
-      write_sum(y + j, dot_columns<Arch>(dense_x, m.from(k, j), height, count), count, k > 0);
+      const auto sums = dot_columns<Arch, lanes>(dense_x, m.from(k, j), height, count);
+      write_sum(y + j, sums, count, k > 0);
     }
   }
 }

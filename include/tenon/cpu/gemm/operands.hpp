@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tenon/core/config.hpp>
+#include <tenon/cpu/lookahead.hpp>
 
 namespace tenon::detail::cpu {
 
@@ -56,6 +57,7 @@ struct Block {
 struct Epilogue {
   void (*run)(void* context, const Block&) = nullptr;
   void* context = nullptr;
+  void (*look_ahead)(void* context, const Block&, Lookahead&) = nullptr;  // at what `run` will use
 
   TENON_INLINE void operator()(const Block& block) const {
     if (run != nullptr) run(context, block);

@@ -69,18 +69,20 @@ TENON_INLINE void pack_from_rows(MatrixRef<T> from, Index depth, Index columns, 
                                  T* to) {
   using Batch = xsimd::batch<T, Arch>;
   constexpr Index lanes = Batch::size;
+  using Blocking = GemmBlocking<Arch, T>;
+  constexpr Index line = memory_alignment / Blocking::element_bytes;
+  constexpr Index widest = (std::max)(Blocking::panel_columns, Blocking::band_rows);
   const Index whole = columns / lanes * lanes;
   const Index stride = round_up(columns, lanes);
-  for (Index j = 0; j < whole; j += lanes) {
-    for (Index k = 0; k < depth; ++k) {
-      const T* const source = from.data + k * from.row_stride + j;
-      prefetch(source + ahead);
-      Batch::load_unaligned(source).store_aligned(to + k * stride + j);
+  for (Index k = 0; k < depth; ++k, to += stride) {
+    const T* const row = from.data + k * from.row_stride;
+#pragma GCC unroll 4
+    for (Index j = 0; j < widest; j += lanes) {
+      if (j >= whole) break;
+      if (j % line == 0) prefetch(row + j, ahead);
+      Batch::load_unaligned(row + j).store_aligned(to + j);
     }
-  }
-  for (Index k = 0; k < depth && whole < columns; ++k) {
-    load_first<Arch>(from.data + k * from.row_stride + whole, columns - whole)
-        .store_aligned(to + k * stride + whole);
+    if (whole < columns) load_first<Arch>(row + whole, columns - whole).store_aligned(to + whole);
   }
 }
 
@@ -94,7 +96,7 @@ void pack_from_elements(MatrixRef<T> from, Index depth, Index columns, T* to) {
 }
 
 /// Copies a depth x columns matrix to aligned memory as consecutive row-major panels. All but the
-/// last are `panel_columns` wide, a multiple of the lanes; zeros pad the last to whole vectors.
+/// last are `panel_columns` wide, as a panel or a band is; zeros pad the last to whole vectors.
 template <class Arch, class T>
 TENON_NOINLINE void pack_panels(MatrixRef<T> from, Index depth, Index columns, Index panel_columns,
                                 T* to) {

@@ -4,6 +4,7 @@
 // inlined where they are known, so nothing is left to decide at run time.
 
 #include <algorithm>
+#include <bit>
 #include <concepts>
 #include <cstddef>
 #include <xsimd/xsimd.hpp>
@@ -12,6 +13,7 @@
 #include <tenon/cpu/gemm/blocking.hpp>
 #include <tenon/cpu/gemm/matrix_vector.hpp>
 #include <tenon/cpu/gemm/operands.hpp>
+#include <tenon/cpu/registers.hpp>
 #include <tenon/cpu/spaced.hpp>
 
 namespace tenon::detail::cpu {
@@ -74,11 +76,14 @@ class SmallProduct {
   /// How many sums must be under way to keep two units busy, when each takes four cycles.
   static constexpr Index busy_sums = 8;
 
-  /// Strips are as even as they can be: the first are one row higher than the others.
+  /// Strips are as even as they can be: the first are one row higher than the others. With 16
+  /// registers, tiles of no more than `busy_sums` are the fastest at these depths.
   template <bool Packed>
   TENON_INLINE static void run_strips(MatrixRef<T> a, Panels b, T* c) {
-    constexpr Index most = Columns <= lanes ? busy_sums : Blocking::tile_rows;
-    constexpr Index strips = (Rows + most - 1) / most;
+    constexpr Index most = Columns <= lanes ? Blocking::registers / 2 : Blocking::tile_rows;
+    constexpr Index best =
+        Columns > lanes && Blocking::registers == 16 ? busy_sums / Blocking::tile_vectors : most;
+    constexpr Index strips = (std::max)((Rows + most - 1) / most, Rows / best);
     constexpr Index low = Rows / strips;
     constexpr Index high_rows = Rows % strips * (low + 1);
     if constexpr (high_rows > 0) {
@@ -123,6 +128,8 @@ class SmallProduct {
 #pragma GCC unroll 32
     for (Index i = 0; i < sets * Height * vectors; ++i) sums[i % sets][i / sets] = Batch(T{});
 
+    // A factor that only one sum needs is best loaded by the instruction that multiplies it.
+    constexpr bool shares = Height > 1 && (vectors > 1 || Blocking::registers == 16);
     const auto add_row = [&](Index k, Index set, const Batch* given = nullptr) TENON_INLINE_LAMBDA {
       Batch row[std::size_t{vectors}];
 #pragma GCC unroll 8
@@ -131,16 +138,19 @@ class SmallProduct {
         row[v] = Packed || Width >= (v + 1) * lanes ? Batch::load_unaligned(from)
                                                     : load_first<Arch>(from, Width % lanes);
       }
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (Index i = 0; i < Height; ++i) {
         const Batch element = given != nullptr ? *given : Batch(*a.from(i, k).data);
 #pragma GCC unroll 8
         for (Index v = 0; v < vectors; ++v) {
           Batch& sum = sums[set][i * vectors + v];
-          sum = xsimd::fma(element, row[v], sum);
+          sum = shares ? plus_product(sum, element, row[v]) : xsimd::fma(element, row[v], sum);
         }
       }
     };
+    // One row of a small tile is so few instructions that those of the loop would show.
+    constexpr bool unrolls = Height > 1 && Height * vectors <= busy_sums && Depth % 4 == 0;
+    constexpr Index step = unrolls ? 4 : sets;
     Index k = 0;
     if constexpr (Height == 1 && Depth % 4 == 0) {
       const Index end = a.column_stride == 1 ? Depth : 0;
@@ -154,9 +164,9 @@ class SmallProduct {
       }
     }
 #pragma GCC unroll 1
-    for (; k < Depth / sets * sets; k += sets) {
+    for (; k < Depth / sets * sets; k += step) {
 #pragma GCC unroll 4
-      for (Index set = 0; set < sets; ++set) add_row(k + set, set);
+      for (Index i = 0; i < step; ++i) add_row(k + i, i % sets);
     }
     if constexpr (Depth % sets != 0) {
 #pragma GCC unroll 4
@@ -180,20 +190,22 @@ class SmallProduct {
 };
 
 /// c = a * b for a dense c, as dot products. The rows of a and the columns of b are contiguous.
-template <class Arch, class T>
-TENON_INLINE void multiply_small_by_dots(GemmSizes sizes, MatrixRef<T> a, MatrixRef<T> b, T* c) {
+template <class Arch, Index Rows, Index Columns, Index Depth, class T>
+TENON_INLINE void multiply_small_by_dots(MatrixRef<T> a, MatrixRef<T> b, T* c) {
   constexpr Index lanes = xsimd::batch<T, Arch>::size;
-  const auto [rows, columns, depth] = sizes;
-  const Index rest = columns % lanes;
+  constexpr Index rest = Columns % lanes;
 #pragma GCC unroll 1
-  for (Index row = 0; row < rows; ++row, c += columns) {
+  for (Index row = 0; row < Rows; ++row, c += Columns) {
     const T* const x = a.from(row, 0).data;
     Index j = 0;
 #pragma GCC unroll 1
-    for (; j < columns - rest; j += lanes) {
-      dot_columns<Arch>(x, b.from(0, j), depth, lanes).store_unaligned(c + j);
+    for (; j < Columns - rest; j += lanes) {
+      dot_columns<Arch, lanes>(x, b.from(0, j), Depth, lanes).store_unaligned(c + j);
     }
-    if (rest > 0) store_first(c + j, dot_columns<Arch>(x, b.from(0, j), depth, rest), rest);
+    if constexpr (rest > 0) {
+      constexpr auto most = Index(std::bit_ceil(std::size_t{rest}));
+      store_first(c + j, dot_columns<Arch, most>(x, b.from(0, j), Depth, rest), rest);
+    }
   }
 }
 

@@ -17,7 +17,23 @@ template <class Arch, class T>
 TENON_INLINE xsimd::batch<T, Arch> interleave(xsimd::batch<T, Arch> x, xsimd::batch<T, Arch> y,
                                               int first);
 
+/// The sum of the pieces of `Bytes` each that make up `x`, in the first of them. Likewise.
+template <std::size_t Bytes, class Arch, class T>
+TENON_INLINE xsimd::batch<T, Arch> fold_to(xsimd::batch<T, Arch> x);
+
 #if XSIMD_WITH_AVX512F
+template <std::size_t Bytes, class Arch, class T>
+TENON_INLINE xsimd::batch<T, Arch> fold_to(xsimd::batch<T, Arch> x) {
+  if constexpr (Bytes < sizeof(x)) {
+    using Words = xsimd::batch<int, Arch>;
+    const Words words = xsimd::bitwise_cast<int>(fold_to<2 * Bytes>(x));
+    const Words upper = _mm512_maskz_alignr_epi32(0xffff, words, words, Bytes / 4);
+    return xsimd::bitwise_cast<T>(words) + xsimd::bitwise_cast<T>(upper);
+  } else {
+    return x;
+  }
+}
+
 template <class Arch, class T>
 TENON_INLINE xsimd::batch<T, Arch> interleave(xsimd::batch<T, Arch> x, xsimd::batch<T, Arch> y,
                                               int first) {
@@ -54,25 +70,33 @@ TENON_INLINE void transpose_square(xsimd::batch<T, Arch> (&rows)[Lanes]) {
   }
 }
 
-/// The sum of row i in lane i. The rows are left unspecified.
-template <class Arch, class T, std::size_t Lanes>
-TENON_INLINE xsimd::batch<T, Arch> sum_each_row(xsimd::batch<T, Arch> (&rows)[Lanes]) {
+/// The sum of row i in lane i, for a power of two of rows. They are left unspecified, as are any
+/// further lanes.
+template <class Arch, class T, std::size_t Rows>
+TENON_INLINE xsimd::batch<T, Arch> sum_each_row(xsimd::batch<T, Arch> (&rows)[Rows]) {
+  using Batch = xsimd::batch<T, Arch>;
   if constexpr (std::derived_from<Arch, xsimd::avx512f>) {
     // A transposition that adds as it goes. xsimd's makes GCC 12 warn of uninitialised values.
-    constexpr int half = Lanes / 2;
-    constexpr int rounds = std::countr_zero(Lanes);
+    constexpr int half = Batch::size / 2;
+    constexpr int rounds = std::countr_zero(Rows);
 #pragma GCC unroll 4
-    for (int round = 0; round < rounds; ++round) {
-      const int pairs = half >> round;
+    for (int round = 1; round <= rounds; ++round) {
+      const int pairs = int{Rows} >> round;
 #pragma GCC unroll 8
       for (int i = 0; i < pairs; ++i) {
         const auto x = rows[i], y = rows[pairs + i];
         rows[i] = interleave(x, y, 0) + interleave(x, y, half);
       }
     }
-    return rows[0];
+    return fold_to<Rows * sizeof(T)>(rows[0]);
+  } else if constexpr (Rows == 1) {
+    return Batch(xsimd::reduce_add(rows[0]));
   } else {
-    return xsimd::haddp(rows);
+    // With rows repeated, the compiler drops the additions that come out the same.
+    Batch square[Batch::size];
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < Batch::size; ++i) square[i] = rows[i % Rows];
+    return xsimd::haddp(square);
   }
 }
 

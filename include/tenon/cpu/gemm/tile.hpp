@@ -8,6 +8,8 @@
 #include <tenon/core/config.hpp>
 #include <tenon/cpu/gemm/blocking.hpp>
 #include <tenon/cpu/gemm/operands.hpp>
+#include <tenon/cpu/lookahead.hpp>
+#include <tenon/cpu/registers.hpp>
 #include <tenon/cpu/spaced.hpp>
 
 namespace tenon::detail::cpu {
@@ -22,55 +24,81 @@ struct Strip {
   bool accumulate;  ///< Add to c instead of overwriting it.
 };
 
-/// The micro-kernel: c = a * b, or c += a * b, for `Rows` or `Rows - 1` rows and for columns that
-/// fill `Vectors` vectors, the last maybe in part. The rows of b must hold whole vectors.
+/// Panels of one width that lie side by side in b. Their rows hold at least a whole vector.
+template <class T>
+struct Panels {
+  const T* data;
+  Index row_stride;
+  Index panel_stride;
+  Index count;
+  Index width;
+};
+
+/// The micro-kernel: c = a * b, or c += a * b, for `Rows` or `Rows - 1` rows and for panels that
+/// reach into `Vectors` vectors. It advances `lookahead` as it goes.
 template <class Arch, class T, int Rows, int Vectors>
-void multiply_tile(const Strip<T>& strip, const T* b, Index b_stride, T* c, Index columns) {
+void multiply_tiles(const Strip<T>& strip, const Panels<T>& panels, T* c, Lookahead& lookahead) {
   using Batch = xsimd::batch<T, Arch>;
   constexpr Index lanes = Batch::size;
-  const MatrixRef<T>& a = strip.a;
+  const MatrixRef<T> a = strip.a;
   const Index rows = strip.rows;
-
+  const Index b_stride = panels.row_stride;
+  const Index width = panels.width;
+  // The last of several vectors ends with the panel, and so may overlap the one before it.
+  const auto start = [width](int v) TENON_INLINE_LAMBDA {
+    return v > 0 && v == Vectors - 1 ? width - lanes : v * lanes;
+  };
   // A missing last row repeats the one before it, which halves the number of kernels.
-  const T* a_rows[std::size_t{Rows}];
-  Batch sums[std::size_t{Rows}][std::size_t{Vectors}];
+  Index row_starts[std::size_t{Rows}];
 #pragma GCC unroll 8
   for (int i = 0; i < Rows; ++i) {
-    a_rows[i] = a.from(i < Rows - 1 ? i : rows - 1, 0).data;
-#pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v) sums[i][v] = Batch(T{});
+    row_starts[i] = i == 0 ? 0 : pinned((i < Rows - 1 ? i : rows - 1) * a.row_stride);
   }
 
-  Index k = 0;
-  do {
-    Batch b_row[std::size_t{Vectors}];
+  for (Index panel = 0; panel < panels.count; ++panel, c += width) {
+    Batch sums[std::size_t{Rows}][std::size_t{Vectors}];
+#pragma GCC unroll 32
+    for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = Batch(T{});
+
+    const T* column = a.data;
+    const T* b = panels.data + panel * panels.panel_stride;
+    const auto step = [&]() TENON_INLINE_LAMBDA {
+      Batch b_row[std::size_t{Vectors}];
 #pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v) {
-      b_row[v] = Batch::load_unaligned(b + k * b_stride + v * lanes);
+      for (int v = 0; v < Vectors; ++v) b_row[v] = Batch::load_unaligned(b + start(v));
+#pragma GCC unroll 8
+      for (int i = 0; i < Rows; ++i) {
+        const Batch element(column[row_starts[i]]);
+#pragma GCC unroll 4
+        for (int v = 0; v < Vectors; ++v) sums[i][v] = plus_product(sums[i][v], element, b_row[v]);
+      }
+      column = pinned(column + a.column_stride);
+      b = pinned(b + b_stride);
+    };
+    Index left = strip.depth;
+    while (left >= 4 && !lookahead.is_done()) {
+      lookahead.advance(left / 4, [&]() TENON_INLINE_LAMBDA {
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; ++i) step();
+        left -= 4;
+      });
     }
+    for (; left > 0; --left) step();
+
+    const Index count = Vectors > 1 ? lanes : width;
+    const Index c_stride = strip.c_stride;
+    const bool accumulate = strip.accumulate;
 #pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) {
-      const Batch element(a_rows[i][k * a.column_stride]);
-#pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) sums[i][v] = xsimd::fma(element, b_row[v], sums[i][v]);
-    }
-  } while (++k < strip.depth);
-
-  const auto write = [&](Index last_lanes, bool add) TENON_INLINE_LAMBDA {
-#pragma GCC unroll 8
-    for (int i = 0; i < Rows; ++i, c += strip.c_stride) {
       if (i == Rows - 1 && rows < Rows) break;
+      T* const to = c + i * c_stride;
+      if (accumulate) {
 #pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) {
-        write_sum(c + v * lanes, sums[i][v], v < Vectors - 1 ? lanes : last_lanes, add);
+        for (int v = 0; v < Vectors; ++v) sums[i][v] += load_some<Arch>(to + start(v), count);
       }
+#pragma GCC unroll 4
+      for (int v = 0; v < Vectors; ++v) write_sum(to + start(v), sums[i][v], count, false);
     }
-  };
-  // Shallow products spend much of their time here, so their usual case is free of branches.
-  if (columns == Vectors * lanes && !strip.accumulate) {
-    write(lanes, false);
-  } else {
-    write(columns - (Vectors - 1) * lanes, strip.accumulate);
   }
 }
 
@@ -80,7 +108,7 @@ TENON_INLINE auto tile_kernel(Index rows, Index columns) {
   using Blocking = GemmBlocking<Arch, T>;
   constexpr int widths = Blocking::tile_vectors;
   static constexpr auto kernels = []<int... I>(std::integer_sequence<int, I...>) {
-    return std::array{&multiply_tile<Arch, T, 2 * (I / widths + 1), I % widths + 1>...};
+    return std::array{&multiply_tiles<Arch, T, 2 * (I / widths + 1), I % widths + 1>...};
   }(std::make_integer_sequence<int, Blocking::tile_rows / 2 * widths>{});
   return kernels[static_cast<std::size_t>((rows - 1) / 2 * widths +
                                           (columns - 1) / Blocking::lanes)];

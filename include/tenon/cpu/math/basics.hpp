@@ -65,6 +65,12 @@ TENON_INLINE B absolute(B x) {
   return from_bits<B>(to_bits(x) & Bits<B>(~sign_bit<B>));
 }
 
+/// The sign bit alone.
+template <RealBatch B>
+TENON_INLINE B sign_of(B x) {
+  return from_bits<B>(to_bits(x) & Bits<B>(sign_bit<B>));
+}
+
 /// `x`, negated where the sign bit of `sign` is set.
 template <RealBatch B>
 TENON_INLINE B flip_sign(B x, B sign) {

@@ -121,14 +121,16 @@ TENON_NOINLINE B expm1(B x) {
 /// saturation damps the error of a rounded ln(2).
 template <RealBatch B>
 TENON_INLINE B tanh(B x) {
-  const B a = at_most(splat<B>(is_single<B> ? 10 : 20), absolute(x));
+  // Taken first, or g++ would keep x for it in memory, and read |x| back from there too.
+  const B sign = opaque(sign_of(x));
+  const B a = at_most(splat<B>(is_single<B> ? 10 : 20), x ^ sign);
   const auto n = round_product<exponent_bias<B>>(a, 2 * std::numbers::log2e);
   const B r = opaque(fma(n.value, splat<B>(-std::numbers::ln2 / 2), a));
   const B z = r * r;
   const B c = opaque(fma(polynomial(z, Coefficients<Scalar<B>>::coth), z, B(1)));
   const B scale = power_of_two<B>(n.low_bits);
   const B numerator = opaque(fma(opaque(scale - B(1)), c, opaque(scale + B(1)) * r));
-  return flip_sign(divide(numerator, fma(opaque(c - r), B(2), numerator)), x);
+  return divide(numerator ^ sign, fma(opaque(c - r), B(2), numerator));
 }
 
 /// erf(a) = -expm1(log(erfc(a))), and that logarithm is smooth enough for one polynomial.
