@@ -13,6 +13,12 @@
 #undef near
 #undef far
 
+// In a template, g++ takes a name to shadow a global that the program declares later, such as `x`.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wshadow"
+#endif
+
 // g++ 12 warns about the deliberately undefined operands inside its own AVX-512 intrinsics.
 #if defined(__GNUC__) && !defined(__clang__) && __GNUC__ == 12 && defined(__AVX512F__)
 #pragma GCC diagnostic push
