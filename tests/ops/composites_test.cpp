@@ -185,6 +185,30 @@ TEST_CASE("statistics of too few, infinite and NaN elements") {
   CHECK_THROWS_AS(run_on({}, [](Symbol x) { return Symbols{norm<with_ord<inf>>(x)}; }), DataError);
 }
 
+TEST_CASE("select takes one position and drops its axis") {
+  constexpr auto grid = literal<std::array{1.F, 2.F, 3.F, 4.F, 5.F, 6.F}, 2, 3>;
+  STATIC_CHECK(select<1, 0>(grid).shape() == std::array<std::size_t, 1>{2});
+  const auto parts = Runner(support::graph_of(select<0, 1>(grid), select<-1, -3>(grid),
+                                              select<0, 2>(select<0, 0>(grid))))();
+  check_values(parts[0], {4, 5, 6});
+  check_values(parts[1], {1, 4});
+  check_values(parts[2], {3});
+
+  const auto ends = [](Symbol x) {
+    const Symbol product = select<0, 1>(x) * select<0, -1>(x);
+    return Symbols{product, grad(product, x)};
+  };
+  const auto y = run_on({2, 3, 5, 7}, ends);
+  check_values(y[0], {21});
+  check_values(y[1], {0, 7, 0, 3});
+  check_values(run_on({2, 3}, ends)[1], {0, 6});
+  CHECK_THROWS_AS(run_on({2}, ends), DataError);
+
+  const auto last = [](Symbol x) { return Symbols{select<0, -1>(x)}; };
+  check_values(run_on({2}, last)[0], {2});
+  CHECK_THROWS_AS(run_on({}, last), DataError);
+}
+
 TEST_CASE("Huber loss and binary cross entropy") {
   pytorch("huber").check_named("huber_loss", {}, n);
   pytorch("huber_narrow").check_op([](Symbol x, Symbol t) { return nn::huber_loss<0.25>(x, t); });
@@ -275,6 +299,10 @@ TEST_CASE("composites name the rule that their operands break") {
   refuses("dropout", {a, a}, {{"p", 1.5}}, "from 0 to 1");
   refuses("squeeze", {rows}, {{"axes", {0}}}, "must have length 1");
   refuses("unsqueeze", {a}, {{"axis", 3}}, "one of the result's");
+  refuses("select", {b}, {{"index", 3}}, "within the axis");
+  refuses("select", {b}, {{"axis", 1}, {"index", -3}}, "within the axis");
+  refuses("select", {rows}, {{"index", 4}}, "within the axis");
+  refuses("select", {b}, {{"axis", 2}}, "axis");
   refuses("unsqueeze", {deep}, {}, "at most 6 axes");
   refuses("stack", {a, rows}, {}, "shapes must agree");
   refuses("stack", {a}, {{"axes", {1}}}, "not 'axes'");

@@ -38,10 +38,10 @@ using Reductions = OpList<ReduceSum, ReduceMax, ReduceMin>;
 /// The other ops that a run-time graph can name.
 using HighLevel =
     OpList<Cast, Sign, Relu, LeakyRelu, Elu, Silu, Softplus, Gelu, GeluTanh, Rsqrt, Square, Clamp,
-           Dropout, Reshape, Squeeze, Unsqueeze, BroadcastTo, Transpose, Tile, Slice, Split, Pad,
-           Concat, Stack, Gather, ScatterAdd, IndexSelect, Embedding, OneHot, Sum, Mean, Max, Min,
-           ArgMax, ArgMin, Variance, StandardDeviation, Norm, LogSumExp, Matmul, Linear, Softmax,
-           LogSoftmax, SafeSoftmax, LayerNorm, AttentionWeights, ScaledDotProductAttention,
+           Dropout, Reshape, Squeeze, Unsqueeze, BroadcastTo, Transpose, Tile, Slice, Select, Split,
+           Pad, Concat, Stack, Gather, ScatterAdd, IndexSelect, Embedding, OneHot, Sum, Mean, Max,
+           Min, ArgMax, ArgMin, Variance, StandardDeviation, Norm, LogSumExp, Matmul, Linear,
+           Softmax, LogSoftmax, SafeSoftmax, LayerNorm, AttentionWeights, ScaledDotProductAttention,
            SplitHeads, MergeHeads, CrossEntropy, MseLoss, HuberLoss, BinaryCrossEntropy,
            BinaryCrossEntropyWithLogits, Grad, StopGradient, WithGradients, Frozen, Assign,
            WithUpdates, Training, Inference, IfTraining>;

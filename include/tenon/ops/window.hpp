@@ -102,6 +102,31 @@ struct Slice : OfOneTensor<OpKind::composite> {
   }
 };
 
+/// The part at "index" on one axis, without that axis. Unlike a slice's limits, the index must
+/// exist.
+struct Select : OfOneTensor<OpKind::composite> {
+  static constexpr std::string_view name = "select";
+
+  static constexpr TensorInfo infer(Signature& s) {
+    const int axis = s.axis(0);
+    const Index index = s.attributes.integer("index");
+    if (!s.ok()) return {};
+    constexpr std::string_view rule = "the index must lie within the axis";
+    const Extent length = s[0].shape[axis];
+    if (!s.require(index >= -length.largest() && index < length.largest(), rule)) return {};
+    s.require_nonnegative(length - (index < 0 ? -index : index + 1), rule);
+    return {s[0].element, s[0].shape.without(1 << axis)};
+  }
+
+  static constexpr Symbol expand(const Call& call) {
+    const int axis = call.axis(0);
+    const Shape shape = call[0].shape();
+    Grid grid = Grid::whole(shape);
+    grid.start[axis] = Slice::position(call.attributes().integer("index"), shape[axis]);
+    return reshaped(window(call[0], grid, shape.collapsed(1 << axis)), call.type().shape);
+  }
+};
+
 /// Cuts an axis into "sections" equal parts, or into parts of these "sizes". It has one output for
 /// each, or only the one numbered "part".
 struct Split : OfOneTensor<OpKind::composite> {
@@ -275,6 +300,13 @@ constexpr auto slice(const TensorExpression auto& x) {
   using namespace detail;
   return emit<With<ops::Slice, Setting<"axis", Axis>, Setting<"start", Start>,
                    Setting<"stop", Stop>, Setting<"step", Step>>>(x);
+}
+
+/// `x[Position]` along `Axis`, which the result lacks. A negative position counts from the end.
+template <int Axis, std::int64_t Position>
+constexpr auto select(const TensorExpression auto& x) {
+  using namespace detail;
+  return emit<With<ops::Select, Setting<"axis", Axis>, Setting<"index", Position>>>(x);
 }
 
 /// `pad<left, right, top, bottom>(x)`: a pair of widths for each axis, starting from the last.
