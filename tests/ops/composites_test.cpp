@@ -209,6 +209,26 @@ TEST_CASE("select takes one position and drops its axis") {
   CHECK_THROWS_AS(run_on({}, last), DataError);
 }
 
+TEST_CASE("L1 and smooth L1 losses, on both sides of the knee and at it") {
+  const auto y = run_on({1, 1.25, 0.5, 4}, [](Symbol x) {
+    const Symbol target = stop_gradient(x * 0 + 1);  // differences of 0, 0.25, -0.5 and 3
+    Symbols results;
+    for (const Symbol loss : {nn::l1_loss(x, target), nn::smooth_l1_loss<0>(x, target),
+                              nn::smooth_l1_loss<0.5>(x, target), nn::smooth_l1_loss(x, target)}) {
+      results.insert(results.end(), {loss, grad(loss, x)});
+    }
+    return results;
+  });
+  for (const std::size_t l1 : {0U, 2U}) {
+    check_values(y[l1], {3.75 / 4});
+    check_values(y[l1 + 1], {0, 0.25, -0.25, 0.25});
+  }
+  check_values(y[4], {(0.0625 + 0.25 + 2.75) / 4});
+  check_values(y[5], {0, 0.125, -0.25, 0.25});
+  check_values(y[6], {(0.03125 + 0.125 + 2.5) / 4});
+  check_values(y[7], {0, 0.0625, -0.125, 0.25});
+}
+
 TEST_CASE("Huber loss and binary cross entropy") {
   pytorch("huber").check_named("huber_loss", {}, n);
   pytorch("huber_narrow").check_op([](Symbol x, Symbol t) { return nn::huber_loss<0.25>(x, t); });
@@ -317,6 +337,8 @@ TEST_CASE("composites name the rule that their operands break") {
   refuses("one_hot", {whole}, {}, "must be positive");
   refuses("var", {whole}, {}, "float or double");
   refuses("norm", {a}, {{"ord", 3}}, "1, 2 or infinity");
+  refuses("l1_loss", {a, b}, {}, "shapes must agree");
+  refuses("smooth_l1_loss", {a, a}, {{"beta", -1.0}}, "cannot be negative");
   refuses("huber_loss", {a, a}, {{"delta", -1.0}}, "must be positive");
   refuses("binary_cross_entropy", {a, b}, {}, "shapes must agree");
   const std::string attention = "scaled_dot_product_attention";

@@ -19,6 +19,20 @@ constexpr auto mse_loss(const TensorExpression auto& prediction,
   return detail::emit<detail::ops::MseLoss>(prediction, target);
 }
 
+/// The mean of the differences' magnitudes.
+constexpr auto l1_loss(const TensorExpression auto& prediction,
+                       const TensorExpression auto& target) {
+  return detail::emit<detail::ops::L1Loss>(prediction, target);
+}
+
+/// `huber_loss<Beta>` over `Beta`, or `l1_loss` if that is 0.
+template <std::convertible_to<double> auto Beta = 1>
+constexpr auto smooth_l1_loss(const TensorExpression auto& prediction,
+                              const TensorExpression auto& target) {
+  using namespace detail;
+  return emit<With<ops::SmoothL1Loss, Setting<"beta", double(Beta)>>>(prediction, target);
+}
+
 /// The mean of `d * d / 2` for differences within `Delta`, and of its tangent beyond.
 template <std::convertible_to<double> auto Delta = 1>
 constexpr auto huber_loss(const TensorExpression auto& prediction,

@@ -42,9 +42,9 @@ using HighLevel =
            Pad, Concat, Stack, Gather, ScatterAdd, IndexSelect, Embedding, OneHot, Sum, Mean, Max,
            Min, ArgMax, ArgMin, Variance, StandardDeviation, Norm, LogSumExp, Matmul, Linear,
            Softmax, LogSoftmax, SafeSoftmax, LayerNorm, AttentionWeights, ScaledDotProductAttention,
-           SplitHeads, MergeHeads, CrossEntropy, MseLoss, HuberLoss, BinaryCrossEntropy,
-           BinaryCrossEntropyWithLogits, Grad, StopGradient, WithGradients, Frozen, Assign,
-           WithUpdates, Training, Inference, IfTraining>;
+           SplitHeads, MergeHeads, CrossEntropy, MseLoss, L1Loss, SmoothL1Loss, HuberLoss,
+           BinaryCrossEntropy, BinaryCrossEntropyWithLogits, Grad, StopGradient, WithGradients,
+           Frozen, Assign, WithUpdates, Training, Inference, IfTraining>;
 
 /// The op that a run-time graph may use under this name, or null.
 inline const OpDef* find_op(std::string_view name) {

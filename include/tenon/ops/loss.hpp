@@ -71,6 +71,26 @@ struct MseLoss : PointwiseLoss {
   }
 };
 
+struct L1Loss : PointwiseLoss {
+  static constexpr std::string_view name = "l1_loss";
+  static constexpr Symbol expand(const Call& call) { return mean_of_all(abs(call[0] - call[1])); }
+};
+
+struct SmoothL1Loss : PointwiseLoss {
+  static constexpr std::string_view name = "smooth_l1_loss";
+  static constexpr TensorInfo infer(Signature& s) {
+    s.require(s.attributes.real("beta", 1) >= 0, "'beta' cannot be negative");
+    return PointwiseLoss::infer(s);
+  }
+  static constexpr Symbol expand(const Call& call) {
+    const double beta = call.attributes().real("beta", 1);
+    if (beta == 0) return L1Loss::expand(call);
+    const Symbol error = call[0] - call[1];
+    const Symbol within = clamp(error, -beta, beta);
+    return mean_of_all(within / beta * (error - within * 0.5));
+  }
+};
+
 struct HuberLoss : PointwiseLoss {
   static constexpr std::string_view name = "huber_loss";
   static constexpr TensorInfo infer(Signature& s) {
