@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <concepts>
 #include <cstdint>
 #include <limits>
 #include <string>
@@ -227,6 +228,28 @@ TEST_CASE("L1 and smooth L1 losses, on both sides of the knee and at it") {
   check_values(y[5], {0, 0.125, -0.25, 0.25});
   check_values(y[6], {(0.03125 + 0.125 + 2.5) / 4});
   check_values(y[7], {0, 0.0625, -0.125, 0.25});
+}
+
+TEST_CASE("randu_like and randn_like are the draws of their operand's type") {
+  constexpr auto rows = input<"rows", double, upto<8>, 3> * 2;
+  STATIC_CHECK(std::same_as<const decltype(randu_like<"u">(rows)),
+                            decltype(randu<"u", double, upto<8>, 3>)>);
+  STATIC_CHECK(std::same_as<const decltype(randn_like<"z">(rows)),
+                            decltype(randn<"z", double, upto<8>, 3>)>);
+
+  constexpr auto zero = input<"x", float, upto<8>>;
+  const auto expected = Runner(
+      support::graph_of(zero + randu<"u", float, upto<8>>, zero + randn<"z", float, upto<8>>))(
+      {{"x", {float32, {3}, {0, 0, 0}}}});
+  const auto y = run_on(
+      {0, 0, 0}, [](Symbol x) { return Symbols{x + randu_like<"u">(x), x + randn_like<"z">(x)}; });
+  check_values(y[0], expected[0].values);
+  check_values(y[1], expected[1].values);
+
+  Graph graph;
+  const Symbol whole = graph.input<std::int32_t>("whole", {2});
+  CHECK(message_of<GraphError>([&] { randn_like<"z">(whole); }) ==
+        "randn_like: the operand must be float or double; got int32[2]");
 }
 
 TEST_CASE("Huber loss and binary cross entropy") {
