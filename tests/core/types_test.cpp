@@ -96,6 +96,26 @@ TEST_CASE("a view gives a shape to the caller's memory, if that fits") {
              ContainsSubstring("its 6 elements"));
 }
 
+TEST_CASE("a view gives the length of one axis") {
+  const TensorView<float, 2> view(numbers, {2, 3});
+  CHECK(view.shape(0) == 2);
+  CHECK(view.shape(std::size_t{1}) == 3);
+  CHECK(view.shape(-2) == 2);
+  CHECK(TensorView<float>(numbers, {1, 6}).shape(-1) == 6);
+  CHECK(message_of<DataError>([&] { view.shape(2); }) == "a view of rank 2 has no axis 2");
+  CHECK(message_of<DataError>([&] { view.shape(-3); }) == "a view of rank 2 has no axis -3");
+  CHECK_THROWS_AS(TensorView<float>(numbers, {6}).shape(1), DataError);
+}
+
+TEST_CASE("to_vector copies a view's elements") {
+  Floats memory{1, 2, 3, 4};
+  const Floats copy = TensorView<float, 2>(memory, {2, 2}).to_vector();
+  memory[0] = 9;
+  CHECK(copy == Floats{1, 2, 3, 4});
+  CHECK(TensorView<bool>(std::array{true, false}, {2}).to_vector() == std::vector{true, false});
+  CHECK(TensorView<float>().to_vector().empty());
+}
+
 TEST_CASE("a view prints as nested lists") {
   const auto text = [](const auto& view) { return (std::ostringstream() << view).str(); };
   CHECK(text(TensorView<float, 2>(numbers, {2, 3})) == "[[0, 1, 2], [3, 4, 5]]");

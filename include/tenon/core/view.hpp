@@ -6,6 +6,8 @@
 #include <initializer_list>
 #include <iosfwd>
 #include <span>
+#include <utility>
+#include <vector>
 
 #include <tenon/core/element.hpp>
 #include <tenon/core/error.hpp>
@@ -68,6 +70,19 @@ class TensorView {
       return shape_;
     }
   }
+
+  /// The length of one axis. A negative one counts from the end. Throws DataError if there is none.
+  std::size_t shape(std::integral auto axis) const {
+    const std::size_t at = std::size_t(axis) + (std::cmp_less(axis, 0) ? rank() : 0);
+    if (at >= rank()) {
+      detail::fail<DataError>(
+          detail::concatenate("a view of rank ", rank(), " has no axis ", axis));
+    }
+    return shape_[at];
+  }
+
+  /// A copy of the elements, in row-major order.
+  std::vector<T> to_vector() const { return std::vector<T>(begin(), end()); }
 
   /// The element at one index per axis. Throws DataError if there is none.
   template <std::integral... Indices>
