@@ -85,7 +85,8 @@ TEST_CASE("variables are read and set by leaf and by name") {
 
   CHECK_THAT(message_of<WorkspaceError>([&] { ws.set("v", 1); }), ContainsSubstring("'v'"));
   CHECK_THAT(message_of<WorkspaceError>([&] { ws.value("v"); }), ContainsSubstring("'v'"));
-  CHECK_THROWS_AS(ws.value<double>("w"), WorkspaceError);
+  CHECK_THAT(message_of<WorkspaceError>([&] { ws.value<double>("w"); }),
+             ContainsSubstring("'w' as float[2], so it must be read with value<T>(name)"));
   CHECK_THROWS_AS(ws.value(parameter<"w", float, 3>), WorkspaceError);
   CHECK_THAT(message_of<DataError>([&] { ws.set(w, {1, 2, 3}); }), ContainsSubstring("'w'"));
   CHECK_THAT(message_of<DataError>([&] { ws.set(w, Doubles{1, 2}); }), ContainsSubstring("double"));

@@ -91,8 +91,9 @@ class CallRule {
                          " in the plan");
     }
     if (!offer.has_memory) {
-      return concatenate("call: ", subject,
-                         " needs a tensor in memory, a contiguous range or a number");
+      return concatenate("call: ", subject, " needs a number or a flat, contiguous range of ",
+                         name_of(type.element),
+                         ": not nested containers, a std::vector<bool> or a lazy expression");
     }
     if (type.element == offer.element) return {};
     return concatenate("call: element types must agree; ", subject,

@@ -187,7 +187,12 @@ class Workspace {
   template <TensorElement T = float>
   TensorView<T> value(std::string_view name) const {
     const detail::Variable& variable = get(name);
-    table_.require_type(variable, {detail::element_type_of<T>, variable.type.shape});
+    if (variable.type.element != detail::element_type_of<T>) {
+      table_.reject(detail::concatenate(
+          "holds '", variable.name, "' as ", variable.type,
+          ", so it must be read with value<T>(name) for that element type, not for ",
+          detail::name_of(detail::element_type_of<T>)));
+    }
     return {static_cast<const T*>(variable.read()), variable.type.shape, 0};
   }
 
