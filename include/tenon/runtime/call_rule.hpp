@@ -22,7 +22,7 @@ struct Offer {
 };
 
 template <class Arg>
-inline constexpr Offer offer_of{};
+inline constexpr Offer offer_of = Offer();  // with braces, g++ 16.2 crashes
 
 template <Name Identity, class Type, class Source>
 inline constexpr Offer offer_of<Binding<Identity, Type, Source>> = [] {
