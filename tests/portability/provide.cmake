@@ -4,6 +4,7 @@
 
 cmake_minimum_required(VERSION 3.25)
 cmake_path(SET PROJECT_SOURCE_DIR NORMALIZE "${CMAKE_CURRENT_LIST_DIR}/../..")
+set(PROJECT_IS_TOP_LEVEL ON) # so they share the checkout's .deps/
 include("${PROJECT_SOURCE_DIR}/cmake/provide.cmake")
 
 foreach(name IN ITEMS xsimd xtensor hana json)
