@@ -29,6 +29,7 @@ int main() {
   check_graph_products();
   check_graph_convolutions();
   check_graph_file();
+  check_stored_specials();
   check_reading_reals();
 #endif
   check_errors();

@@ -3,6 +3,7 @@
 #include <tenon/graph.hpp>
 
 #include <array>
+#include <bit>
 #include <charconv>
 #include <cmath>
 #include <cstddef>
@@ -126,6 +127,19 @@ inline void check_graph_file() {
   const Floats values{-2, 3};
   expect_close("a loaded graph", plan({{"x", values}}).get<float>(),
                {-0.6f * 1.25e-7f, 3 * 1.25e-7f}, 1e-7, 0);
+}
+
+/// Files may hold infinities and NaNs, under -ffast-math too.
+inline void check_stored_specials() {
+  const volatile std::uint64_t infinity = 0x7ff0'0000'0000'0000;
+  expect("infinity fits a float",
+         detail::fits_in<float>(std::bit_cast<double>(std::uint64_t{infinity})));
+  expect("1e300 does not", !detail::fits_in<float>(1e300));
+  const auto is_read = [](std::string_view text) {
+    return detail::Scanner(text).real<double>().has_value();
+  };
+  expect("a NaN's bits are read", is_read("nan(0xfff8000000000001)"));
+  expect("other bits are not", !is_read("nan(0xfff0000000000000)") && !is_read("nan(0x1)"));
 }
 
 /// Tenon's stand-in for std::from_chars, against the compiler's reading of the same numbers.

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <limits>
 #include <optional>
@@ -40,7 +41,9 @@ bool fits_in(Stored stored) {
     return value >= static_cast<double>(Limits::min()) && value < past_max &&
            value == std::trunc(value);
   } else if constexpr (std::is_floating_point_v<Stored> && sizeof(Stored) > sizeof(T)) {
-    return !std::isfinite(stored) || std::abs(stored) <= static_cast<Stored>(Limits::max());
+    // By the exponent's bits, since -ffast-math takes every number to be finite.
+    const bool is_finite = (std::bit_cast<std::uint64_t>(stored) >> 52 & 0x7ff) != 0x7ff;
+    return !is_finite || std::abs(stored) <= static_cast<Stored>(Limits::max());
   } else {
     return true;
   }

@@ -64,7 +64,8 @@ class Scanner {
   std::optional<double> real() {
     if (!take("nan(0x")) return number<Real>();
     const auto bits = number<ElementBits>(16);
-    if (!bits || !take(")") || !std::isnan(from_bits<double>(*bits))) return {};
+    constexpr ElementBits infinity = ElementBits{0x7ff} << 52;  // -ffast-math has no std::isnan
+    if (!bits || !take(")") || *bits << 1 <= infinity << 1) return {};
     return from_bits<double>(*bits);
   }
 
