@@ -262,7 +262,7 @@ class CompiledKernel {
       const Index ahead = kernel.stages > 1
                               ? size_at<d.layouts[Operand].strides[std::max(axis - 1, 0)]>(n_)
                               : prefetch_distance / Index{sizeof(T)};
-#pragma GCC unroll 4
+      TENON_UNROLL(4)
       for (int copy = 0; copy < Copies; copy += packs_in_line) {
         const Index offset = position<Operand>(copy, Axes{}) + ahead;
         prefetch<Cache::l1>(static_cast<const T*>(bases_[Operand]), offset);

@@ -65,7 +65,10 @@ constexpr Derivation convolution_derivation(const Schedule& schedule, const Kern
   const int factor = steady_filter(sizes, kernel);
   if (factor == none || kernel.element != ElementType::float32) return {};
   const auto plan = patch_plan<Arch>(schedule, kernel);
-  if (plan_for<ConvolutionByColumns<Arch>>(schedule, kernel).suits() || plan_for<ConvolutionByRows<Arch>>(schedule, kernel).suits() || !plan.suits()) { return {}; }
+  if (plan_for<ConvolutionByColumns<Arch>>(schedule, kernel).suits() ||
+      plan_for<ConvolutionByRows<Arch>>(schedule, kernel).suits() || !plan.suits()) {
+    return {};
+  }
   return {factor,
           mix(sizes.shapes[Convolution::filter].hash(), sizes.result, sizes.sliding.groups,
               plan.cutting.tile, plan.cutting.chunk, Panel<Arch>::width, Panel<Arch>::lanes),

@@ -43,7 +43,8 @@ struct Alternate<T, Arch, std::index_sequence<I...>> {
   using Batch = xsimd::batch<T, Arch>;
   template <std::size_t... Lane>
   using Order = xsimd::batch_constant<xsimd::as_unsigned_integer_t<T>, Arch, Lane...>;
-  static constexpr bool picks_by_halves = std::same_as<T, float> && std::derived_from<Arch, xsimd::avx2>;
+  static constexpr bool picks_by_halves =
+      std::same_as<T, float> && std::derived_from<Arch, xsimd::avx2>;
 
   /// Every other lane of `low`, from lane `First`, and then the same of `high`.
   template <std::size_t First>

@@ -374,7 +374,7 @@ class TileOps {
       }
     };
     if constexpr (std::same_as<T, float> && QuickOps::index_of(op_id<Op>) != none) {
-#pragma GCC unroll 4
+      TENON_UNROLL(4)
       for (Index i = 0; i < count; ++i) compute_one(i);
     } else {
       for (Index i = 0; i < count; ++i) compute_one(i);

@@ -7,8 +7,8 @@
 #include <xsimd/xsimd.hpp>
 
 #include <tenon/cpu/convolution/job.hpp>
-#include <tenon/cpu/registers.hpp>
 #include <tenon/cpu/prefetch.hpp>
+#include <tenon/cpu/registers.hpp>
 #include <tenon/cpu/spaced.hpp>
 
 namespace tenon::detail::cpu {
@@ -140,7 +140,8 @@ class ConvolutionByColumns {
     const Index first_row = g.down.under(band.rows).begin - band.seen.begin;
     const auto height = std::size_t(band.seen.size());
     // The next band is fetched in order, at the pace at which this one is read and written.
-    std::uintptr_t next_read = address_of(band.from, (band.planes - 1) * plane + band.seen.size() * width);
+    std::uintptr_t next_read =
+        address_of(band.from, (band.planes - 1) * plane + band.seen.size() * width);
     std::uintptr_t next_written = address_of(band.to, band.planes * rows * places);
 
     for (Index next = 0; next < places; next += lanes) {
@@ -157,7 +158,7 @@ class ConvolutionByColumns {
       for (Index channel = 0; channel < band.planes; ++channel) {
         Batch weights[taps * taps];
         const float* weight = band.weights + channel * taps * taps;
-#pragma GCC unroll 9
+        TENON_UNROLL(9)
         for (int i = 0; i < taps * taps; ++i) weights[i] = Batch(weight[i * band.next_weight]);
 
         const float* const from = band.from + channel * plane + column;

@@ -181,33 +181,33 @@ class ConvolutionByRows {
     const Term* const stop = terms + g_.inputs * g_.taps();
     const Segment* const end = segments_ + segment_count_;
     const float* rows[std::size_t{Outputs}];
-#pragma GCC unroll 4
+    TENON_UNROLL(4)
     for (int k = 0; k < Outputs; ++k) rows[k] = weights + (k < count ? k : 0) * next_weight;
     for (const Segment* segments = segments_; segments < end; segments += Vectors) {
       const float* from[std::size_t{Vectors}];
       Batch sums[std::size_t{Outputs}][std::size_t{Vectors}];
-#pragma GCC unroll 8
+      TENON_UNROLL(8)
       for (int v = 0; v < Vectors; ++v) {
         from[v] = source + segments[v].source;
-#pragma GCC unroll 4
+        TENON_UNROLL(4)
         for (int k = 0; k < Outputs; ++k) sums[k][v] = Batch(0.F);
       }
       const Term* term = terms;
       do {
         Batch pixels[std::size_t{Vectors}];
-#pragma GCC unroll 8
+        TENON_UNROLL(8)
         for (int v = 0; v < Vectors; ++v) pixels[v] = Batch::load_unaligned(from[v] + term->source);
-#pragma GCC unroll 4
+        TENON_UNROLL(4)
         for (int k = 0; k < Outputs; ++k) {
           const Batch weight(rows[k][term->weight]);
-#pragma GCC unroll 8
+          TENON_UNROLL(8)
           for (int v = 0; v < Vectors; ++v) sums[k][v] = xsimd::fma(pixels[v], weight, sums[k][v]);
         }
       } while (++term != stop);
-#pragma GCC unroll 8
+      TENON_UNROLL(8)
       for (int v = 0; v < Vectors; ++v) {
         float* const target = to + segments[v].target;
-#pragma GCC unroll 4
+        TENON_UNROLL(4)
         for (int k = 0; k < Outputs; ++k) {
           if (k == 0 || k < count) write_sum(target + k * plane, sums[k][v], used, false);
         }

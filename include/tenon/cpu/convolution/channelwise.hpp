@@ -78,11 +78,11 @@ class ChannelwiseMethod final : public PatchMethod<Arch> {
   TENON_INLINE static void scatter(const float* from, Index count, const float* weight, float* to,
                                    const std::int32_t* targets) {
     Batch factors[std::size_t{vectors}];
-#pragma GCC unroll 4
+    TENON_UNROLL(4)
     for (int v = 0; v < vectors; ++v) factors[v] = Batch::load_unaligned(weight + v * lanes);
     for (Index i = 0; i < count; ++i, from += width) {
       float* const sum = to + targets[i] * width;
-#pragma GCC unroll 4
+      TENON_UNROLL(4)
       for (int v = 0; v < vectors; ++v) {
         xsimd::fma(Batch::load_unaligned(from + v * lanes), factors[v],
                    Batch::load_unaligned(sum + v * lanes))
@@ -98,29 +98,29 @@ class ChannelwiseMethod final : public PatchMethod<Arch> {
       const Index last = (std::min)(product.row_count - first, Index{together}) - 1;
       const float* a[together];
       Batch sums[together][std::size_t{vectors}];
-#pragma GCC unroll 8
+      TENON_UNROLL(8)
       for (int i = 0; i < together; ++i) {
         a[i] = product.a + product.rows[first + (std::min)(Index{i}, last)] * width;
-#pragma GCC unroll 4
+        TENON_UNROLL(4)
         for (int v = 0; v < vectors; ++v) sums[i][v] = Batch(0.F);
       }
       for (Index k = 0; k < product.depth; ++k) {
         const Index offset = product.steps[k] * width;
-#pragma GCC unroll 4
+        TENON_UNROLL(4)
         for (int v = 0; v < vectors; ++v) {
           const Batch factor = Batch::load_unaligned(product.b + k * width + v * lanes);
-#pragma GCC unroll 8
+          TENON_UNROLL(8)
           for (int i = 0; i < together; ++i) {
             const Batch pixel = Batch::load_unaligned(a[i] + offset + v * lanes);
             sums[i][v] = xsimd::fma(pixel, factor, sums[i][v]);
           }
         }
       }
-#pragma GCC unroll 8
+      TENON_UNROLL(8)
       for (int i = 0; i < together; ++i) {
         if (i > last) break;
         float* const to = product.c + (first + i) * width;
-#pragma GCC unroll 4
+        TENON_UNROLL(4)
         for (int v = 0; v < vectors; ++v) {
           write_sum(to + v * lanes, sums[i][v], lanes, product.accumulate);
         }

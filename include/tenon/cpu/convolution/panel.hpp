@@ -67,10 +67,10 @@ TENON_NOINLINE void multiply_rows(const PanelProduct& product, Index first, Inde
     const Index last = (std::min)(end - first, Index{Rows}) - 1;
     const float* a[std::size_t{Rows}];
     Batch sums[std::size_t{Rows}][std::size_t{Vectors}];
-#pragma GCC unroll 8
+    TENON_UNROLL(8)
     for (int i = 0; i < Rows; ++i) {
       a[i] = product.a + product.rows[first + (std::min)(Index{i}, last)];
-#pragma GCC unroll 4
+      TENON_UNROLL(4)
       for (int v = 0; v < Vectors; ++v) sums[i][v] = Batch(0.F);
     }
 
@@ -84,12 +84,12 @@ TENON_NOINLINE void multiply_rows(const PanelProduct& product, Index first, Inde
       const Index offset = *step;
       prefetch(ahead);
       Batch factors[std::size_t{Vectors}];
-#pragma GCC unroll 4
+      TENON_UNROLL(4)
       for (int v = 0; v < Vectors; ++v) factors[v] = Batch::load_unaligned(b + v * lanes);
-#pragma GCC unroll 8
+      TENON_UNROLL(8)
       for (int i = 0; i < Rows; ++i) {
         const Batch element(a[i][offset]);
-#pragma GCC unroll 4
+        TENON_UNROLL(4)
         for (int v = 0; v < Vectors; ++v) sums[i][v] = xsimd::fma(element, factors[v], sums[i][v]);
       }
       b += width;
@@ -99,11 +99,11 @@ TENON_NOINLINE void multiply_rows(const PanelProduct& product, Index first, Inde
     float* const c = product.c;
     const std::int32_t* const targets = product.targets;
     const bool accumulate = product.accumulate;
-#pragma GCC unroll 8
+    TENON_UNROLL(8)
     for (int i = 0; i < Rows; ++i) {
       if (i > last) break;
       float* const to = c + (targets ? targets[first + i] : first + i) * width;
-#pragma GCC unroll 4
+      TENON_UNROLL(4)
       for (int v = 0; v < Vectors; ++v) {
         if (accumulate) sums[i][v] += Batch::load_unaligned(to + v * lanes);
         sums[i][v].store_unaligned(to + v * lanes);

@@ -70,7 +70,7 @@ struct ChannelRuns {
     for (Index j = 0, size = length; j < size; j += lanes) {
       const Index at = (std::min)(j, size - used);
       Batch square[Batch::size];
-#pragma GCC unroll 16
+      TENON_UNROLL(16)
       for (Index i = 0; i < lanes; ++i) {
         if constexpr (std::same_as<decltype(used), All>) {
           square[i] = Batch::load_unaligned(from + i * next + at);
@@ -79,7 +79,7 @@ struct ChannelRuns {
         }
       }
       transpose_square(square);
-#pragma GCC unroll 16
+      TENON_UNROLL(16)
       for (Index i = 0; i < lanes; ++i) {
         if (i < used) square[i].store_unaligned(to + (at + i) * pitch);
       }
@@ -89,13 +89,13 @@ struct ChannelRuns {
   TENON_INLINE static void separate_square(const float* from, auto count, auto used, float* to,
                                            Index next, bool accumulate) {
     Batch square[Batch::size];
-#pragma GCC unroll 16
+    TENON_UNROLL(16)
     for (Index i = 0; i < lanes; ++i) {
       square[i] = Batch::load_unaligned(from + (i < used ? i : 0) * width);
     }
     transpose_square(square);
     if constexpr (std::same_as<decltype(used), All>) {
-#pragma GCC unroll 16
+      TENON_UNROLL(16)
       for (Index i = 0; i < lanes; ++i) square[i].store_unaligned(to + i * next);
     } else {
       for (Index i = 0; i < (std::min)(count, Index{lanes}); ++i) {
@@ -165,7 +165,7 @@ struct Planes {
     Index filled = 0;
     const auto pad_until = [&](Index at) TENON_INLINE_LAMBDA {
       for (; filled < at; ++filled) {
-#pragma GCC unroll 4
+        TENON_UNROLL(4)
         for (Index i = 0; i < pitch; i += lanes)
           Batch(0.F).store_unaligned(to + filled * pitch + i);
       }

@@ -79,11 +79,11 @@ class PointTransform {
         const float* const source = from.data + tile * from.next + lane;
         float* const target = to.data + tile * to.next + lane;
         alignas(Batch) float half[std::size_t{in * out * lanes}];
-#pragma GCC unroll 1
+        TENON_UNROLL(1)
         for (int i = 0; i < in; ++i) {
           line<Back, false>(source + i * from.down, from.across, half + i * lanes, in * lanes);
         }
-#pragma GCC unroll 1
+        TENON_UNROLL(1)
         for (int j = 0; j < out; ++j) {
           line<Back, Back && Part == Convolution::image>(half + j * in * lanes, lanes,
                                                          target + j * to.across, to.down);
@@ -99,13 +99,13 @@ class PointTransform {
   TENON_INLINE static Batch dot(const Batch* x, int first, int period, const auto& factor) {
     Batch sum(0.F);
     bool started = false;
-#pragma GCC unroll 8
+    TENON_UNROLL(8)
     for (int i = 0; i < Count; ++i) {
       if (i % period != first || factor(i) != 1) continue;
       sum = started ? sum + x[i] : x[i];
       started = true;
     }
-#pragma GCC unroll 8
+    TENON_UNROLL(8)
     for (int i = 0; i < Count; ++i) {
       if (i % period != first || factor(i) == 1 || factor(i) == 0) continue;
       sum = started ? xsimd::fma(Batch(factor(i)), x[i], sum) : Batch(factor(i)) * x[i];
@@ -122,16 +122,16 @@ class PointTransform {
     };
     constexpr int in = Back ? Points : Size;
     Batch x[std::size_t{in}];
-#pragma GCC unroll 8
+    TENON_UNROLL(8)
     for (int i = 0; i < in; ++i) x[i] = Batch::load_unaligned(from + i * from_step);
     if constexpr (Back) {
-#pragma GCC unroll 4
+      TENON_UNROLL(4)
       for (int p = 1; p < Points - 1; p += 2) {
         const Batch difference = x[p] - x[p + 1];
         x[p] += x[p + 1];
         x[p + 1] = difference;
       }
-#pragma GCC unroll 8
+      TENON_UNROLL(8)
       for (int j = 0; j < Size; ++j) {
         // An even element takes the sum of each pair, and an odd one the difference.
         put(j, dot<Points>(x, 0, 1, [j](int p) TENON_INLINE_LAMBDA {
@@ -145,7 +145,7 @@ class PointTransform {
                          [p](int j) TENON_INLINE_LAMBDA { return matrix.at[p][j]; });
       };
       put(0, row(0, 0, 1));
-#pragma GCC unroll 4
+      TENON_UNROLL(4)
       for (int p = 1; p < Points - 1; p += 2) {
         const Batch even = row(p, 0, 2);
         const Batch odd = row(p, 1, 2);

@@ -29,7 +29,7 @@ TENON_INLINE void combine_rows(MatrixRef<T> x, MatrixRef<T> m, Index depth, T* y
   const auto add_row = [&](Sums& sums, Index k) TENON_INLINE_LAMBDA {
     const Batch weight(*x.from(0, k).data);
     const T* const row = m.from(k, 0).data;
-#pragma GCC unroll 4
+    TENON_UNROLL(4)
     for (int v = 0; v < Vectors; ++v) {
       const Batch part =
           count == lanes ? Batch::load_unaligned(row + v * lanes) : load_first<Arch>(row, count);
@@ -39,14 +39,14 @@ TENON_INLINE void combine_rows(MatrixRef<T> x, MatrixRef<T> m, Index depth, T* y
 
   // Two sets of sums hide the latency of the additions.
   Sums even, odd;
-#pragma GCC unroll 4
+  TENON_UNROLL(4)
   for (int v = 0; v < Vectors; ++v) even[v] = odd[v] = Batch(T{});
   for (Index k = 1; k < depth; k += 2) {
     add_row(even, k - 1);
     add_row(odd, k);
   }
   if (depth % 2 != 0) add_row(even, depth - 1);
-#pragma GCC unroll 4
+  TENON_UNROLL(4)
   for (int v = 0; v < Vectors; ++v) write_sum(y + v * lanes, even[v] + odd[v], count, accumulate);
 }
 
@@ -79,18 +79,18 @@ TENON_INLINE xsimd::batch<T, Arch> dot_columns(const T* x, MatrixRef<T> m, Index
   constexpr Index group = Most < 4 ? Most : 4;
 
   Batch products[std::size_t{Most}];
-#pragma GCC unroll 1
+  TENON_UNROLL(1)
   for (Index j = 0; j < Most; j += group) {
     const T* columns[std::size_t{group}];
     Batch sums[std::size_t{group}];
-#pragma GCC unroll 4
+    TENON_UNROLL(4)
     for (Index i = 0; i < group; ++i) {
       columns[i] = m.from(0, j + i < count ? j + i : count - 1).data;
       sums[i] = Batch(T{});
     }
     const auto add = [&](Index k, auto load) TENON_INLINE_LAMBDA {
       const Batch part = load(x + k);
-#pragma GCC unroll 4
+      TENON_UNROLL(4)
       for (Index i = 0; i < group; ++i) sums[i] = xsimd::fma(part, load(columns[i] + k), sums[i]);
     };
     if (j < count) {
@@ -102,7 +102,7 @@ TENON_INLINE xsimd::batch<T, Arch> dot_columns(const T* x, MatrixRef<T> m, Index
         add(k, [rest](const T* from) TENON_INLINE_LAMBDA { return load_first<Arch>(from, rest); });
       }
     }
-#pragma GCC unroll 4
+    TENON_UNROLL(4)
     for (Index i = 0; i < group; ++i) products[j + i] = sums[i];
   }
   return sum_each_row(products);

@@ -20,10 +20,10 @@ TENON_NOINLINE void transpose_columns(const T* from, Index from_stride, Index de
   constexpr Index lanes = Batch::size;
   for (Index k = 0; k < depth; k += lanes) {
     Batch square[Batch::size];
-#pragma GCC unroll 16
+    TENON_UNROLL(16)
     for (Index i = 0; i < lanes; ++i) square[i] = Batch::load_unaligned(from + i * from_stride + k);
     transpose_square(square);
-#pragma GCC unroll 16
+    TENON_UNROLL(16)
     for (Index i = 0; i < lanes; ++i) square[i].store_aligned(to + (k + i) * to_stride);
   }
 }
@@ -35,12 +35,12 @@ TENON_NOINLINE void transpose_edge(const T* from, Index from_stride, Index heigh
   using Batch = xsimd::batch<T, Arch>;
   constexpr Index lanes = Batch::size;
   Batch square[Batch::size];
-#pragma GCC unroll 16
+  TENON_UNROLL(16)
   for (Index i = 0; i < lanes; ++i) {
     square[i] = i < width ? load_first<Arch>(from + i * from_stride, height) : Batch(T{});
   }
   transpose_square(square);
-#pragma GCC unroll 16
+  TENON_UNROLL(16)
   for (Index i = 0; i < lanes; ++i) {
     if (i < height) square[i].store_aligned(to + i * to_stride);
   }
@@ -76,7 +76,7 @@ TENON_INLINE void pack_from_rows(MatrixRef<T> from, Index depth, Index columns, 
   const Index stride = round_up(columns, lanes);
   for (Index k = 0; k < depth; ++k, to += stride) {
     const T* const row = from.data + k * from.row_stride;
-#pragma GCC unroll 4
+    TENON_UNROLL(4)
     for (Index j = 0; j < widest; j += lanes) {
       if (j >= whole) break;
       if (j % line == 0) prefetch(row + j, ahead);

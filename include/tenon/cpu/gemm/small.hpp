@@ -87,12 +87,12 @@ class SmallProduct {
     constexpr Index low = Rows / strips;
     constexpr Index high_rows = Rows % strips * (low + 1);
     if constexpr (high_rows > 0) {
-#pragma GCC unroll 1
+      TENON_UNROLL(1)
       for (Index row = 0; row < high_rows; row += low + 1) {
         run_strip<Packed, low + 1>(a.from(row, 0), b, c + row * Columns);
       }
     }
-#pragma GCC unroll 1
+    TENON_UNROLL(1)
     for (Index row = high_rows; row < Rows; row += low) {
       run_strip<Packed, low>(a.from(row, 0), b, c + row * Columns);
     }
@@ -106,7 +106,7 @@ class SmallProduct {
     constexpr Index stepped = Columns / step * step;
     constexpr Index whole = Columns / panel_columns * panel_columns;
     if constexpr (stepped > 0) {
-#pragma GCC unroll 1
+      TENON_UNROLL(1)
       for (Index j = 0; j < stepped; j += step) run_tile<Packed, Height, step>(a, b.from(j), c + j);
     }
     if constexpr (whole > stepped) {
@@ -125,23 +125,23 @@ class SmallProduct {
     constexpr Index wanted = (std::min)(busy_sums / (Height * vectors), Depth / 4);
     constexpr Index sets = wanted >= 4 ? 4 : wanted >= 2 ? 2 : 1;
     Batch sums[std::size_t{sets}][std::size_t{Height * vectors}];
-#pragma GCC unroll 32
+    TENON_UNROLL(32)
     for (Index i = 0; i < sets * Height * vectors; ++i) sums[i % sets][i / sets] = Batch(T{});
 
     // A factor that only one sum needs is best loaded by the instruction that multiplies it.
     constexpr bool shares = Height > 1 && (vectors > 1 || Blocking::registers == 16);
     const auto add_row = [&](Index k, Index set, const Batch* given = nullptr) TENON_INLINE_LAMBDA {
       Batch row[std::size_t{vectors}];
-#pragma GCC unroll 8
+      TENON_UNROLL(8)
       for (Index v = 0; v < vectors; ++v) {
         const T* const from = b.from(v * lanes).data + k * b.row_stride + v * lanes % panel_columns;
         row[v] = Packed || Width >= (v + 1) * lanes ? Batch::load_unaligned(from)
                                                     : load_first<Arch>(from, Width % lanes);
       }
-#pragma GCC unroll 16
+      TENON_UNROLL(16)
       for (Index i = 0; i < Height; ++i) {
         const Batch element = given != nullptr ? *given : Batch(*a.from(i, k).data);
-#pragma GCC unroll 8
+        TENON_UNROLL(8)
         for (Index v = 0; v < vectors; ++v) {
           Batch& sum = sums[set][i * vectors + v];
           sum = shares ? plus_product(sum, element, row[v]) : xsimd::fma(element, row[v], sum);
@@ -154,29 +154,29 @@ class SmallProduct {
     Index k = 0;
     if constexpr (Height == 1 && Depth % 4 == 0) {
       const Index end = a.column_stride == 1 ? Depth : 0;
-#pragma GCC unroll 1
+      TENON_UNROLL(1)
       for (; k < end; k += 4) {
         const T* const quad = a.data + k;
         const Batch four[] = {spread_from_four<Arch, 0>(quad), spread_from_four<Arch, 1>(quad),
                               spread_from_four<Arch, 2>(quad), spread_from_four<Arch, 3>(quad)};
-#pragma GCC unroll 4
+        TENON_UNROLL(4)
         for (Index i = 0; i < 4; ++i) add_row(k + i, i % sets, four + i);
       }
     }
-#pragma GCC unroll 1
+    TENON_UNROLL(1)
     for (; k < Depth / sets * sets; k += step) {
-#pragma GCC unroll 4
+      TENON_UNROLL(4)
       for (Index i = 0; i < step; ++i) add_row(k + i, i % sets);
     }
     if constexpr (Depth % sets != 0) {
-#pragma GCC unroll 4
+      TENON_UNROLL(4)
       for (Index set = 0; set < Depth % sets; ++set) add_row(Depth - 1 - set, set);
     }
 
-#pragma GCC unroll 32
+    TENON_UNROLL(32)
     for (Index i = 0; i < Height * vectors; ++i) {
       Batch sum = sums[0][i];
-#pragma GCC unroll 4
+      TENON_UNROLL(4)
       for (Index set = 1; set < sets; ++set) sum += sums[set][i];
       const Index column = i % vectors * lanes;
       T* const to = c + i / vectors * Columns + column;
@@ -194,11 +194,11 @@ template <class Arch, Index Rows, Index Columns, Index Depth, class T>
 TENON_INLINE void multiply_small_by_dots(MatrixRef<T> a, MatrixRef<T> b, T* c) {
   constexpr Index lanes = xsimd::batch<T, Arch>::size;
   constexpr Index rest = Columns % lanes;
-#pragma GCC unroll 1
+  TENON_UNROLL(1)
   for (Index row = 0; row < Rows; ++row, c += Columns) {
     const T* const x = a.from(row, 0).data;
     Index j = 0;
-#pragma GCC unroll 1
+    TENON_UNROLL(1)
     for (; j < Columns - rest; j += lanes) {
       dot_columns<Arch, lanes>(x, b.from(0, j), Depth, lanes).store_unaligned(c + j);
     }

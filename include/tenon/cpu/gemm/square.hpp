@@ -54,15 +54,15 @@ TENON_INLINE void transpose_square(xsimd::batch<T, Arch> (&rows)[Lanes]) {
     // the bottom half rotates the bits of (row, lane) by one, so log2(Lanes) rounds swap the two.
     constexpr int half = Lanes / 2;
     constexpr int rounds = std::countr_zero(Lanes);
-#pragma GCC unroll 4
+    TENON_UNROLL(4)
     for (int round = 0; round < rounds; ++round) {
       xsimd::batch<T, Arch> next[Lanes];
-#pragma GCC unroll 8
+      TENON_UNROLL(8)
       for (int i = 0; i < half; ++i) {
         next[2 * i] = interleave(rows[i], rows[half + i], 0);
         next[2 * i + 1] = interleave(rows[i], rows[half + i], half);
       }
-#pragma GCC unroll 16
+      TENON_UNROLL(16)
       for (std::size_t i = 0; i < Lanes; ++i) rows[i] = next[i];
     }
   } else {
@@ -79,10 +79,10 @@ TENON_INLINE xsimd::batch<T, Arch> sum_each_row(xsimd::batch<T, Arch> (&rows)[Ro
     // A transposition that adds as it goes. xsimd's makes GCC 12 warn of uninitialised values.
     constexpr int half = Batch::size / 2;
     constexpr int rounds = std::countr_zero(Rows);
-#pragma GCC unroll 4
+    TENON_UNROLL(4)
     for (int round = 1; round <= rounds; ++round) {
       const int pairs = int{Rows} >> round;
-#pragma GCC unroll 8
+      TENON_UNROLL(8)
       for (int i = 0; i < pairs; ++i) {
         const auto x = rows[i], y = rows[pairs + i];
         rows[i] = interleave(x, y, 0) + interleave(x, y, half);
@@ -94,7 +94,7 @@ TENON_INLINE xsimd::batch<T, Arch> sum_each_row(xsimd::batch<T, Arch> (&rows)[Ro
   } else {
     // With rows repeated, the compiler drops the additions that come out the same.
     Batch square[Batch::size];
-#pragma GCC unroll 8
+    TENON_UNROLL(8)
     for (std::size_t i = 0; i < Batch::size; ++i) square[i] = rows[i % Rows];
     return xsimd::haddp(square);
   }

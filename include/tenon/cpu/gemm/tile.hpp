@@ -50,26 +50,26 @@ void multiply_tiles(const Strip<T>& strip, const Panels<T>& panels, T* c, Lookah
   };
   // A missing last row repeats the one before it, which halves the number of kernels.
   Index row_starts[std::size_t{Rows}];
-#pragma GCC unroll 8
+  TENON_UNROLL(8)
   for (int i = 0; i < Rows; ++i) {
     row_starts[i] = i == 0 ? 0 : pinned((i < Rows - 1 ? i : rows - 1) * a.row_stride);
   }
 
   for (Index panel = 0; panel < panels.count; ++panel, c += width) {
     Batch sums[std::size_t{Rows}][std::size_t{Vectors}];
-#pragma GCC unroll 32
+    TENON_UNROLL(32)
     for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = Batch(T{});
 
     const T* column = a.data;
     const T* b = panels.data + panel * panels.panel_stride;
     const auto step = [&]() TENON_INLINE_LAMBDA {
       Batch b_row[std::size_t{Vectors}];
-#pragma GCC unroll 4
+      TENON_UNROLL(4)
       for (int v = 0; v < Vectors; ++v) b_row[v] = Batch::load_unaligned(b + start(v));
-#pragma GCC unroll 8
+      TENON_UNROLL(8)
       for (int i = 0; i < Rows; ++i) {
         const Batch element(column[row_starts[i]]);
-#pragma GCC unroll 4
+        TENON_UNROLL(4)
         for (int v = 0; v < Vectors; ++v) sums[i][v] = plus_product(sums[i][v], element, b_row[v]);
       }
       column = pinned(column + a.column_stride);
@@ -78,7 +78,7 @@ void multiply_tiles(const Strip<T>& strip, const Panels<T>& panels, T* c, Lookah
     Index left = strip.depth;
     while (left >= 4 && !lookahead.is_done()) {
       lookahead.advance(left / 4, [&]() TENON_INLINE_LAMBDA {
-#pragma GCC unroll 4
+        TENON_UNROLL(4)
         for (int i = 0; i < 4; ++i) step();
         left -= 4;
       });
@@ -88,15 +88,15 @@ void multiply_tiles(const Strip<T>& strip, const Panels<T>& panels, T* c, Lookah
     const Index count = Vectors > 1 ? lanes : width;
     const Index c_stride = strip.c_stride;
     const bool accumulate = strip.accumulate;
-#pragma GCC unroll 8
+    TENON_UNROLL(8)
     for (int i = 0; i < Rows; ++i) {
       if (i == Rows - 1 && rows < Rows) break;
       T* const to = c + i * c_stride;
       if (accumulate) {
-#pragma GCC unroll 4
+        TENON_UNROLL(4)
         for (int v = 0; v < Vectors; ++v) sums[i][v] += load_some<Arch>(to + start(v), count);
       }
-#pragma GCC unroll 4
+      TENON_UNROLL(4)
       for (int v = 0; v < Vectors; ++v) write_sum(to + start(v), sums[i][v], count, false);
     }
   }
