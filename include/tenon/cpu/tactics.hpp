@@ -20,12 +20,17 @@ constexpr bool is_long_chain(const Instruction& line) {
          ops::OpList<ops::Exp, ops::Sigmoid, ops::Tanh, ops::Erf>::index_of(line.bits) != none;
 }
 
+/// Whether a load or a store is of every other float.
+constexpr bool is_spaced(const Instruction& line, const Kernel& kernel, const Layout* layouts) {
+  return line.element == ElementType::float32 &&
+         layouts[line.operand].strides[kernel.vector_axis()].is(2);
+}
+
 /// Whether line `at` and the next are stores that store_pair can do together.
 constexpr bool starts_pair(const Kernel& kernel, std::span<const Instruction> body,
                            const Layout* layouts, std::size_t at) {
   const auto is_spaced_store = [&](const Instruction& line) {
-    return line.action == Action::store && line.element == ElementType::float32 &&
-           layouts[line.operand].strides[kernel.vector_axis()].is(2);
+    return line.action == Action::store && is_spaced(line, kernel, layouts);
   };
   return at + 1 < body.size() && is_spaced_store(body[at]) && is_spaced_store(body[at + 1]) &&
          body[at].section == body[at + 1].section &&

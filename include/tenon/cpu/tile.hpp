@@ -1,7 +1,11 @@
 #pragma once
 
+#include <algorithm>
+#include <concepts>
 #include <cstddef>
+#include <xsimd/xsimd.hpp>
 
+#include <tenon/cpu/access.hpp>
 #include <tenon/cpu/launch.hpp>
 #include <tenon/cpu/lookahead.hpp>
 
@@ -15,6 +19,43 @@ struct Run {
   const std::byte* packs;
   Index step;
 };
+
+/// A pack need not be aligned, unless it is a mask.
+template <class T, class Arch>
+TENON_INLINE Pack<T, Arch> read_pack(Run run, Index i) {
+  const void* pack = run.packs + i * run.step;
+  if constexpr (std::same_as<T, bool>) {
+    return *static_cast<const Mask<Arch>*>(pack);
+  } else {
+    return load<Lane<T>, Arch, Pace::adjacent>(static_cast<const Lane<T>*>(pack), 1,
+                                               AllLanes<Arch>{});
+  }
+}
+
+/// It needs no more alignment than read_pack does.
+template <class Arch, class P>
+TENON_INLINE void write_pack(std::byte* packs_of_row, Index i, const P& pack) {
+  std::byte* const place = packs_of_row + i * Index{sizeof(P)};
+  if constexpr (std::same_as<P, Mask<Arch>>) {
+    *reinterpret_cast<P*>(place) = pack;
+  } else if constexpr (xsimd::is_batch<P>::value) {
+    pack.store_unaligned(reinterpret_cast<typename P::value_type*>(place));
+  } else {
+    write_pack<Arch>(place, 0, pack.low);
+    write_pack<Arch>(place, 1, pack.high);
+  }
+}
+
+/// Calls `body(row, pack, lanes)` over an area that has `rows` of `count` elements.
+template <class Arch>
+TENON_INLINE void for_each_pack_in_order(const auto& area, const auto& body) {
+  constexpr Index width = lanes_of<Arch>;
+  const Index rows = area.rows;
+  const Index count = area.count;
+  for (Index row = 0; row < rows; ++row) {
+    for (Index i = 0; i * width < count; ++i) body(row, i, (std::min)(width, count - i * width));
+  }
+}
 
 /// Where a line's packs are: in its own memory, or still in the tensor that it loads. Steps are in
 /// bytes, and 0 along a direction in which the value repeats.

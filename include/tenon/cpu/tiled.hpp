@@ -21,6 +21,7 @@ namespace tenon::detail::cpu {
 template <class Arch>
 class TiledKernel {
   using Ops = TileOps<Arch>;
+  using Moves = TileMoves<Arch>;
   using Body = std::vector<Instruction>;
   static constexpr int product_result = 2;  // its operand
 
@@ -64,14 +65,14 @@ class TiledKernel {
                      line.bits};
       if (const int target = target_of(body, at);
           target != none && layouts[target].strides[kernel.vector_axis()].is(1)) {
-        entry.routine = Ops::run_into;
+        entry.routine = Moves::run_into;
         entry.operand = target;
       }
       for (int i = 0; i < 3; ++i) entry.arguments[i] = line.arguments[i < line.arity ? i : 0];
-      if (starts_load_pair[at]) entry.routine = Ops::run_load_pair;
-      if (at > 0 && starts_load_pair[at - 1]) entry.routine = Ops::skip;
+      if (starts_load_pair[at]) entry.routine = Moves::run_load_pair;
+      if (at > 0 && starts_load_pair[at - 1]) entry.routine = Moves::skip;
       if (starts_pair(kernel, body, layouts, at)) {
-        entry.routine = Ops::run_store_pair;
+        entry.routine = Moves::run_store_pair;
         entry.partner = body[++at].operand;
         entry.arguments[1] = body[at].arguments[0];
       }
@@ -151,8 +152,7 @@ class TiledKernel {
   /// first line of each such pair.
   static std::vector<bool> pair_loads(Body& body, const Kernel& kernel, const Layout* layouts) {
     const auto is_spaced_load = [&](const Instruction& line) {
-      return line.action == Action::load && line.element == ElementType::float32 &&
-             layouts[line.operand].strides[kernel.vector_axis()].is(2);
+      return line.action == Action::load && is_spaced(line, kernel, layouts);
     };
     std::vector<bool> starts(body.size());
     for (auto first = body.begin(); first != body.end(); ++first) {
