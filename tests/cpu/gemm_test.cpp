@@ -204,7 +204,7 @@ void check_small_product() {
   const Matrix<T> from_dots(Rows, Columns, Layout::rows, 4);
   Product::run(a.ref(), by_rows.ref(), in_place.data());
   Product::run_packed(a.ref(), packed(sizes, by_columns).get(), from_copy.data());
-  multiply_small_by_dots<Arch>(sizes, a.ref(), by_columns.ref(), from_dots.data());
+  multiply_small_by_dots<Arch, Rows, Columns, Depth>(a.ref(), by_columns.ref(), from_dots.data());
 
   CAPTURE(Rows, Columns, Depth);
   CHECK(count_wrong(sizes, a, by_rows, in_place) == 0);
