@@ -8,7 +8,7 @@ set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/tenon")
 
 configure_file("${CMAKE_CURRENT_LIST_DIR}/tenonConfig.cmake.in" tenonConfig.cmake @ONLY)
 write_basic_package_version_file(tenonConfigVersion.cmake
-  COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
+  COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 
 install(TARGETS tenon EXPORT tenonTargets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(EXPORT tenonTargets NAMESPACE tenon:: DESTINATION "${package_dir}")

@@ -89,6 +89,7 @@ class TenonRecipe(ConanFile):
     def package_info(self) -> None:
         # Conan's root target links every component, and tenon::tenon must not link OpenCL.
         self.cpp_info.set_property("cmake_target_name", "tenon::all")
+        self.cpp_info.set_property("cmake_config_version_compat", "AnyNewerVersion")
         self.cpp_info.set_property("pkg_config_name", "tenon-all")
         # Checks the COMPONENTS asked for, and finds the CUDA toolkit, which Conan does not package.
         self.cpp_info.set_property("cmake_build_modules", ["cmake/components.cmake"])

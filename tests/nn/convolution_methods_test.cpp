@@ -205,6 +205,40 @@ TEST_CASE("each method for floats is exact across its patches, on any number of 
   }
 }
 
+TEST_CASE("a row far shorter than its bound is right, and nothing is written past the result") {
+  constexpr std::int64_t bound = 40;
+  std::mt19937 random(7);
+  for (const auto [channels, groups] : {Pair{1, 4}, Pair{1, 1}, Pair{17, 1}}) {
+    Geometry g{1, channels, channels, {4, bound}, {3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}, groups};
+    Graph graph;
+    graph.add_output(g.apply(graph, graph.input<float>("x", {1, channels * groups, 4, upto<bound>}),
+                             graph.input<float>("w", {channels * groups, channels, 3, 3})));
+    Workspace ws;
+    auto plan = compile(graph, ws);
+    const auto length = [&g](std::size_t part) { return support::volume(g.shapes()[part]); };
+    std::vector<float> x(length(0));
+    std::vector<float> w(length(1));
+    for (float& value : x) value = float(random() % 5) - 2;
+    for (float& value : w) value = float(random() % 5) - 2;
+
+    // The result of the widest call stands behind that of each narrower one.
+    std::vector<float> behind;
+    for (const std::int64_t width : {40, 9, 7, 3, 2, 1}) {
+      CAPTURE(channels, groups, width);
+      g.size[1] = width;
+      x.resize(length(0));
+      const auto y = plan({{"x", x}, {"w", w}}).get<float>();
+      const auto expected =
+          g.passes(Values(x.begin(), x.end()), Values(w.begin(), w.end()), Values(length(2)))[2];
+      const Tensor made{ElementType::float32, g.shapes()[2], Values(y.begin(), y.end())};
+      support::check_values(made, expected, channels < 16 ? 0 : 1e-3);
+      if (behind.empty()) behind = y.to_vector();
+      CHECK(std::equal(behind.begin() + std::ssize(y), behind.end(), y.end()));
+      std::ranges::copy(y, behind.begin());
+    }
+  }
+}
+
 TEST_CASE("Winograd's convolutions are as accurate as the manual says") {
   struct Case {
     Geometry geometry;

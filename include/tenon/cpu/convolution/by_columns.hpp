@@ -198,8 +198,8 @@ class ConvolutionByColumns {
           if constexpr (Stride == 2) sum = Alternate<float, Arch>::put_in_order(sum);
           prefetch_address(next_written);
           next_written += sizeof(Batch);
-          // What spills from a short row into the next is written over.
-          write_sum(to, sum, left > 1 ? lanes : places, false);
+          // What spills from a short row into the next ones is written over.
+          write_sum(to, sum, left * places, false);
         }
       }
     }
