@@ -44,7 +44,9 @@ def flags_by_source(build: Path) -> dict[str, list[str]]:
 
 def tidy(source: str, flags: list[str]) -> subprocess.CompletedProcess[str]:
     command = [TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", source, "--", *flags]
-    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    return subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
+    )
 
 
 def precompile(flags: list[str], output: Path) -> list[str]:
