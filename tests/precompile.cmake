@@ -17,6 +17,8 @@ if(TENON_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   tenon_link_devices(test_library)
   target_compile_options(test_library PRIVATE -fpch-instantiate-templates -fpch-codegen
     "SHELL:-Xclang -building-pch-with-obj")
+  # Some of libstdc++'s inline functions, which nothing calls, need symbols that it does not export.
+  target_link_options(test_library INTERFACE LINKER:--gc-sections)
 else()
   # With g++, each unit would instantiate all that a precompiled Tenon mentions, and gain nothing.
   add_precompiled(test_headers support/dependencies.hpp)
