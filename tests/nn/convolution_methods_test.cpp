@@ -205,7 +205,8 @@ TEST_CASE("each method for floats is exact across its patches, on any number of 
   }
 }
 
-TEST_CASE("a row far shorter than its bound is right, and nothing is written past the result") {
+TEST_CASE("a row far shorter than its bound is right, and nothing is written past the result",
+          "[cpu]") {
   constexpr std::int64_t bound = 40;
   std::mt19937 random(7);
   for (const auto [channels, groups] : {Pair{1, 4}, Pair{1, 1}, Pair{17, 1}}) {
@@ -239,7 +240,7 @@ TEST_CASE("a row far shorter than its bound is right, and nothing is written pas
   }
 }
 
-TEST_CASE("Winograd's convolutions are as accurate as the manual says") {
+TEST_CASE("Winograd's convolutions are as accurate as the manual says", "[cpu]") {
   struct Case {
     Geometry geometry;
     double error;  // the largest, over the root mean square of the result
@@ -273,7 +274,7 @@ TEST_CASE("Winograd's convolutions are as accurate as the manual says") {
   }
 }
 
-TEST_CASE("a packed filter gives the bits of one that is not, and follows its parameter") {
+TEST_CASE("a packed filter gives the bits of one that is not, and follows its parameter", "[cpu]") {
   const Geometry cases[] = {
       {1, 150, 40, {9, 10}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},
       {2, 40, 30, {9, 10}, {3, 3}, {2, 2}, {}, {}, {1, 1}, 2},
@@ -297,7 +298,7 @@ TEST_CASE("a packed filter gives the bits of one that is not, and follows its pa
   }
 }
 
-TEST_CASE("a NaN reaches its own windows, and no place beyond their Winograd tiles") {
+TEST_CASE("a NaN reaches its own windows, and no place beyond their Winograd tiles", "[cpu]") {
   const Geometry geometry{2, 32, 32, {16, 16}, {3, 3}, {1, 1}, {1, 1}, {1, 1}};
   const auto shapes = geometry.shapes();
   std::mt19937 random(6);
