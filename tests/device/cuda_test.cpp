@@ -76,7 +76,7 @@ TEST_CASE("the caller's CUDA memory, aligned or not, and in place", "[cuda]") {
       const OnGpu to(Floats(first + size + 1, -1));
       plan.reset();
       for (int call = 0; call < 4; ++call)
-        CHECK(plan(x = from.span(first, size), into(to.span(first, size))).size() == 0);
+        CHECK(plan(x = from.span(first, size), into(to.span(first, size))).empty());
       plan(x = to.span(first, size), into(to.span(first, size)));
       Floats expected = ramp(first + size + 1, 3 + 4);
       if (first == 1) expected.front() = -1;

@@ -166,7 +166,7 @@ struct Reverse {
   static constexpr std::string_view name = "reverse";
   static constexpr auto shape(const ShapeRule& rule) { return rule.shape(0); }
   static void run(std::span<float> result, TensorView<float> operand) {
-    if (operand.size() > 0 && operand.data()[0] < 0) throw std::domain_error("negative");
+    if (!operand.empty() && operand.data()[0] < 0) throw std::domain_error("negative");
     std::ranges::reverse_copy(operand, result.begin());
   }
 };

@@ -50,7 +50,7 @@ TEST_CASE("a flat buffer settles n through a derived or repeated extent") {
   const auto [columns, posts] = plan(grid = {1, 2, 3, 4}, fence = {7, 8, 9});
   CHECK(elements(columns) == Floats{4, 6});
   CHECK(elements(posts) == Floats{7, 8, 9});
-  CHECK(std::get<0>(plan(grid = Floats{}, fence = {7})).size() == 0);
+  CHECK(std::get<0>(plan(grid = Floats{}, fence = {7})).empty());
   CHECK_THAT(message_of<DataError>([&] { plan(grid = {1, 2, 3}, fence = {7, 8, 9}); }),
              ContainsSubstring("'grid'"));
   CHECK_THAT(message_of<DataError>([&] { plan(grid = Floats{}, fence = Floats{}); }),
@@ -62,7 +62,7 @@ TEST_CASE("the gradient of a mean divides by n") {
   auto plan = compile<grad(mean(rows * rows), rows)>(ws);
   CHECK(elements(plan(rows = {1, 2, 3, 4})) == Floats{0.5f, 1, 1.5f, 2});
   CHECK(elements(plan(rows = {3})) == Floats{6});
-  CHECK(plan(rows = Floats{}).size() == 0);
+  CHECK(plan(rows = Floats{}).empty());
 }
 
 TEST_CASE("grad can be differentiated again") {

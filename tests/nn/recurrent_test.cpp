@@ -211,7 +211,7 @@ TEST_CASE("a stream gives PyTorch's output in any blocks, and again after reset"
   for (const std::size_t block : {13U, 1U, 4U}) {
     Tensor joined{float32, {13, 4}, {}};
     for (std::size_t at = 0; at < 13; at += block) {
-      CHECK(plan(frames = std::span<const float>()).size() == 0);
+      CHECK(plan(frames = std::span<const float>()).empty());
       const auto output =
           plan(frames = std::span(samples).subspan(2 * at, 2 * std::min(block, 13 - at)));
       joined.values.insert(joined.values.end(), output.begin(), output.end());

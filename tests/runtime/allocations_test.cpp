@@ -19,7 +19,7 @@ namespace {
 std::atomic<std::size_t> count = 0;
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)
+// NOLINTBEGIN(*-reserved-identifier, readability-inconsistent-declaration-parameter-name)
 #ifdef COUNT_WITH_SANITIZER
 extern "C" void __sanitizer_malloc_hook(const volatile void* /*memory*/, std::size_t /*size*/) {
   ++count;
@@ -58,7 +58,7 @@ bool tenon::checks::can_count_allocations() { return true; }
 #else
 bool tenon::checks::can_count_allocations() { return false; }
 #endif
-// NOLINTEND(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)
+// NOLINTEND(*-reserved-identifier, readability-inconsistent-declaration-parameter-name)
 
 std::size_t tenon::checks::allocation_count() { return count; }
 

@@ -44,7 +44,8 @@ struct Region {
     // One comparison, since the distance wraps around if this region ends before the other starts.
     const auto last = reinterpret_cast<std::uintptr_t>(data) + std::uintptr_t(bytes - 1);
     const auto distance = last - reinterpret_cast<std::uintptr_t>(other.data);
-    return bytes > 0 && other.bytes > 0 && distance < std::uintptr_t(bytes + other.bytes - 1);
+    const auto reach = std::uintptr_t(bytes + other.bytes - 1);
+    return bytes > 0 && other.bytes > 0 && distance < reach;
   }
 
   void copy_to(void* target) const {

@@ -89,7 +89,8 @@ class ConvolutionByColumns {
     const Index width = g.across.length;
     Band band{};
     band.planes = channels.size();
-    band.weights = job.data(filter) + (channels.begin + is_mirrored) * taps * taps - is_mirrored;
+    band.weights =
+        job.data(filter) + channels.begin * taps * taps + (is_mirrored ? taps * taps - 1 : 0);
     band.next_weight = is_mirrored ? -1 : 1;
     for (Index row = 0; row < g.down.places; row += rows) {
       band.rows = Interval::from(row, rows, g.down.places);
@@ -165,7 +166,8 @@ class ConvolutionByColumns {
         Index row = first_row;
         Taps pixels;
         const auto read_row = [&]() TENON_INLINE_LAMBDA {
-          pixels = read<Stride>(std::size_t(row) < height ? from + row * width : zeros);
+          const auto wrapped = std::size_t(row);  // a row above the image is far below it
+          pixels = read<Stride>(wrapped < height ? from + row * width : zeros);
           pixels = {pixels[0] & inside[0], pixels[1] & inside[1], pixels[2] & inside[2]};
           prefetch_address(next_read);
           next_read += Stride * sizeof(Batch);

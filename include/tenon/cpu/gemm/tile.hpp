@@ -46,7 +46,7 @@ void multiply_tiles(const Strip<T>& strip, const Panels<T>& panels, T* c, Lookah
   const Index width = panels.width;
   // The last of several vectors ends with the panel, and so may overlap the one before it.
   const auto start = [width](int v) TENON_INLINE_LAMBDA {
-    return v > 0 && v == Vectors - 1 ? width - lanes : v * lanes;
+    return Vectors > 1 && v == Vectors - 1 ? width - lanes : v * lanes;
   };
   // A missing last row repeats the one before it, which halves the number of kernels.
   Index row_starts[std::size_t{Rows}];
