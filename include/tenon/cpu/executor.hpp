@@ -98,7 +98,8 @@ class Executor : public Workshop<Arch> {
       : Workshop<Arch>(schedule, threads, flush_denormals, resource),
         kernels_(schedule, threads, resource) {}
 
-  void run(const Frame& frame) {
+  /// Inlined, so that the addresses of an ExpressCall reach its kernels in registers.
+  TENON_INLINE void run(const Frame& frame) {
     const FlushDenormals mode(this->team().flushes_denormals);
     if constexpr (ShortProgram<Program>) {
       repeat(Fixed<Program::staged.steps.size()>{},
