@@ -107,6 +107,8 @@ class CompiledKernel {
       if constexpr (tactics.interleaves(section)) {
         for (; at[last] + interleaving <= end; at[last] += interleaving) {
           run_packs<section, interleaving>(strip);
+          // Or g++ joins two rounds, and reads more rows at once than a prefetcher follows well.
+          if constexpr (tactics.has_columns) at[last] = pinned(at[last]);
         }
       }
       if constexpr (!tactics.interleaves(section) || leaves_over(last, interleaving)) {
