@@ -217,7 +217,7 @@ void check_small_product() {
 TEMPLATE_TEST_CASE("gemm is right for every shape of tile", "[cpu][gemm]", float, double) {
   using Blocking = GemmBlocking<Arch, TestType>;
   constexpr Index lanes = Blocking::lanes;
-  for (Index rows = 0; rows <= Blocking::tile_rows + 1; ++rows) {
+  for (Index rows = 0; rows <= Blocking::narrow_tile_rows + 3; ++rows) {
     for (Index columns = 0; columns <= Blocking::panel_columns + lanes + 1; ++columns) {
       for (const Index depth : {Index{0}, Index{1}, lanes - 1, lanes, lanes + 1}) {
         check_product<TestType>({rows, columns, depth}, dense_layouts);

@@ -25,6 +25,9 @@ struct GemmBlocking {
   static constexpr int tile_vectors = registers / 8;
   static constexpr Index panel_columns = tile_vectors * lanes;
 
+  /// A product of one vector's width needs higher tiles, to have enough sums under way.
+  static constexpr int narrow_tile_rows = 8;
+
   /// Rows of a that are packed at a time: a whole number both of strips and of vectors.
   static constexpr Index band_rows = 3 * lanes;
 
@@ -57,9 +60,9 @@ struct GemmBlocking {
 
   /// The height of the next strip. Two that are fairly high are faster than a full one and a
   /// sliver.
-  static constexpr Index strip_rows(Index rows_left) {
-    if (rows_left <= tile_rows) return rows_left;
-    return rows_left <= tile_rows + 2 ? tile_rows - 2 : tile_rows;
+  static constexpr Index strip_rows(Index rows_left, Index most) {
+    if (rows_left <= most) return rows_left;
+    return rows_left <= most + 2 ? most - 2 : most;
   }
 
   struct Slab {

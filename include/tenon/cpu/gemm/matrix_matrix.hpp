@@ -58,6 +58,10 @@ class BlockedProduct : GemmOperands<T> {
     return a.row_stride == 1 && a.column_stride > 64 && sizes.columns > panel_columns;
   }
 
+  Index most_rows() const {
+    return sizes.columns <= lanes ? Blocking::narrow_tile_rows : tile_rows;
+  }
+
   Index max_slab_depth() const {
     const bool is_large = sizes.depth * sizes.columns > Blocking::slab_elements / 3;
     if (!packs_b() && is_large && sizes.columns >= 8 * line) return Blocking::followed_rows;
@@ -106,7 +110,7 @@ class BlockedProduct : GemmOperands<T> {
       const T* const band_of_a = strip.a.data;
       for (Index row = band.begin; row < band.end;) {
         strip.a.data = band_of_a + (row - band.begin) * strip.a.row_stride;
-        strip.rows = Blocking::strip_rows(band.end - row);
+        strip.rows = Blocking::strip_rows(band.end - row, most_rows());
         if (looks_ahead) {
           aim(lookahead, {row, row + strip.rows, columns.begin, columns.end}, depth, band,
               rows.end);
@@ -135,7 +139,7 @@ class BlockedProduct : GemmOperands<T> {
   TENON_NOINLINE void aim(Lookahead& lookahead, const Block& block, Interval depth, Interval band,
                           Index end) const {
     lookahead.clear();
-    const Interval next = Interval::from(block.row_end, tile_rows, end);
+    const Interval next = Interval::from(block.row_end, most_rows(), end);
     const bool c_is_far = sizes.rows * sizes.columns > Blocking::l1_elements;
     if (epilogue_.look_ahead != nullptr && depth.end == sizes.depth) {
       epilogue_.look_ahead(epilogue_.context, block, lookahead);

@@ -109,7 +109,7 @@ TENON_INLINE auto tile_kernel(Index rows, Index columns) {
   constexpr int widths = Blocking::tile_vectors;
   static constexpr auto kernels = []<int... I>(std::integer_sequence<int, I...>) {
     return std::array{&multiply_tiles<Arch, T, 2 * (I / widths + 1), I % widths + 1>...};
-  }(std::make_integer_sequence<int, Blocking::tile_rows / 2 * widths>{});
+  }(std::make_integer_sequence<int, (Blocking::narrow_tile_rows / 2 - 1) * widths + 1>{});
   return kernels[static_cast<std::size_t>((rows - 1) / 2 * widths +
                                           (columns - 1) / Blocking::lanes)];
 }
