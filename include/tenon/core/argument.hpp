@@ -91,6 +91,7 @@ TENON_INLINE Argument argument_of(const Source& source) {
 /// The n, of any size, at which `shape` would suit `argument`, or `none` if `argument` does not
 /// settle it. The caller still has to check the fit.
 inline Index implied_size(const Argument& argument, const Shape& shape) {
+  TENON_UNROLL(1)
   for (int axis = 0; axis < shape.rank; ++axis) {
     const Extent& extent = shape[axis];
     if (extent.is_static() || argument.rank != shape.rank) continue;
@@ -122,6 +123,7 @@ class Fit {
  public:
   constexpr Fit(const TensorInfo& type, Index n)
       : element_(type.element), rank_(type.shape.rank), size_(type.shape.volume_at(n)) {
+    TENON_UNROLL(1)
     for (int axis = 0; axis < rank_; ++axis) shape_[axis] = type.shape[axis].at(n);
   }
 

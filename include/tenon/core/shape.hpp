@@ -42,6 +42,7 @@ struct Shape {
 
   /// The bound of the run-time size that this shape uses, or 0 if it is static.
   constexpr Index bound() const {
+    TENON_UNROLL(1)
     for (int axis = 0; axis < rank; ++axis) {
       if (extents[axis].scale != 0) return extents[axis].bound;
     }
@@ -50,12 +51,14 @@ struct Shape {
 
   constexpr Size volume() const {
     Size volume = Size::of(1);
+    TENON_UNROLL(1)
     for (int axis = 0; axis < rank; ++axis) volume = volume * Size::of(extents[axis]);
     return volume;
   }
 
   constexpr Index volume_at(Index n) const {
     Index volume = 1;
+    TENON_UNROLL(1)
     for (int axis = 0; axis < rank; ++axis) volume *= extents[axis].at(n);
     return volume;
   }
@@ -99,6 +102,7 @@ struct Shape {
 
   friend constexpr bool operator==(const Shape& a, const Shape& b) {
     if (a.rank != b.rank) return false;
+    TENON_UNROLL(1)
     for (int axis = 0; axis < a.rank; ++axis) {
       if (a.extents[axis] != b.extents[axis]) return false;
     }
@@ -131,6 +135,7 @@ struct TensorInfo {
 
 TENON_NOINLINE constexpr Text& operator<<(Text& text, const std::same_as<Shape> auto& shape) {
   text << "[";
+  TENON_UNROLL(1)
   for (int axis = 0; axis < shape.rank; ++axis) text << (axis == 0 ? "" : ", ") << shape[axis];
   return text << "]";
 }

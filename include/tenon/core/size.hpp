@@ -7,6 +7,9 @@
 namespace tenon::detail {
 
 /// A volume, stride or offset: sums of products of extents, so a polynomial in n.
+///
+/// Loops here and in Shape are short and inlined everywhere, so unrolling them would only slow the
+/// build.
 struct Size {
   int degree;
   Index terms[max_rank + 1];  // terms[k] multiplies n^k; those past the degree are 0
@@ -20,12 +23,14 @@ struct Size {
 
   constexpr Index at(Index n) const {
     Index value = terms[degree];
+    TENON_UNROLL(1)
     for (int k = degree - 1; k >= 0; --k) value = value * n + terms[k];
     return value;
   }
 
   constexpr Hash hash() const {
     Hash hash = Hash(terms[0]);
+    TENON_UNROLL(1)
     for (int k = 1; k <= degree; ++k) hash = mix(hash, terms[k], k);
     return hash;
   }
@@ -46,7 +51,9 @@ struct Size {
   friend constexpr Size operator*(const Size& a, const Size& b) {
     if (a.degree + b.degree == 0) return {0, {a.terms[0] * b.terms[0]}};
     Size product{};
+    TENON_UNROLL(1)
     for (int i = 0; i <= a.degree; ++i) {
+      TENON_UNROLL(1)
       for (int j = 0; j <= b.degree; ++j) product.terms[i + j] += a.terms[i] * b.terms[j];
     }
     return product.trimmed(a.degree + b.degree);

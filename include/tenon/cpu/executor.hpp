@@ -17,27 +17,32 @@ namespace tenon::detail::cpu {
 
 inline constexpr int most_threads = 1024;
 
-template <class Arch>
+template <class Arch, bool MayConvolve = true>
 constexpr Index scratch_bytes(const auto& schedule) {
-  return std::max(matmul_scratch_bytes<Arch>(schedule), convolution_scratch_bytes<Arch>(schedule));
+  Index bytes = matmul_scratch_bytes<Arch>(schedule);
+  if constexpr (MayConvolve) bytes = std::max(bytes, convolution_scratch_bytes<Arch>(schedule));
+  return bytes;
 }
 
-/// What a plan's kernels use besides their operands. It is the same for every Program.
-template <class Arch>
+/// A typed program that has no convolution is spared the code that plans one.
+template <class Program>
+inline constexpr bool may_convolve =
+    !requires { requires Program::staged.convolutions.size() == 0; };
+
+/// What a plan's kernels use besides their operands.
+template <class Arch, bool MayConvolve>
 class Workshop {
  public:
   TENON_NOINLINE Workshop(const Schedule& schedule, int threads, bool flush_denormals,
                           std::pmr::memory_resource& resource)
       : team_{checked(threads), flush_denormals, nullptr,
-              round_up(std::max(scratch_bytes<Arch>(schedule),
+              round_up(std::max(scratch_bytes<Arch, MayConvolve>(schedule),
                                 threads > 1 ? spill_scratch_bytes(schedule) : 0),
                        memory_alignment)},
         scratch_(threads * team_.scratch_bytes, resource) {
     team_.scratch = scratch_.data();
     for (const Kernel& kernel : schedule.kernels) {
-      derivations_.push_back(kernel.steady == 0   ? Derivation{}
-                             : kernel.is_matmul() ? matmul_derivation<Arch>(schedule, kernel)
-                                                  : convolution_derivation<Arch>(schedule, kernel));
+      derivations_.push_back(derive(schedule, kernel));
     }
     // OpenMP starts its threads now, and not in the first call.
     if (threads > 1) run_parts(team_, 0, nullptr, nullptr);
@@ -71,6 +76,14 @@ class Workshop {
     return derivations_[std::size_t(step.kernel)];
   }
 
+  static Derivation derive(const Schedule& schedule, const Kernel& kernel) {
+    if (kernel.steady == 0) return {};
+    if constexpr (MayConvolve) {
+      if (!kernel.is_matmul()) return convolution_derivation<Arch>(schedule, kernel);
+    }
+    return matmul_derivation<Arch>(schedule, kernel);
+  }
+
   static int checked(int threads) {
     if (threads < 1 || threads > most_threads) {
       fail<DataError>(
@@ -91,11 +104,11 @@ concept ShortProgram = Program::staged.steps.size() <= 16 && Program::staged.loo
                        Program::staged.host_calls.size() == 0;
 
 template <class Program, class Arch>
-class Executor : public Workshop<Arch> {
+class Executor : public Workshop<Arch, may_convolve<Program>> {
  public:
   Executor(const Schedule& schedule, int threads, bool flush_denormals,
            std::pmr::memory_resource& resource)
-      : Workshop<Arch>(schedule, threads, flush_denormals, resource),
+      : Executor::Workshop(schedule, threads, flush_denormals, resource),
         kernels_(schedule, threads, resource) {}
 
   /// Inlined, so that the addresses of an ExpressCall reach its kernels in registers.

@@ -42,7 +42,7 @@ class PlanBase {
 
  protected:
   /// Variables are created last, so a plan that cannot be built leaves none behind.
-  PlanBase(Schedule schedule, Workspace& ws, const D& device)
+  TENON_NOINLINE PlanBase(Schedule schedule, Workspace& ws, const D& device)
       : device_(device),
         memory_(std::move(schedule), WorkspaceAccess::resource(ws), runs_on_host<D, Program>),
         executor_(device, memory_.schedule(), WorkspaceAccess::resource(ws)) {

@@ -41,7 +41,8 @@ struct WorkspaceAccess {
   }
 
   /// The variable of a schedule's buffer, or null. Throws if it is there with another role or type.
-  static std::shared_ptr<Variable> find(const Workspace& ws, const Schedule& schedule, int id) {
+  TENON_NOINLINE static std::shared_ptr<Variable> find(const Workspace& ws,
+                                                       const Schedule& schedule, int id) {
     require_no_written_twin(ws.table_, schedule, id);
     const Entry* entry = ws.table_.find(schedule.name(id));
     if (entry == nullptr) return nullptr;
@@ -85,8 +86,8 @@ struct WorkspaceAccess {
   }
 
  private:
-  static void require_match(const TensorTable& table, const Entry& entry, const Schedule& schedule,
-                            int id) {
+  TENON_NOINLINE static void require_match(const TensorTable& table, const Entry& entry,
+                                           const Schedule& schedule, int id) {
     const Variable& variable = *entry.variable;
     const Role role = schedule.buffers[id].role;
     table.require_type(variable, schedule.type(id));
