@@ -44,10 +44,11 @@ class BlockedProduct : GemmOperands<T> {
   static constexpr Index tile_rows = Blocking::tile_rows;
   static constexpr Index line = memory_alignment / Blocking::element_bytes;
 
-  /// The whole panels of a slab, and the narrower one after them if there is one.
+  /// The whole panels of a slab, and up to two narrower ones after them.
   struct Slab {
     Panels<T> whole;
     Panels<T> rest;
+    Panels<T> last{};
   };
 
   bool packs_b() const { return Blocking::packs_b(sizes, b); }
@@ -89,8 +90,14 @@ class BlockedProduct : GemmOperands<T> {
     }
     Slab slab{{from.data, b.row_stride, panel_columns, count, panel_columns},
               {from.data + whole, b.row_stride, 0, 1, rest}};
-    if (rest > 0 && rest < lanes) {  // the kernel would read past its end
-      pack_panels<Arch>(from.from(0, whole), depth.size(), rest, panel_columns, slab_);
+    // The kernel would read past the end of less than a vector. That borrows one, or is copied.
+    if (rest == 0 || rest >= lanes) return slab;
+    if (count > 0) {
+      --slab.whole.count;
+      slab.rest = {from.data + whole - panel_columns, b.row_stride, 0, 1, panel_columns - lanes};
+      slab.last = {from.data + whole - lanes, b.row_stride, 0, 1, lanes + rest};
+    } else {
+      pack_panels<Arch>(from, depth.size(), rest, panel_columns, slab_);
       slab.rest = {slab_, lanes, 0, 1, rest};
     }
     return slab;
@@ -161,13 +168,11 @@ class BlockedProduct : GemmOperands<T> {
 
   TENON_INLINE static void multiply_strip(const Strip<T>& strip, const Slab& slab, T* to,
                                           Lookahead& lookahead) {
-    const auto& [whole, rest] = slab;
-    if (whole.count > 0) {
-      tile_kernel<Arch, T>(strip.rows, panel_columns)(strip, whole, to, lookahead);
-    }
-    if (rest.width > 0) {
-      to += whole.count * panel_columns;
-      tile_kernel<Arch, T>(strip.rows, rest.width)(strip, rest, to, lookahead);
+    for (const Panels<T>* panels : {&slab.whole, &slab.rest, &slab.last}) {
+      const Index columns = panels->count * panels->width;
+      if (columns == 0) continue;
+      tile_kernel<Arch, T>(strip.rows, panels->width)(strip, *panels, to, lookahead);
+      to += columns;
     }
   }
 
