@@ -21,7 +21,7 @@ LIBRARY = ROOT / "tests/support/library.hpp"
 TIDY = "clang-tidy-22"
 COMPILER = "clang++-22"
 
-# The first has the flags of every device, and is given every header.
+# The first is given every header. The second has the flags of the tests.
 CHECKED_WITH_HEADERS = (
     "examples/run_graph.cpp",
     "test_support.dir/Unity/unity_0_cxx.cxx",
@@ -73,7 +73,7 @@ def main(build: Path, chosen: list[str]) -> int:
     whole = [next(s for s in flags if s.endswith(name)) for name in CHECKED_WITH_HEADERS]
     shortcut = precompile(flags[whole[0]], build / "library.pch")
     for source in [*CONSUMERS, *chosen]:
-        flags.setdefault(source, flags[whole[0]])
+        flags.setdefault(source, flags[whole[1]])
     flags[whole[0]] = [*flags[whole[0]], "-include", str(LIBRARY)]
 
     def run(source: str) -> bool:

@@ -32,15 +32,16 @@ inline bool expect(std::string_view what, bool holds) {
   return false;
 }
 
+// NaNs and infinities are told by their bits, which -ffast-math cannot assume away.
+inline constexpr std::uint64_t infinite_size = std::uint64_t{0x7ff} << 53;
+inline std::uint64_t size_bits(double x) { return std::bit_cast<std::uint64_t>(x) << 1; }
+inline bool is_nan(double x) { return size_bits(x) > infinite_size; }
+
 /// The tolerance is relative to the expected value or to `floor`, whichever is larger. NaNs and
-/// infinities must match. They are told by their bits, which -ffast-math cannot assume away.
+/// infinities must match.
 inline bool is_close(double actual, double expected, double tolerance, double floor) {
-  const auto size = [](double x) { return std::bit_cast<std::uint64_t>(x) << 1; };
-  constexpr std::uint64_t infinity = std::uint64_t{0x7ff} << 53;
-  if (size(actual) > infinity || size(expected) > infinity) {
-    return size(actual) > infinity && size(expected) > infinity;
-  }
-  if (size(actual) == infinity || size(expected) == infinity) {
+  if (is_nan(actual) || is_nan(expected)) return is_nan(actual) && is_nan(expected);
+  if (size_bits(actual) == infinite_size || size_bits(expected) == infinite_size) {
     return std::bit_cast<std::uint64_t>(actual) == std::bit_cast<std::uint64_t>(expected);
   }
   return std::abs(actual - expected) <= tolerance * std::fmax(std::abs(expected), floor);

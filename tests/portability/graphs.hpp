@@ -129,11 +129,13 @@ inline void check_graph_file() {
                {-0.6f * 1.25e-7f, 3 * 1.25e-7f}, 1e-7, 0);
 }
 
-/// Files may hold infinities and NaNs, under -ffast-math too.
+/// Files may hold infinities and NaNs. Under -ffast-math, clang cannot even pass one to a function.
 inline void check_stored_specials() {
   const volatile std::uint64_t infinity = 0x7ff0'0000'0000'0000;
-  expect("infinity fits a float",
-         detail::fits_in<float>(std::bit_cast<double>(std::uint64_t{infinity})));
+  if constexpr (has_nans) {
+    expect("infinity fits a float",
+           detail::fits_in<float>(std::bit_cast<double>(std::uint64_t{infinity})));
+  }
   expect("1e300 does not", !detail::fits_in<float>(1e300));
   const auto is_read = [](std::string_view text) {
     return detail::Scanner(text).real<double>().has_value();

@@ -37,7 +37,7 @@ inline Doubles row_maxima(const Doubles& a, std::size_t columns) {
   Doubles maxima(a.size() / columns);
   for (std::size_t i = 0; i < a.size(); ++i) {
     double& most = maxima[i / columns];
-    if (i % columns == 0 || a[i] > most || (has_nans && std::isnan(a[i]))) most = a[i];
+    if (i % columns == 0 || a[i] > most || is_nan(a[i])) most = a[i];
   }
   return maxima;
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include <tenon/core/error.hpp>
 #include <tenon/device/source/code.hpp>
 #include <tenon/device/source/unit.hpp>
 

@@ -154,7 +154,7 @@ inline std::vector<const GraphNode*> needed(const NodeList& nodes) {
   return order;
 }
 
-inline const NodeList& nodes_of(const Graph& graph);
-inline NodeList& nodes_of(Graph& graph);
+const NodeList& nodes_of(const Graph& graph);
+NodeList& nodes_of(Graph& graph);
 
 }  // namespace tenon::detail

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include <tenon/ops/loop.hpp>
 #include <tenon/ops/structure.hpp>
 #include <tenon/runtime/graph/node_list.hpp>
 
