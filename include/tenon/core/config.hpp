@@ -21,16 +21,19 @@
 #endif
 
 // TENON_UNROLL(n) stands before a loop, which is to be unrolled n times; 1 forbids unrolling.
-// TENON_IS_CONSTANT(x) tells whether the optimiser knows x. Both affect only speed.
+// TENON_IS_CONSTANT(x) tells whether the optimiser knows x. TENON_EXPECTED(x) is the
+// condition x, which all but always holds. They affect only speed.
 #ifdef __GNUC__
 #define TENON_NOINLINE [[gnu::noinline]]
 #define TENON_PRAGMA(text) _Pragma(#text)
 #define TENON_UNROLL(times) TENON_PRAGMA(GCC unroll times)
 #define TENON_IS_CONSTANT(value) __builtin_constant_p(value)
+#define TENON_EXPECTED(condition) (__builtin_expect_with_probability(condition, 1, 1.0) != 0)
 #else
 #define TENON_NOINLINE
 #define TENON_UNROLL(times)
 #define TENON_IS_CONSTANT(value) false
+#define TENON_EXPECTED(condition) (condition)
 #endif
 
 namespace tenon::detail {

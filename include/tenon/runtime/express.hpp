@@ -82,9 +82,10 @@ class ExpressCall {
     return std::size_t(at);
   }();
 
+  /// Unless told, g++ takes what follows so many tests to be rare, and gives it few registers.
   TENON_INLINE static bool all_buffers(const auto& test) {
     return [&]<int... Id>(std::integer_sequence<int, Id...>) TENON_INLINE_LAMBDA {
-      return (test.template operator()<Id>() && ...);
+      return (TENON_EXPECTED(test.template operator()<Id>()) && ...);
     }(std::make_integer_sequence<int, buffer_count>{});
   }
 
