@@ -244,7 +244,11 @@ class CompiledKernel {
   template <int Section, int Copies = 1>
   TENON_INLINE void run([[maybe_unused]] auto count) {
     constexpr int first = d.start_of(Section);
-    if constexpr (Section == tactics.prefetching) prefetch_streams<Copies>(Lines{});
+    if constexpr (Section == tactics.prefetching) {
+      // Or clang keeps a pointer for each operand and each prefetch, and spills them.
+      at[axis] = pinned(at[axis]);
+      prefetch_streams<Copies>(Lines{});
+    }
     [&]<int... I>(std::integer_sequence<int, I...>) TENON_INLINE_LAMBDA {
       (execute<first + I / Copies, I % Copies, Copies>(count), ...);
     }(std::make_integer_sequence<int, (d.start_of(Section + 1) - first) * Copies>{});
