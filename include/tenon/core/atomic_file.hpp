@@ -4,6 +4,7 @@
 #include <io.h>
 #else
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #endif
 
@@ -12,13 +13,13 @@
 #include <cstddef>
 #include <cstdio>
 #include <filesystem>
-#include <random>
 #include <string>
 #include <string_view>
 #include <system_error>
 #include <utility>
 
 #include <tenon/core/file_error.hpp>
+#include <tenon/core/temporary_file.hpp>
 
 namespace tenon::detail {
 
@@ -28,21 +29,22 @@ static_assert(std::endian::native == std::endian::little,
 /// New content for a path. The path keeps its old content until commit(), which replaces it whole.
 class AtomicFile {
  public:
-  explicit AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
+  explicit AtomicFile(std::filesystem::path path)
+      : path_(std::move(path)), target_(without_links(path_)) {
     std::error_code error;
-    target_ = weakly_canonical(path_, error);  // so that a link stays, and its target is replaced
-    check(error);
     const auto old = status(target_, error);
     if (!target_.has_filename() || (exists(old) && !is_regular_file(old))) {
-      fail_file(path_, "cannot write: not a regular file");
+      reject("not a regular file");
     }
+    // A rename asks only the folder's permission, so it would replace a write-protected file.
+    if (exists(old) && !is_writable(old.permissions())) reject("the file is read-only");
     // In the same folder, because only a rename within one file system is atomic.
-    temporary_ =
-        target_.parent_path() / ("tenon-" + std::to_string(std::random_device{}()) + ".tmp");
-    file_ = create(temporary_);
+    file_ = temporary_.create_in(target_.parent_path());
     check_errno(file_ != nullptr);
+    if (!exists(old)) return;
     // Some file systems have no permissions, so a failure here is no reason to lose the content.
-    if (exists(old)) permissions(temporary_, old.permissions(), error);
+    copy_owner();
+    permissions(temporary_.path(), old.permissions(), error);
   }
 
   AtomicFile(const AtomicFile&) = delete;
@@ -50,8 +52,6 @@ class AtomicFile {
 
   ~AtomicFile() {
     if (file_ != nullptr) std::fclose(file_);
-    std::error_code ignored;
-    if (!is_committed_) std::filesystem::remove(temporary_, ignored);
   }
 
   void write(const void* data, std::size_t bytes) {
@@ -64,23 +64,56 @@ class AtomicFile {
     check_errno(std::fflush(file_) == 0 && flush_to_disk(file_));
     check_errno(std::fclose(std::exchange(file_, nullptr)) == 0);
     std::error_code error;
-    std::filesystem::rename(temporary_, target_, error);
+    temporary_.rename(target_, error);
     check(error);
-    is_committed_ = true;
     flush_folder(target_.parent_path() / ".");
   }
 
- private:
-#ifdef _WIN32
-  static std::FILE* create(const std::filesystem::path& path) {
-    return ::_wfopen(path.c_str(), L"wbx");
+  [[noreturn]] void reject(const std::string& cause) const {
+    fail_file(path_, "cannot write: " + cause);
   }
+
+ private:
+  /// So that a link stays, and the file that it points to is replaced or, if absent, created.
+  std::filesystem::path without_links(std::filesystem::path path) const {
+    constexpr int most_links = 40;
+    for (int links = 0; links < most_links; ++links) {
+      std::error_code error;
+      path = weakly_canonical(path, error);
+      check(error);
+      if (!is_symlink(path, error)) return path;
+      path = path.parent_path() / read_symlink(path, error);
+      check(error);
+    }
+    reject("too many levels of symbolic links");
+  }
+
+  /// A file that nobody may write is protected from the superuser too.
+  bool is_writable(std::filesystem::perms mode) const {
+    using std::filesystem::perms;
+    const perms write = perms::owner_write | perms::group_write | perms::others_write;
+    return (mode & write) != perms::none && has_write_access();
+  }
+
+#ifdef _WIN32
+  static bool has_write_access() { return true; }
+  static void copy_owner() {}
   static bool flush_to_disk(std::FILE* file) { return ::_commit(::_fileno(file)) == 0; }
   static void flush_folder(const std::filesystem::path& /*folder*/) {}
 #else
-  static std::FILE* create(const std::filesystem::path& path) {
-    return std::fopen(path.c_str(), "wbx");
+  bool has_write_access() const {
+    return ::faccessat(AT_FDCWD, target_.c_str(), W_OK, AT_EACCESS) == 0 || errno != EACCES;
   }
+
+  /// Only the superuser can give a file away, but others may still be able to keep its group.
+  void copy_owner() const {
+    struct stat old{};
+    if (::stat(target_.c_str(), &old) != 0) return;
+    for (const uid_t owner : {old.st_uid, uid_t(-1)}) {
+      if (::fchown(::fileno(file_), owner, old.st_gid) == 0) return;
+    }
+  }
+
   static bool flush_to_disk(std::FILE* file) { return ::fsync(::fileno(file)) == 0; }
 
   /// Makes the rename survive a power cut. It has happened by now, so a failure is not reported.
@@ -93,7 +126,7 @@ class AtomicFile {
 #endif
 
   void check(const std::error_code& error) const {
-    if (error) fail_file(path_, "cannot write: " + error.message());
+    if (error) reject(error.message());
   }
 
   void check_errno(bool succeeded) const {
@@ -102,9 +135,8 @@ class AtomicFile {
 
   std::filesystem::path path_;  // as the caller spelt it
   std::filesystem::path target_;
-  std::filesystem::path temporary_;
+  TemporaryFile temporary_;
   std::FILE* file_ = nullptr;
-  bool is_committed_ = false;
 };
 
 }  // namespace tenon::detail
