@@ -9,6 +9,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -32,12 +33,16 @@ struct Augmentation {
 ///     Augmenter augment{128, seed, images, {.padding = 4, .flip = true}};
 ///     for (auto [x, y] : batches.shuffled()) train(image = augment(x), label = y);
 ///
-/// Only the constructor allocates.
+/// Only the constructor allocates, as long as each result is dropped before the next call.
 template <class T>
 class Augmenter {
   using Dense = detail::DenseXtensor<T, -1>;
+  using Buffer = std::shared_ptr<xt::uvector<T>>;
+  using Storage = xt::xbuffer_adaptor<const T*, xt::smart_ownership, Buffer>;
 
  public:
+  using Result = xt::xarray_adaptor<Storage, xt::layout_type::row_major, typename Dense::Shape>;
+
   /// For batches of up to `batch_size` images like those of `images`, of which it keeps only the
   /// shape. Throws DataError if they have no height and width, or the crop does not fit.
   Augmenter(std::size_t batch_size, std::uint64_t seed, const auto& images,
@@ -60,7 +65,7 @@ class Augmenter {
              std::to_string(padded(height())) + " x " + std::to_string(padded(width())));
     }
     for (std::size_t axis = 1; axis + 2 < from_.size(); ++axis) planes_ *= from_[axis];
-    result_.resize(*volume);
+    buffers_.push_back(std::make_shared<xt::uvector<T>>(*volume));
     this->seed(seed);
   }
 
@@ -69,16 +74,19 @@ class Augmenter {
     random_ = detail::SplitMix{~seed};  // not the draws of a Batches with the same seed
   }
 
-  /// A read-only xtensor adaptor, valid until the next call. `batch` is a row-major container or
-  /// adaptor. Throws DataError if it has too many images, or images of another shape.
+  /// A read-only xtensor adaptor, which later calls leave alone. `batch` is a row-major container
+  /// or adaptor. Throws DataError if it has too many images, or images of another shape.
   template <class Batch>
     requires(std::derived_from<Batch, xt::xcontainer<Batch>> &&
              Batch::static_layout == xt::layout_type::row_major)
-  typename Dense::Adaptor operator()(const Batch& batch) & {
+  Result operator()(const Batch& batch) & {
     require_fit({batch.shape().data(), batch.dimension()});
     const T* from = batch.data();
-    T* to = result_.data();
-    if (from == to && batch.size() > 0) reject("it cannot take its own result");
+    for (const Buffer& own : buffers_) {
+      if (from == own->data() && batch.size() > 0) reject("it cannot take its own result");
+    }
+    const Buffer result = free_buffer();
+    T* to = result->data();
     to_[0] = batch.shape()[0];
     for (std::size_t image = 0; image < to_[0]; ++image) {
       const Draw draw{.top = random_.below(padded(height()) - options_.height + 1),
@@ -88,9 +96,8 @@ class Augmenter {
         to = crop(from, draw, to);
       }
     }
-    const auto size = static_cast<std::size_t>(to - result_.data());
-    return {typename Dense::Adaptor::storage_type(static_cast<const T*>(result_.data()), size),
-            to_};
+    const auto size = static_cast<std::size_t>(to - result->data());
+    return {Storage(static_cast<const T*>(result->data()), size, result), to_};
   }
 
  private:
@@ -102,6 +109,14 @@ class Augmenter {
     std::size_t left;
     bool flip;
   };
+
+  /// One that no result refers to, so that two views of a batch do not overwrite each other.
+  Buffer free_buffer() {
+    for (const Buffer& buffer : buffers_) {
+      if (buffer.use_count() == 1) return buffer;
+    }
+    return buffers_.emplace_back(std::make_shared<xt::uvector<T>>(buffers_.front()->size()));
+  }
 
   std::size_t height() const { return from_[from_.size() - 2]; }
   std::size_t width() const { return from_.back(); }
@@ -140,7 +155,7 @@ class Augmenter {
   typename Dense::Shape to_;       // that of the latest result
   std::size_t planes_ = 1;
   detail::SplitMix random_{0};
-  xt::uvector<T> result_;
+  std::vector<Buffer> buffers_;
 };
 
 template <class Images>

@@ -49,11 +49,12 @@ template <class Held, auto Fetch>
 struct BatchRange {
   using Iterator = BatchIterator<std::remove_reference_t<Held>, Fetch>;
 
-  Iterator begin() { return {owner, 0}; }
-  Iterator end() { return {owner, size()}; }
+  Iterator begin() { return {owner, first}; }
+  Iterator end() { return {owner, first + size()}; }
   std::size_t size() const { return owner.size(); }
 
   Held owner;
+  std::size_t first;  // the index of its first batch
 };
 
 }  // namespace tenon::detail
@@ -97,14 +98,15 @@ class Batches {
   auto end() const { return decltype(begin()){*this, size()}; }
 
   /// One pass in a new random order, which depends only on the seed, the number of rows and the
-  /// number of earlier calls. It ends any shuffled pass in progress.
+  /// number of earlier calls. It ends any shuffled pass in progress, whose next batch is a
+  /// DataError.
   auto shuffled() & {
-    random_.shuffle(order_);
-    return detail::BatchRange<Batches&, &Batches::gather>{*this};
+    const std::size_t first = start_pass();
+    return detail::BatchRange<Batches&, &Batches::gather>{*this, first};
   }
   auto shuffled() && {
-    random_.shuffle(order_);
-    return detail::BatchRange<Batches, &Batches::gather>{std::move(*this)};
+    const std::size_t first = start_pass();
+    return detail::BatchRange<Batches, &Batches::gather>{std::move(*this), first};
   }
 
  private:
@@ -125,8 +127,19 @@ class Batches {
         sources_);
   }
 
+  /// Shuffled batches are numbered on from pass to pass, so that an index tells its pass.
+  std::size_t start_pass() {
+    random_.shuffle(order_);
+    return pass_start_ += size();
+  }
+
   Batch gather(std::size_t index) {
-    const std::size_t first = index * batch_size_;
+    if (index - pass_start_ >= size()) {
+      detail::fail<DataError>(
+          "Batches: this shuffled pass has ended, since shuffled() was called again; give each "
+          "of two passes at once a Batches of its own");
+    }
+    const std::size_t first = (index - pass_start_) * batch_size_;
     const auto listed = std::span(order_).subspan(first, rows_from(first));
     return std::apply([&](auto&... source) { return Batch(source.gather(listed)...); }, sources_);
   }
@@ -135,6 +148,7 @@ class Batches {
   detail::SplitMix random_;
   std::tuple<detail::RowSource<Tensors>...> sources_;
   std::vector<std::size_t> order_;
+  std::size_t pass_start_ = 0;
 };
 
 template <class... Tensors>
