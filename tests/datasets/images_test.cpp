@@ -121,6 +121,41 @@ TEST_CASE("a bad CIFAR file is refused by name and cause") {
   CHECK_THAT(file_error_of([&] { load_cifar10(path); }), ContainsSubstring("not a folder"));
 }
 
+TEST_CASE("a published CIFAR file that was cut between two records is refused") {
+  const ScratchFolder folder;
+  write_cifar10(folder);
+  for (const char* name : {"data_batch_1.bin", "data_batch_2.bin", "data_batch_3.bin",
+                           "data_batch_4.bin", "data_batch_5.bin", "test_batch.bin"}) {
+    resize_file(folder.write(name, ""), 3073ULL * (name[11] == '3' ? 9'999 : 10'000));
+  }
+  CHECK_THAT(file_error_of([&] { load_cifar10(folder.path()); }),
+             ContainsSubstring("data_batch_3.bin: truncated: it holds 9999 records"));
+
+  resize_file(folder.write("train.bin", ""), 3074ULL * 7);
+  resize_file(folder.write("test.bin", ""), 3074ULL * 10'000);
+  CHECK_THAT(file_error_of([&] { load_cifar100(folder.path()); }),
+             ContainsSubstring("train.bin: truncated") && ContainsSubstring("has 50000"));
+}
+
+TEST_CASE("two augmented views of a batch keep their own pixels") {
+  const auto images = numbered_images(8);
+  Augmenter augment{8, 1, images, {.padding = 1, .flip = true}};
+  const auto first = augment(images);
+  const Ints pixels = elements(first);
+  const auto second = augment(images);
+  CHECK(elements(second) != pixels);
+  CHECK(elements(first) == pixels);
+}
+
+TEST_CASE("a shuffled pass cannot go on after another has begun") {
+  const xt::xtensor<int, 1> rows{0, 1, 2, 3};
+  Batches batches{2, 1, rows};
+  auto outer = batches.shuffled();
+  auto inner = batches.shuffled();
+  CHECK_THROWS_AS(*outer.begin(), tenon::DataError);
+  CHECK(std::get<0>(*inner.begin()).size() == 2);
+}
+
 TEST_CASE("a data set in .npy files keeps its shapes, in the types asked for") {
   const ScratchFolder folder;
   write_npy_data_set(folder);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tenon/core/file_error.hpp>
+#include <tenon/io/failed_download.hpp>
 
 #ifdef TENON_WITH_ZLIB
 #include <zlib.h>
@@ -25,6 +26,15 @@ inline void require_folder(const std::filesystem::path& path) {
   }
 }
 
+/// failed_download of a file, which is left at its start.
+std::string failed_download_in(auto& file) {
+  std::array<unsigned char, failed_download_bytes> start{};
+  file.rewind();
+  const std::size_t count = file.read(start);
+  file.rewind();
+  return failed_download({reinterpret_cast<const char*>(start.data()), count});
+}
+
 /// The bytes of a file as they lie on disk.
 class RawFile {
  public:
@@ -37,6 +47,8 @@ class RawFile {
     stream_.open(path_, std::ios::binary);
     if (error || !stream_) reject("cannot open for reading");
   }
+
+  const std::filesystem::path& path() const { return path_; }
 
   std::uint64_t size() const { return size_; }
 

@@ -25,6 +25,7 @@ class CifarFile {
   /// Checks the size and every label. `classes` has the number of classes of each label.
   CifarFile(const std::filesystem::path& path, std::initializer_list<unsigned char> classes)
       : file_(path), classes_(classes) {
+    if (const std::string fault = failed_download_in(file_); !fault.empty()) file_.reject(fault);
     if (file_.size() == 0) file_.reject("truncated: the file is empty");
     if (file_.size() % record_bytes() != 0) {
       file_.reject(
@@ -39,6 +40,12 @@ class CifarFile {
   }
 
   std::size_t count() const { return static_cast<std::size_t>(file_.size() / record_bytes()); }
+
+  void require_records(std::size_t published) const {
+    if (count() >= published) return;
+    file_.reject("truncated: it holds " + std::to_string(count()) +
+                 " records, and the published file has " + std::to_string(published));
+  }
 
   /// Fills count() images, and as many labels from those at position `kept` of each record.
   void read(std::uint8_t* images, std::int32_t* labels, std::size_t kept) {
@@ -74,6 +81,18 @@ class CifarFile {
   RawFile file_;
   std::vector<unsigned char> classes_;
 };
+
+/// The format has no count, so only the published sizes show a file that was cut between two
+/// records. A data set in which no file has its published size is the user's own, and may have any.
+inline void require_whole_cifar(std::span<const CifarFile> train, const CifarFile& test) {
+  const std::size_t train_records = 50'000 / train.size();
+  const std::size_t test_records = 10'000;
+  bool is_published = test.count() == test_records;
+  for (const CifarFile& file : train) is_published = is_published || file.count() == train_records;
+  if (!is_published) return;
+  for (const CifarFile& file : train) file.require_records(train_records);
+  test.require_records(test_records);
+}
 
 inline datasets::DataSet<std::uint8_t>::Split read_cifar_split(std::span<CifarFile> files,
                                                                std::size_t kept_label) {
@@ -114,6 +133,7 @@ inline DataSet<std::uint8_t> load_cifar10(const std::filesystem::path& folder) {
     train.push_back({home / ("data_batch_" + std::to_string(batch) + ".bin"), {10}});
   }
   detail::CifarFile test{home / "test_batch.bin", {10}};
+  detail::require_whole_cifar(train, test);
   return {detail::read_cifar_split(train, 0), detail::read_cifar_split({&test, 1}, 0)};
 }
 
@@ -126,6 +146,7 @@ inline DataSet<std::uint8_t> load_cifar100(const std::filesystem::path& folder,
   const auto home = detail::unpacked_folder(folder, "cifar-100-binary");
   detail::CifarFile train{home / "train.bin", {20, 100}};
   detail::CifarFile test{home / "test.bin", {20, 100}};
+  detail::require_whole_cifar({&train, 1}, test);
   const auto kept = static_cast<std::size_t>(labels);
   return {detail::read_cifar_split({&train, 1}, kept), detail::read_cifar_split({&test, 1}, kept)};
 }

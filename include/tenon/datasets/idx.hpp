@@ -23,7 +23,11 @@ class IdxFile {
  public:
   explicit IdxFile(const std::filesystem::path& path) : bytes_(path) {
     const std::uint32_t magic = read_header_word();
-    if (magic >> 16 != 0) reject("not an IDX file: it does not begin with two zero bytes");
+    if (magic >> 16 != 0) {
+      const std::string fault = failed_download_in(bytes_);
+      reject("not an IDX file: " +
+             (fault.empty() ? "it does not begin with two zero bytes" : fault));
+    }
     type_code_ = magic >> 8;
     shape_.resize(magic & 0xff);
     for (std::size_t& extent : shape_) extent = read_header_word();

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include <tenon/io/failed_download.hpp>
 #include <tenon/runtime/graph/node.hpp>
 
 namespace tenon::detail {
@@ -31,6 +32,7 @@ class JsonLimits {
 
   static nlohmann::json parse(std::string_view text) {
     require_size(text.size());
+    if (const std::string fault = failed_download(text); !fault.empty()) fail<GraphError>(fault);
     // The JSON library would take a NUL for the end of the text.
     if (text.find('\0') != std::string_view::npos) {
       fail<GraphError>("not valid JSON: it holds a zero byte, and must be text in UTF-8");
