@@ -3,9 +3,7 @@
 #include <tenon/workload.hpp>
 
 #include <cmath>
-#include <fstream>
 #include <numeric>
-#include <sstream>
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
@@ -13,12 +11,14 @@
 #include "datasets/scratch_folder.hpp"
 #include "device/watched.hpp"
 #include "docs/context.hpp"
+#include "io/files.hpp"
 #include "support/devices.hpp"
 #include "support/run_graph.hpp"
 
 using namespace tenon;
 using Catch::Matchers::ContainsSubstring;
 using support::Watched;
+using testing::content_of;
 using Floats = std::vector<float>;
 
 namespace {
@@ -43,12 +43,6 @@ std::string obstacle_of(const auto& make) {
   graph.add_output(make(graph, graph.input<float>("x", {upto<5>, 4, 6})));
   const detail::ValueGraph primitives = detail::optimize(detail::value_graph(graph));
   return detail::RowAnalysis(primitives).obstacle();
-}
-
-std::string content_of(const std::filesystem::path& path) {
-  std::ostringstream content;
-  content << std::ifstream(path, std::ios::binary).rdbuf();
-  return content.str();
 }
 
 void check_split(const Watched& device) {
@@ -282,6 +276,33 @@ TEST_CASE("a model package of version 1 opens, and a damaged one does not") {
   CHECK_THAT(refusal(changed("relu", "tanh")), ContainsSubstring("checksum"));
   CHECK_THAT(refusal(changed(R"("tenon.package":"1")", R"("tenon.package":"2")")),
              ContainsSubstring("version 2"));
+  for (const auto& each : testing::failed_downloads()) {
+    CHECK_THAT(refusal(each.content), ContainsSubstring(each.cause));
+    CHECK_THROWS_WITH(load_graph(folder.write("graph.json", each.content)),
+                      ContainsSubstring(each.cause));
+    CHECK_THROWS_WITH(Graph::from_json(each.content), ContainsSubstring(each.cause));
+  }
+
+  save_package(package.graph, package.workspace, folder.path() / "again");
+  for (const std::string& content : {whole, content_of(folder.path() / "again")}) {
+    Workspace ws;
+    load(ws, testing::in_memory(content));
+    CHECK(ws.tensors() == package.workspace.tensors());
+    const auto edited = folder.write("edited", content.substr(0, content.size() - 1) + "x");
+    CHECK_THROWS_WITH(load(ws, edited), ContainsSubstring("ignore_checksum"));
+    CHECK(load_package(edited, {.ignore_checksum = true}).workspace.tensors() == ws.tensors());
+  }
+  Graph grown = package.graph;
+  grown.add_output(grown.parameter<float>("head"));
+  CHECK_THROWS_WITH(support::compile_on_cpu(grown, package.workspace),
+                    ContainsSubstring("missing 'head'"));
+  CHECK_THROWS_WITH(package.workspace.create_graph(to_graph<parameter<"head", float> * 2>()),
+                    ContainsSubstring("missing 'head'"));
+  const auto kept = folder.write("kept", "old");
+  CHECK_THROWS_AS(save_package(Graph{}, package.workspace, kept), FileError);
+  CHECK_THROWS_AS(save_graph(Graph{}, kept), FileError);
+  CHECK(content_of(kept) == "old");
+
   save(package.workspace, folder.path() / "weights");
   CHECK_THROWS_WITH(load_package(folder.path() / "weights"),
                     ContainsSubstring("not a model package"));

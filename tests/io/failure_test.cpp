@@ -12,12 +12,14 @@
 #include <unistd.h>
 #endif
 
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <iterator>
 #include <random>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -28,11 +30,6 @@ using namespace tenon::testing;
 using Catch::Matchers::ContainsSubstring;
 using Catch::Matchers::StartsWith;
 namespace fs = std::filesystem;
-
-struct Case {
-  std::string content;
-  std::string cause;
-};
 
 void check_rejections(const std::vector<Case>& cases, auto read) {
   const ScratchFolder folder;
@@ -198,6 +195,110 @@ TEST_CASE("a save names the path that it cannot write") {
   CHECK(files_in(folder) == 0);
 }
 
+TEST_CASE("a save never replaces a file with nothing") {
+  const ScratchFolder folder;
+  const auto path = folder.write("model", "old");
+  Workspace moved = loaded(content_of(fixture("version1_weights.safetensors")));
+  const Workspace owner = std::move(moved);
+  Workspace state_only;
+  load(state_only, fixture("version1_checkpoint.safetensors"),
+       {.rename = [](const std::string& name) { return name == "memory" ? name : ""; }});
+  xt::xarray<float> tensor{1, 2};
+  const auto taken = std::move(tensor);
+  // NOLINTBEGIN(bugprone-use-after-move)
+  CHECK_THAT(file_error_of([&] { save(moved, path); }), ContainsSubstring("moved from"));
+  CHECK_THROWS_AS(save_checkpoint(moved, path), FileError);
+  CHECK_THROWS_AS(write_npy(path, tensor), FileError);
+  // NOLINTEND(bugprone-use-after-move)
+  CHECK_THROWS_AS(save(Workspace{}, path), FileError);
+  CHECK_THAT(file_error_of([&] { save(state_only, path); }), ContainsSubstring("no parameters"));
+  CHECK(content_of(path) == "old");
+  CHECK(files_in(folder) == 1);
+
+  save_checkpoint(state_only, path);
+  CHECK(loaded(content_of(path)).value("memory")(1) == 5);
+}
+
+TEST_CASE("every reader tells a Git LFS pointer and a web page") {
+  const ScratchFolder folder;
+  for (const Case& each : failed_downloads()) {
+    const auto check = [&](const std::string& name, auto read) {
+      const auto path = folder.write(name, each.content);
+      CHECK_THAT(file_error_of([&] { read(path); }),
+                 ContainsSubstring(name + ": ") && ContainsSubstring(each.cause));
+      remove(path);
+    };
+    Workspace ws;
+    check("model.safetensors", [&](const fs::path& path) { load(ws, path); });
+    check("model.safetensors.index.json", [&](const fs::path&) { load(ws, folder.path()); });
+    const auto index = folder.write("index.json", R"({"weight_map": {"w": "shard"}})");
+    check("shard", [&](const fs::path&) { load(ws, index); });
+    check("x.npy", [](const fs::path& path) { read_npy<float>(path); });
+    check("x_train.npy", [&](const fs::path&) { datasets::load_npy(folder.path()); });
+    check("train-images-idx3-ubyte.gz",
+          [&](const fs::path&) { datasets::load_mnist(folder.path()); });
+    check("data_batch_1.bin", [&](const fs::path&) { datasets::load_cifar10(folder.path()); });
+    CHECK_THAT(file_error_of([&] { loaded(each.content); }), ContainsSubstring(each.cause));
+#ifdef TENON_WITH_ZLIB
+    const auto zipped = folder.write("idx.gz", gzip(each.content));
+    CHECK_THAT(file_error_of([&] { datasets::read_idx<float>(zipped); }),
+               ContainsSubstring(each.cause));
+#endif
+  }
+}
+
+TEST_CASE("a header whose length reads as '<' is no web page") {
+  std::string header = '{' + entry("a", "U8", "", "0,1") + '}';
+  header.resize('<' + 256 * 'h', ' ');
+  CHECK(loaded(safetensors(header, "x")).value<std::uint8_t>("a").item() == 'x');
+}
+
+TEST_CASE("saves at the same time leave each other's temporary files alone") {
+  const ScratchFolder folder;
+  detail::AtomicFile slow{folder.path() / "slow"};
+  slow.write("whole");
+  std::vector<std::string> errors(4);
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(errors.size());
+    for (std::string& error : errors) {
+      threads.emplace_back([&folder, &error] {
+        error = file_error_of([&] {
+          for (int i = 0; i < 20; ++i) write_npy(folder.path() / "same", std::vector(1000, i));
+        });
+      });
+    }
+  }
+  slow.commit();
+  CHECK(errors == std::vector<std::string>(4, "nothing was thrown"));
+  CHECK(content_of(folder.path() / "slow") == "whole");
+  CHECK(elements(read_npy<int>(folder.path() / "same")) == std::vector(1000, 19));
+  CHECK(files_in(folder) == 2);
+}
+
+TEST_CASE("another host's temporary file is removed only once it has lain idle") {
+  const ScratchFolder folder;
+  const auto fresh = folder.write("tenon-1-2.tmp", "");
+  const auto idle = folder.write("tenon-1-3.tmp", "");
+  const auto users = folder.write("tenon-my-notes.tmp", "");
+  for (const auto& path : {idle, users}) {
+    last_write_time(path, last_write_time(path) - std::chrono::hours(1));
+  }
+  write_npy(folder.path() / "x", std::vector{1});
+  CHECK(exists(fresh));
+  CHECK(!exists(idle));
+  CHECK(exists(users));
+}
+
+TEST_CASE("a save does not replace a read-only file") {
+  const ScratchFolder folder;
+  const auto path = folder.write("best", "old");
+  fs::permissions(path, fs::perms::owner_read);
+  CHECK_THAT(file_error_of([&] { write_npy(path, std::vector{1}); }),
+             ContainsSubstring("best: cannot write: the file is read-only"));
+  CHECK(content_of(path) == "old");
+}
+
 TEST_CASE("any UTF-8 name is saved, but for the one that the format reserves") {
   const ScratchFolder folder;
   const auto path = folder.path() / "model";
@@ -223,12 +324,18 @@ TEST_CASE("a save through a link keeps the link, and the file's permissions") {
   fs::create_symlink("target", folder.path() / "link");
   const std::string weights = content_of(fixture("version1_weights.safetensors"));
   save(loaded(weights), folder.path() / "link");
-  CHECK(content_of(target) == weights);
+  CHECK(loaded(content_of(target)).value("gain").item() == 2);
   CHECK(fs::status(target).permissions() == mode);
   CHECK(files_in(folder) == 2);
+
+  remove(target);
+  save(loaded(weights), folder.path() / "link");
+  CHECK(is_symlink(folder.path() / "link"));
+  CHECK(loaded(content_of(target)).value("gain").item() == 2);
 }
 
-TEST_CASE("a save that fails or is killed part-way leaves the old file whole") {
+TEST_CASE(
+    "a save that fails or is killed part-way leaves the old file whole, and no pile of others") {
   const ScratchFolder folder;
   const auto path = folder.write("model", "old");
   const Workspace ws = loaded(
@@ -249,16 +356,20 @@ TEST_CASE("a save that fails or is killed part-way leaves the old file whole") {
     return status;
   };
   const auto check_both_ways = [&](auto write) {
-    const auto before = files_in(folder);
     const int failed = run_out_of_room(SIG_IGN, write);
     CHECK(WEXITSTATUS(failed) == threw);
-    CHECK(files_in(folder) == before);
-    const int killed = run_out_of_room([](int) { std::raise(SIGKILL); }, write);
-    CHECK(WTERMSIG(killed) == SIGKILL);
+    CHECK(files_in(folder) == 1);
+    for (int kills = 0; kills < 3; ++kills) {
+      const int killed = run_out_of_room([](int) { std::raise(SIGKILL); }, write);
+      CHECK(WTERMSIG(killed) == SIGKILL);
+      CHECK(files_in(folder) == 2);
+    }
     CHECK(content_of(path) == "old");
   };
   check_both_ways([&] { save(ws, path); });
   check_both_ways([&] { write_npy(path, ws.value<std::uint8_t>("a")); });
+  save(ws, folder.path() / "another");
+  CHECK(files_in(folder) == 2);
 }
 
 #endif

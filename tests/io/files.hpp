@@ -52,6 +52,21 @@ inline std::string npy_dict(const std::string& descr, const std::string& shape) 
   return "{'descr': '" + descr + "', 'fortran_order': False, 'shape': (" + shape + "), }\n";
 }
 
+/// A bad file, and a part of the message that refuses it.
+struct Case {
+  std::string content;
+  std::string cause;
+};
+
+inline std::vector<Case> failed_downloads() {
+  return {{"version https://git-lfs.github.com/spec/v1\noid sha256:" + std::string(64, 'a') +
+               "\nsize 12345\n",
+           "Git LFS pointer"},
+          {"\n\n<!DOCTYPE html>\n<html lang=\"en\"></html>", "web page"},
+          {"\xef\xbb\xbf<HTML><BODY>404</BODY></HTML>", "web page"},
+          {R"(<?xml version="1.0"?><Error>AccessDenied</Error>)", "web page"}};
+}
+
 template <class Tensor>
 auto elements(const Tensor& tensor) {
   return std::vector<typename Tensor::value_type>(tensor.data(), tensor.data() + tensor.size());

@@ -1,13 +1,17 @@
 """Writes the files in data/ with NumPy and safetensors, which are the tests' independent source.
 
 The version1_* files there were written by Tenon and are never regenerated: they stand for the files
-that users keep. This script checks that Python reads them.
+that users keep. This script checks that Python reads them, and that their checksums are those
+that docs/files.md defines.
 """
 
+import json
 from pathlib import Path
 
 import numpy as np
 import torch
+import xxhash
+from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 DATA = Path(__file__).parent / "data"
@@ -45,6 +49,31 @@ def write_safetensors_file() -> None:
     save_file(tensors, DATA / "dtypes.safetensors", metadata={"format": "pt"})
 
 
+def write_resaved_file() -> None:
+    """Tenon's file with its metadata and one key more, in the layout of Python's writer."""
+    original = DATA / "version1_checksums.safetensors"
+    with safe_open(original, "pt") as file:
+        metadata = {**file.metadata(), "format": "pt"}
+    save_file(load_file(original), DATA / "resaved.safetensors", metadata=metadata)
+
+
+def check_checksums(path: Path) -> None:
+    content = path.read_bytes()
+    start = 8 + int.from_bytes(content[:8], "little")
+    header = json.loads(content[8:start])
+    metadata = header.pop("__metadata__")
+    stored = metadata.pop("tenon.checksums")
+    fields = [
+        text for item in sorted(metadata.items()) if item[0].startswith("tenon.") for text in item
+    ]
+    parts = []
+    for name, tensor in sorted(header.items()):
+        fields += [name, f"{tensor['dtype']}{tensor['shape']}"]
+        parts.append(content[start:][slice(*tensor["data_offsets"])])
+    described = b"".join(b"%d:%s" % (len(field.encode()), field.encode()) for field in fields)
+    assert stored == " ".join(["xxh64", *map(xxhash.xxh64_hexdigest, [described, *parts])])
+
+
 def check_tenon_files() -> None:
     weights = load_file(DATA / "version1_weights.safetensors")
     checkpoint = load_file(DATA / "version1_checkpoint.safetensors")
@@ -58,4 +87,6 @@ def check_tenon_files() -> None:
 if __name__ == "__main__":
     write_npy_files()
     write_safetensors_file()
+    write_resaved_file()
     check_tenon_files()
+    check_checksums(DATA / "version1_checksums.safetensors")

@@ -5,6 +5,7 @@
 
 #include <catch2/catch_approx.hpp>
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include <array>
@@ -30,6 +31,7 @@ constexpr auto step = with_updates(optim::adam(loss), assign(memory, memory + w)
 
 const auto weights_file = fixture("version1_weights.safetensors");
 const auto checkpoint_file = fixture("version1_checkpoint.safetensors");
+const auto checksums_file = fixture("version1_checksums.safetensors");  // the same checkpoint
 
 template <auto... Outputs>
 Workspace declared() {
@@ -55,7 +57,7 @@ TEST_CASE("files of format version 1 open") {
   CHECK(ws.value(w)(1) == Approx(0.9));  // Adam's first step is the rate
   CHECK(ws.value<std::int64_t>("adam.step").item() == 0);
 
-  load(ws, checkpoint_file);
+  load(ws, GENERATE(checkpoint_file, checksums_file));
   CHECK(ws.value(gain).item() == 2);
   CHECK(elements(ws.value(memory)) == std::vector{4.F, 5.F});
   CHECK(ws.value("adam.lr").item() == 0.1F);
@@ -70,8 +72,10 @@ TEST_CASE("saving writes the bytes that Python is known to read, and leaves stat
   load(ws, checkpoint_file);
   save(ws, folder.path() / "weights");
   save_checkpoint(ws, folder.path() / "checkpoint");
-  CHECK(content_of(folder.path() / "weights") == content_of(weights_file));
-  CHECK(content_of(folder.path() / "checkpoint") == content_of(checkpoint_file));
+  CHECK(content_of(folder.path() / "checkpoint") == content_of(checksums_file));
+  Workspace weights;
+  load(weights, folder.path() / "weights");
+  CHECK(weights.tensors() == Names{"gain", "w"});
 }
 
 TEST_CASE("a checkpoint resumes with the same bits, loaded before or after compile") {
@@ -99,7 +103,7 @@ TEST_CASE("a checkpoint resumes with the same bits, loaded before or after compi
   const auto expected = carry_on(original);
 
   Workspace empty;
-  load(empty, path);
+  load(empty, path, {.allow_missing = true});  // for `later`
   CHECK(carry_on(empty) == expected);
   Workspace filled = declared<step>();
   load(filled, path);
@@ -114,15 +118,12 @@ TEST_CASE("seeding after a load restarts the draws") {
   CHECK(ws.value<std::int64_t>("random.noise.calls").item() == 0);
 }
 
-TEST_CASE("a checkpoint's training state is skipped only where no optimiser is declared") {
-  Workspace inference = declared<w, gain, memory>();
+TEST_CASE("a checkpoint's undeclared state is held, unless declared state is missing") {
+  Workspace inference = declared<w, gain>();
   load(inference, checkpoint_file);
-  CHECK(inference.tensors() == Names{"gain", "memory", "w"});
+  CHECK(inference.tensors() == Names{"gain", "w"});
+  declare<memory>(inference);
   CHECK(inference.value(memory)(0) == 4);
-
-  Workspace stateless = declared<w, gain>();
-  CHECK_THAT(rejection(stateless, content_of(checkpoint_file)),
-             ContainsSubstring("unexpected 'memory'") && !ContainsSubstring("adam"));
 
   Workspace other = declared<w, gain, memory, state<"sgd.lr", float>>();
   CHECK_THAT(rejection(other, content_of(checkpoint_file)),

@@ -1,4 +1,5 @@
 #include <tenon/mxnet/params.hpp>
+#include <tenon/tenon.hpp>
 
 #include <array>
 #include <bit>
@@ -70,6 +71,18 @@ TEST_CASE("every form of array loads, without its prefix") {
   CHECK(detail::WorkspaceAccess::get(ws, "v1").role == detail::Role::buffer);
 }
 
+TEST_CASE("a parameter that a .params file lacked cannot be declared later") {
+  constexpr auto weight = parameter<"fc.weight", float, 2>;
+  const std::string file = file_of({pair}, {"arg:fc_weight"});
+  Workspace ws;
+  mxnet::load_params(ws, content(file));
+  CHECK_THROWS_WITH(declare<weight>(ws), ContainsSubstring("missing 'fc.weight'") &&
+                                             ContainsSubstring("unused 'fc_weight'"));
+  mxnet::load_params(ws, content(file), {.allow_missing = true});
+  declare<weight>(ws);
+  CHECK(ws.tensors() == Names{"fc.weight", "fc_weight"});
+}
+
 TEST_CASE("a bad .params file is refused by name and cause, and changes nothing") {
   const testing::ScratchFolder folder;
   Workspace ws;
@@ -86,6 +99,8 @@ TEST_CASE("a bad .params file is refused by name and cause, and changes nothing"
 
   refuses("", "truncated: the file ends within the header");
   refuses("PK\3\4", "a zip");
+  refuses("version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer");
+  refuses("<!DOCTYPE html>", "web page");
   refuses(bytes(uint64_t{0x113}), "wrong signature");
   refuses(bytes(uint64_t{0x112}, uint64_t{0}, huge), "claims 1099511627776 arrays");
   refuses(second(bytes(v2, 0, 1, huge, on_gpu, 0)), "ends within array 1, F32[1099511627776]");

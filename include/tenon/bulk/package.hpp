@@ -2,9 +2,11 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <memory_resource>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <tenon/io/load.hpp>
@@ -18,19 +20,6 @@ namespace detail {
 
 inline constexpr std::uint64_t package_version = 1;
 inline constexpr std::string_view package_key = "tenon.package";
-inline constexpr std::string_view package_graph_key = "tenon.graph";
-inline constexpr std::string_view package_checksum_key = "tenon.checksum";
-
-/// `variables` are in the order of their names.
-inline std::string package_checksum(std::string_view graph,
-                                    const std::vector<const Variable*>& variables) {
-  Hash sum = hash_of(graph);
-  for (const Variable* variable : variables) {
-    sum = mix(sum, hash_of(variable->name),
-              hash_of({static_cast<const char*>(variable->read()), std::size_t(variable->bytes)}));
-  }
-  return std::to_string(sum);
-}
 
 /// Calls `visit(name, role, variable)` for each variable that a graph uses and `ws` holds. Only
 /// state may be absent, since it has a first value that means something.
@@ -40,7 +29,11 @@ void visit_variables(const Graph& graph, const Workspace& ws, const auto& visit)
     if (schedule.buffers[id].storage != Storage::variable) continue;
     const Role role = schedule.buffers[id].role;
     const std::string_view name = schedule.name(id);
-    if (role == Role::state && !ws.has_tensor(name)) continue;
+    if (role == Role::state && !ws.has_tensor(name)) {
+      const TensorTable& table = WorkspaceAccess::table(ws);
+      if (const Variable* held = table.find_held(name, schedule.type(id))) visit(name, role, *held);
+      continue;
+    }
     WorkspaceAccess::get(ws, name);  // throws if it is absent
     visit(name, role, *WorkspaceAccess::find(ws, schedule, id));
   }
@@ -69,29 +62,32 @@ struct ModelPackage {
 inline void save_package(const Graph& graph, const Workspace& ws,
                          const std::filesystem::path& path) {
   using namespace detail;
+  AtomicFile file{path};
+  if (graph.outputs().empty()) file.reject("the graph has no outputs");
   Stamp stamp{true, WorkspaceAccess::seed(ws), {}, {}};
   std::map<std::string, Variable> copies;  // under the graph's names, which may be aliases
   visit_variables(graph, ws, [&](std::string_view name, Role role, const Variable& variable) {
-    stamp.roles[std::string(name)] = role;
-    if (role == Role::state && variable.seed != stamp.seed)
-      stamp.own_seeds[std::string(name)] = variable.seed;
+    stamp.record(std::string(name), role, variable.seed);
     Variable& copy = copies
                          .try_emplace(std::string(name), name, role, variable.type, Initializer{},
                                       0, *std::pmr::new_delete_resource())
                          .first->second;
     Region{variable.read(), variable.bytes}.copy_to(copy.overwrite());
   });
-  std::vector<const Variable*> variables;
-  variables.reserve(copies.size());
-  for (const auto& entry : copies) variables.push_back(&entry.second);
-
   const std::string text = graph.to_json();
   require_self_contained(text);
+
+  PackageChecksum checksum(text);
+  std::vector<const Variable*> variables;
+  for (const auto& [name, copy] : copies) {
+    checksum.add(name, {static_cast<const char*>(copy.read()), std::size_t(copy.bytes)});
+    variables.push_back(&copy);
+  }
   Metadata metadata = stamp.to_metadata();
   metadata.emplace(package_key, std::to_string(package_version));
-  metadata.emplace(package_checksum_key, package_checksum(text, variables));
+  metadata.emplace(package_checksum_key, checksum.text());
   metadata.emplace(package_graph_key, text);
-  write_safetensors(path, metadata, variables);
+  write_safetensors(file, std::move(metadata), std::move(variables));
 }
 
 template <auto... Outputs>
@@ -100,12 +96,15 @@ void save_package(const Workspace& ws, const std::filesystem::path& path) {
   save_package(to_graph<Outputs...>(), ws, path);
 }
 
-/// Throws FileError if the file is not a package, is damaged, or is of a later version.
-inline ModelPackage load_package(const std::filesystem::path& path) {
+/// Throws FileError if the file is not a package, is damaged, or is of a later version. The options
+/// are those of `load`.
+inline ModelPackage load_package(const std::filesystem::path& path,
+                                 const LoadOptions& options = {}) {
   using namespace detail;
-  ByteSource source{path};
-  const Metadata metadata = read_safetensors_header(source).metadata;
-  const auto required = [&](std::string_view key) {
+  const auto file = std::make_shared<ByteSource>(path);
+  const ByteSource& source = *file;
+  SafetensorsHeader header = read_safetensors_header(*file);
+  const auto required = [&source, &metadata = header.metadata](std::string_view key) {
     const auto found = metadata.find(key);
     if (found == metadata.end())
       source.reject("not a model package: its metadata lacks " + in_quotes(key));
@@ -116,15 +115,12 @@ inline ModelPackage load_package(const std::filesystem::path& path) {
     source.reject("a model package of version " + std::to_string(version) +
                   ", and this release reads up to version " + std::to_string(package_version));
   }
-  ModelPackage package{{}, Workspace{path.filename().string()}};
-  load(package.workspace, path);
-  std::vector<const Variable*> variables;
-  for (const std::string& name : package.workspace.tensors())
-    variables.push_back(&WorkspaceAccess::get(package.workspace, name));
   const std::string text = required(package_graph_key);
-  if (package_checksum(text, variables) != required(package_checksum_key)) {
-    source.reject("the model package is damaged: its checksum does not match");
-  }
+  if (!options.ignore_checksum) required(package_checksum_key);
+  ModelPackage package{{}, Workspace{path.filename().string()}};
+  Loader{package.workspace, safetensors_contents(file, std::move(header), options.ignore_checksum),
+         options}
+      .run();
   try {
     package.graph = Graph::from_json(text);
     visit_variables(package.graph, package.workspace, [](const auto&... /*found*/) {});

@@ -9,11 +9,14 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <vector>
 
 #include <tenon/datasets/byte_reader.hpp>
 #include <tenon/datasets/stored.hpp>
 #include <tenon/io/dtype.hpp>
+#include <tenon/io/failed_download.hpp>
+#include <tenon/io/xxh64.hpp>
 
 namespace tenon::detail {
 
@@ -33,8 +36,17 @@ inline std::string in_quotes(std::string_view text) { return '\'' + excerpt(text
 /// A file, or its content in the caller's memory, to be read at any offset.
 class ByteSource {
  public:
-  explicit ByteSource(const std::filesystem::path& path) : file_(std::make_unique<RawFile>(path)) {}
-  explicit ByteSource(std::span<const unsigned char> memory) : memory_(memory) {}
+  explicit ByteSource(const std::filesystem::path& path) : file_(std::make_unique<RawFile>(path)) {
+    if (const std::string fault = failed_download_in(*file_); !fault.empty()) reject(fault);
+  }
+
+  explicit ByteSource(std::span<const unsigned char> memory) : memory_(memory) {
+    const std::string fault =
+        failed_download({reinterpret_cast<const char*>(memory.data()), memory.size()});
+    if (!fault.empty()) reject(fault);
+  }
+
+  std::string name() const { return file_ ? file_->path().string() : "<memory>"; }
 
   std::uint64_t size() const { return file_ ? file_->size() : memory_.size(); }
 
@@ -61,16 +73,22 @@ class ByteSource {
   bool is_zip() { return starts_with("PK\3\4"); }
 
   /// Fills `into` with converted elements. Returns why one does not fit `type`, or an empty string.
+  /// Any `hash` is given all the stored bytes, a chunk at a time while that is in the cache.
   template <class T>
   std::string elements(std::uint64_t offset, const Dtype& dtype, std::endian order,
-                       std::span<T> into, std::string_view type) {
+                       std::span<T> into, std::string_view type, Xxh64* hash = nullptr) {
     require(offset, into.size() * dtype.bytes, "the data");
-    std::vector<unsigned char> chunk(std::min(file_chunk_bytes, into.size() * dtype.bytes));
     std::string misfit;
-    for (std::size_t done = 0; done < into.size() && misfit.empty();) {
-      const std::size_t count = std::min(into.size() - done, chunk.size() / dtype.bytes);
-      read(offset + done * dtype.bytes, {chunk.data(), count * dtype.bytes});
+    for (std::size_t done = 0; done < into.size() && (misfit.empty() || hash != nullptr);) {
+      const std::size_t count = std::min(into.size() - done, file_chunk_bytes / dtype.bytes);
+      const auto chunk = view(offset + done * dtype.bytes, count * dtype.bytes);
       visit_dtype(dtype, [&]<class Stored>(Stored /*zero*/) {
+        if (hash != nullptr && std::is_same_v<Stored, T> && order == std::endian::native) {
+          hash->update_and_copy(chunk, &into[done]);
+          return;
+        }
+        if (hash != nullptr) hash->update(chunk);
+        if (!misfit.empty()) return;
         for (std::size_t i = 0; i < count; ++i) {
           const auto value = widen(load_stored<Stored>(&chunk[i * sizeof(Stored)], order));
           if (!fits_in<T>(value)) {
@@ -85,10 +103,7 @@ class ByteSource {
     return misfit;
   }
 
-  [[noreturn]] void reject(const std::string& cause) const {
-    if (file_) file_->reject(cause);
-    fail_file("<memory>", cause);
-  }
+  [[noreturn]] void reject(const std::string& cause) const { fail_file(name(), cause); }
 
  private:
   void require(std::uint64_t offset, std::uint64_t bytes, std::string_view what) const {
@@ -106,7 +121,16 @@ class ByteSource {
     }
   }
 
+  /// Good until the next call.
+  std::span<const unsigned char> view(std::uint64_t offset, std::size_t bytes) {
+    if (!file_) return memory_.subspan(std::size_t(offset), bytes);
+    if (buffer_.size() < bytes) buffer_.resize(bytes);
+    read(offset, {buffer_.data(), bytes});
+    return {buffer_.data(), bytes};
+  }
+
   std::unique_ptr<RawFile> file_;
+  std::vector<unsigned char> buffer_;
   std::span<const unsigned char> memory_;
 };
 

@@ -32,11 +32,12 @@ Graph Graph::from_string(std::string_view text) {
   return from_json<Late>(text);
 }
 
-/// Replaces the file whole, or leaves it as it was.
+/// Replaces the file whole, or leaves it as it was. A graph with no nodes is a FileError.
 template <class Late = void>
 void save_graph(const Graph& graph, const std::filesystem::path& path) {
   const std::string text = graph.to_json<Late>();
   detail::AtomicFile file(path);
+  if (graph.size() == 0) file.reject("the graph is empty");
   file.write(text);
   file.commit();
 }

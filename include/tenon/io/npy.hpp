@@ -86,15 +86,18 @@ void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
   } else {
     shape.push_back(std::size(tensor));
   }
-  if (shape.size() > detail::max_stored_rank) {
-    detail::fail_file(path, "cannot write: more axes than NumPy allows");
-  }
   constexpr char kind = std::same_as<T, bool>    ? 'b'
                         : std::floating_point<T> ? 'f'
                         : std::is_signed_v<T>    ? 'i'
                                                  : 'u';
 
   detail::AtomicFile file{path};
+  if (shape.size() > detail::max_stored_rank) file.reject("more axes than NumPy allows");
+  if constexpr (requires { tensor.storage().empty(); }) {
+    if (tensor.storage().empty() && detail::addressable_volume(shape) != 0) {
+      file.reject("the tensor was moved from");
+    }
+  }
   file.write(detail::npy_preamble(kind, sizeof(T), shape));
   std::vector<unsigned char> chunk(detail::file_chunk_bytes);
   std::size_t filled = 0;

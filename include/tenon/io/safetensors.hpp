@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
+#include <memory>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <tenon/core/atomic_file.hpp>
+#include <tenon/io/checksum.hpp>
 #include <tenon/io/safetensors_parser.hpp>
 #include <tenon/runtime/variable.hpp>
 
@@ -78,14 +79,44 @@ inline SafetensorsHeader read_safetensors_header(ByteSource& source) {
   return header;
 }
 
-inline void write_safetensors(const std::filesystem::path& path, const Metadata& metadata,
+inline Contents safetensors_contents(const std::shared_ptr<ByteSource>& source,
+                                     SafetensorsHeader header, bool ignore_checksum) {
+  for (auto& entry : header.tensors) {
+    entry.second.source = source;
+    for (std::uint64_t& offset : entry.second.offsets) offset += header.data_offset;
+  }
+  if (!ignore_checksum) read_checksums(*source, header.metadata, header.tensors);
+  return {source->name(), std::move(header.tensors), Stamp::of(header.metadata, *source)};
+}
+
+inline Contents safetensors_contents(ByteSource file, bool ignore_checksum) {
+  const auto source = std::make_shared<ByteSource>(std::move(file));
+  return safetensors_contents(source, read_safetensors_header(*source), ignore_checksum);
+}
+
+/// What the header will say of a variable, but for its offsets.
+inline StoredTensor stored_form(const Variable& variable) {
+  StoredTensor stored;
+  stored.dtype = dtype_of(variable.type.element).safetensors;
+  for (const Extent& extent : variable.type.shape)
+    stored.shape.push_back(std::size_t(extent.fixed));
+  stored.checksum = Xxh64::of(variable.read(), std::size_t(variable.bytes));
+  return stored;
+}
+
+/// Adds the checksums to `metadata`, writes the whole file and commits it.
+inline void write_safetensors(AtomicFile& file, Metadata metadata,
                               std::vector<const Variable*> variables) {
-  const auto quote = [&path](std::string_view text) {
+  StoredTensors stored;
+  for (const Variable* variable : variables) stored.emplace(variable->name, stored_form(*variable));
+  add_checksums(metadata, stored);
+
+  const auto quote = [&file](std::string_view text) {
     using Json = nlohmann::json;
     const Json value = text;
     std::string quoted = value.dump(-1, ' ', false, Json::error_handler_t::replace);
     if (quoted != value.dump(-1, ' ', false, Json::error_handler_t::ignore)) {
-      fail_file(path, "cannot write " + quoted + ": names must be UTF-8");
+      file.reject("names must be UTF-8, and " + quoted + " is not");
     }
     return quoted;
   };
@@ -103,7 +134,7 @@ inline void write_safetensors(const std::filesystem::path& path, const Metadata&
   Index offset = 0;
   for (const Variable* variable : variables) {
     if (variable->name == metadata_key) {
-      fail_file(path, "cannot write a variable named " + in_quotes(metadata_key));
+      file.reject("the format reserves the name " + in_quotes(metadata_key));
     }
     header += concatenate(",", quote(variable->name), R"(:{"dtype":")",
                           dtype_of(variable->type.element).safetensors, R"(","shape":)",
@@ -115,11 +146,8 @@ inline void write_safetensors(const std::filesystem::path& path, const Metadata&
   header += '}';
   header.resize(std::size_t(round_up(Index(header.size()), 8)), ' ');
   const std::uint64_t length = header.size();
-  if (length > max_safetensors_header_bytes) {
-    fail_file(path, "cannot write: the header would be too long to load");
-  }
+  if (length > max_safetensors_header_bytes) file.reject("the header would be too long to load");
 
-  AtomicFile file{path};
   file.write(&length, sizeof length);
   file.write(header);
   for (const Variable* variable : variables) {

@@ -3,33 +3,22 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
-#include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
-#include <tenon/io/byte_source.hpp>
-#include <tenon/io/stamp.hpp>
+#include <tenon/io/contents.hpp>
 
 namespace tenon::detail {
 
 inline constexpr std::string_view metadata_key = "__metadata__";
 
-struct StoredTensor {
-  std::string dtype;  // may be one that Tenon cannot read, which matters only if it is wanted
-  std::vector<std::size_t> shape;
-  std::vector<std::uint64_t> offsets;  // of its first byte and past its last, within the data
-
-  std::string type_text() const { return excerpt(dtype) + text_of_shape(shape); }
-};
-
 struct SafetensorsHeader {
   Metadata metadata;
-  std::map<std::string, StoredTensor> tensors;
-  std::uint64_t data_offset = 0;
+  StoredTensors tensors;
+  std::uint64_t data_offset = 0;  // from which the tensors' offsets count
 };
 
 /// Follows the events of nlohmann's parser, and stops at the first that a header cannot have. A

@@ -54,6 +54,11 @@ struct Stamp {
     return found == own_seeds.end() ? seed : found->second;
   }
 
+  void record(const std::string& name, Role role, std::uint64_t own_seed) {
+    roles[name] = role;
+    if (role == Role::state && own_seed != seed) own_seeds[name] = own_seed;
+  }
+
   Metadata to_metadata() const {
     Metadata metadata;
     metadata.emplace(version_key, std::to_string(format_version));

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -20,7 +21,7 @@ namespace detail::mx {
 /// the elements, so a size that the file merely claims allocates nothing.
 class ParamsReader {
  public:
-  static Contents read(ByteSource& source) { return ParamsReader{source}.contents(); }
+  static Contents read(ByteSource source) { return ParamsReader{std::move(source)}.contents(); }
 
  private:
   static constexpr std::uint64_t signature = 0x112;
@@ -34,7 +35,8 @@ class ParamsReader {
   static constexpr std::array<std::string_view, 13> dtype_names{
       "F32", "F64", "F16", "U8", "I32", "I8", "I64", "BOOL", "I16", "U16", "U32", "U64", "BF16"};
 
-  explicit ParamsReader(ByteSource& source) : source_(&source) {}
+  explicit ParamsReader(ByteSource source)
+      : source_(std::make_shared<ByteSource>(std::move(source))) {}
 
   Contents contents() {
     if (source_->is_zip()) source_->reject("not a .params file but a zip, as MXNet 2 writes");
@@ -54,7 +56,7 @@ class ParamsReader {
     if (const auto names = next<std::uint64_t>(); names != count) {
       reject("has ", names, " names for ", count, " arrays");
     }
-    Contents contents;
+    Contents contents{source_->name(), {}, {}};
     for (std::optional<StoredTensor>& stored : arrays) {
       std::string name = next_name();
       const bool is_aux = name.starts_with("aux:");
@@ -83,6 +85,7 @@ class ParamsReader {
       reject("claims ", rank, " axes, and the limit is ", max_stored_rank);
     }
     StoredTensor stored;
+    stored.source = source_;
     while (stored.shape.size() < rank) {
       const std::int64_t extent = is_oldest ? next<std::uint32_t>() : next<std::int64_t>();
       if (!std::in_range<std::size_t>(extent)) reject("has the extent ", extent);
@@ -121,7 +124,7 @@ class ParamsReader {
     source_->reject(std::string(concatenate(place_, " ", fault...).view()));
   }
 
-  ByteSource* source_;
+  std::shared_ptr<ByteSource> source_;
   std::uint64_t offset_ = 0;
   std::string place_ = "the header";  // for messages
 };
@@ -133,13 +136,13 @@ namespace mxnet {
 /// Like tenon::load, from a .params file. Names lose their `arg:` or `aux:` before any `rename`.
 inline void load_params(Workspace& ws, const std::filesystem::path& path,
                         const LoadOptions& options = {}) {
-  detail::Loader{ws, detail::ByteSource{path}, detail::mx::ParamsReader::read, options}.run();
+  detail::Loader{ws, detail::mx::ParamsReader::read(detail::ByteSource{path}), options}.run();
 }
 
 /// The same from the content of such a file.
 inline void load_params(Workspace& ws, std::span<const unsigned char> content,
                         const LoadOptions& options = {}) {
-  detail::Loader{ws, detail::ByteSource{content}, detail::mx::ParamsReader::read, options}.run();
+  detail::Loader{ws, detail::mx::ParamsReader::read(detail::ByteSource{content}), options}.run();
 }
 
 }  // namespace mxnet

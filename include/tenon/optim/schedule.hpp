@@ -5,14 +5,16 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <memory>
 #include <numbers>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include <tenon/expr/leaves.hpp>
 #include <tenon/runtime/plan.hpp>
-#include <tenon/runtime/workspace.hpp>
+#include <tenon/runtime/workspace_access.hpp>
 
 namespace tenon {
 namespace detail {
@@ -79,41 +81,75 @@ inline RateSchedule sequential_lr(RateSchedule first, RateSchedule second, std::
 }
 
 /// Keeps `N.lr` on a schedule. Its place is the state `N.scheduler.step`, so a checkpoint holds it.
-/// It refers to the Workspace, which must stay where it is.
+/// It may be made before or after the plan, and before or after a load. Like a plan, it stays
+/// usable when its Workspace is moved.
 template <Name N>
 class Scheduler {
  public:
-  /// Sets the rate for the present place. Throws WorkspaceError if there is no `N.lr` yet.
+  /// Sets the rate for the present place. If there is no `N.lr` yet, it will start at that rate.
   Scheduler(Workspace& ws, double initial_rate, RateSchedule schedule)
-      : ws_(&ws), initial_rate_(initial_rate), schedule_(std::move(schedule)) {
+      : initial_rate_(initial_rate), schedule_(std::move(schedule)) {
     detail::require_setting(bool(schedule_), "Scheduler: the schedule is empty");
-    set_rate(ws.has_tensor(count.name()) ? steps() : 0);
+    detail::TensorTable& table = detail::WorkspaceAccess::table(ws);
+    const detail::Variable* place = table.find_held(count.name(), {ElementType::int64, {}});
+    const double rate = rate_at(ws.has_tensor(count.name()) ? ws.value(count).item()
+                                : place != nullptr          ? steps_in(*place)
+                                                            : 0);
+    const std::string name(table.resolve(rate_name.view()));
+    const detail::Entry* entry = table.find(name);
+    if (entry != nullptr) {
+      detail::WorkspaceAccess::set(*entry->variable, rate);
+      rate_->variable = entry->variable;
+    } else if (const auto held = table.held.find(name); held != table.held.end()) {
+      detail::WorkspaceAccess::set(*held->second.variable, rate);
+    }
     declare<count>(ws);
+    count_ = table.get(count.name()).variable;
+    if (entry == nullptr) rate_ = table.waiting_hyperparameters.emplace(name, rate_).first->second;
+    rate_->first_value = rate;
   }
 
-  /// Moves on by one step, be that a batch or an epoch. Allocates nothing.
+  /// Declared so that a move copies, and leaves the source usable.
+  Scheduler(const Scheduler&) = default;
+  Scheduler& operator=(const Scheduler&) = default;
+
+  /// Moves on by one step, be that a batch or an epoch. Allocates nothing. Throws WorkspaceError if
+  /// there is no `N.lr`.
   void step() {
-    set_rate(steps() + 1);
-    ws_->set(count, steps() + 1);
+    const auto variable = rate_->variable.lock();
+    if (!variable) {
+      detail::fail<WorkspaceError>(
+          detail::concatenate("Scheduler: there is no '", rate_name.view(),
+                              "' to set: compile a step with the optimiser '", N.view(),
+                              "' first, and make a new Scheduler if the workspace was cleared"));
+    }
+    detail::WorkspaceAccess::set(*variable, rate_at(steps() + 1));
+    detail::WorkspaceAccess::set(*count_, steps() + 1);
   }
 
-  std::int64_t steps() const { return ws_->value(count).item(); }
+  std::int64_t steps() const { return steps_in(*count_); }
 
   double rate() const { return schedule_(initial_rate_, steps()); }
 
  private:
   static constexpr auto count = state<N + ".scheduler.step", std::int64_t>;
+  static constexpr auto rate_name = N + ".lr";
 
-  void set_rate(std::int64_t step) {
+  static std::int64_t steps_in(const detail::Variable& place) {
+    return *static_cast<const std::int64_t*>(place.read());
+  }
+
+  double rate_at(std::int64_t step) const {
     const double rate = schedule_(initial_rate_, step);
     detail::require_setting(rate >= 0 && rate <= std::numeric_limits<double>::max(),
                             "Scheduler: a rate must be finite, and not negative");
-    ws_->set(N + ".lr", rate);
+    return rate;
   }
 
-  Workspace* ws_;
   double initial_rate_;
   RateSchedule schedule_;
+  std::shared_ptr<detail::Variable> count_;
+  std::shared_ptr<detail::Hyperparameter> rate_ = std::make_shared<detail::Hyperparameter>();
 };
 
 }  // namespace optim

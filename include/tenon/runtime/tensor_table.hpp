@@ -17,8 +17,9 @@ namespace tenon::detail {
 struct Entry {
   std::shared_ptr<Variable> variable;
   bool is_merged;
-  bool is_undeclared = false;  // not made by a plan, and waiting for a role and an initialiser
-  bool is_result = false;      // made by a stored graph or an operator
+  bool is_undeclared = false;    // not made by a plan, and waiting for a role and an initialiser
+  bool is_result = false;        // made by a stored graph or an operator
+  bool is_strict_state = false;  // from a checkpoint, and its optimiser may not leave it unused
 
   /// An input or a result of a stored graph or an operator, which is no part of a model.
   bool is_transient() const { return variable->role == Role::input; }
@@ -39,11 +40,28 @@ struct Entry {
 
 using Entries = std::map<std::string, Entry, std::less<>>;
 
+/// A number that is set from outside the plans, as a Scheduler sets a rate. It can be set before
+/// its variable exists.
+struct Hyperparameter {
+  double first_value = 0;
+  std::weak_ptr<Variable> variable;
+};
+
 /// What the names of a Workspace stand for. No name is both a tensor's and an alias.
 class TensorTable {
  public:
   std::string owner;  // the Workspace's name
   Entries entries;
+
+  /// A checkpoint's state that nothing has declared yet. Its variable will start from this value.
+  Entries held;
+
+  /// The loaded files that must supply every parameter and buffer that is declared from now on,
+  /// each with the names that it offered.
+  std::map<std::string, std::vector<std::string>> strict_files;
+
+  /// By the name of the variable that each is waiting for.
+  std::map<std::string, std::shared_ptr<Hyperparameter>> waiting_hyperparameters;
 
   /// The name at the end of any chain of aliases. There need not be a tensor of that name yet.
   TENON_NOINLINE std::string_view resolve(std::string_view name) const {
@@ -69,10 +87,43 @@ class TensorTable {
     entries.find(resolve(name))->second.adopt(role, initializer);
   }
 
+  /// The held state of this name, or null. Throws if it has another type.
+  Variable* find_held(std::string_view name, const TensorInfo& type) const {
+    const auto found = held.find(resolve(name));
+    if (found == held.end()) return nullptr;
+    require_type(*found->second.variable, type);
+    return found->second.variable.get();
+  }
+
+  /// Gives a new variable the value of a checkpoint, or else of a Hyperparameter, or else of its
+  /// initialiser.
+  TENON_NOINLINE void initialize(Variable& variable) const {
+    if (const Variable* stored = find_held(variable.name, variable.type)) {
+      Region{stored->read(), stored->bytes}.copy_to(variable.overwrite());
+      variable.seed = stored->seed;
+      return;
+    }
+    const Initializer own = variable.initializer;
+    for (const auto& [name, waiting] : waiting_hyperparameters) {
+      if (resolve(name) != variable.name) continue;
+      variable.initializer = {Fill::constant, waiting->first_value, 0};
+    }
+    variable.initialize();
+    variable.initializer = own;
+  }
+
   /// Adds or replaces, and cannot fail.
-  void add(Entries& created) {
-    for (const auto& entry : created) entries.erase(entry.first);
+  TENON_NOINLINE void add(Entries& created) {
+    for (const auto& entry : created) {
+      entries.erase(entry.first);
+      held.erase(entry.first);
+    }
     entries.merge(created);
+    std::erase_if(waiting_hyperparameters, [this](const auto& waiting) {
+      const Entry* entry = find(waiting.first);
+      if (entry != nullptr) waiting.second->variable = entry->variable;
+      return entry != nullptr;
+    });
   }
 
   std::vector<std::string> names(bool external, bool transient) const {
@@ -103,6 +154,7 @@ class TensorTable {
 
   void merge_from(const TensorTable& other) {
     TensorTable merged = *this;
+    merged.strict_files.insert(other.strict_files.begin(), other.strict_files.end());
     for (const auto& [name, entry] : other.entries) {
       if (is_offered(entry) && admits(name, entry, other)) {
         merged.entries.emplace(name, Entry{entry.variable, true, entry.is_undeclared});
@@ -123,6 +175,9 @@ class TensorTable {
   void clear() {
     entries.clear();
     aliases_.clear();
+    held.clear();
+    strict_files.clear();
+    waiting_hyperparameters.clear();
   }
 
   void require_type(const Variable& variable, const TensorInfo& type) const {
@@ -160,6 +215,9 @@ class TensorTable {
     Text fault = concatenate("has no variable '", resolve(name), "'");
     if (resolve(name) != name) fault << ", which '" << name << "' stands for";
     if (find(name) != nullptr) reject(fault << " of its own");
+    if (held.contains(resolve(name))) {
+      reject(fault << " yet; compile or declare it, and it takes its value from the checkpoint");
+    }
     NearNames suggestions(resolve(name));
     for (const auto& entry : entries) suggestions.offer(entry.first);
     for (const auto& alias : aliases_) {

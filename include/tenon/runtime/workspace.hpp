@@ -98,12 +98,14 @@ class Workspace {
   /// Restarts all random draws from this seed. Variables that exist keep their values.
   void seed(std::uint64_t seed) {
     seed_ = seed;
-    for (const auto& entry : table_.entries) {
-      detail::Variable& variable = *entry.second.variable;
-      const detail::Fill fill = variable.initializer.fill;
-      if (fill != detail::Fill::seed && fill != detail::Fill::draw_count) continue;
-      variable.seed = seed;
-      variable.initialize();
+    for (const detail::Entries* entries : {&table_.entries, &table_.held}) {
+      for (const auto& entry : *entries) {
+        detail::Variable& variable = *entry.second.variable;
+        const detail::Fill fill = variable.initializer.fill;
+        if (fill != detail::Fill::seed && fill != detail::Fill::draw_count) continue;
+        variable.seed = seed;
+        variable.initialize();
+      }
     }
   }
 
@@ -116,8 +118,8 @@ class Workspace {
     counters_ = std::move(counters);
   }
 
-  /// Drops its tensors, aliases, graphs, cached operators and scratch. Plans and handles keep the
-  /// tensors that they use.
+  /// Drops its tensors, aliases, graphs, cached operators and scratch, and forgets the files that
+  /// were loaded. Plans and handles keep the tensors that they use.
   void clear() {
     table_.clear();
     graphs_.clear();
@@ -268,8 +270,11 @@ class Workspace {
           detail::concatenate("tensor '", name, "' cannot have an upto<N> extent"));
     }
     if (!has_tensor(name)) {
-      table_.entries.emplace(
-          name, detail::Entry{make(name, detail::Role::buffer, type, {}), false, true});
+      const auto variable = make(name, detail::Role::buffer, type, {});
+      if (table_.held.contains(name)) table_.initialize(*variable);
+      detail::Entries created;
+      created.emplace(name, detail::Entry{variable, false, true});
+      table_.add(created);
     }
     table_.require_type(get(name), type);
     return get_tensor(name);

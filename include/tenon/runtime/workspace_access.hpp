@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <tenon/passes/schedule.hpp>
+#include <tenon/runtime/load_checks.hpp>
 #include <tenon/runtime/workspace.hpp>
 
 namespace tenon::detail {
@@ -18,6 +19,9 @@ struct WorkspaceAccess {
   static auto& seed(auto& ws) { return ws.seed_; }
   static Variable& get(const Workspace& ws, std::string_view name) { return ws.get(name); }
   static auto& table(auto& ws) { return ws.table_; }
+
+  /// Like Workspace::set with a number.
+  static void set(Variable& variable, auto number) { Workspace::write(variable, number); }
 
   /// The tensors that belong to a model, and so in its files.
   static std::vector<std::string> saved_names(const Workspace& ws) {
@@ -54,6 +58,8 @@ struct WorkspaceAccess {
   TENON_NOINLINE static std::vector<std::shared_ptr<Variable>> declare(Workspace& ws,
                                                                        const Schedule& schedule) {
     TensorTable& table = ws.table_;
+    require_loaded_weights(table, schedule);
+    require_same_optimiser(table, schedule);
     std::vector<std::shared_ptr<Variable>> variables(std::size_t(schedule.buffers.size()));
     Entries created;
     // A variable's own name goes first, since its initialiser is the one that counts.
@@ -71,7 +77,7 @@ struct WorkspaceAccess {
           variable = twin->second.variable;
         } else {
           variable = ws.make(name, buffer.role, schedule.type(id), buffer.initializer);
-          variable->initialize();
+          table.initialize(*variable);
           created.emplace(name, Entry{variable, false});
         }
       }

@@ -1,0 +1,278 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <memory_resource>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <tenon/io/checksum.hpp>
+#include <tenon/io/contents.hpp>
+#include <tenon/ops/generate.hpp>
+#include <tenon/runtime/workspace_access.hpp>
+
+namespace tenon {
+
+struct LoadOptions {
+  /// Variables that the file lacks keep their values. Those declared later get their initialisers'.
+  bool allow_missing = false;
+  /// Tensors for which there is no variable are skipped.
+  bool allow_unexpected = false;
+  /// From a name in the file to that of its variable. An empty result skips the tensor.
+  std::function<std::string(const std::string&)> rename{};
+  /// Loads a file that was edited on purpose, and so no longer matches its checksums.
+  bool ignore_checksum = false;
+};
+
+namespace detail {
+
+/// One load. It matches names and types, then reads every value, and only then changes anything.
+class Loader {
+ public:
+  Loader(Workspace& ws, Contents file, const LoadOptions& options)
+      : ws_(&ws), file_(std::move(file)), options_(&options), creates_(!has_weights(ws)) {
+    // A migration belongs here, where it can add to file_: a copy of a StoredTensor under another
+    // name reads the same bytes. Added state that nothing has declared is held like any other.
+    apply_names();
+    find_missing();
+    place_undeclared();
+    for (auto& [name, transfer] : transfers_) match_type(name, transfer);
+    report();
+  }
+
+  void run() {
+    Entries created;
+    Entries held;
+    for (auto& [name, transfer] : transfers_) {
+      if (transfer.target == Target::existing) {
+        transfer.staged =
+            std::make_unique_for_overwrite<std::byte[]>(std::size_t(transfer.type.largest_bytes()));
+        read_values(name, transfer, transfer.staged.get());
+      } else {
+        const Entry entry = make_entry(name, transfer);
+        read_values(name, transfer, entry.variable->overwrite());
+        (transfer.target == Target::held ? held : created).emplace(name, entry);
+      }
+    }
+    report();
+
+    record_file();
+    if (!file_.stamp.is_checkpoint || options_->allow_missing) held.merge(table().held);
+    table().held = std::move(held);
+    table().add(created);
+    if (file_.stamp.is_checkpoint) WorkspaceAccess::seed(*ws_) = file_.stamp.seed;
+    for (const auto& [name, transfer] : transfers_) {
+      if (transfer.target != Target::existing) continue;
+      Entry& entry = table().entries.find(name)->second;
+      Variable& variable = *entry.variable;
+      Region{transfer.staged.get(), variable.bytes}.copy_to(variable.overwrite());
+      if (file_.stamp.is_checkpoint && variable.role == Role::state) {
+        variable.seed = file_.stamp.seed_of(transfer.stored_name);
+        entry.is_strict_state = !options_->allow_unexpected;
+      }
+    }
+  }
+
+ private:
+  /// Where a tensor goes: to a variable that exists, to a new one, or to TensorTable::held.
+  enum class Target { existing, created, held };
+
+  struct Transfer {
+    std::string stored_name;
+    const StoredTensor* stored;
+    const Dtype* dtype;
+    Target target = Target::existing;
+    TensorInfo type{};  // of the variable
+    std::unique_ptr<std::byte[]> staged{};
+  };
+
+  static bool has_weights(const Workspace& ws) {
+    return std::ranges::any_of(WorkspaceAccess::table(ws).entries, [](const auto& entry) {
+      return !entry.second.is_transient() && entry.second.variable->role != Role::state;
+    });
+  }
+
+  TensorTable& table() const { return WorkspaceAccess::table(*ws_); }
+
+  Role role_of(const Transfer& transfer) const { return file_.stamp.role_of(transfer.stored_name); }
+
+  /// Marks the state of random ops, so that Workspace::seed reaches it before it is declared.
+  static Fill random_fill(std::string_view name, Role role) {
+    if (role != Role::state) return Fill::unspecified;
+    if (name == ops::seed_variable) return Fill::seed;
+    return name.starts_with("random.") && name.ends_with(".calls") ? Fill::draw_count
+                                                                   : Fill::unspecified;
+  }
+
+  Entry make_entry(const std::string& name, const Transfer& transfer) const {
+    const Role role = role_of(transfer);
+    const bool is_resumed = file_.stamp.is_checkpoint && role == Role::state;
+    const auto seed =
+        is_resumed ? file_.stamp.seed_of(transfer.stored_name) : WorkspaceAccess::seed(*ws_);
+    // The Workspace's resource may never reuse what it is given back.
+    auto& resource = transfer.target == Target::held ? *std::pmr::new_delete_resource()
+                                                     : WorkspaceAccess::resource(*ws_);
+    return {
+        .variable = std::make_shared<Variable>(
+            name, role, transfer.type, Initializer{random_fill(name, role), 0, 0}, seed, resource),
+        .is_merged = false,
+        .is_undeclared = true,
+        .is_strict_state = is_resumed && !options_->allow_unexpected};
+  }
+
+  void apply_names() {
+    const auto& rename = options_->rename;
+    for (const auto& [stored_name, stored] : file_.tensors) {
+      const std::string given = rename ? rename(stored_name) : stored_name;
+      if (rename && given.empty()) {
+        skipped_.push_back(stored_name);
+        continue;
+      }
+      const std::string name(table().resolve(given));
+      // PyTorch writes tied weights under both names.
+      if (name != given && !rename && file_.tensors.contains(name)) {
+        if (!are_equal(stored, file_.tensors.at(name))) {
+          fault("ambiguous", name,
+                ": the file has other values under its alias " + in_quotes(given));
+        }
+        continue;
+      }
+      const Dtype* dtype = find_dtype(&Dtype::safetensors, stored.dtype);
+      const auto [at, is_new] = transfers_.emplace(name, Transfer{stored_name, &stored, dtype});
+      if (is_new) continue;
+      fault("ambiguous", name,
+            ": both " + in_quotes(at->second.stored_name) + " and " + in_quotes(stored_name) +
+                " are renamed to it");
+    }
+  }
+
+  static bool are_equal(const StoredTensor& a, const StoredTensor& b) {
+    if (a.dtype != b.dtype || a.shape != b.shape) return false;
+    return a.checksum && b.checksum ? a.checksum == b.checksum : a.bytes() == b.bytes();
+  }
+
+  void find_missing() {
+    for (const std::string& name : WorkspaceAccess::saved_names(*ws_)) {
+      const Variable& variable = WorkspaceAccess::get(*ws_, name);
+      const bool is_state = variable.role == Role::state;
+      if (transfers_.contains(name) || (is_state && !file_.stamp.is_checkpoint)) continue;
+      (is_state ? lacks_state_ : lacks_weights_) = true;
+      if (!options_->allow_missing) fault("missing", name, concatenate(", ", variable.type));
+    }
+  }
+
+  /// Decides, for each tensor that has no variable, whether it is created, held or unexpected.
+  void place_undeclared() {
+    const NameSet declared = declared_state(table());
+    NameSet known = declared;
+    for (const auto& [name, transfer] : transfers_) {
+      if (role_of(transfer) == Role::state) known.insert(name);
+    }
+    // Where declared state is missing, the state that is left over may be its other name.
+    const bool holds_state = !lacks_state_ || options_->allow_missing;
+    std::vector<std::string> unexpected;
+    for (auto& [name, transfer] : transfers_) {
+      if (ws_->has_tensor(name)) continue;
+      transfer.target = creates_ ? Target::created : Target::held;
+      if (role_of(transfer) == Role::state) {
+        const std::string_view rate = owning_rate(name, known);
+        const bool is_foreign = declared.contains(rate) && is_foreign_state(name, rate, declared);
+        if (holds_state && !is_foreign) continue;
+      } else {
+        if (creates_) continue;
+        skipped_.push_back(name);
+        skips_weights_ = true;
+      }
+      unexpected.push_back(name);
+      if (!options_->allow_unexpected)
+        fault("unexpected", name, ", " + transfer.stored->type_text());
+    }
+    for (const std::string& name : unexpected) transfers_.erase(name);
+  }
+
+  /// Unless declared variables took all the file's weights, the model may be yet to come, and must
+  /// then be checked against the file. A file that fills every weight supersedes earlier ones.
+  void record_file() {
+    bool awaits_model = creates_ || skips_weights_;
+    std::vector<std::string> names;
+    for (const auto& [name, transfer] : transfers_) {
+      if (role_of(transfer) == Role::state) continue;
+      names.push_back(name);
+      awaits_model = awaits_model || table().get(name).is_undeclared;
+    }
+    names.insert(names.end(), skipped_.begin(), skipped_.end());
+    if (!lacks_weights_) table().strict_files.clear();
+    if (awaits_model && !options_->allow_missing)
+      table().strict_files[file_.file] = std::move(names);
+  }
+
+  /// Sets `type` to that of a variable made for the tensor. Returns why none can be, or nothing.
+  static std::string_view natural_type(const Transfer& transfer, TensorInfo& type) {
+    if (transfer.dtype == nullptr) return "Tenon cannot read that element type";
+    if (transfer.stored->shape.size() > max_rank) return "a tensor has at most 6 axes";
+    type.element = transfer.dtype->element;
+    for (const std::size_t extent : transfer.stored->shape) type.shape.push(extent);
+    return shape_fault(type.shape);
+  }
+
+  void match_type(const std::string& name, Transfer& transfer) {
+    const std::string found = ": the file has " + transfer.stored->type_text();
+    TensorInfo type{};
+    if (const std::string_view obstacle = natural_type(transfer, type); !obstacle.empty()) {
+      fault("unsupported", name, concatenate(found, ", and ", obstacle));
+      return;
+    }
+    transfer.type =
+        transfer.target == Target::existing ? WorkspaceAccess::get(*ws_, name).type : type;
+    const bool same_shape = type.shape == transfer.type.shape;
+    if (same_shape && is_floating(type.element) == is_floating(transfer.type.element)) return;
+    fault(same_shape ? "wrong type" : "wrong shape", name,
+          concatenate(found, ", the workspace ", transfer.type));
+  }
+
+  void read_values(const std::string& name, const Transfer& transfer, void* into) {
+    const StoredTensor& stored = *transfer.stored;
+    Xxh64 hash;
+    const std::string misfit = visit_element(transfer.type.element, [&]<class T>(T /*zero*/) {
+      const std::span values{static_cast<T*>(into),
+                             std::size_t(transfer.type.shape.largest_volume())};
+      return stored.source->elements(stored.offsets[0], *transfer.dtype, std::endian::little,
+                                     values, name_of(transfer.type.element),
+                                     stored.checksum ? &hash : nullptr);
+    });
+    if (stored.checksum && hash.digest() != *stored.checksum) {
+      reject_damaged(*stored.source, "tensor " + in_quotes(transfer.stored_name));
+    }
+    if (!misfit.empty()) fault("out of range", name, ": " + misfit);
+  }
+
+  void fault(std::string_view kind, std::string_view name, std::string_view details) {
+    faults_.append("\n  ").append(kind).append(" ").append(in_quotes(name)).append(details);
+  }
+
+  void report() const {
+    if (faults_.empty()) return;
+    fail_file(file_.file, "does not match workspace " + in_quotes(ws_->name()) + ":" + faults_);
+  }
+
+  Workspace* ws_;
+  Contents file_;
+  const LoadOptions* options_;
+  bool creates_;
+  bool lacks_weights_ = false;  // the file, of those that the Workspace has
+  bool lacks_state_ = false;
+  bool skips_weights_ = false;                 // as unexpected
+  std::map<std::string, Transfer> transfers_;  // by the variable's name
+  std::vector<std::string> skipped_;           // by `rename`, or as unexpected weights
+  std::string faults_;
+};
+
+}  // namespace detail
+}  // namespace tenon
