@@ -88,6 +88,7 @@ class Loader {
     std::string stored_name;
     const StoredTensor* stored;
     const Dtype* dtype;
+    Role role;  // in the file
     Target target = Target::existing;
     TensorInfo type{};  // of the variable
     std::unique_ptr<std::byte[]> staged{};
@@ -101,8 +102,6 @@ class Loader {
 
   TensorTable& table() const { return WorkspaceAccess::table(*ws_); }
 
-  Role role_of(const Transfer& transfer) const { return file_.stamp.role_of(transfer.stored_name); }
-
   /// Marks the state of random ops, so that Workspace::seed reaches it before it is declared.
   static Fill random_fill(std::string_view name, Role role) {
     if (role != Role::state) return Fill::unspecified;
@@ -112,7 +111,7 @@ class Loader {
   }
 
   Entry make_entry(const std::string& name, const Transfer& transfer) const {
-    const Role role = role_of(transfer);
+    const Role role = transfer.role;
     const bool is_resumed = file_.stamp.is_checkpoint && role == Role::state;
     const auto seed =
         is_resumed ? file_.stamp.seed_of(transfer.stored_name) : WorkspaceAccess::seed(*ws_);
@@ -145,7 +144,8 @@ class Loader {
         continue;
       }
       const Dtype* dtype = find_dtype(&Dtype::safetensors, stored.dtype);
-      const auto [at, is_new] = transfers_.emplace(name, Transfer{stored_name, &stored, dtype});
+      const auto [at, is_new] = transfers_.emplace(
+          name, Transfer{stored_name, &stored, dtype, file_.stamp.role_of(stored_name)});
       if (is_new) continue;
       fault("ambiguous", name,
             ": both " + in_quotes(at->second.stored_name) + " and " + in_quotes(stored_name) +
@@ -173,7 +173,7 @@ class Loader {
     const NameSet declared = declared_state(table());
     NameSet known = declared;
     for (const auto& [name, transfer] : transfers_) {
-      if (role_of(transfer) == Role::state) known.insert(name);
+      if (transfer.role == Role::state) known.insert(name);
     }
     // Where declared state is missing, the state that is left over may be its other name.
     const bool holds_state = !lacks_state_ || options_->allow_missing;
@@ -181,7 +181,7 @@ class Loader {
     for (auto& [name, transfer] : transfers_) {
       if (ws_->has_tensor(name)) continue;
       transfer.target = creates_ ? Target::created : Target::held;
-      if (role_of(transfer) == Role::state) {
+      if (transfer.role == Role::state) {
         const std::string_view rate = owning_rate(name, known);
         const bool is_foreign = declared.contains(rate) && is_foreign_state(name, rate, declared);
         if (holds_state && !is_foreign) continue;
@@ -203,7 +203,7 @@ class Loader {
     bool awaits_model = creates_ || skips_weights_;
     std::vector<std::string> names;
     for (const auto& [name, transfer] : transfers_) {
-      if (role_of(transfer) == Role::state) continue;
+      if (transfer.role == Role::state) continue;
       names.push_back(name);
       awaits_model = awaits_model || table().get(name).is_undeclared;
     }
@@ -223,10 +223,10 @@ class Loader {
   }
 
   void match_type(const std::string& name, Transfer& transfer) {
-    const std::string found = ": the file has " + transfer.stored->type_text();
+    const auto found = [&] { return ": the file has " + transfer.stored->type_text(); };
     TensorInfo type{};
     if (const std::string_view obstacle = natural_type(transfer, type); !obstacle.empty()) {
-      fault("unsupported", name, concatenate(found, ", and ", obstacle));
+      fault("unsupported", name, concatenate(found(), ", and ", obstacle));
       return;
     }
     transfer.type =
@@ -234,7 +234,7 @@ class Loader {
     const bool same_shape = type.shape == transfer.type.shape;
     if (same_shape && is_floating(type.element) == is_floating(transfer.type.element)) return;
     fault(same_shape ? "wrong type" : "wrong shape", name,
-          concatenate(found, ", the workspace ", transfer.type));
+          concatenate(found(), ", the workspace ", transfer.type));
   }
 
   void read_values(const std::string& name, const Transfer& transfer, void* into) {

@@ -77,7 +77,7 @@ class SafetensorsParser {
     if (place_ == Place::metadata) {
       // At once, because a later version may go on to something that this parser refuses.
       if (field_ == version_key) require_known_version(*source_, text);
-      header_.metadata[field_] = text;
+      header_.metadata.emplace_hint(header_.metadata.end(), field_, text);  // writers sort keys
     } else if (place_ == Place::tensor && field_ == "dtype") {
       tensor_->dtype = text;
     } else {

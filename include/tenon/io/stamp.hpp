@@ -90,7 +90,8 @@ struct Stamp {
     }
     for (const auto& [key, value] : metadata) {
       if (key.starts_with(role_prefix)) {
-        stamp.roles[key.substr(role_prefix.size())] = role_named(value, source);
+        stamp.roles.emplace_hint(stamp.roles.end(), key.substr(role_prefix.size()),
+                                 role_named(value, source));
       }
       if (key.starts_with(seed_prefix)) {
         stamp.own_seeds[key.substr(seed_prefix.size())] = metadata_number(source, key, value);
