@@ -1,12 +1,13 @@
 """Writes data/ by running small graphs in MXNet itself: `pip install mxnet==1.9.1 numpy==1.23.5`.
 
-cases.json holds a symbol for each case. cases.params holds `<case>/input/<name>`,
+Each set of cases is two files. The .json holds a symbol for each. The .params holds `<case>/input/<name>`,
 `<case>/weight/<name>` and `<case>/output/<number>`. The files net* are for run_graph's test.
 """
 
 import json
 import os
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -209,6 +210,71 @@ def rounding_cases() -> Iterator[Case]:
     yield "remainders", heads, {"x": [7, -7.5, 6, 0, 1, 999.5], "y": [3, 2, -3, 0, 0.1, -0.3]}
 
 
+def unrolled(cell: Any, merged: bool = True, **options: Any) -> list[Any]:
+    """The outputs of three steps over x, and the last states."""
+    outputs, states = cell.unroll(3, x, merge_outputs=merged, **options)
+    heads = [outputs] if merged else list(outputs)
+    for state in states:  # a bidirectional cell gives a list for each direction
+        heads += state if isinstance(state, list) else [state]
+    return heads
+
+
+def cell_cases() -> Iterator[Case]:
+    """The first state of each is a `_zeros` with a batch of 0."""
+    old, new, contrib = mx.rnn, gluon.rnn, gluon.contrib.rnn
+    stack = old.SequentialRNNCell()
+    stack.add(old.ZoneoutCell(old.GRUCell(2, "first_"), 0.5, 0.5))
+    stack.add(old.DropoutCell(0.5))
+    stack.add(old.ResidualCell(old.RNNCell(2, prefix="second_")))
+    fused = old.FusedRNNCell(2, 2, "gru", bidirectional=True, get_next_state=True)
+    cells = {
+        "zoneout": old.ZoneoutCell(old.LSTMCell(2), 0.5, 0.5),
+        "zoneout_outputs": old.ZoneoutCell(old.RNNCell(2), zoneout_outputs=0.5),
+        "stack": stack,
+        "bidirectional": old.BidirectionalCell(old.LSTMCell(1, "l_"), old.GRUCell(2, "r_")),
+        "fused": fused,
+        "gluon_zoneout": new.ZoneoutCell(new.GRUCell(2), 0.5, 0.5),
+        "gluon_residual": new.ResidualCell(new.RNNCell(2)),
+        "gluon_variational": contrib.VariationalDropoutCell(new.RNNCell(2), 0.5, 0.5, 0.5),
+        "gluon_projected": contrib.LSTMPCell(3, 2),
+    }
+    for name, cell in cells.items():
+        yield f"cell_{name}", unrolled(cell), {"x": (4, 3, 2)}
+    both = new.BidirectionalCell(new.RNNCell(2), new.RNNCell(1))
+    yield "cell_gluon_lengths", unrolled(both, valid_length=y), {"x": (2, 3, 2), "y": [2, 3]}
+    cells = {
+        "conv_zoneout": old.ZoneoutCell(old.ConvGRUCell((2, 1, 3, 2), 2), zoneout_states=0.5),
+        "conv_lstm": old.ConvLSTMCell((2, 1, 3, 2), 1),
+        "gluon_conv": contrib.Conv2DGRUCell((1, 3, 2), 2, 3, 3, i2h_pad=1),
+    }
+    for name, cell in cells.items():
+        yield f"cell_{name}", unrolled(cell, merged=False), {"x": (2, 3, 1, 3, 2)}
+
+
+def inference_cases() -> Iterator[Case]:
+    shared = S.ones((0, 3))
+    image = S.Convolution(S.ones((0, 1, 0, 0)), kernel=(2, 3), pad=(0, 1), num_filter=1)
+    parts = S.split(S.ones((0, 6)), 2)
+    heads = [
+        shared * 2,  # only the next head tells its shape
+        shared + x,
+        S.where(x > 0, x, S.ones((0, 0))),
+        S.where(S.sum(x, 1) > 0, S.full((0, 3), 2), x),
+        S.add_n(S.ones((2, 0)), S.ones((0, 3)), x),
+        S.ones((2, 0)) + S.ones((0, 3)),
+        S._internal._ones() + S.ones((-1, 3)) + x,
+        S.concat(S.ones((0, 2)), x),
+        S.transpose(S.ones((3, 0))) + x,
+        S.expand_dims(S.ones((0, 3)), 0) + S.expand_dims(x, 0),
+        S.reshape(S.ones((3, 0)), (-1, 3)) + x,
+        S.reverse(S.ones((0, 3)), 1) + x,
+        S.FullyConnected(S.ones((0, 2, 2)), num_hidden=3, flatten=False) + S.stack(x, -x),
+        parts[0] * (parts[1] + x),
+        image + S.reshape(x, (1, 1, 2, 3)),
+    ]
+    yield "unknown_lengths", heads, {"x": (2, 3)}
+
+
 def seeded(name: str, given: Any) -> Any:
     """The values given, or random ones for a shape."""
     if isinstance(given, list):
@@ -229,21 +295,19 @@ def run(symbol: Any, given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, A
     return inputs, weights, executor.forward(**inputs)
 
 
-def write_cases() -> None:
+def write_cases(stem: str, *families: Iterator[Case]) -> None:
     lines = []
     arrays: dict[str, Any] = {}
-    families = dense_cases, spatial_cases, arithmetic_cases, shape_cases, sequence_cases
-    for family in (*families, rounding_cases):
-        for case, heads, given in family():
-            symbol = S.Group(heads)
-            inputs, weights, outputs = run(symbol, given)
-            arrays |= {f"{case}/input/{name}": value for name, value in inputs.items()}
-            arrays |= {f"{case}/weight/{name[4:]}": value for name, value in weights.items()}
-            arrays |= {f"{case}/output/{i}": value for i, value in enumerate(outputs)}
-            text = json.dumps(json.loads(symbol.tojson()), separators=(",", ":"))
-            lines.append(f'"{case}":{text}')
-    (DATA / "cases.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    mx.nd.save(str(DATA / "cases.params"), arrays)
+    for case, heads, given in chain(*families):
+        symbol = S.Group(heads)
+        inputs, weights, outputs = run(symbol, given)
+        arrays |= {f"{case}/input/{name}": value for name, value in inputs.items()}
+        arrays |= {f"{case}/weight/{name[4:]}": value for name, value in weights.items()}
+        arrays |= {f"{case}/output/{i}": value for i, value in enumerate(outputs)}
+        text = json.dumps(json.loads(symbol.tojson()), separators=(",", ":"))
+        lines.append(f'"{case}":{text}')
+    (DATA / f"{stem}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    mx.nd.save(str(DATA / f"{stem}.params"), arrays)
 
 
 def write_net() -> None:
@@ -259,5 +323,8 @@ def write_net() -> None:
 
 
 if __name__ == "__main__":
-    write_cases()
+    # Add cases after write_net: net.json and net.safetensors copy the random weights that it draws.
+    ordinary = dense_cases(), spatial_cases(), arithmetic_cases(), shape_cases(), sequence_cases()
+    write_cases("cases", *ordinary, rounding_cases())
     write_net()
+    write_cases("inference", cell_cases(), inference_cases())

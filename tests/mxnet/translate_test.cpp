@@ -37,21 +37,50 @@ Graph sample(const std::string& name) {
   return load_graph(support::outside_file("mxnet/" + name + "-symbol.json"));
 }
 
-/// Those arrays of cases.params whose names start with `prefix`, under the rest of their names.
-Workspace recorded(const std::string& prefix) {
-  Workspace ws;
-  mxnet::load_params(ws, data_folder / "cases.params", {.rename = [&](const std::string& name) {
-                       return name.starts_with(prefix) ? name.substr(prefix.size()) : "";
-                     }});
-  return ws;
+/// A symbol that make_cases.py ran in MXNet.
+struct Recording {
+  std::string file;  // the stem of its .json and .params
+  std::string name;
+  Graph symbol;
+
+  /// Its arrays of one kind: "input", "weight" or "output".
+  Workspace arrays(const std::string& kind) const {
+    const std::string prefix = name + "/" + kind + "/";
+    Workspace ws;
+    mxnet::load_params(ws, data_folder / (file + ".params"),
+                       {.rename = [&](const std::string& key) {
+                         return key.starts_with(prefix) ? key.substr(prefix.size()) : "";
+                       }});
+    return ws;
+  }
+};
+
+const std::vector<Recording>& recordings() {
+  static const auto all = [] {
+    std::vector<Recording> found;
+    for (const std::string file : {"cases", "inference"}) {
+      const auto cases = nlohmann::json::parse(std::ifstream(data_folder / (file + ".json")));
+      for (const auto& each : cases.items()) {
+        found.push_back({file, each.key(), Graph::from_json(each.value().dump())});
+      }
+    }
+    return found;
+  }();
+  return all;
+}
+
+const Recording& recording(const std::string& name) {
+  const auto found = std::ranges::find(recordings(), name, &Recording::name);
+  REQUIRE(found != recordings().end());
+  return *found;
 }
 
 Tensors tensors_of(const Workspace& ws) {
   Tensors tensors;
   for (const std::string& name : ws.tensors()) {
-    const bool is_double = detail::WorkspaceAccess::get(ws, name).type.element == float64;
-    tensors[name] = is_double ? support::tensor_of(ws.value<double>(name))
-                              : support::tensor_of(ws.value<float>(name));
+    const ElementType element = detail::WorkspaceAccess::get(ws, name).type.element;
+    tensors[name] = detail::visit_element(
+        element, [&]<class T>(T /*zero*/) { return support::tensor_of(ws.value<T>(name)); });
   }
   return tensors;
 }
@@ -59,7 +88,7 @@ Tensors tensors_of(const Workspace& ws) {
 Inputs inputs_like(const Tensors& tensors) {
   Inputs inputs;
   for (const auto& [name, tensor] : tensors) {
-    inputs.push_back({name, {tensor.shape.begin(), tensor.shape.end()}});
+    inputs.push_back({name, {tensor.shape.begin(), tensor.shape.end()}, tensor.element});
   }
   return inputs;
 }
@@ -95,15 +124,13 @@ Graph one_op(const std::string& op, const std::string& attributes, int arity) {
 }  // namespace
 
 TEST_CASE("each op gives what MXNet gives") {
-  const auto cases = nlohmann::json::parse(std::ifstream(data_folder / "cases.json"));
-  REQUIRE(cases.size() > 10);
-  for (const auto& each : cases.items()) {
-    const std::string& name = each.key();
-    DYNAMIC_SECTION(name) {
-      const Tensors inputs = tensors_of(recorded(name + "/input/"));
-      const Tensors expected = tensors_of(recorded(name + "/output/"));
-      const Workspace weights = recorded(name + "/weight/");
-      const Graph symbol = Graph::from_json(each.value().dump());
+  REQUIRE(recordings().size() > 10);
+  for (const Recording& each : recordings()) {
+    DYNAMIC_SECTION(each.name) {
+      const Tensors inputs = tensors_of(each.arrays("input"));
+      const Tensors expected = tensors_of(each.arrays("output"));
+      const Workspace weights = each.arrays("weight");
+      const Graph& symbol = each.symbol;
       CHECK(mxnet::translate(symbol, inputs_like(inputs), weights).output_names() ==
             symbol.output_names());
       // Through a file, where the translation's nodes are checked as any others.
@@ -112,7 +139,8 @@ TEST_CASE("each op gives what MXNet gives") {
       const std::vector<Tensor> outputs = plan(inputs);
       REQUIRE(outputs.size() == expected.size());
       for (std::size_t i = 0; i < outputs.size(); ++i) {
-        INFO("head " << i);
+        INFO("head " << i << ", " << symbol.output_names()[i]);
+        CHECK(outputs[i].element == expected.at(std::to_string(i)).element);
         support::check_close(outputs[i], expected.at(std::to_string(i)), 1e-5);
       }
     }
@@ -193,6 +221,55 @@ TEST_CASE("in training, Dropout zeroes some elements and scales the others") {
   CHECK(std::abs(kept - 250) < 60);
 }
 
+TEST_CASE("a first state takes a batch that is chosen at the call") {
+  const Recording& cell = recording(GENERATE("cell_zoneout", "cell_conv_zoneout", "cell_fused"));
+  const Tensors data = tensors_of(cell.arrays("input"));
+  Inputs inputs = inputs_like(data);
+  inputs[0].shape[0] = upto<7>;
+  Runner plan(mxnet::translate(cell.symbol, inputs));
+  for (const auto& [name, value] : tensors_of(cell.arrays("weight"))) plan.set(name, value);
+  support::check_close(plan(data).at(0), tensors_of(cell.arrays("output")).at("0"), 1e-5);
+}
+
+TEST_CASE("in training, each row of a first state gets its own dropout mask") {
+  Graph symbol = one_op("elemwise_add", "", 2);
+  GraphNode& ones = symbol.add_node("ones", "_ones").set_attr("shape", "(0, 1)");
+  symbol.find_node("it")->set_input(1, symbol.add_node("mask", "Dropout", {ones}));
+  Graph graph = mxnet::translate(symbol, {{"x", {1000, 1}}});
+  graph.add_output(training(graph.symbol(graph.outputs()[0])));
+  const auto y = Runner(graph)({{"x", {float32, {1000, 1}, std::vector(1000, 0.0)}}}).at(1).values;
+  CHECK(std::abs(std::ranges::count(y, 2.0) - 500) < 70);
+}
+
+TEST_CASE("an unknown length is inferred or refused, and never broadcast by mistake") {
+  const auto beside_x = [](const std::string& op, const std::string& shape, const Inputs& inputs) {
+    Graph symbol = one_op(op, "", 2);
+    symbol.find_node("it")->set_input(1,
+                                      symbol.add_node("first", "_ones").set_attr("shape", shape));
+    Graph graph = mxnet::translate(symbol, inputs);
+    return detail::mx::dims_of(graph.symbol(graph.outputs()[0]));
+  };
+  using Extents = std::vector<Extent>;
+  CHECK(beside_x("broadcast_add", "(0, 3)", {{"x", {2, 1}}}) == Extents{2, 3});
+  CHECK(beside_x("broadcast_add", "(0, 3)", {{"x", {1, 3}}}) == Extents{1, 3});
+  CHECK_THROWS_WITH(beside_x("elemwise_add", "(0, 3)", {{"x", {2, 1}}}),
+                    ContainsSubstring("'first' must be [2, 1], but is [2, 3]"));
+  CHECK_THROWS_WITH(beside_x("Concat", "(2, 0)", {{"x", {2, 1}}}),
+                    ContainsSubstring("has an unknown length that cannot be inferred"));
+  CHECK_THROWS_WITH(beside_x("ROIPooling", "(0, 3)", {{"x", {2, 1}}}),
+                    ContainsSubstring("the op 'ROIPooling' is not supported"));
+}
+
+TEST_CASE("under NumPy's rules for shapes, a 0 is an empty axis") {
+  const Graph symbol = Graph::from_json(R"json({"nodes": [
+    {"op": "null", "name": "x", "inputs": []},
+    {"op": "_ones", "name": "empty", "attrs": {"shape": "(2, 0)"}, "inputs": []},
+    {"op": "Concat", "name": "it", "inputs": [[0, 0, 0], [1, 0, 0]]}],
+    "heads": [[2, 0, 0]], "attrs": {"is_np_shape": ["int", 1]}})json");
+  const Tensor x{float32, {2, 1}, {3, 4}};
+  support::check_close(Runner(mxnet::translate(symbol, {{"x", {2, 1}}}))({{"x", x}}).at(0), x);
+}
+
 TEST_CASE("argmax over axis -1 is over all axes in a file from before 0.9.5") {
   Graph graph = mxnet::translate(one_op("argmax", R"("axis": "-1")", 1), {{"x", {2, 2}}});
   CHECK(Runner(graph)({{"x", {float32, {2, 2}, {1, 0, 5, 2}}}}).at(0).values == std::vector{2.0});
@@ -203,15 +280,13 @@ TEST_CASE("odd attributes, ops and edges are translated or refused, and do nothi
       "0",  "-1",     "7",          "2147483647",   "-2147483648",
       "()", "(0, 0)", "(-4, 0, 0)", "(1, None, 9)", "(2147483647, 2147483647)",
       "",   "None",   "nan",        "True",         "(1,1,1,1,1,1,1,1)"};
-  const auto cases = nlohmann::json::parse(std::ifstream(data_folder / "cases.json"));
   std::mt19937 random(1);
   int refused = 0;
   int translated = 0;
-  for (const auto& each : cases.items()) {
-    const Graph original = Graph::from_json(each.value().dump());
-    const Inputs inputs = inputs_like(tensors_of(recorded(each.key() + "/input/")));
+  for (const Recording& each : recordings()) {
+    const Inputs inputs = inputs_like(tensors_of(each.arrays("input")));
     for (int trial = 0; trial < 40; ++trial) {
-      Graph symbol = original;
+      Graph symbol = each.symbol;
       const auto any_node = [&]() -> GraphNode& {
         return symbol.get_node(random() % symbol.size());
       };
@@ -282,7 +357,7 @@ TEST_CASE("what cannot be honoured fails by the name of its node") {
 }
 
 TEST_CASE("loaded weights settle shapes, and must be present and fit") {
-  const Workspace weights = recorded("dense/input/");  // x, of [2, 3, 2]
+  const Workspace weights = recording("dense").arrays("input");  // x, of [2, 3, 2]
   const auto translate = [&](const Graph& symbol, const Inputs& inputs) {
     return mxnet::translate(symbol, inputs, weights);
   };

@@ -7,18 +7,18 @@
 #include <tenon/core/name.hpp>
 #include <tenon/mxnet/node.hpp>
 
-// MXNet's elementwise ops, reductions and products.
+// MXNet's elementwise ops.
 namespace tenon::detail::mx {
 
 /// For the ops that Tenon has under the same name.
-inline Symbol namesake(Node& node) { return node.apply(node.op(), {node.broadcastable(0)}); }
+inline Symbol namesake(Node& node) { return node.apply(node.op(), {node[0]}); }
 
 template <Name Op>
 Symbol unary(Node& node) {
-  return node.apply(Op, {node.broadcastable(0)});
+  return node.apply(Op, {node[0]});
 }
 
-inline Symbol identity(Node& node) { return node.broadcastable(0); }
+inline Symbol identity(Node& node) { return node[0]; }
 
 inline Symbol softsign(Symbol x) { return x / (abs(x) + 1); }
 
@@ -60,15 +60,12 @@ inline Symbol combined(Node& node, std::string_view op, Symbol a, Symbol b) {
 }
 
 inline Symbol logical_not(Node& node) {
-  const Symbol x = node.broadcastable(0);
+  const Symbol x = node[0];
   return ops::cast_to(x == 0, x.element_type());
 }
 
 /// Two operands of one shape, so either tells that of the other.
 inline Symbol of_one_shape(Node& node, std::string_view op) {
-  if (node.is_open(0) || node.is_open(1)) {
-    return combined(node, op, node.broadcastable(0), node.broadcastable(1));
-  }
   const std::size_t known = node.has_shape(0) ? 0 : 1;
   const Symbol x = node[known];
   const Symbol other = node.weight(1 - known, x, dims_of(x));
@@ -77,7 +74,7 @@ inline Symbol of_one_shape(Node& node, std::string_view op) {
 
 inline Symbol with_scalar(Node& node, std::string_view op, bool scalar_first) {
   node.ignore({"is_int"});
-  const Symbol x = node.broadcastable(0);
+  const Symbol x = node[0];
   const Symbol scalar = scalar_like(x, node.real("scalar"));
   return scalar_first ? combined(node, op, scalar, x) : combined(node, op, x, scalar);
 }
@@ -89,8 +86,8 @@ Symbol elementwise(Node& node) {
 
 template <Name Op>
 Symbol broadcast(Node& node) {
-  const Symbol a = node.broadcastable(0);
-  return combined(node, Op, a, node.broadcastable(1));
+  const Symbol a = node[0];
+  return combined(node, Op, a, node[1]);
 }
 
 template <Name Op, bool ScalarFirst = false>
@@ -108,79 +105,17 @@ inline Symbol add_n(Node& node) {
 }
 
 inline Symbol clip(Node& node) {
-  const Symbol x = node.broadcastable(0);
+  const Symbol x = node[0];
   const Symbol low = scalar_like(x, node.real("a_min"));
   return clamp(x, low, scalar_like(x, node.real("a_max")));
 }
 
 inline Symbol hard_sigmoid(Node& node) {
-  return clamp(node.broadcastable(0) * node.real("alpha", 0.2) + node.real("beta", 0.5), 0, 1);
+  return clamp(node[0] * node.real("alpha", 0.2) + node.real("beta", 0.5), 0, 1);
 }
 
-/// The condition has the shape of the choices, or one element for each of their rows.
-inline Symbol choose(Node& node) {
-  const Symbol condition = node[0];
-  const Symbol a = node[1];
-  const Symbol b = node.weight(2, a, dims_of(a));
-  Dims shape = dims_of(condition);
-  require(shape == dims_of(a) || (a.rank() > 0 && shape == Dims{a.shape()[0]}),
-          "the condition must have the shape of the choices, or of their first axis");
-  shape.resize(a.shape().size(), 1);
-  return where(ops::cast_to(node.reshape(condition, shape), ElementType::boolean), a, b);
-}
-
-inline Symbol reduced(Node& node, std::string_view op, Symbol x) {
-  AxisSet named = 0;
-  for (const Extent& axis : node.integers("axis")) named |= 1 << Node::checked_axis(axis.fixed, x);
-  const bool exclude = node.flag("exclude");
-  const bool keepdims = node.flag("keepdims");
-  Dims axes;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (named == 0 || contains(named, axis) != exclude) axes.emplace_back(axis);
-  }
-  if (axes.empty()) return x;
-  const Symbol y = node.apply(op, {x}, {{"axes", axes}, {"keepdim", keepdims}});
-  return node.at_least_vector(ops::cast_to(y, x.element_type()));
-}
-
-template <Name Op>
-Symbol reduction(Node& node) {
-  return reduced(node, Op, node[0]);
-}
-
-inline Symbol vector_norm(Node& node) {
-  if (node.choice("ord", {"2", "1"}) == "1") return reduced(node, "sum", abs(node[0]));
-  return reduced(node, "norm", node[0]);
-}
-
-/// Sums over the last axis of one and the first of the other. "Transposed" means the far end.
-inline Symbol dot(Node& node) {
-  Dims shape;
-  const auto as_matrix = [&](Symbol x, bool summed_first) {
-    require(x.rank() > 0, "an operand cannot be a scalar");
-    const int summed = summed_first ? 0 : x.rank() - 1;
-    for (const Extent& extent : x.shape().without(1 << summed)) shape.push_back(extent);
-    if (x.rank() == 2) return x;
-    const Extent length = x.shape()[summed];
-    return node.reshape(x, summed_first ? Dims{length, -1} : Dims{-1, length});
-  };
-  const bool transpose_a = node.flag("transpose_a");
-  const bool transpose_b = node.flag("transpose_b");
-  const Symbol a = node.swap_axes(as_matrix(node[0], transpose_a), 0, transpose_a ? 1 : 0);
-  const Symbol b = node.swap_axes(as_matrix(node[1], !transpose_b), 0, transpose_b ? 1 : 0);
-  return node.at_least_vector(node.reshape(matmul(a, b), shape));
-}
-
-inline Symbol batch_dot(Node& node) {
-  const auto operand = [&](std::size_t i, std::string_view transposed) {
-    require(node[i].rank() >= 3, "an operand must be a batch of matrices; got ", node[i].shape());
-    return node.swap_axes(node[i], -1, node.flag(transposed) ? -2 : -1);
-  };
-  const Symbol a = operand(0, "transpose_a");
-  return matmul(a, operand(1, "transpose_b"));
-}
-
-inline constexpr Rule arithmetic_rules[] = {
+/// The ops whose operands all have the shape of the result.
+inline constexpr Rule same_shape_rules[] = {
     {"abs sign square sqrt rsqrt exp expm1 log log1p erf relu sigmoid sin cos tan sinh cosh tanh",
      namesake},
     {"negative", unary<"neg">},
@@ -192,29 +127,24 @@ inline constexpr Rule arithmetic_rules[] = {
     {"arctanh", unary<"atanh">},
     {"BlockGrad stop_gradient", unary<"stop_gradient">},
     {"_copy identity _CrossDeviceCopy", identity},
-    {"reciprocal", [](Node& node) { return 1 / node.broadcastable(0); }},
-    {"log2", [](Node& node) { return log(node.broadcastable(0)) / std::log(2.0); }},
-    {"log10", [](Node& node) { return log(node.broadcastable(0)) / std::log(10.0); }},
-    {"softsign", [](Node& node) { return softsign(node.broadcastable(0)); }},
-    {"trunc fix", [](Node& node) { return truncated(identity(node)); }},
-    {"floor",
-     [](Node& node) { return rounded(identity(node), [](Symbol cut) { return cut < 0; }); }},
-    {"ceil",
-     [](Node& node) { return rounded(identity(node), [](Symbol cut) { return cut > 0; }); }},
+    {"reciprocal", [](Node& node) { return 1 / node[0]; }},
+    {"log2", [](Node& node) { return log(node[0]) / std::log(2.0); }},
+    {"log10", [](Node& node) { return log(node[0]) / std::log(10.0); }},
+    {"softsign", [](Node& node) { return softsign(node[0]); }},
+    {"trunc fix", [](Node& node) { return truncated(node[0]); }},
+    {"floor", [](Node& node) { return rounded(node[0], [](Symbol cut) { return cut < 0; }); }},
+    {"ceil", [](Node& node) { return rounded(node[0], [](Symbol cut) { return cut > 0; }); }},
     {"round",
-     [](Node& node) {
-       return rounded(identity(node), [](Symbol cut) { return abs(cut) >= 0.5; });
-     }},
+     [](Node& node) { return rounded(node[0], [](Symbol cut) { return abs(cut) >= 0.5; }); }},
     {"rint",
      [](Node& node) {
-       return rounded(identity(node), [](Symbol cut) { return cut > 0.5 || cut <= -0.5; });
+       return rounded(node[0], [](Symbol cut) { return cut > 0.5 || cut <= -0.5; });
      }},
     {"logical_not", logical_not},
     {"hard_sigmoid", hard_sigmoid},
     {"clip", clip},
-    {"Cast cast amp_cast", [](Node& node) { return ops::cast_to(identity(node), node.element()); }},
+    {"Cast cast amp_cast", [](Node& node) { return ops::cast_to(node[0], node.element()); }},
     {"add_n ElementWiseSum", add_n},
-    {"where", choose},
 
     {"elemwise_add _add _plus _Plus _grad_add", elementwise<"add">},
     {"elemwise_sub _sub _minus _Minus", elementwise<"sub">},
@@ -234,25 +164,6 @@ inline constexpr Rule arithmetic_rules[] = {
     {"_greater_equal _Greater_Equal", elementwise<"ge">},
     {"_lesser _Lesser", elementwise<"lt">},
     {"_lesser_equal _Lesser_Equal", elementwise<"le">},
-
-    {"broadcast_add broadcast_plus", broadcast<"add">},
-    {"broadcast_sub broadcast_minus", broadcast<"sub">},
-    {"broadcast_mul", broadcast<"mul">},
-    {"broadcast_div", broadcast<"div">},
-    {"broadcast_mod", broadcast<"mod">},
-    {"broadcast_hypot", broadcast<"hypot">},
-    {"broadcast_logical_and", broadcast<"logical_and">},
-    {"broadcast_logical_or", broadcast<"logical_or">},
-    {"broadcast_logical_xor", broadcast<"logical_xor">},
-    {"broadcast_power", broadcast<"pow">},
-    {"broadcast_maximum", broadcast<"maximum">},
-    {"broadcast_minimum", broadcast<"minimum">},
-    {"broadcast_equal", broadcast<"eq">},
-    {"broadcast_not_equal", broadcast<"ne">},
-    {"broadcast_greater", broadcast<"gt">},
-    {"broadcast_greater_equal", broadcast<"ge">},
-    {"broadcast_lesser", broadcast<"lt">},
-    {"broadcast_lesser_equal", broadcast<"le">},
 
     {"_plus_scalar _PlusScalar", scalar<"add">},
     {"_minus_scalar _MinusScalar", scalar<"sub">},
@@ -276,16 +187,27 @@ inline constexpr Rule arithmetic_rules[] = {
     {"_greater_equal_scalar _GreaterEqualScalar", scalar<"ge">},
     {"_lesser_scalar _LesserScalar", scalar<"lt">},
     {"_lesser_equal_scalar _LesserEqualScalar", scalar<"le">},
+};
 
-    {"sum sum_axis", reduction<"sum">},
-    {"mean", reduction<"mean">},
-    {"max max_axis", reduction<"max">},
-    {"min min_axis", reduction<"min">},
-    {"argmax", reduction<"argmax">},
-    {"argmin", reduction<"argmin">},
-    {"norm", vector_norm},
-    {"dot", dot},
-    {"batch_dot", batch_dot},
+inline constexpr Rule broadcast_rules[] = {
+    {"broadcast_add broadcast_plus", broadcast<"add">},
+    {"broadcast_sub broadcast_minus", broadcast<"sub">},
+    {"broadcast_mul", broadcast<"mul">},
+    {"broadcast_div", broadcast<"div">},
+    {"broadcast_mod", broadcast<"mod">},
+    {"broadcast_hypot", broadcast<"hypot">},
+    {"broadcast_logical_and", broadcast<"logical_and">},
+    {"broadcast_logical_or", broadcast<"logical_or">},
+    {"broadcast_logical_xor", broadcast<"logical_xor">},
+    {"broadcast_power", broadcast<"pow">},
+    {"broadcast_maximum", broadcast<"maximum">},
+    {"broadcast_minimum", broadcast<"minimum">},
+    {"broadcast_equal", broadcast<"eq">},
+    {"broadcast_not_equal", broadcast<"ne">},
+    {"broadcast_greater", broadcast<"gt">},
+    {"broadcast_greater_equal", broadcast<"ge">},
+    {"broadcast_lesser", broadcast<"lt">},
+    {"broadcast_lesser_equal", broadcast<"le">},
 };
 
 }  // namespace tenon::detail::mx

@@ -12,7 +12,7 @@
 namespace tenon::detail::mx {
 
 inline Symbol fully_connected(Node& node) {
-  Symbol x = node.broadcastable(0);
+  Symbol x = node[0];
   if (node.flag("flatten", true)) x = node.flatten(x);
   const Index out = node.count("num_hidden");
   Symbols operands{x, node.weight(1, x, {out, channels_of(x, Node::checked_axis(-1, x))})};
@@ -29,7 +29,7 @@ inline Symbol embedding(Node& node) {
 }
 
 inline Symbol activation(Node& node) {
-  const Symbol x = node.broadcastable(0);
+  const Symbol x = node[0];
   const std::string_view type = node.text("act_type");
   if (type == "relu" || type == "sigmoid" || type == "tanh") return node.apply(type, {x});
   if (type == "softrelu") return softplus(x);
@@ -70,7 +70,7 @@ inline Symbol leaky_relu(Node& node) {
 }
 
 inline Symbol dropout(Node& node) {
-  const Symbol x = node.broadcastable(0);
+  const Symbol x = node[0];
   const double p = node.real("p", 0.5);
   const bool always = node.choice("mode", {"training", "always"}) == "always";
   AxisSet shared = 0;

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
+#include <map>
+#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -16,22 +19,16 @@ namespace tenon::detail::mx {
 /// every attribute, or the node is refused.
 class Node : public Options {
  public:
-  Node(const GraphNode& written, Values& values)
-      : Options(written.attrs()), written_(&written), values_(&values) {}
+  Node(const GraphNode& written, Values& values, Dims filled_shape)
+      : Options(written.attrs()),
+        written_(&written),
+        values_(&values),
+        filled_shape_(std::move(filled_shape)) {}
 
   std::string_view op() const { return written_->op(); }
   std::size_t arity() const { return written_->inputs().size(); }
 
-  Symbol operator[](std::size_t i) {
-    require(!is_open(i), "the shape of operand ", i, " has a 0 that cannot be inferred here");
-    return broadcastable(i);
-  }
-
-  /// An operand, for an op under which an open axis may stay 1 long. See Values::is_open.
-  Symbol broadcastable(std::size_t i) {
-    (is_open(i) ? reads_open_ : reads_settled_) = true;
-    return values_->at(read(i));
-  }
+  Symbol operator[](std::size_t i) { return values_->at(read(i)); }
 
   /// An operand whose shape follows from `x`, in the element type of x.
   Symbol weight(std::size_t i, Symbol x, const Dims& shape, Role role = Role::parameter) {
@@ -47,9 +44,10 @@ class Node : public Options {
     return all;
   }
 
-  bool has_shape(std::size_t i) const { return values_->has_shape(edge(i)); }
-  bool is_open(std::size_t i) const { return values_->is_open(edge(i)); }
-  void leave_open() { reads_open_ = true; }
+  bool has_shape(std::size_t i) const { return values_->known_shape(edge(i)).has_value(); }
+
+  /// The shape of a `_zeros`, `_ones` or `_full`, with its unknown lengths inferred.
+  const Dims& filled_shape() const { return filled_shape_; }
 
   /// The attribute `key` as an axis of `x`, counted from the first.
   int axis(std::string_view key, Symbol x, Index otherwise) {
@@ -110,7 +108,7 @@ class Node : public Options {
     require(read_ == arity(), "too many inputs: it takes ", read_, ", not ", arity());
     require_all_read();
     further_.insert(further_.begin(), first);
-    values_->set(*written_, std::move(further_), reads_open_ && !reads_settled_);
+    values_->set(*written_, std::move(further_));
   }
 
  private:
@@ -126,11 +124,10 @@ class Node : public Options {
 
   const GraphNode* written_;
   Values* values_;
+  Dims filled_shape_;
   Symbols further_;
   std::size_t read_ = 0;
   int draws_ = 0;
-  bool reads_open_ = false;
-  bool reads_settled_ = false;
 };
 
 /// How one of MXNet's ops, under any of its names, is written in Tenon's.
@@ -138,6 +135,21 @@ struct Rule {
   std::string_view names;  // with a space between two
   Symbol (*translate)(Node&);
 };
+
+/// Indexes tables whose rows have `names`, as a Rule has.
+template <class Row>
+std::map<std::string_view, const Row*> by_name(std::initializer_list<std::span<const Row>> tables) {
+  std::map<std::string_view, const Row*> rows;
+  for (const auto table : tables) {
+    for (const Row& row : table) {
+      for (std::size_t begin = 0, end = 0; begin < row.names.size(); begin = end + 1) {
+        end = std::min(row.names.find(' ', begin), row.names.size());
+        rows.emplace(row.names.substr(begin, end - begin), &row);
+      }
+    }
+  }
+  return rows;
+}
 
 /// A number in the graph and the element type of `x`. MXNet truncates it for an integer type.
 inline Symbol scalar_like(Symbol x, double value) {

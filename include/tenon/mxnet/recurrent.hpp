@@ -18,17 +18,27 @@ class Rnn {
  public:
   static Symbol translate(Node& node) { return Rnn(node).run(); }
 
+  struct Sizes {
+    Index hidden;
+    Index layers;
+    Index directions;
+    Index unpacked;           // see unpacked_key
+    std::size_t states;       // h, and for an LSTM c
+    std::size_t first_state;  // its place among the operands
+
+    explicit Sizes(Options& options)
+        : hidden(options.count("state_size", Index{1} << 20)),
+          layers(options.count("num_layers", most_layers)),
+          directions(options.flag("bidirectional") ? 2 : 1),
+          unpacked(options.integer(unpacked_key, 0)),
+          states(options.text("mode") == "lstm" ? 2 : 1),
+          first_state(unpacked > 0 ? 1 : 2) {}
+  };
+
  private:
   static constexpr Index most_layers = 1024;
 
-  explicit Rnn(Node& node)
-      : node_(&node),
-        x_(node[0]),
-        mode_(node.text("mode")),
-        hidden_(node.count("state_size", Index{1} << 20)),
-        layers_(node.count("num_layers", most_layers)),
-        directions_(node.flag("bidirectional") ? 2 : 1),
-        unpacked_(node.integer(unpacked_key, 0)) {
+  explicit Rnn(Node& node) : node_(&node), x_(node[0]), mode_(node.text("mode")), sizes_(node) {
     node.choice("mode", {"lstm", "gru", "rnn_tanh", "rnn_relu"});
     node.require_off("use_sequence_length");
     node.ignore({"lstm_state_clip_nan"});  // it matters only with the limits, which are refused
@@ -42,17 +52,18 @@ class Rnn {
     const double p = node_->real("p", 0);
     std::vector<Symbols> last(first.size());
     Symbol x = x_;
-    for (Index layer = 0; layer < layers_; ++layer) {
+    for (Index layer = 0; layer < sizes_.layers; ++layer) {
       if (layer > 0 && p != 0) {
         x = if_training(node_->apply("dropout", {x, node_->draw(x, x.shape())}, {{"p", p}}), x);
       }
       Symbols outputs;
-      for (Index direction = 0; direction < directions_; ++direction) {
-        const auto [states, output] = sweep(x, layer * directions_ + direction, first, weights);
+      for (Index direction = 0; direction < sizes_.directions; ++direction) {
+        const auto [states, output] =
+            sweep(x, layer * sizes_.directions + direction, first, weights);
         outputs.push_back(output);
         for (std::size_t i = 0; i < last.size(); ++i) last[i].push_back(states[i]);
       }
-      x = directions_ == 1 ? outputs[0] : node_->apply("concat", outputs, {{"axis", 2}});
+      x = sizes_.directions == 1 ? outputs[0] : node_->apply("concat", outputs, {{"axis", 2}});
     }
     if (node_->flag("state_outputs")) {
       for (const Symbols& states : last) node_->add_output(node_->apply("stack", states));
@@ -74,7 +85,7 @@ class Rnn {
     Symbols own;
     for (const Symbol all : first)
       own.push_back(tenon::squeeze<0>(node_->slice(all, 0, row, row + 1)));
-    return scan_symbols(body, own, project(x, 0), 0, row % directions_ == 1);
+    return scan_symbols(body, own, project(x, 0), 0, row % sizes_.directions == 1);
   }
 
   Symbols step(const Symbols& states, Symbol from_input, Symbol from_h) const {
@@ -93,25 +104,26 @@ class Rnn {
   std::vector<Dims> parameter_shapes() const {
     const int gates = mode_ == "lstm" ? LstmCell::gates : mode_ == "gru" ? GruCell::gates : 1;
     std::vector<Dims> shapes;
-    for (Index row = 0; row < layers_ * directions_; ++row) {
-      const Index in = row < directions_ ? channels_of(x_, 2) : directions_ * hidden_;
-      shapes.push_back({gates * hidden_, in});
-      shapes.push_back({gates * hidden_, hidden_});
+    for (Index row = 0; row < sizes_.layers * sizes_.directions; ++row) {
+      const Index in =
+          row < sizes_.directions ? channels_of(x_, 2) : sizes_.directions * sizes_.hidden;
+      shapes.push_back({gates * sizes_.hidden, in});
+      shapes.push_back({gates * sizes_.hidden, sizes_.hidden});
     }
-    shapes.resize(2 * shapes.size(), {gates * hidden_});
+    shapes.resize(2 * shapes.size(), {gates * sizes_.hidden});
     return shapes;
   }
 
   Symbols parameters() const {
     const std::vector<Dims> shapes = parameter_shapes();
     Symbols parts;
-    if (unpacked_ > 0) {
-      require(std::cmp_equal(unpacked_, shapes.size()) &&
-                  node_->arity() == 1 + state_count() + shapes.size(),
-              "it needs ", state_count(), " states, and parameters joined from ", shapes.size(),
+    if (sizes_.unpacked > 0) {
+      require(std::cmp_equal(sizes_.unpacked, shapes.size()) &&
+                  node_->arity() == 1 + sizes_.states + shapes.size(),
+              "it needs ", sizes_.states, " states, and parameters joined from ", shapes.size(),
               " variables");
       for (const Dims& shape : shapes) {
-        parts.push_back(node_->weight(1 + state_count() + parts.size(), x_, shape));
+        parts.push_back(node_->weight(1 + sizes_.states + parts.size(), x_, shape));
       }
       return parts;
     }
@@ -127,15 +139,11 @@ class Rnn {
     return parts;
   }
 
-  std::size_t state_count() const { return mode_ == "lstm" ? 2 : 1; }
-
   Symbols first_states() const {
-    const Dims shape{layers_ * directions_, x_.shape()[1], hidden_};
+    const Dims shape{sizes_.layers * sizes_.directions, x_.shape()[1], sizes_.hidden};
     Symbols states;
-    for (std::size_t i = unpacked_ > 0 ? 1 : 2; states.size() < state_count(); ++i) {
-      states.push_back(node_->is_open(i)
-                           ? ops::broadcasted(node_->broadcastable(i), shape_of(shape))
-                           : node_->weight(i, x_, shape));
+    for (std::size_t i = sizes_.first_state; states.size() < sizes_.states; ++i) {
+      states.push_back(node_->weight(i, x_, shape));
     }
     return states;
   }
@@ -143,10 +151,7 @@ class Rnn {
   Node* node_;
   Symbol x_;
   std::string_view mode_;
-  Index hidden_;
-  Index layers_;
-  Index directions_;
-  Index unpacked_;
+  Sizes sizes_;
 };
 
 /// What the Sequence ops share. Time and the batch are the first two axes, in either order.

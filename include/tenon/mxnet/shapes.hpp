@@ -98,7 +98,7 @@ inline Symbol squeeze(Node& node) {
 
 inline Symbol split(Node& node) {
   constexpr Index most_outputs = 1 << 16;
-  const Symbol x = node.broadcastable(0);
+  const Symbol x = node[0];
   const int axis = node.axis("axis", x, 1);
   Symbols parts = node.graph().apply_all(
       "split", {x}, {{"axis", axis}, {"sections", node.count("num_outputs", most_outputs)}});
@@ -236,6 +236,18 @@ inline Symbol broadcast_axis(Node& node) {
   return ops::broadcasted(x, shape_of(shape));
 }
 
+/// The condition has the shape of the choices, or one element for each of their rows.
+inline Symbol choose(Node& node) {
+  const Symbol condition = node[0];
+  const Symbol a = node[1];
+  const Symbol b = node.weight(2, a, dims_of(a));
+  Dims shape = dims_of(condition);
+  require(shape == dims_of(a) || (a.rank() > 0 && shape == Dims{a.shape()[0]}),
+          "the condition must have the shape of the choices, or of their first axis");
+  shape.resize(a.shape().size(), 1);
+  return where(ops::cast_to(node.reshape(condition, shape), ElementType::boolean), a, b);
+}
+
 inline Symbol take(Node& node) {
   const Symbol x = node[0];
   const int axis = node.axis("axis", x, 0);
@@ -286,14 +298,8 @@ inline Symbol arange(Node& node) {
 }
 
 inline Symbol filled(Node& node, double value) {
-  node.ignore({"ctx"});
-  Dims shape = node.integers("shape");
-  for (Extent& extent : shape) {
-    if (extent != 0) continue;
-    extent = 1;
-    node.leave_open();
-  }
-  return ops::broadcasted(scalar_like(node.zero(), value), shape_of(shape));
+  node.ignore({"ctx", "shape"});  // the shape comes through ShapeInference
+  return ops::broadcasted(scalar_like(node.zero(), value), shape_of(node.filled_shape()));
 }
 
 inline constexpr Rule shape_rules[] = {
@@ -329,6 +335,7 @@ inline constexpr Rule shape_rules[] = {
     {"broadcast_to", broadcast_to},
     {"broadcast_axis broadcast_axes", broadcast_axis},
     {"broadcast_like", [](Node& node) { return ops::broadcasted(node[0], node[1].shape()); }},
+    {"where", choose},
     {"take", take},
     {"pick", pick},
     {"one_hot", one_hot},
@@ -336,8 +343,8 @@ inline constexpr Rule shape_rules[] = {
     {"_zeros", [](Node& node) { return filled(node, 0); }},
     {"_ones", [](Node& node) { return filled(node, 1); }},
     {"_full", [](Node& node) { return filled(node, node.real("value")); }},
-    {"zeros_like", [](Node& node) { return filled_like(node.broadcastable(0), 0); }},
-    {"ones_like", [](Node& node) { return filled_like(node.broadcastable(0), 1); }},
+    {"zeros_like", [](Node& node) { return filled_like(node[0], 0); }},
+    {"ones_like", [](Node& node) { return filled_like(node[0], 1); }},
 };
 
 }  // namespace tenon::detail::mx

@@ -63,7 +63,7 @@ inline Dims output_padding(Node& node, Symbol x, Window& window, const Dims& dil
 
 template <bool Transposed>
 Symbol convolution(Node& node) {
-  const Symbol x = node.broadcastable(0);
+  const Symbol x = node[0];
   Window window(node, x);
   const Index in = channels_of(x);
   const Index out = node.count("num_filter");

@@ -1,19 +1,16 @@
 #pragma once
 
-#include <algorithm>
-#include <cstddef>
-#include <initializer_list>
-#include <map>
 #include <ranges>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include <tenon/mxnet/arithmetic.hpp>
+#include <tenon/mxnet/inference.hpp>
 #include <tenon/mxnet/layers.hpp>
 #include <tenon/mxnet/recurrent.hpp>
+#include <tenon/mxnet/reductions.hpp>
 #include <tenon/mxnet/shapes.hpp>
 #include <tenon/mxnet/spatial.hpp>
 #include <tenon/mxnet/upgrade.hpp>
@@ -34,21 +31,11 @@ struct Input {
 namespace detail::mx {
 
 inline const Rule& rule_for(std::string_view op) {
-  static const auto by_name = [] {
-    std::map<std::string_view, const Rule*> rules;
-    for (const auto family : std::initializer_list<std::span<const Rule>>{
-             arithmetic_rules, shape_rules, spatial_rules, layer_rules, sequence_rules}) {
-      for (const Rule& rule : family) {
-        for (std::size_t begin = 0, end = 0; begin < rule.names.size(); begin = end + 1) {
-          end = std::min(rule.names.find(' ', begin), rule.names.size());
-          rules.emplace(rule.names.substr(begin, end - begin), &rule);
-        }
-      }
-    }
-    return rules;
-  }();
-  const auto found = by_name.find(op);
-  require(found != by_name.end(), "the op ", cited(op), " is not supported");
+  static const auto rules =
+      by_name<Rule>({same_shape_rules, broadcast_rules, reduction_rules, shape_rules, spatial_rules,
+                     layer_rules, sequence_rules});
+  const auto found = rules.find(op);
+  require(found != rules.end(), "the op ", cited(op), " is not supported");
   return *found->second;
 }
 
@@ -59,23 +46,22 @@ inline Graph translated(const Graph& written, const std::vector<mxnet::Input>& i
   Values values(symbol, weights);
   for (const mxnet::Input& input : inputs) values.add_input(input.name, input.shape, input.element);
   std::vector<std::pair<Symbol, std::string_view>> names;
+  ShapeInference inference(symbol, values, [&](const GraphNode& each, Dims filled_shape) {
+    Node node(each, values, std::move(filled_shape));
+    const Symbol first = rule_for(each.op()).translate(node);
+    node.finish(first);
+    names.emplace_back(first, each.name());
+  });
   symbol.dfs([&](const GraphNode& each) {
     if (each.is_variable()) return;
-    try {
-      Node node(each, values);
-      const Symbol first = rule_for(each.op()).translate(node);
-      node.finish(first);
-      names.emplace_back(first, each.name());
-    } catch (const GraphError& error) {
-      each.reject(error.what());
-    }
+    // An unsupported op is the cause to report, even if it also stops a shape from being inferred.
+    blaming(each, [&] { rule_for(each.op()); });
+    inference.add(each);
   });
+  inference.finish();
 
   Graph& graph = values.graph();
-  for (const NodeEntry& head : symbol.outputs()) {
-    if (values.is_open(head)) head.node->reject("its shape has a 0 that cannot be inferred");
-    graph.add_output(values.at(head));
-  }
+  for (const NodeEntry& head : symbol.outputs()) graph.add_output(values.at(head));
   // Backwards, so that an op that only passes a value on does not rename it.
   for (const auto& [value, name] : std::views::reverse(names)) {
     if (GraphNode& node = graph.get_node(value); !node.is_variable()) node.set_name(name);

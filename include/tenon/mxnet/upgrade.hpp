@@ -52,12 +52,20 @@ inline void unpack_parameters(GraphNode& node) {
   node.set_inputs(std::move(inputs));
 }
 
+/// An integer among the graph's own attributes, which MXNet writes as ["int", 10800].
+inline std::optional<Index> stamp(const Graph& symbol, std::string_view key) {
+  Scanner in(symbol.get_attr(key).value_or(""));
+  const bool is_stamped = in.take("[") && in.take(R"("int")") && in.take(",");
+  return is_stamped ? in.integer() : std::nullopt;
+}
+
 /// As in 10800 for 1.8.0. Files have said so since 0.9.
 inline Index release_of(const Graph& symbol) {
-  Scanner in(symbol.get_attr("mxnet_version").value_or(""));
-  const bool is_stamped = in.take("[") && in.take(R"("int")") && in.take(",");
-  return (is_stamped ? in.integer() : std::nullopt).value_or(800);
+  return stamp(symbol, "mxnet_version").value_or(800);
 }
+
+/// Whether it was saved under NumPy's rules for shapes, where 0 is a length like any other.
+inline bool has_numpy_shapes(const Graph& symbol) { return stamp(symbol, "is_np_shape") == 1; }
 
 /// Before 0.9.5, an axis of -1 meant all of them here.
 inline void drop_old_axis(GraphNode& node) {

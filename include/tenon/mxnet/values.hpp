@@ -43,25 +43,20 @@ class Values {
     declare(name, Role::input, element, shape);
   }
 
-  void set(const GraphNode& node, Symbols outputs, bool is_open) {
-    results_[node.index()] = {std::move(outputs), is_open};
-  }
+  void set(const GraphNode& node, Symbols outputs) { results_[node.index()] = std::move(outputs); }
 
-  /// Whether a length was left for MXNet to infer, as the batch is in an RNN's first state. Such an
-  /// axis has length 1 here, until it meets a tensor to broadcast with.
-  bool is_open(const NodeEntry& edge) const { return results_[edge.node->index()].is_open; }
-
-  /// Whether `at(edge)` needs no shape to be suggested.
-  bool has_shape(const NodeEntry& edge) const {
+  /// The shape that `at(edge)` has with none suggested, if it has one. It declares no variable.
+  std::optional<Dims> known_shape(const NodeEntry& edge) {
     const GraphNode& node = *edge.node;
-    return !node.is_variable() || variables_.contains(node.name()) || recorded_shape(node);
+    if (node.is_variable() && !variables_.contains(node.name())) return recorded_shape(node);
+    return dims_of(at(edge));
   }
 
   Symbol at(const NodeEntry& edge) {
     const GraphNode& node = *edge.node;
-    require(edge.output < (node.is_variable() ? 1 : results_[edge.node->index()].outputs.size()),
-            "output ", edge.output, " of ", cited(node.name()), " is absent or not supported");
-    if (!node.is_variable()) return results_[edge.node->index()].outputs[edge.output];
+    require(edge.output < (node.is_variable() ? 1 : results_[node.index()].size()), "output ",
+            edge.output, " of ", cited(node.name()), " is absent or not supported");
+    if (!node.is_variable()) return results_[node.index()][edge.output];
     if (variables_.contains(node.name())) return variables_.at(node.name());
     const std::optional<Dims> shape = recorded_shape(node);
     require(shape.has_value(), cited(node.name()),
@@ -86,11 +81,6 @@ class Values {
   }
 
  private:
-  struct Result {
-    Symbols outputs;
-    bool is_open = false;
-  };
-
   /// The shape of a stored weight or, with no weights, the one in the file if it has no gaps.
   std::optional<Dims> recorded_shape(const GraphNode& variable) const {
     if (weights_) {
@@ -121,7 +111,7 @@ class Values {
   const Graph* symbol_;
   const Workspace* weights_;  // or null
   Graph graph_;
-  std::vector<Result> results_;
+  std::vector<Symbols> results_;  // by node
   std::map<std::string, Symbol> variables_;
 };
 
