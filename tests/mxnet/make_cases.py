@@ -275,6 +275,39 @@ def inference_cases() -> Iterator[Case]:
     yield "unknown_lengths", heads, {"x": (2, 3)}
 
 
+def old_name_cases() -> Iterator[Case]:
+    """Ops that are named as if they were another, and attributes that leave a prediction alone."""
+    full = {"pooling_convention": "full"}
+    windows: list[dict[str, Any]] = [
+        {"kernel": (2, 2), "stride": (2, 2), **full},
+        {"kernel": (2, 3), "pad": (1, 2)},
+        {"kernel": (2, 2), "stride": (2, 2), "pad": (1, 1), **full},
+        {"kernel": (1, 1), "stride": (4, 4), "pad": (2, 0), **full},
+        {"kernel": (2, 2), "stride": (2, 2), "pad": (1, 1), "global_pool": True},
+    ]
+    heads = [
+        S.Pooling_v1(x, pool_type=kind, **window)
+        for kind in ("max", "avg", "sum")
+        for window in windows
+    ]
+    yield "pooling_v1", heads, {"x": [[[[-1, -2, -3], [-4, -5, -6], [-7, -8, -9]]]]}
+    window = {"kernel": (3, 2), "stride": (2, 1), "pad": (1, 2)}
+    heads = [
+        S.Convolution_v1(x, num_filter=2, num_group=2, dilate=(1, 2), workspace=1, **window),
+        S.BatchNorm_v1(x),
+        S.BatchNorm_v1(x, fix_gamma=False, eps=0.1),
+        S.contrib.SyncBatchNorm(x, key="shared", ndev=2, fix_gamma=False),
+        S.Pooling(x, pool_type="avg", global_pool=True, p_value=2, **window, **full),
+        S.UpSampling(x, scale=2, sample_type="nearest", multi_input_mode="sum", num_filter=7),
+        S.Embedding(S.argmax(x, axis=1), input_dim=2, output_dim=1, sparse_grad=True),
+        S.Softmax(x, grad_scale=3, smooth_alpha=0.2, normalization="valid", ignore_label=0),
+        S.SVMOutput(S.flatten(x), margin=2, regularization_coefficient=3, use_linear=True),
+        S.MakeLoss(x, grad_scale=2, valid_thresh=0.1, normalization="batch"),
+        S.make_loss(x),
+    ]
+    yield "old_names", heads, {"x": (2, 2, 3, 2)}
+
+
 def seeded(name: str, given: Any) -> Any:
     """The values given, or random ones for a shape."""
     if isinstance(given, list):
@@ -328,3 +361,4 @@ if __name__ == "__main__":
     write_cases("cases", *ordinary, rounding_cases())
     write_net()
     write_cases("inference", cell_cases(), inference_cases())
+    write_cases("variants", old_name_cases())

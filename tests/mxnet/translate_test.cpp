@@ -58,7 +58,7 @@ struct Recording {
 const std::vector<Recording>& recordings() {
   static const auto all = [] {
     std::vector<Recording> found;
-    for (const std::string file : {"cases", "inference"}) {
+    for (const std::string file : {"cases", "inference", "variants"}) {
       const auto cases = nlohmann::json::parse(std::ifstream(data_folder / (file + ".json")));
       for (const auto& each : cases.items()) {
         found.push_back({file, each.key(), Graph::from_json(each.value().dump())});
@@ -346,6 +346,8 @@ TEST_CASE("what cannot be honoured fails by the name of its node") {
   refuses("Convolution", conv + R"x("stride": "(0, 1)")x", 3, "must be positive");
   refuses("Convolution", conv + R"x("dilate": "(3, 3)")x", 3, "the kernel must fit");
   refuses("Pooling", R"("pool_type": "lp")", 1, "'pool_type' = 'lp' is not supported");
+  refuses("Pooling_v1", R"x("kernel": "(2, 2)", "count_include_pad": "False")x", 1,
+          "'count_include_pad' = ");
   refuses("BatchNorm", R"("output_mean_var": "True")", 5, "output_mean_var");
   refuses("BatchNorm", R"("axis": "4")", 5, "has no axis 4");
   refuses("Reshape", R"x("shape": "(0, -4, 3, -1, -2)")x", 1, "-4 cannot split 4");

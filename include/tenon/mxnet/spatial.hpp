@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <limits>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -84,76 +83,6 @@ Symbol convolution(Node& node) {
   return node.apply(window.op(Transposed ? "conv_transpose" : "conv"), operands, settings);
 }
 
-inline Symbol global_pooling(Node& node, Symbol x, std::string_view type) {
-  node.ignore({"kernel", "stride", "pad", "pooling_convention", "count_include_pad"});
-  node.choice("layout", {"NCHW", "NCW", "NCDHW"});
-  if (type != "sum") return node.apply(type == "max" ? "global_max_pool" : "global_avg_pool", {x});
-  require(x.rank() > 2, "the input must have a batch, channels and more axes; got ", x.shape());
-  Dims axes;
-  for (int axis = 2; axis < x.rank(); ++axis) axes.emplace_back(axis);
-  return node.apply("sum", {x}, {{"axes", axes}, {"keepdim", true}});
-}
-
-inline Symbol pooling(Node& node) {
-  const Symbol x = node[0];
-  const std::string_view type = node.choice("pool_type", {"max", "avg", "sum"});
-  node.ignore({"p_value"});  // of the type "lp"
-  if (node.flag("global_pool")) return global_pooling(node, x, type);
-
-  const Window window(node, x);
-  const bool full = node.choice("pooling_convention", {"valid", "full"}) == "full";
-  const bool counts_pad = node.flag("count_include_pad", true);
-  // For each axis, the places that MXNet gives the window, and the padding that they need.
-  Dims places;
-  Dims ends;
-  for (std::size_t i = 0; i < window.axes(); ++i) {
-    ops::Slide slide{window.kernel[i].fixed, window.stride[i].fixed, 1, window.pad[i].fixed,
-                     window.pad[i].fixed};
-    if (full) slide.after += slide.stride - 1;
-    places.push_back(slide.places(x.shape()[int(i) + 2]));
-    ends.insert(ends.begin(), {slide.before, slide.after});
-  }
-
-  std::vector<NodeAttribute> settings{{"kernel", window.kernel}, {"stride", window.stride}};
-  if (type == "sum") {
-    const Symbol padded = node.apply("pad", {x, scalar_like(x, 0)}, {{"widths", ends}});
-    return node.apply(window.op("avg_pool"), {padded}, settings) *
-           shape_of(window.kernel).largest_volume();
-  }
-  settings.insert(settings.end(), {{"padding", window.pad}, {"ceil_mode", full}});
-  if (type == "avg") settings.emplace_back("count_include_pad", counts_pad);
-  const Symbol y = node.apply(window.op(type == "max" ? "max_pool" : "avg_pool"), {x}, settings);
-
-  // Unlike ceil mode, "full" keeps a last window that holds no element of the input.
-  Dims missing;
-  for (std::size_t i = 0; i < window.axes(); ++i) {
-    missing.insert(missing.begin(), {0, places[i] - y.shape()[int(i) + 2]});
-  }
-  if (missing == Dims(missing.size(), 0)) return y;
-  const double lowest = x.element_type() == ElementType::float32
-                            ? std::numeric_limits<float>::lowest()
-                            : std::numeric_limits<double>::lowest();
-  return node.apply("pad", {y, scalar_like(y, type == "max" ? lowest : 0)}, {{"widths", missing}});
-}
-
-/// Where each output length divides the input's, the windows tile it.
-inline Symbol adaptive_pooling(Node& node) {
-  const Symbol x = node[0];
-  require(x.rank() == 4, "the input must be [batch, channels, height, width]; got ", x.shape());
-  Dims size = node.integers("output_size");
-  if (size.empty()) size = {1};
-  require(size.size() <= 2, "'output_size' must have one or two numbers");
-  Dims kernel;
-  for (const int axis : {2, 3}) {
-    const Extent length = x.shape()[axis];
-    const Index parts = (axis == 2 ? size.front() : size.back()).fixed;
-    require(parts > 0 && length.is_static() && length.fixed % parts == 0,
-            "only an 'output_size' that divides the input is supported");
-    kernel.emplace_back(length.fixed / parts);
-  }
-  return node.apply("avg_pool2d", {x}, {{"kernel", kernel}});
-}
-
 inline Symbol upsampling(Node& node) {
   const Symbol x = node[0];
   require(x.rank() == 4, "the input must be [batch, channels, height, width]; got ", x.shape());
@@ -207,8 +136,6 @@ inline Symbol lrn(Node& node) {
 inline constexpr Rule spatial_rules[] = {
     {"Convolution Convolution_v1", convolution<false>},
     {"Deconvolution", convolution<true>},
-    {"Pooling Pooling_v1", pooling},
-    {"_contrib_AdaptiveAvgPooling2D", adaptive_pooling},
     {"UpSampling", upsampling},
     {"Crop", crop},
     {"LRN", lrn},

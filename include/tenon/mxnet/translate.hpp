@@ -9,6 +9,7 @@
 #include <tenon/mxnet/arithmetic.hpp>
 #include <tenon/mxnet/inference.hpp>
 #include <tenon/mxnet/layers.hpp>
+#include <tenon/mxnet/pooling.hpp>
 #include <tenon/mxnet/recurrent.hpp>
 #include <tenon/mxnet/reductions.hpp>
 #include <tenon/mxnet/shapes.hpp>
@@ -33,7 +34,7 @@ namespace detail::mx {
 inline const Rule& rule_for(std::string_view op) {
   static const auto rules =
       by_name<Rule>({same_shape_rules, broadcast_rules, reduction_rules, shape_rules, spatial_rules,
-                     layer_rules, sequence_rules});
+                     pooling_rules, layer_rules, sequence_rules});
   const auto found = rules.find(op);
   require(found != rules.end(), "the op ", cited(op), " is not supported");
   return *found->second;
