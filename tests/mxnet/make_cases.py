@@ -308,8 +308,61 @@ def old_name_cases() -> Iterator[Case]:
     yield "old_names", heads, {"x": (2, 2, 3, 2)}
 
 
+def scalar_cases() -> Iterator[Case]:
+    both_ways = "minus rminus div rdiv mod rmod power rpower"
+    comparisons = "equal not_equal greater greater_equal lesser lesser_equal"
+    logic = "logical_and logical_or logical_xor"
+    ops = f"plus mul hypot maximum minimum {both_ways} {comparisons} {logic}".split()
+    settings: list[dict[str, bool]] = [{}, {"is_int": True}, {"is_int": False}]
+    for element in ("int32", "int64", "uint8", "bool", "float32"):
+        heads = []
+        for setting in settings:
+            results = [
+                getattr(S._internal, f"_{op}_scalar")(x, 0.5 if op in logic else 2.5, **setting)
+                for op in (ops if setting != {"is_int": True} or element == "int32" else ["plus"])
+            ]
+            heads.append(S.stack(*results))
+        values = np.array([1, 2, 3, 7 if element == "uint8" else -7], element)
+        yield f"scalars_{element}", heads, {"x": values}
+    heads = [x + 300, x > -1, x**2, S.clip(x, -1, 100.5), S._internal._plus_scalar(x)]
+    heads += [S.Cast(S.Cast(x, "float32") - 2, "uint8"), S.amp_cast(x, dtype="float32")]
+    yield "bytes", heads, {"x": np.array([1, 2, 200], "uint8")}
+
+
+def extreme_cases() -> Iterator[Case]:
+    """Results are divided by a term of their size, so that one tolerance suits all elements."""
+    for element in ("float32", "float64"):
+        limits = np.finfo(element)
+        reach = 0.99 * np.log(limits.max)
+        a, b = (
+            np.exp(RANDOM.uniform(-reach, reach, 12)) * RANDOM.choice([-1, 1], 12) for _ in "ab"
+        )
+        a = np.append(a, [limits.max, -limits.max, 1e20, 6]).astype(element)
+        b = np.append(b, [limits.max / 1.001, limits.tiny * 3.3, 0.1, -3]).astype(element)
+        column = S.reshape(y, (-1, 1))
+        heads = [S.broadcast_div(S.broadcast_mod(x, column), column), x % 0.3]
+        heads += [S.hypot(x / 2, y / 2) / S.maximum(S.abs(x), S.abs(y))]
+        yield f"magnitudes_{element}", heads, {"x": a, "y": b}
+        a = np.array([5, -5, 5, np.inf, 1, np.nan, np.nan, 0], element)
+        b = np.array([np.inf, np.inf, -np.inf, 2, np.nan, 0, np.inf, 0], element)
+        yield f"infinities_{element}", [x % y, S.hypot(x, y)], {"x": a, "y": b}
+    a = np.array([2**31 - 1, -7, 7, -(2**31) + 1, 3, -1], "int32")
+    b = np.array([1, 2, -2, 10, 19, -3], "int32")
+    small = S.clip(x, -7, 3)
+    heads = [x / y, x % y, S.broadcast_div(x, S.reshape(y, (-1, 1))), small**y, S.hypot(small, y)]
+    yield "integers", heads, {"x": a, "y": b}
+    large = x * (2**31 + 11) + 1  # of 62 bits
+    divisors = (y, y * y * 999_999_937 + 1, large + 1, large - 2, -large)
+    heads = [(large - large / each * each) % 1000 for each in divisors] + [large % y]
+    yield "long_integers", heads, {"x": a.astype("int64"), "y": b.astype("int64")}
+    counts = S.var("counts", shape=(3,), dtype="int32")
+    yield "declared_weight", [S.Cast((counts + 3) / 2, "float32") + x], {"x": (3,)}
+
+
 def seeded(name: str, given: Any) -> Any:
     """The values given, or random ones for a shape."""
+    if isinstance(given, np.ndarray):
+        return mx.nd.array(given, dtype=given.dtype)
     if isinstance(given, list):
         return mx.nd.array(given)
     low, high = (0.01, 0.5) if name.endswith("var") else (-1, 1)
@@ -319,12 +372,14 @@ def seeded(name: str, given: Any) -> Any:
 def run(symbol: Any, given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any], list[Any]]:
     """The inputs, the weights under the names that a .params file has, and the outputs."""
     inputs = {name: seeded(name, each) for name, each in given.items()}
-    executor = symbol.simple_bind(mx.cpu(), "null", **{k: v.shape for k, v in inputs.items()})
+    types = {name: each.dtype for name, each in inputs.items()}
+    shapes = {name: each.shape for name, each in inputs.items()}
+    executor = symbol.simple_bind(mx.cpu(), "null", types, **shapes)
     weights = {}
     for kind, arrays in (("arg", executor.arg_dict), ("aux", executor.aux_dict)):
         for name, array in arrays.items():
             if name not in inputs and not name.endswith("label"):
-                array[:] = weights[f"{kind}:{name}"] = seeded(name, array.shape)
+                array[:] = weights[f"{kind}:{name}"] = seeded(name, array.shape).astype(array.dtype)
     return inputs, weights, executor.forward(**inputs)
 
 
@@ -361,4 +416,4 @@ if __name__ == "__main__":
     write_cases("cases", *ordinary, rounding_cases())
     write_net()
     write_cases("inference", cell_cases(), inference_cases())
-    write_cases("variants", old_name_cases())
+    write_cases("variants", old_name_cases(), scalar_cases(), extreme_cases())

@@ -1,6 +1,7 @@
 #include <tenon/mxnet.hpp>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <filesystem>
@@ -10,6 +11,7 @@
 #include <numeric>
 #include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <catch2/catch_test_macros.hpp>
@@ -270,6 +272,64 @@ TEST_CASE("under NumPy's rules for shapes, a 0 is an empty axis") {
   support::check_close(Runner(mxnet::translate(symbol, {{"x", {2, 1}}}))({{"x", x}}).at(0), x);
 }
 
+TEST_CASE("an input that the file declares as integers is one, unless it is given a type") {
+  Graph symbol = one_op("_div_scalar", R"("scalar": "2")", 1);
+  symbol.find_node("x")->set_attr("__dtype__", "4");
+  const Tensors data{{"x", {float32, {2}, {3, -5}}}};
+  support::check_close(Runner(mxnet::translate(symbol, {{"x", {2}}}))(data).at(0),
+                       {int32, {2}, {1, -2}});
+  support::check_close(Runner(mxnet::translate(symbol, {{"x", {2}, float32}}))(data).at(0),
+                       {float32, {2}, {1.5, -2.5}});
+}
+
+TEST_CASE("arithmetic that would truncate an operand, or divide integers by 0, is refused") {
+  const Inputs mixed{{"x", {2}, int32}, {"w", {2}, float32}};
+  CHECK_THROWS_WITH(mxnet::translate(one_op("elemwise_mul", "", 2), mixed),
+                    ContainsSubstring("'w' must be of "));
+  CHECK_THROWS_WITH(mxnet::translate(one_op("broadcast_mod", "", 2), mixed),
+                    ContainsSubstring("one element type"));
+  CHECK_THROWS_WITH(mxnet::translate(one_op("_div_scalar", R"("scalar": "0.5")", 1), mixed),
+                    ContainsSubstring("divides integers by 0"));
+}
+
+TEST_CASE("a remainder is exact for any two finite numbers") {
+  const auto check = []<class T, class Bits>(T /*zero*/, Bits /*zero*/) {
+    constexpr ElementType element = detail::element_type_of<T>;
+    constexpr std::int64_t count = 2000;
+    std::mt19937_64 random(1);
+    Tensor x{element, {count}, {}};
+    Tensor w = x;
+    std::vector<double> expected;
+    while (std::cmp_less(expected.size(), count)) {
+      const auto a = double(std::bit_cast<T>(Bits(random())));
+      const auto b = double(std::bit_cast<T>(Bits(random())));
+      if (!std::isfinite(a) || !std::isnormal(T(b))) continue;
+      const double rest = std::fmod(a, b);
+      x.values.push_back(a);
+      w.values.push_back(b);
+      expected.push_back(T(rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest));
+    }
+    const Tensors data{{"x", x}, {"w", w}};
+    Runner plan(mxnet::translate(one_op("_mod", "", 2), inputs_like(data)));
+    CHECK(plan(data).at(0).values == expected);
+  };
+  check(float{}, std::uint32_t{});
+  check(double{}, std::uint64_t{});
+}
+
+TEST_CASE("a remainder has the derivatives of a - b * floor(a / b)") {
+  const ElementType element = GENERATE(float32, float64);
+  Graph graph = mxnet::translate(one_op("_mod", "", 2),
+                                 {{"x", {upto<4>}, element}, {"w", {upto<4>}, element}});
+  const Symbol total = sum(graph.symbol(graph.outputs()[0]));
+  for (const char* name : {"x", "w"})
+    graph.add_output(grad(total, graph.symbol(*graph.find_node(name))));
+  const auto results =
+      Runner(graph)({{"x", {element, {3}, {7, -7, 1}}}, {"w", {element, {3}, {2, 2, 0}}}});
+  support::check_close(results[1], {element, {3}, {1, 1, 0}});
+  support::check_close(results[2], {element, {3}, {-3, 4, 0}});
+}
+
 TEST_CASE("argmax over axis -1 is over all axes in a file from before 0.9.5") {
   Graph graph = mxnet::translate(one_op("argmax", R"("axis": "-1")", 1), {{"x", {2, 2}}});
   CHECK(Runner(graph)({{"x", {float32, {2, 2}, {1, 0, 5, 2}}}}).at(0).values == std::vector{2.0});
@@ -348,6 +408,8 @@ TEST_CASE("what cannot be honoured fails by the name of its node") {
   refuses("Pooling", R"("pool_type": "lp")", 1, "'pool_type' = 'lp' is not supported");
   refuses("Pooling_v1", R"x("kernel": "(2, 2)", "count_include_pad": "False")x", 1,
           "'count_include_pad' = ");
+  refuses("clip", R"("a_min": "3", "a_max": "1")", 1, "'a_min' cannot be above 'a_max'");
+  refuses("_plus_scalar", R"("is_int": "Maybe")", 1, "a truth value");
   refuses("BatchNorm", R"("output_mean_var": "True")", 5, "output_mean_var");
   refuses("BatchNorm", R"("axis": "4")", 5, "has no axis 4");
   refuses("Reshape", R"x("shape": "(0, -4, 3, -1, -2)")x", 1, "-4 cannot split 4");

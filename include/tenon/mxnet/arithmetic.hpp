@@ -6,6 +6,7 @@
 
 #include <tenon/core/name.hpp>
 #include <tenon/mxnet/node.hpp>
+#include <tenon/mxnet/numerics.hpp>
 
 // MXNet's elementwise ops.
 namespace tenon::detail::mx {
@@ -22,41 +23,23 @@ inline Symbol identity(Node& node) { return node[0]; }
 
 inline Symbol softsign(Symbol x) { return x / (abs(x) + 1); }
 
-/// Towards zero. From 2^52 on every double is whole, and NaN is not below that either.
-inline Symbol truncated(Symbol x) {
-  if (!is_floating(x.element_type())) return x;
-  x = stop_gradient(x);
-  const Symbol whole = ops::cast_to(ops::cast_to(x, ElementType::int64), x.element_type());
-  return where(abs(x) < 0x1p52, whole, x);
-}
-
-/// `x` rounded, where `goes_outwards` takes the fraction that truncation has cut off.
-inline Symbol rounded(Symbol x, Symbol (*goes_outwards)(Symbol)) {
-  if (!is_floating(x.element_type())) return x;
-  const Symbol whole = truncated(x);
-  return where(goes_outwards(x - whole), whole + sign(x), whole);
-}
-
-/// It has the sign of the divisor, and is 0 if that is 0. As in MXNet, it is worked out in double,
-/// where it is exact for floats whose quotient is below 2^29.
-inline Symbol modulo(Symbol dividend, Symbol divisor) {
-  const Symbol a = ops::cast_to(dividend, ElementType::float64);
-  const Symbol b = ops::cast_to(divisor, ElementType::float64);
-  const Symbol quotient = truncated(where(b == 0, 0, a / b));
-  const Symbol rest = where(quotient == 0, a, a - quotient * b);
-  return where(b == 0, 0, where(rest * sign(b) < 0, rest + b, rest));
-}
-
 /// One of Tenon's binary ops, or of the few that it lacks. Comparisons and logic give 0 or 1 in the
 /// type of their operands.
 inline Symbol combined(Node& node, std::string_view op, Symbol a, Symbol b) {
+  const ElementType element = a.element_type();
+  require(b.element_type() == element, "the operands must be of one element type; got ",
+          name_of(element), " and ", name_of(b.element_type()));
   const auto result = [&] {
     if (op == "mod") return modulo(a, b);
-    if (op == "hypot") return sqrt(square(a) + square(b));
+    if (op == "hypot") return narrowed(hypotenuse(a, b), element);
+    if (op == "div" && !is_floating(element)) return integer_quotient(a, b);
+    if (op == "pow" && !is_floating(element)) {
+      return narrowed(pow(as_double(a), as_double(b)), element);
+    }
     if (op == "logical_xor") return (a != 0) != (b != 0);
     return op.starts_with("logical") ? node.apply(op, {a != 0, b != 0}) : node.apply(op, {a, b});
   };
-  return ops::cast_to(result(), a.element_type());
+  return ops::cast_to(result(), element);
 }
 
 inline Symbol logical_not(Node& node) {
@@ -72,10 +55,20 @@ inline Symbol of_one_shape(Node& node, std::string_view op) {
   return known == 0 ? combined(node, op, x, other) : combined(node, op, other, x);
 }
 
+/// A floating tensor keeps its type. Any other becomes double unless 'is_int', in which case bools
+/// become integers and the scalar is converted to the tensor's type.
 inline Symbol with_scalar(Node& node, std::string_view op, bool scalar_first) {
-  node.ignore({"is_int"});
-  const Symbol x = node[0];
-  const Symbol scalar = scalar_like(x, node.real("scalar"));
+  const bool is_int = node.flag("is_int", true);
+  Symbol x = node[0];
+  if (!is_floating(x.element_type()) && !is_int) x = as_double(x);
+  if (x.element_type() == ElementType::boolean) x = ops::cast_to(x, ElementType::int64);
+  double value = node.real("scalar", 1);
+  if (!is_floating(x.element_type())) {
+    value = std::trunc(value);
+    if (x.element_type() == ElementType::uint8) value -= 256 * std::floor(value / 256);
+    require(op != "div" || scalar_first || value != 0, "it divides integers by 0");
+  }
+  const Symbol scalar = scalar_like(x, value);
   return scalar_first ? combined(node, op, scalar, x) : combined(node, op, x, scalar);
 }
 
@@ -106,8 +99,20 @@ inline Symbol add_n(Node& node) {
 
 inline Symbol clip(Node& node) {
   const Symbol x = node[0];
-  const Symbol low = scalar_like(x, node.real("a_min"));
-  return clamp(x, low, scalar_like(x, node.real("a_max")));
+  const double low = node.real("a_min");
+  const double high = node.real("a_max");
+  require(low <= high, "'a_min' cannot be above 'a_max'");
+  if (is_floating(x.element_type())) return clamp(x, scalar_like(x, low), scalar_like(x, high));
+  // A limit may lie outside the range of an integer type.
+  const Symbol real = as_double(x);
+  const Symbol clipped = clamp(real, low, high);
+  return where(clipped == real, x, ops::cast_to(clipped, x.element_type()));
+}
+
+/// Mixed precision leaves integers alone.
+inline Symbol amp_cast(Node& node) {
+  const ElementType element = node.element();
+  return is_floating(node[0].element_type()) ? converted(node[0], element) : node[0];
 }
 
 inline Symbol hard_sigmoid(Node& node) {
@@ -143,7 +148,8 @@ inline constexpr Rule same_shape_rules[] = {
     {"logical_not", logical_not},
     {"hard_sigmoid", hard_sigmoid},
     {"clip", clip},
-    {"Cast cast amp_cast", [](Node& node) { return ops::cast_to(node[0], node.element()); }},
+    {"Cast cast", [](Node& node) { return converted(node[0], node.element()); }},
+    {"amp_cast", amp_cast},
     {"add_n ElementWiseSum", add_n},
 
     {"elemwise_add _add _plus _Plus _grad_add", elementwise<"add">},

@@ -13,15 +13,6 @@
 
 namespace tenon::detail::mx {
 
-/// Runs `work`, and puts the name of `node` on any GraphError.
-void blaming(const GraphNode& node, const auto& work) {
-  try {
-    work();
-  } catch (const GraphError& error) {
-    node.reject(error.what());
-  }
-}
-
 /// Decides when each node is translated.
 ///
 /// A filler (`_zeros`, `_ones` or `_full`) may leave lengths unknown, as an RNN's first state does

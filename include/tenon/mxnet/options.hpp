@@ -22,6 +22,15 @@ void require(bool holds, const auto&... rule) {
   if (!holds) refuse(rule...);
 }
 
+/// Runs `work`, and puts the name of `node` on any GraphError.
+void blaming(const GraphNode& node, const auto& work) {
+  try {
+    work();
+  } catch (const GraphError& error) {
+    node.reject(error.what());
+  }
+}
+
 /// The attributes of a node, which MXNet writes as Python's text for them. Reading one crosses it
 /// off, so those that are left are the ones that nothing has honoured. "None" counts as absent, and
 /// one that is read with no default is required.
@@ -126,6 +135,20 @@ class Options {
       if (name == text("dtype")) return type;
     }
     unsupported("dtype");
+  }
+
+  /// The type that a variable was declared with, by MXNet's number for it.
+  ElementType declared_element() {
+    using enum ElementType;
+    switch (integer("__dtype__", 0)) {
+      case 1: return float64;
+      case 3: return uint8;
+      case 4: return int32;
+      case 5: unsupported("__dtype__");  // int8
+      case 6: return int64;
+      case 7: return boolean;
+      default: return float32;
+    }
   }
 
   /// For attributes that have no bearing on the result.

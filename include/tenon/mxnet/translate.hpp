@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <ranges>
 #include <string>
 #include <string_view>
@@ -24,7 +25,8 @@ namespace mxnet {
 struct Input {
   std::string name;
   std::vector<Extent> shape;
-  ElementType element = ElementType::float32;
+  /// Without one it is fed as float, and converted if its `__dtype__` is an integer type.
+  std::optional<ElementType> element{};
 };
 
 }  // namespace mxnet

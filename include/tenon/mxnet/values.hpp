@@ -35,12 +35,19 @@ class Values {
 
   Graph& graph() { return graph_; }
 
-  void add_input(const std::string& name, const Dims& shape, ElementType element) {
-    const auto is_named = [&](const GraphNode* variable) { return variable->name() == name; };
-    require(std::ranges::any_of(symbol_->inputs(), is_named), "the graph has no variable ",
-            cited(name), " to take as an input");
+  /// With no `element` it is fed as float, and converted if the file declares it as an integer.
+  void add_input(const std::string& name, const Dims& shape, std::optional<ElementType> element) {
+    const auto variables = symbol_->inputs();
+    const auto found = std::ranges::find(variables, name, &GraphNode::name);
+    require(found != variables.end(), "the graph has no variable ", cited(name),
+            " to take as an input");
     require(!variables_.contains(name), "input ", cited(name), " is given twice");
-    declare(name, Role::input, element, shape);
+    const Symbol fed = declare(name, Role::input, element.value_or(ElementType::float32), shape);
+    if (element) return;
+    blaming(**found, [&] {
+      const ElementType declared = Options((*found)->attrs()).declared_element();
+      if (!is_floating(declared)) variables_[name] = ops::cast_to(fed, declared);
+    });
   }
 
   void set(const GraphNode& node, Symbols outputs) { results_[node.index()] = std::move(outputs); }
@@ -62,7 +69,8 @@ class Values {
     require(shape.has_value(), cited(node.name()),
             weights_ != nullptr ? " is neither an input nor among the weights"
                                 : " is not an input, and its shape does not follow from theirs");
-    return add_weight(node.name(), Role::parameter, ElementType::float32, *shape);
+    return add_weight(node.name(), Role::parameter, Options(node.attrs()).declared_element(),
+                      *shape);
   }
 
   /// The value at `edge`, which must have this shape, in this element type.
@@ -77,6 +85,8 @@ class Values {
     const Symbol value = at(edge);
     require(value.shape() == wanted, cited(node.name()), " must be ", wanted, ", but is ",
             value.shape());
+    require(is_floating(element) || !is_floating(value.element_type()), cited(node.name()),
+            " must be of ", name_of(element), ", but is of ", name_of(value.element_type()));
     return ops::cast_to(value, element);
   }
 
