@@ -3,6 +3,7 @@
 #include <cmath>
 #include <utility>
 
+#include <tenon/expr/scan.hpp>
 #include <tenon/mxnet/values.hpp>
 
 // The arithmetic that MXNet has and Tenon's primitives lack, composed from them.
