@@ -96,18 +96,14 @@ struct RunningMoment : PerChannel {
 
   static constexpr Symbol expand(const Call& call) {
     const double momentum = call.attributes().real("momentum", default_momentum);
-    const Symbol kept = call[1] * (1 - momentum);
-    return kept + reshaped(of_batch(call), call.type().shape) * momentum;
-  }
-
- private:
-  static constexpr Symbol of_batch(const Call& call) {
     const Symbol x = call[0];
-    if (!OfVariance) return averaged(x, samples(call));
-    const Symbol count =
-        cast_to(count_of(call.builder, x.shape(), samples(call)), x.element_type());
-    const Symbol correction = count / (count - 1);
-    return Moments(x, samples(call)).variance * correction;
+    const Moments moments(x, samples(call));
+    const Symbol count = moments.count;
+    const Symbol of_batch = OfVariance ? moments.variance * (count / (count - 1)) : moments.mean;
+    const Symbol kept = call[1] * (1 - momentum);
+    const Symbol next = kept + reshaped(of_batch, call.type().shape) * momentum;
+    // A plan that only takes gradients accepts a batch that is too small to have these.
+    return where(count_of(call.builder, x.shape(), samples(call)) > int(OfVariance), next, call[1]);
   }
 };
 

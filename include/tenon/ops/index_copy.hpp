@@ -5,7 +5,7 @@
 namespace tenon::detail::ops {
 
 /// The first operand, with the third written at the flat offsets in the second, one by one in
-/// order. As in PyTorch, an element that a later one overwrites still gets a gradient.
+/// order. Its gradient does not tell which elements a later one overwrites: IndexCopy does.
 struct Put {
   static constexpr std::string_view name = "put";
   static constexpr OpKind kind = OpKind::primitive;
@@ -43,10 +43,25 @@ struct IndexCopy {
                (i == axis ? reshaped(checked_index(call[1], whole[i]), part.collapsed(~(1 << axis)))
                           : index_along(call.builder, part, 1 << i));
     }
-    return emit<Put>(call[0], offset, reshaped(call[2], part));
+    Symbol source = reshaped(call[2], part);
+    if (is_floating(source.element_type()) && part[axis] != 1) {
+      const Symbol wins = reshaped(is_last_use(call[1], whole[axis]), part.collapsed(~(1 << axis)));
+      source = where(wins, source, stop_gradient(source));
+    }
+    return emit<Put>(call[0], offset, source);
   }
 
  private:
+  /// For each element of a vector of indices, whether no later one has its value. Only a gradient
+  /// needs this, so it costs a forward pass nothing.
+  static constexpr Symbol is_last_use(Symbol index, const Extent& length) {
+    Builder& builder = index.builder();
+    const Symbol rows = checked_index(index, length);
+    const Symbol position = index_along(builder, index.shape(), 1);
+    const Symbol unset = source<Uninitialized>(builder, {ElementType::int64, Shape::of({length})});
+    return emit<Take>(emit<Put>(unset, rows, position), rows) == position;
+  }
+
   static constexpr Shape part_of(Shape whole, int axis, const Shape& index) {
     whole[axis] = index.rank == 0 ? Extent(1) : index[0];
     return whole;

@@ -9,6 +9,11 @@ struct Loss {
   static constexpr OpKind kind = OpKind::composite;
   static constexpr int arity = 2;
 
+  /// `weight * x`, where a weight of 0 cancels even an infinite x.
+  static constexpr Symbol weighted(Symbol x, Symbol weight) {
+    return where(weight == 0 && abs(x) == infinite, 0, x) * weight;
+  }
+
   static constexpr Symbol mean_of_all(Symbol x) {
     return reshaped(averaged(x, all_axes(x.rank())), {});
   }
@@ -42,7 +47,7 @@ struct CrossEntropy : Loss {
     const Symbol scores = add_op<LogSoftmax>({{"axis", axis}}, call[0]);
     const Symbol terms =
         labelled ? where(index_along(call.builder, shape, 1 << axis) == target, scores, 0)
-                 : scores * target;
+                 : weighted(scores, target);
     return -mean_of_all(reduced<ReduceSum>(terms, 1 << axis));
   }
 };
@@ -61,6 +66,12 @@ struct PointwiseLoss : Loss {
   static constexpr Symbol share_of(const Call& call, Symbol g) {
     const Symbol count = count_of(call.builder, call[0].shape(), all_axes(max_rank));
     return g / cast_to(count, g.element_type());
+  }
+
+  /// For a term that is a function of the first operand less the second, with this derivative.
+  static constexpr Symbol by_slope(const Call& call, Symbol g, int operand, Symbol slope) {
+    const Symbol share = share_of(call, g);
+    return share * (operand == 0 ? slope : -slope);
   }
 };
 
@@ -89,6 +100,11 @@ struct SmoothL1Loss : PointwiseLoss {
     const Symbol within = clamp(error, -beta, beta);
     return mean_of_all(within / beta * (error - within * 0.5));
   }
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int operand) {
+    const double beta = call.attributes().real("beta", 1);
+    const Symbol error = call[0] - call[1];
+    return by_slope(call, g, operand, beta == 0 ? sign(error) : clamp(error, -beta, beta) / beta);
+  }
 };
 
 struct HuberLoss : PointwiseLoss {
@@ -102,6 +118,10 @@ struct HuberLoss : PointwiseLoss {
     const Symbol error = call[0] - call[1];
     const Symbol slope = clamp(error, -delta, delta);
     return mean_of_all(slope * (error - slope * 0.5));
+  }
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int operand) {
+    const double delta = call.attributes().real("delta", 1);
+    return by_slope(call, g, operand, clamp(call[0] - call[1], -delta, delta));
   }
 };
 
@@ -137,7 +157,7 @@ struct BinaryCrossEntropyWithLogits : PointwiseLoss {
   /// The large terms meet first, so a confident right answer keeps its tiny loss.
   static constexpr Symbol expand(const Call& call) {
     const Symbol x = call[0];
-    const Symbol hinge = x * (cast_to(x > 0, x.element_type()) - call[1]);
+    const Symbol hinge = weighted(x, cast_to(x > 0, x.element_type()) - call[1]);
     return mean_of_all(hinge + Softplus::excess(x));
   }
   static constexpr Symbol differentiate(const Call& call, Symbol g, int operand) {

@@ -3,6 +3,7 @@
 #include <concepts>
 
 #include <tenon/ops/activation.hpp>
+#include <tenon/ops/directives.hpp>
 #include <tenon/ops/reduce.hpp>
 
 namespace tenon::detail::ops {
@@ -45,27 +46,47 @@ struct LogSoftmax : AlongAxis {
   }
 };
 
-/// The mean and variance of `x` along some axes, which are kept with length 1.
+/// The mean and variance of `x` along some axes, which are kept with length 1. Both are 0 where
+/// there are no elements, so that a sum over none stays 0 when they scale it.
 struct Moments {
   AxisSet axes;
   bool centres;  // or else the mean is taken to be zero
-  Symbol mean;
-  Symbol centred;
-  Symbol variance;
+  Symbol count;
+  Symbol mean{};
+  Symbol centred{};
+  Symbol variance{};
 
-  /// Centres first: the mean of squares less the squared mean would cancel.
+  /// The corrected two-pass algorithm. The second pass sums the deviations as well as their
+  /// squares, which gives the rounding error of the first. Without that, equal values would not
+  /// centre to 0, and a small epsilon would magnify what is left.
   constexpr Moments(Symbol x, AxisSet over, bool about_mean = true)
       : axes(over),
         centres(about_mean),
-        mean(centres ? averaged(x, axes) : constant_of(x.builder(), 0, x.element_type())),
-        centred(x - mean),
-        variance(averaged(centred * centred, axes)) {}
+        count(cast_to(maximum(count_of(x.builder(), x.shape(), over), 1), x.element_type())) {
+    if (!centres) {
+      mean = constant_of(x.builder(), 0, x.element_type());
+      centred = x;
+      variance = averaged(x * x);
+      return;
+    }
+    const Symbol estimate = averaged(x);
+    const Symbol deviation = x - estimate;
+    const Symbol squares = averaged(deviation * deviation);
+    const Symbol error = stop_gradient(averaged(deviation));
+    const Symbol excess = error * error;
+    mean = estimate + error;
+    centred = x - mean;
+    // The first case also keeps inf - inf away, for equal values whose rounding error is huge.
+    variance = where(squares <= excess && excess > 0, 0, squares - excess);
+  }
+
+  constexpr Symbol averaged(Symbol x) const { return reduced<ReduceSum>(x, axes) / count; }
 
   /// For y = centred * scale, where scale is 1 / sqrt(variance + epsilon): the gradient of x
   /// divided by scale, given g, that of y.
   constexpr Symbol unscaled_gradient(Symbol g, Symbol scale) const {
-    const Symbol along = averaged(g * centred, axes);
-    const Symbol rest = centres ? g - averaged(g, axes) : g;
+    const Symbol along = averaged(g * centred);
+    const Symbol rest = centres ? g - averaged(g) : g;
     return rest - centred * (along * scale * scale);
   }
 };

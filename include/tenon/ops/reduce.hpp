@@ -153,8 +153,9 @@ struct IndexOfExtreme : OverAxes {
   }
   static constexpr Symbol expand(const Call& call) {
     const AxisSet axes = call.axes();
-    const Symbol x = widened(call[0]);
-    const Symbol chosen = attains(x, reduced<Reduce>(x, axes));
+    const Symbol x = call[0];
+    // The second pass compares in x's own type, or the first would have to store the wider one.
+    const Symbol chosen = attains(x, cast_to(reduced<Reduce>(widened(x), axes), x.element_type()));
     const Symbol index = index_along(call.builder, x.shape(), axes);
     const Symbol candidates = where(chosen, index, std::numeric_limits<std::int64_t>::max());
     return reshaped(reduced<ReduceMin>(candidates, axes), call.type().shape);

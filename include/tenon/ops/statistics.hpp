@@ -9,34 +9,100 @@
 // Floating reductions whose plain formulas would cancel, overflow or have no gradient somewhere.
 namespace tenon::detail::ops {
 
-/// sqrt, with a gradient of 0 at 0.
-constexpr Symbol root_of(Symbol x) {
+/// `g / sqrt(x)`, or 0 where x is.
+constexpr Symbol over_root(Symbol g, Symbol x) {
   const Symbol is_zero = x == 0;
-  return where(is_zero, 0, sqrt(where(is_zero, 1, x)));
+  return where(is_zero, 0, g / sqrt(where(is_zero, 1, x)));
 }
 
+/// `x` times a power of two, for each group along `axes`, such that its squares and their sum
+/// neither overflow nor vanish. That rounds nothing, and for ordinary values the power is 1. Ops
+/// that use it have gradients of their own, since one taken through the unit could overflow on the
+/// way.
+struct Rescaled {
+  Symbol value;
+  Symbol unit;  // the reciprocal of that power
+
+  constexpr Rescaled(Symbol x, AxisSet axes) {
+    const bool single = x.element_type() == ElementType::float32;
+    const Symbol step = constant_of(x.builder(), single ? 0x1p84 : 0x1p600, x.element_type());
+    const Symbol largest = stop_gradient(reduced<ReduceMax>(abs(x), axes));
+    const Symbol is_huge = largest > (single ? 0x1p44 : 0x1p400);
+    const Symbol is_tiny = largest < (single ? 0x1p-39 : 0x1p-400);
+    unit = where(is_huge, step, where(is_tiny, 1 / step, 1));
+    value = x * (1 / unit);
+  }
+};
+
 /// Divides by the count less "correction".
-struct Variance : OverAxes {
-  static constexpr std::string_view name = "var";
+struct Dispersion : OverAxes {
   static constexpr TensorInfo infer(Signature& s) {
     s.attributes.real("correction", 1);
     return Mean::infer(s);
   }
-  /// Centres first: the mean of squares less the squared mean would cancel.
-  static constexpr Symbol expand(const Call& call) {
+
+  /// `x` less its mean. The second mean is the rounding error of the first.
+  static constexpr Symbol centred(const Call& call, Symbol x) {
+    const Symbol estimate = averaged(x, call.axes());
+    return x - (estimate + stop_gradient(averaged(x - estimate, call.axes())));
+  }
+
+  static constexpr Symbol freedom(const Call& call) {
     const double correction = call.attributes().real("correction", 1);
-    const AxisSet axes = call.axes();
-    const Symbol x = call[0];
-    const Symbol count = cast_to(count_of(call.builder, x.shape(), axes), x.element_type());
-    const Symbol freedom = maximum(count - correction, 0);
-    const Symbol centred = x - averaged(x, axes);
-    return reshaped(reduced<ReduceSum>(centred * centred, axes) / freedom, call.type().shape);
+    const Symbol count = count_of(call.builder, call[0].shape(), call.axes());
+    return maximum(cast_to(count, call[0].element_type()) - correction, 0);
+  }
+
+  /// Centres first: the mean of squares less the squared mean would cancel.
+  static constexpr Symbol variance(const Call& call, Symbol x) {
+    const Symbol deviation = centred(call, x);
+    const Symbol total = reduced<ReduceSum>(deviation * deviation, call.axes());
+    return total / freedom(call);
   }
 };
 
-struct StandardDeviation : Variance {
+struct Variance : Dispersion {
+  static constexpr std::string_view name = "var";
+  static constexpr Symbol expand(const Call& call) {
+    const auto [x, unit] = Rescaled(call[0], call.axes());
+    return reshaped(variance(call, x) * unit * unit, call.type().shape);
+  }
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/) {
+    const Symbol twice = reshaped(g, call[0].shape().collapsed(call.axes())) * 2;
+    const Symbol share = twice / freedom(call);
+    return centred(call, call[0]) * share;
+  }
+};
+
+struct StandardDeviation : Dispersion {
   static constexpr std::string_view name = "stddev";
-  static constexpr Symbol expand(const Call& call) { return root_of(Variance::expand(call)); }
+  static constexpr Symbol expand(const Call& call) {
+    const auto [x, unit] = Rescaled(call[0], call.axes());
+    return reshaped(sqrt(variance(call, x)) * unit, call.type().shape);
+  }
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/) {
+    const Symbol x = Rescaled(call[0], call.axes()).value;
+    const Symbol kept = reshaped(g, x.shape().collapsed(call.axes()));
+    const Symbol share = over_root(kept, variance(call, x));
+    const Symbol each = share / freedom(call);
+    return centred(call, x) * each;
+  }
+};
+
+/// Along the AxisSet "over", whose axes it keeps with length 1.
+struct EuclideanNorm : OfOneTensor<OpKind::composite> {
+  static constexpr std::string_view name = "euclidean_norm";
+  static constexpr TensorInfo infer(Signature& s) { return Reduction::infer(s); }
+  static constexpr Symbol expand(const Call& call) {
+    const AxisSet axes = Reduction::axes(call.attributes());
+    const auto [x, unit] = Rescaled(call[0], axes);
+    return sqrt(reduced<ReduceSum>(x * x, axes)) * unit;
+  }
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/) {
+    const AxisSet axes = Reduction::axes(call.attributes());
+    const Symbol x = Rescaled(call[0], axes).value;
+    return x * over_root(g, reduced<ReduceSum>(x * x, axes));
+  }
 };
 
 /// The vector norm of order "ord".
@@ -56,7 +122,7 @@ struct Norm : OverAxes {
     const AxisSet axes = call.axes();
     const Symbol x = call[0];
     const Symbol norm = order == 1   ? reduced<ReduceSum>(abs(x), axes)
-                        : order == 2 ? root_of(reduced<ReduceSum>(x * x, axes))
+                        : order == 2 ? add_op<EuclideanNorm>({{"over", axes}}, x)
                                      : reduced<ReduceMax>(abs(x), axes);
     return reshaped(norm, call.type().shape);
   }

@@ -189,6 +189,9 @@ class Simplifier final : Rewriter {
     if (id == op_id<ops::Cast> && graph.nodes[a].type == spec.type) return a;
     if (id == op_id<ops::Neg> && graph.is<ops::Neg>(a)) return graph.input(a, 0);
     if (id == op_id<ops::Add> && !has_constant) return joined_parts(a, spec.inputs[1]);
+    if (id == op_id<ops::Where> && spec.inputs[1] == spec.inputs[2]) {
+      return ops::broadcasted(symbol(spec.inputs[1]), shape_of(spec)).node();
+    }
     if (!has_constant || spec.arity == 1) return none;
     const int b = spec.inputs[1];
     if (id == op_id<ops::Add>) return equals(b, 0) ? a : equals(a, 0) ? b : none;

@@ -50,15 +50,18 @@ struct Erf : Unary<Erf> {
   }
 };
 
-/// Where the formulas give 0 * inf, the gradients are 0, as in PyTorch.
+/// Where the formulas give 0 * inf, the gradients are 0, as in PyTorch. The infinite factor is
+/// masked as well as the product, since a jvp multiplies the factors in the opposite order.
 struct Pow : Binary<Pow> {
   static constexpr std::string_view name = "pow";
   TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) { return math.pow(a, b); }
   static constexpr Symbol left(auto g, auto a, auto b, auto /*y*/) {
-    return where(b == 0, 0, g * b * pow(a, b - 1));
+    const Symbol is_flat = b == 0;
+    return where(is_flat, 0, g * b * pow(a, where(is_flat, 0, b - 1)));
   }
   static constexpr Symbol right(auto g, auto a, auto b, auto y) {
-    return where(a == 0 && b >= 0, 0, g * y * log(a));
+    const Symbol is_flat = a == 0 && b >= 0;
+    return where(is_flat, 0, g * y * log(where(is_flat, 1, a)));
   }
 };
 

@@ -86,10 +86,17 @@ struct Atan2 : Binary<Atan2> {
   static constexpr std::string_view name = "atan2";
   TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) { return math.atan2(a, b); }
   static constexpr Symbol left(auto g, auto a, auto b, auto /*y*/) {
-    return where(a == 0 && b == 0, 0, g * b / (a * a + b * b));
+    return over_squared_radius(g * b, a, b);
   }
   static constexpr Symbol right(auto g, auto a, auto b, auto /*y*/) {
-    return where(a == 0 && b == 0, 0, -g * a / (a * a + b * b));
+    return over_squared_radius(-g * a, a, b);
+  }
+
+ private:
+  /// 0 at the origin, where not even a jvp may divide by zero.
+  static constexpr Symbol over_squared_radius(auto x, auto a, auto b) {
+    const Symbol is_origin = a == 0 && b == 0;
+    return where(is_origin, 0, x / where(is_origin, 1, a * a + b * b));
   }
 };
 
