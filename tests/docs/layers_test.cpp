@@ -74,8 +74,8 @@ TEST_CASE("layers.md: blocks make a stack, and number its parameters") {
 }
 
 TEST_CASE("layers.md: a shared block has one weight, and a mask for each use") {
-  constexpr auto block = []<Name N, int I>(auto x) {
-    return nn::dropout<N / "drop" / to_name<I>, 0.1>(nn::linear<N / "fc", 64>(x));
+  constexpr auto block = []<Name N>(auto x) {
+    return nn::dropout<N / "drop", 0.1>(nn::linear<N / "fc", 64>(x));
   };
 
   constexpr auto twice = nn::repeat<2>(nn::shared<"layer">(block))(ones<float, 100, 64>);

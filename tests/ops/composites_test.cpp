@@ -232,10 +232,10 @@ TEST_CASE("L1 and smooth L1 losses, on both sides of the knee and at it") {
 
 TEST_CASE("randu_like and randn_like are the draws of their operand's type") {
   constexpr auto rows = input<"rows", double, upto<8>, 3> * 2;
-  STATIC_CHECK(std::same_as<const decltype(randu_like<"u">(rows)),
-                            decltype(randu<"u", double, upto<8>, 3>)>);
-  STATIC_CHECK(std::same_as<const decltype(randn_like<"z">(rows)),
-                            decltype(randn<"z", double, upto<8>, 3>)>);
+  STATIC_CHECK(
+      std::same_as<decltype(randu_like<"u">(rows).output_type()), decltype(rows.output_type())>);
+  STATIC_CHECK(
+      std::same_as<decltype(randn_like<"z">(rows).output_type()), decltype(rows.output_type())>);
 
   constexpr auto zero = input<"x", float, upto<8>>;
   const auto expected = Runner(
@@ -248,8 +248,9 @@ TEST_CASE("randu_like and randn_like are the draws of their operand's type") {
 
   Graph graph;
   const Symbol whole = graph.input<std::int32_t>("whole", {2});
-  CHECK(message_of<GraphError>([&] { randn_like<"z">(whole); }) ==
-        "randn_like: the operand must be float or double; got int32[2]");
+  CHECK_THAT(
+      message_of<GraphError>([&] { randn_like<"z">(whole); }),
+      Catch::Matchers::StartsWith("randn_like: the operand must be float or double; got int32[2]"));
 }
 
 TEST_CASE("Huber loss and binary cross entropy") {

@@ -74,6 +74,11 @@ inline constexpr Hash type_hash = OutputType::info.hash();
 /// deps)` returns a number for the node, and `deps` points at those it returned for the deps.
 class Walker {
  public:
+  constexpr Walker() = default;
+
+  /// One that stays out of the deps of the ops for which `is_opaque` holds.
+  constexpr explicit Walker(bool (*is_opaque)(Hash op)) : is_opaque_(is_opaque) {}
+
   constexpr int walk(const Blueprint& root, const ScalarsRef& scalars, auto visit) {
     enter(root, scalars.fingerprint);
     while (!stack_.empty()) {
@@ -106,12 +111,15 @@ class Walker {
     const Hash key = node.has_scalars ? mix(node.hash, fingerprint) : node.hash;
     const int known = known_.find(key);
     if (known == none) {
-      stack_.push({&node, fingerprint, key, 0});
+      const bool skips = is_opaque_ != nullptr && is_opaque_(node.op->def->id);
+      stack_.push({&node, fingerprint, key, skips ? node.arity : 0});
+      for (int i = 0; skips && i < node.arity; ++i) results_.push(none);
     } else {
       results_.push(known);
     }
   }
 
+  bool (*is_opaque_)(Hash op) = nullptr;
   Vector<Frame> stack_;
   Vector<int> results_;
   HashMap known_;

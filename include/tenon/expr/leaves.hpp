@@ -6,6 +6,7 @@
 
 #include <tenon/expr/make.hpp>
 #include <tenon/ops/generate.hpp>
+#include <tenon/ops/random.hpp>
 
 // The expressions that start a program: inputs, variables, constant tensors and random draws.
 namespace tenon {
@@ -80,27 +81,6 @@ consteval auto make_full() {
       Operation<Holding<ops::Constant, element, to_bits(Value, element)>, TensorType<T>>{});
 }
 
-/// The random op `Op` under the name `N`, with the type of `x`.
-template <class Op, Name N, class X>
-constexpr auto draw_like([[maybe_unused]] const X& x) {
-  if constexpr (std::same_as<X, Symbol>) {
-    const TensorInfo type{x.element_type(), x.shape()};
-    if (!is_floating(type.element)) {
-      fail<GraphError>(
-          concatenate(Op::name, "_like: the operand must be float or double; got ", type));
-    }
-    Builder& builder = x.builder();
-    const int interned = builder.intern(type);
-    return Symbol{builder, builder.named(op_def<Op>, interned, builder.label(N))};
-  } else if constexpr (any_rejected<X>) {
-    return Rejected{};
-  } else {
-    static_assert(std::floating_point<typename X::value_type>,
-                  "tenon: the operand of randu_like or randn_like must be float or double");
-    return Operation<Named<Op, N>, OutputTypeOf<X>>{};
-  }
-}
-
 }  // namespace detail
 
 /// A tensor that is bound at each call.
@@ -146,7 +126,8 @@ inline constexpr auto literal = detail::make_literal<
                                detail::TypeFor<detail::ElementIn<decltype(Values)>, Dims...>>>(
     std::make_index_sequence<Values.size()>{});
 
-/// Uniform on [0, 1), drawn anew at each call. All uses of one name see the same draw.
+/// Uniform on [0, 1), drawn anew at each call. Like a leaf, it is one tensor for all uses of its
+/// name and all steps of a scan; randu_like is not.
 template <Name N, std::floating_point T, detail::Dimension auto... Dims>
 inline constexpr Operation<detail::Named<detail::ops::RandomUniform, N>,
                            detail::TypeFor<T, Dims...>>
@@ -156,17 +137,5 @@ inline constexpr Operation<detail::Named<detail::ops::RandomUniform, N>,
 template <Name N, std::floating_point T, detail::Dimension auto... Dims>
 inline constexpr Operation<detail::Named<detail::ops::RandomNormal, N>, detail::TypeFor<T, Dims...>>
     randn{};
-
-/// `randu` with the element type and shape of `x`, which it does not read.
-template <Name N>
-constexpr auto randu_like(const TensorExpression auto& x) {
-  return detail::draw_like<detail::ops::RandomUniform, N>(x);
-}
-
-/// `randn` with the element type and shape of `x`, which it does not read.
-template <Name N>
-constexpr auto randn_like(const TensorExpression auto& x) {
-  return detail::draw_like<detail::ops::RandomNormal, N>(x);
-}
 
 }  // namespace tenon

@@ -76,7 +76,7 @@ class ParameterNames {
 class ParameterSearch {
  public:
   constexpr explicit ParameterSearch(const Blueprint& root) {
-    for_each_node(Walker(), root, [this](const Blueprint& node) {
+    for_each_node(Walker(ops::is_draw_like), root, [this](const Blueprint& node) {
       if (node.op->role == Role::parameter && names_.add(node.op->name)) parameters_.push(&node);
       if (node.op->def->id == op_id<ops::Frozen>) freeze(node);
     });
@@ -113,7 +113,8 @@ class ParameterSearch {
 
   Vector<const Blueprint*> parameters_;
   ParameterNames names_;
-  Walker under_frozen_;  // one for all frozen nodes, so that no node is visited twice
+  // One for all frozen nodes, so that no node is visited twice.
+  Walker under_frozen_{ops::is_draw_like};
 };
 
 /// What `value` reads, subgraphs included, as a graph with that one output.
@@ -124,6 +125,7 @@ inline ValueGraph program_of(Symbol value) {
   program = flatten(std::move(program));
   for (int at = 0; at < program.nodes.size(); ++at) {
     if (ops::Subgraph::is_result(program, at)) program.nodes[at].arity = 1;
+    if (ops::is_draw_like(program.nodes[at].op->id)) program.nodes[at].arity = 0;
   }
   return program;
 }

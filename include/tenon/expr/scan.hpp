@@ -10,6 +10,7 @@
 
 #include <tenon/expr/make.hpp>
 #include <tenon/ops/loop.hpp>
+#include <tenon/ops/random.hpp>
 
 namespace tenon {
 
@@ -90,14 +91,73 @@ constexpr auto run_body(const auto& body, const auto& carry, const auto& inputs)
   return result;
 }
 
+constexpr bool may_draw(const ValueGraph& graph, int node) {
+  return ops::is_draw_like(graph.nodes[node].op->id) || graph.is<ops::Subgraph>(node);
+}
+
+/// Marks the draws that a body of Symbols has captured as held, and those that it has made as
+/// fresh. Its nodes are those that were added while it ran.
+class BodyDraws {
+ public:
+  /// Just before the body runs.
+  constexpr explicit BodyDraws(ops::LoopWriter& loop)
+      : loop_(loop), builder_(loop.trip().builder()), first_(builder_.graph.nodes.size()) {}
+
+  /// Just after it.
+  constexpr void hold_captured() {
+    const ValueGraph& graph = builder_.graph;
+    for (int at = first_, end = graph.nodes.size(); at < end; ++at) {
+      makes_draws_ = makes_draws_ || may_draw(graph, at);
+      if (graph.is<ops::Carry>(at) || ops::is_draw_like(graph.nodes[at].op->id)) continue;
+      for (int i = 0; i < graph.nodes[at].arity; ++i) hold_if_captured(graph.input(at, i));
+    }
+  }
+
+  /// What the loop takes in place of a value that the body returns.
+  constexpr Symbol returned(Symbol value) {
+    hold_if_captured(node_in(builder_, value, {}));
+    return makes_draws_ ? fresh_draws(value) : value;
+  }
+
+ private:
+  constexpr void hold_if_captured(int node) {
+    const ValueGraph& graph = builder_.graph;
+    // An Uninitialized stands for a node that was loaded or edited.
+    const bool is_captured = graph.is<ops::Uninitialized>(node) ||
+                             (node < loop_.trip().node() && graph.nodes[node].arity > 0);
+    if (!is_captured || seen_.find(Hash(node)) != none) return;
+    seen_.insert(Hash(node), 0);
+    if (graph.is<ops::Scan>(node) || !has_draws(node)) return;
+    loop_.keep(hold_draws(Symbol(builder_, node)));
+  }
+
+  constexpr bool has_draws(int node) const {
+    const auto [graph, root] = builder_.definition(node);
+    const Ancestry ancestry(*graph, root);
+    for (int at = 0; at <= root; ++at) {
+      if (ancestry.includes(at) && may_draw(*graph, at)) return true;
+    }
+    return false;
+  }
+
+  ops::LoopWriter& loop_;
+  Builder& builder_;
+  int first_;
+  HashMap seen_;
+  bool makes_draws_ = false;
+};
+
 constexpr auto scan_symbols(const auto& body, const auto& first, const auto& inputs, int axis,
                             bool reversed) {
   const Symbol leader = first_of(inputs);
   ops::LoopWriter loop(leader.builder(), length_along(leader.shape(), axis), reversed);
   const auto carry = transformed(first, [&](Symbol x, auto) { return loop.carry(x); });
   const auto rows = transformed(inputs, [&](Symbol x, auto) { return loop.row(x, axis); });
-  const auto [next, outputs] = run_body(body, carry, rows);
-  transformed(next, [&](Symbol x, auto) { return loop.pass_on(x), x; });
+  BodyDraws draws(loop);
+  const auto [next, given] = run_body(body, carry, rows);
+  draws.hold_captured();
+  transformed(next, [&](Symbol x, auto) { return loop.pass_on(draws.returned(x)), x; });
+  const auto outputs = transformed(given, [&](Symbol x, auto) { return draws.returned(x); });
   transformed(outputs, [&](Symbol x, auto) { return loop.keep(x), x; });
   transformed(rows, [&](Symbol x, auto) { return loop.keep(x), x; });
   const Symbol scan = loop.close();

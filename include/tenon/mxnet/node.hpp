@@ -12,6 +12,7 @@
 
 #include <tenon/expr/leaves.hpp>
 #include <tenon/mxnet/values.hpp>
+#include <tenon/nn/dropout.hpp>
 
 namespace tenon::detail::mx {
 
@@ -69,13 +70,13 @@ class Node : public Options {
   /// A scalar of the type that "dtype" names.
   Symbol zero() { return ops::cast_to(graph().add(zeros<float>), element()); }
 
-  /// Uniform on [0, 1), in the graph of `x`. It is numbered, since Gluon gives every call of a
-  /// block the same name.
+  /// Uniform on [0, 1), for dropping parts of `x`. It is numbered, since Gluon gives every call of
+  /// a block the same name.
   Symbol draw(Symbol x, const Shape& shape) {
-    Builder& builder = x.builder();
-    const int type = builder.intern(TensorInfo{ElementType::float32, shape});
-    const int label = builder.label(spell(written_->name(), ".", written_->index(), ".", draws_++));
-    return {builder, builder.named(op_def<ops::RandomUniform>, type, label)};
+    const std::string name = spell(written_->name(), ".", written_->index(), ".", draws_++);
+    return uniform_like(name, shape == x.shape()
+                                  ? x
+                                  : apply("broadcast_to", {zero()}, {{"shape", dims_of(shape)}}));
   }
 
   Symbol reshape(Symbol x, const Dims& shape) {

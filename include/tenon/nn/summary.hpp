@@ -85,7 +85,7 @@ class VariableTable {
 
 inline std::string summary_of(const Blueprint& model) {
   VariableTable table;
-  for_each_node(Walker(), model, [&](const Blueprint& node) {
+  for_each_node(Walker(ops::is_draw_like), model, [&](const Blueprint& node) {
     if (node.op->role != Role::input) table.add(node.op->name, node.op->role, *node.type);
   });
   return table.text();

@@ -16,6 +16,7 @@
 #include <tenon/ops/matmul.hpp>
 #include <tenon/ops/normalize.hpp>
 #include <tenon/ops/op_list.hpp>
+#include <tenon/ops/random.hpp>
 #include <tenon/ops/reduce.hpp>
 #include <tenon/ops/reshape.hpp>
 #include <tenon/ops/spatial.hpp>
@@ -44,7 +45,8 @@ using HighLevel =
            Softmax, LogSoftmax, SafeSoftmax, LayerNorm, AttentionWeights, ScaledDotProductAttention,
            SplitHeads, MergeHeads, CrossEntropy, MseLoss, L1Loss, SmoothL1Loss, HuberLoss,
            BinaryCrossEntropy, BinaryCrossEntropyWithLogits, Grad, StopGradient, WithGradients,
-           Frozen, Assign, WithUpdates, Training, Inference, IfTraining>;
+           Frozen, Assign, WithUpdates, Training, Inference, IfTraining, IfGradient,
+           DrawLike<false>, DrawLike<true>, HoldDraws, FreshDraws>;
 
 /// The op that a run-time graph may use under this name, or null.
 inline const OpDef* find_op(std::string_view name) {

@@ -55,6 +55,14 @@ struct IfTraining : Directive<2> {
   }
 };
 
+struct IfGradient : Directive<3> {
+  static constexpr std::string_view name = "if_gradient";
+  static constexpr TensorInfo infer(Signature& s) {
+    s.require(s[1] == s[2], "both alternatives must have one type");
+    return s[1];
+  }
+};
+
 }  // namespace tenon::detail::ops
 
 namespace tenon {
@@ -95,6 +103,14 @@ constexpr auto inference(const TensorExpression auto& x) {
 constexpr auto if_training(const TensorExpression auto& when_training,
                            const TensorExpression auto& otherwise) {
   return detail::emit<detail::ops::IfTraining>(when_training, otherwise);
+}
+
+/// `next`, unless `gradient` is a `grad(y, x)` in which x gets no gradient at all, since y uses it
+/// only behind stop_gradient or in comparisons. PyTorch's `x.grad` would then be None. The choice
+/// is made when the plan is, and costs a call nothing.
+constexpr auto if_gradient(const TensorExpression auto& gradient, const TensorExpression auto& next,
+                           const TensorExpression auto& otherwise) {
+  return detail::emit<detail::ops::IfGradient>(gradient, next, otherwise);
 }
 
 }  // namespace tenon

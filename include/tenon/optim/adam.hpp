@@ -19,18 +19,19 @@ struct AdamOptions {
   bool amsgrad = false;
 };
 
-/// The next value of the moving average `old`, which it assigns.
+/// The next value of the moving average `old`.
 constexpr auto moving_average(const auto& old, const auto& beta, const auto& sample) {
   const auto tag = element_tag(old);
-  return assign(old, as_element(beta, tag) * old + as_element(constant<1> - beta, tag) * sample);
+  return as_element(beta, tag) * old + as_element(constant<1> - beta, tag) * sample;
 }
 
 /// With AMSGrad, the highest that `v` has been.
 template <Name N, bool AmsGrad>
-constexpr auto peak_of(const auto& v, [[maybe_unused]] const auto& p) {
+constexpr auto peak_of(const auto& v, [[maybe_unused]] const auto& p,
+                       [[maybe_unused]] const auto& gradient) {
   if constexpr (AmsGrad) {
     const auto highest = slot<N + ".max_exp_avg_sq.">(p);
-    return assign(highest, maximum(highest, v));
+    return update(gradient, highest, maximum(highest, v));
   } else {
     return v;
   }
@@ -59,25 +60,48 @@ constexpr auto adam_rule(const auto& loss_tag) {
   const auto beta1 = hyperparameter<N + ".beta1", Options.beta1>(loss_tag);
   const auto beta2 = hyperparameter<N + ".beta2", Options.beta2>(loss_tag);
   const auto epsilon = hyperparameter<N + ".eps", Options.eps>(loss_tag);
-  const auto steps = counter<N + ".step">(loss_tag);
-
-  // 1 - beta^t, in a form that does not cancel when beta is close to 1.
-  const auto t = as_element(assign(steps, steps + constant<1>), loss_tag);
-  const auto step_size = rate / -expm1(t * log(beta1));
-  const auto correction = rsqrt(-expm1(t * log(beta2)));
+  const auto log_beta1 = log(beta1);
+  const auto log_beta2 = log(beta2);
 
   return [=](const auto& p, const auto& gradient) {
     constexpr double coupled = Options.decoupled ? 0 : Options.weight_decay;
     constexpr double decoupled = Options.decoupled ? Options.weight_decay : 0;
     const auto tag = element_tag(p);
     const auto g = with_decay<N, coupled>(gradient, p, loss_tag);
-    const auto m = moving_average(slot<N + ".exp_avg.">(p), beta1, g);
+    const auto t = as_element(count_slot<N + ".step.">(p), loss_tag) + constant<1>;
+    // 1 - beta^t, in a form that does not cancel when beta is close to 1.
+    const auto step_size = rate / -expm1(t * log_beta1);
+    const auto correction = rsqrt(-expm1(t * log_beta2));
+    const auto old_m = slot<N + ".exp_avg.">(p);
+    const auto old_v = slot<N + ".exp_avg_sq.">(p);
+    const auto m = update(gradient, old_m, moving_average(old_m, beta1, g));
     const auto v = peak_of<N, bool(Options.amsgrad)>(
-        moving_average(slot<N + ".exp_avg_sq.">(p), beta2, g * g), p);
+        update(gradient, old_v, moving_average(old_v, beta2, g * g)), p, gradient);
     return shrunk<N, decoupled>(p, rate) -
            as_element(step_size, tag) * m /
                (sqrt(v) * as_element(correction, tag) + as_element(epsilon, tag));
   };
+}
+
+/// Each parameter counts the steps that it has taken part in, and `N.step` counts them all.
+///
+/// Scalar work shares kernels, which must not come between a gradient and the update that fuses
+/// with it. So the total is counted before the backward pass, where the scalars that all updates
+/// read can join it, and the parameters' counts after the last update.
+template <Name N, auto Options>
+constexpr auto adam_step(const auto& loss, const auto& trained) {
+  const auto chosen = trained_by(loss, trained);
+  const auto tag = element_tag(loss);
+  const auto objective = training(loss);
+  const auto total = counter<N + ".step">(tag);
+  const auto counted = with_updates(objective, assign(total, total + constant<1>));
+  const auto rule = adam_rule<N, Options>(tag);
+  const auto count = [&](const auto& p) {
+    const auto steps = count_slot<N + ".step.">(p);
+    return update(grad(objective, p), steps, steps + constant<1>);
+  };
+  return with_each(counted, chosen, descent(objective, rule),
+                   [&] { return with_each(total, chosen, count); });
 }
 
 }  // namespace detail
@@ -92,8 +116,7 @@ using AdamW = detail::AdamOptions<true>;
 template <Name N = "adam", Adam Options = Adam{}, TensorExpression Loss,
           class Trained = detail::AllParameters>
 constexpr auto adam(const Loss& loss, const Trained& trained = {}) {
-  const auto chosen = detail::chosen_for(loss, trained);
-  return detail::descend(loss, chosen, detail::adam_rule<N, Options>(detail::element_tag(loss)));
+  return detail::adam_step<N, Options>(loss, trained);
 }
 
 template <Adam Options>
@@ -106,8 +129,7 @@ constexpr auto adam(const TensorExpression auto& loss, const auto&... trained) {
 template <Name N = "adamw", AdamW Options = AdamW{}, TensorExpression Loss,
           class Trained = detail::AllParameters>
 constexpr auto adamw(const Loss& loss, const Trained& trained = {}) {
-  const auto chosen = detail::chosen_for(loss, trained);
-  return detail::descend(loss, chosen, detail::adam_rule<N, Options>(detail::element_tag(loss)));
+  return detail::adam_step<N, Options>(loss, trained);
 }
 
 template <AdamW Options>

@@ -19,13 +19,16 @@ template <class Parameter, class... Each>
 inline constexpr bool is_among<Parameter, boost::hana::tuple<Each...>> =
     ((Parameter::name().view() == Each::name().view()) || ...);
 
+/// `change(g)`, for which an optimiser can still tell whether g is a gradient at all.
+constexpr auto changed(const auto& g, const auto& change) { return if_gradient(g, change(g), g); }
+
 /// `loss` in training mode, with the gradient g of each parameter among `Chosen` made `change(g)`.
 template <TypedExpression Loss, class Chosen>
 constexpr auto change_gradients(const Loss& loss, const Chosen& /*chosen*/, const auto& change) {
   const auto objective = training(loss);
   const auto gradient = [&]<class Parameter>(const Parameter& p) {
     if constexpr (is_among<Parameter, Chosen>) {
-      return stop_gradient(change(grad(objective, p)));
+      return stop_gradient(changed(grad(objective, p), change));
     } else {
       return stop_gradient(grad(objective, p));
     }
@@ -48,7 +51,7 @@ Symbol change_gradients(Symbol loss, const std::vector<Symbol>& chosen, const au
   for (const Symbol p : all) {
     const Symbol g = grad(objective, p);
     const bool changes = is_chosen.find(name_of_trained(p).hash()) != none;
-    operands.push_back(stop_gradient(changes ? change(g) : g));
+    operands.push_back(stop_gradient(changes ? changed(g, change) : g));
   }
   return emit_all<ops::WithGradients>(operands);
 }

@@ -35,7 +35,7 @@ constexpr auto sgd_rule(const auto& loss_tag) {
       const auto momentum =
           as_element(hyperparameter<N + ".momentum", Options.momentum>(loss_tag), tag);
       const auto old = slot<N + ".momentum_buffer.">(p);
-      const auto velocity = assign(old, momentum * old + g);
+      const auto velocity = update(gradient, old, momentum * old + g);
       if constexpr (Options.nesterov) {
         return p - rate * (g + momentum * velocity);
       } else {
@@ -53,8 +53,11 @@ namespace optim {
 template <Name N = "sgd", Sgd Options = Sgd{}, TensorExpression Loss,
           class Trained = detail::AllParameters>
 constexpr auto sgd(const Loss& loss, const Trained& trained = {}) {
-  const auto chosen = detail::chosen_for(loss, trained);
-  return detail::descend(loss, chosen, detail::sgd_rule<N, Options>(detail::element_tag(loss)));
+  using namespace detail;
+  const auto chosen = trained_by(loss, trained);
+  const auto rule = sgd_rule<N, Options>(element_tag(loss));
+  const auto objective = training(loss);
+  return with_each(objective, chosen, descent(objective, rule));
 }
 
 template <Sgd Options>

@@ -118,6 +118,23 @@ Symbol slot(Symbol p) {
               {p.element_type(), p.shape()}, {});
 }
 
+/// A count that an optimiser keeps for one parameter, named likewise.
+template <Name Prefix, VariableLeaf Parameter>
+constexpr auto count_slot(const Parameter& /*p*/) {
+  return state<Prefix + Parameter::name(), std::int64_t>;
+}
+
+template <Name Prefix>
+Symbol count_slot(Symbol p) {
+  return leaf(p.builder(), Role::state, concatenate(Prefix.view(), name_of_trained(p)),
+              {ElementType::int64, {}}, {});
+}
+
+/// Assigns `next` to a parameter or to its state, unless the parameter gets no `gradient`.
+constexpr auto update(const auto& gradient, const auto& variable, const auto& next) {
+  return assign(variable, if_gradient(gradient, next, variable));
+}
+
 /// A limit, given as a number or as a tensor of rank 0, for use beside tensors of that element.
 template <Operand Limit>
 constexpr auto limit_as(const Limit& limit, const auto& tag) {
@@ -179,22 +196,37 @@ constexpr auto with_decay(const auto& g, [[maybe_unused]] const auto& p,
   }
 }
 
-/// Yields the loss, and gives each parameter p with gradient g the value `next(p, g)`.
-template <TypedExpression Loss, VariableLeaf... Parameters>
-constexpr auto descend(const Loss& loss, const boost::hana::tuple<Parameters...>& /*trained*/,
-                       [[maybe_unused]] const auto& next) {
-  static_assert(sizeof...(Parameters) > 0 || any_rejected<Loss>,
-                "tenon: the loss has no parameters to train");
-  const auto objective = training(loss);
-  return with_updates(objective,
-                      assign(Parameters{}, next(Parameters{}, grad(objective, Parameters{})))...);
+/// Yields `value`, with the assigns in `each(p)` for every parameter, and then those in `last()`.
+template <TypedExpression Value, VariableLeaf... Parameters>
+constexpr auto with_each(const Value& value, const boost::hana::tuple<Parameters...>& /*trained*/,
+                         [[maybe_unused]] const auto& each, const auto&... last) {
+  return with_updates(value, each(Parameters{})..., last()...);
 }
 
-Symbol descend(Symbol loss, const std::vector<Symbol>& trained, const auto& next) {
-  const Symbol objective = training(loss);
-  std::vector<Symbol> operands{objective};
-  for (const Symbol p : trained) operands.push_back(assign(p, next(p, grad(objective, p))));
+Symbol with_each(Symbol value, const std::vector<Symbol>& trained, const auto& each,
+                 const auto&... last) {
+  std::vector<Symbol> operands{value};
+  for (const Symbol p : trained) operands.push_back(each(p));
+  (operands.push_back(last()), ...);
   return emit_all<ops::WithUpdates>(operands);
+}
+
+/// The function that gives a parameter p, with the gradient g from `objective`, the value
+/// `rule(p, g)`.
+constexpr auto descent(const auto& objective, const auto& rule) {
+  return [&](const auto& p) {
+    const auto g = grad(objective, p);
+    return update(g, p, rule(p, g));
+  };
+}
+
+/// What an optimiser trains: `chosen`, or by default `parameters(loss)`.
+template <class Loss>
+constexpr auto trained_by(const Loss& loss, const auto& chosen) {
+  auto trained = chosen_for(loss, chosen);
+  static_assert(!std::same_as<decltype(trained), boost::hana::tuple<>> || any_rejected<Loss>,
+                "tenon: the loss has no parameters to train");
+  return trained;
 }
 
 }  // namespace tenon::detail

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include <tenon/passes/gradient_flow.hpp>
 #include <tenon/passes/rewriter.hpp>
 #include <tenon/passes/sweep.hpp>
 
@@ -15,8 +16,12 @@ class Differentiator final : Rewriter {
   constexpr ValueGraph run() {
     for (int at = 0; at < from.nodes.size(); ++at) {
       if (ops::is_derivative(*from.nodes[at].op)) requests_.push(at);
+      tells_absent_ = tells_absent_ || from.nodes[at].op->id == op_id<ops::IfGradient>;
     }
     return rewrite_live_nodes([this](int at) {
+      if (from.nodes[at].op->id == op_id<ops::IfGradient>) {
+        return alias(copies[from.input(at, is_absent(copies[from.input(at, 0)]) ? 2 : 1)]);
+      }
       if (!ops::is_derivative(*from.nodes[at].op)) return carry_distinct(translate(at));
       if (copies[at] == none) answer(at);
       return graph.rejected() ? none : alias(copies[at]);
@@ -84,6 +89,25 @@ class Differentiator final : Rewriter {
       const int x = from.input(request, 1);
       copies[request] = (ancestry.includes(x) ? sweep.gradient(copies[x]) : zeros(request)).node();
     }
+    if (tells_absent_) mark_absent(alike, y.node(), ancestry);
+  }
+
+  /// Gives zeros of its own to each of these requests whose x gets no gradient from `y`.
+  constexpr void mark_absent(const Vector<int>& requests, int y, const Ancestry& ancestry) {
+    const GradientFlow flow(graph, y, [this](int gradient) { return is_absent(gradient); });
+    for (const int request : requests) {
+      const int x = from.input(request, 1);
+      if (ancestry.includes(x) && flow.reaches(copies[x])) continue;
+      copies[request] = zeros(request).node();
+      absent_.insert(Hash(copies[request]), 0);
+    }
+  }
+
+  constexpr bool is_absent(int gradient) const {
+    while (graph.is<ops::Identity>(gradient) || graph.is<ops::StopGradient>(gradient)) {
+      gradient = graph.input(gradient, 0);
+    }
+    return absent_.find(Hash(gradient)) != none;
   }
 
   constexpr Symbol ones_like(Symbol y) {
@@ -118,6 +142,8 @@ class Differentiator final : Rewriter {
   }
 
   Vector<int> requests_;
+  bool tells_absent_ = false;  // whether an if_gradient asks
+  HashMap absent_;             // the new nodes that stand for no gradient
 };
 
 /// Replaces each derivative by the ops that compute it. It runs before anything is merged or

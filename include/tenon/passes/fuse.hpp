@@ -82,6 +82,7 @@ class Fuser {
     const Members members(work_);
     const Hazards hazards(work_);
     Siblings siblings{Vector<int>(work_.items.size(), none), none};
+    settled_reader_ = Vector<int>(work_.items.size(), none);
     for (int id = 0; id < work_.groups.size(); ++id) {
       Group& group = work_.groups[id];
       if (group.product != none) continue;
@@ -151,6 +152,8 @@ class Fuser {
       Item& item = work_.items[at];
       item.group = home;
       for (int i = 0; i < item.arity; ++i) {
+        int& reader = settled_reader_[item.reads[i].item];
+        if (home > reader) reader = home;
         if (item.reads[i].layout == dense && !item.scalar_setup) {
           siblings.last_streaming[item.reads[i].item] = home;
         }
@@ -201,7 +204,10 @@ class Fuser {
     for (int at = members.first[group]; at != none; at = members.next[at]) {
       const int variable = work_.items[at].variable;
       if (variable == none) continue;
-      for (const int hazard : {hazards.last_check, hazards.last_reader[variable]}) {
+      // A scalar's copy would cost as much as the kernel that hoisting it saves.
+      const int reader = is_scalar(work_.groups[group].space) ? settled_reader_[variable]
+                                                              : hazards.last_reader[variable];
+      for (const int hazard : {hazards.last_check, reader}) {
         if (hazard < group && hazard > floor) floor = hazard;
       }
     }
@@ -245,6 +251,7 @@ class Fuser {
   }
 
   WorkList& work_;
+  Vector<int> settled_reader_;  // for each item, the last of the groups placed so far that reads it
 };
 
 /// Sorts the items into groups, each of which becomes one kernel.

@@ -6,7 +6,7 @@
 #include <tenon/ops/directives.hpp>
 #include <tenon/ops/dropout.hpp>
 #include <tenon/ops/elementwise.hpp>
-#include <tenon/ops/generate.hpp>
+#include <tenon/passes/draws.hpp>
 #include <tenon/passes/rewriter.hpp>
 #include <tenon/passes/scopes.hpp>
 
@@ -23,6 +23,7 @@ class Resolver final : Rewriter {
     if (has_loops_) scopes_ = Scopes(from, count_uses(from));
     for (const int output : from.outputs) facts_[output].needed[inferring] = true;
     spread_needs(facts_, from.nodes.size() - 1, 0);
+    if (has_draws_) survey_draws();
     for (int at = 0; at < from.nodes.size(); ++at) {
       Facts& facts = facts_[at];
       if (facts.needed[inferring]) facts.copy[inferring] = resolve(at, inferring);
@@ -54,6 +55,8 @@ class Resolver final : Rewriter {
       if (from.is<ops::IfTraining>(at) && (i == 0) != (mode == learning)) return skipped;
       if (sets_mode(at)) mode = from.is<ops::Training>(at) ? learning : inferring;
       if (i == 1 && ops::is_derivative(*node.op)) return target_mode(at, mode);
+    } else if (has_draws_ && ops::is_draw_like(node.op->id)) {
+      return skipped;
     }
     return facts_[from.edges[node.first_input + i]].modal ? mode : inferring;
   }
@@ -89,6 +92,10 @@ class Resolver final : Rewriter {
       const Node& node = from.nodes[at];
       bool modal = node.op->id == op_id<ops::IfTraining>;
       has_loops_ = has_loops_ || node.op->id == op_id<ops::Trip>;
+      if (node.arity == 1 && ops::is_draw_like(node.op->id)) {
+        has_draws_ = true;
+        continue;
+      }
       for (int i = 0; i < node.arity; ++i) {
         modal = modal || facts_[from.edges[node.first_input + i]].modal;
       }
@@ -111,6 +118,8 @@ class Resolver final : Rewriter {
 
   constexpr int resolve(int at, Mode mode) {
     const Node& node = from.nodes[at];
+    if (has_draws_ && ops::is_draw_like(node.op->id)) return draw_like(at);
+    if (has_loops_ && from.is<ops::Trip>(at)) return copy_of_trip(at);
     operands_.clear();
     for (int i = 0; i < node.arity; ++i) {
       const Mode read_in = operand_mode(at, i, mode);
@@ -128,16 +137,52 @@ class Resolver final : Rewriter {
     return carry({node.op, operands_.begin(), node.arity, node.type, node.attributes, node.label});
   }
 
-  /// Makes the draw of a dropout vary with the loops that its operand, the old node `x`, varies
-  /// with. A backward loop visits the same positions, and so makes the same masks again.
+  constexpr bool is_needed(int at) const {
+    return facts_[at].needed[inferring] || facts_[at].needed[learning];
+  }
+
+  /// A draw may need it before its own turn comes.
+  constexpr int copy_of_trip(int at) {
+    if (copies[at] == none) copies[at] = append(translate(at));
+    return copies[at];
+  }
+
+  constexpr Text stream_of(int draw) const {
+    return ops::name_of_stream(graph.tables.attributes[from.nodes[draw].attributes]);
+  }
+
+  constexpr void survey_draws() {
+    const auto needed = [this](int at) { return is_needed(at); };
+    if (has_loops_) enclosing_ = EnclosingLoops(from, graph.tables, needed);
+    draw_uses_ = DrawUses(from, graph.tables, enclosing_, needed);
+    const int draw = has_loops_ ? ambiguous_draw(from, scopes_, enclosing_, needed) : none;
+    if (draw == none) return;
+    graph.reject(concatenate(
+        "scan: the body reads a model's output that varies with the step only by the draw '",
+        stream_of(draw),
+        "'. Wrap that value in hold_draws(...) for one draw throughout, or in fresh_draws(...) to "
+        "compute it again at each step"));
+  }
+
+  /// A backward loop visits the same positions, and so makes the same draws again.
+  constexpr int draw_like(int at) {
+    const bool is_normal = from.is<ops::DrawLike<true>>(at);
+    ops::DrawKey key{stream_of(at), draw_uses_.of(at)};
+    for (const auto& loop : enclosing_.around(at)) key.trips.push(copy_of_trip(loop.trip));
+    const TensorInfo type = graph.tables.types[from.nodes[at].type];
+    const auto draw = is_normal ? ops::RandomNormal::draw : ops::RandomUniform::draw;
+    return draw(*this, type, key).node();
+  }
+
+  /// For a dropout node that is given a plain `randu`, as in a graph file: makes that draw vary
+  /// with the loops that its operand, the old node `x`, varies with.
   constexpr void draw_at_each_trip(int x, int& draw) {
     if (scopes_.is_outside(x) || !graph.is<ops::RandomUniform>(draw)) return;
-    Vector<int> trips;
-    for (const int trip : scopes_.trips_of(x)) trips.push(facts_[trip].copy[inferring]);
-    const Node node = graph.nodes[draw];
-    const NodeSpec spec{node.op,   trips.begin(),   trips.size(),
-                        node.type, node.attributes, node.label};
-    draw = ops::RandomUniform::expand({*this, spec}).node();
+    ops::DrawKey key{Text(graph.name(draw))};
+    for (const int trip : scopes_.trips_of(x)) {
+      if (is_needed(trip)) key.trips.push(copy_of_trip(trip));
+    }
+    draw = ops::RandomUniform::draw(*this, TensorInfo(graph.type(draw)), key).node();
   }
 
   /// This is the last pass to see y as it was written.
@@ -162,12 +207,15 @@ class Resolver final : Rewriter {
 
   Vector<Facts> facts_;
   bool has_loops_ = false;
-  Scopes scopes_;      // of the old graph, if it has loops
+  bool has_draws_ = false;    // of the `_like` kind
+  Scopes scopes_;             // of the old graph, if it has loops
+  EnclosingLoops enclosing_;  // likewise, if it has draws too
+  DrawUses draw_uses_;
   Ancestry ancestry_;  // of the latest y
   Vector<int> operands_;
 };
 
-/// Keeps what the outputs reach, settles the mode of every node and the draw of every dropout, and
+/// Keeps what the outputs reach, settles the mode of every node and the key of every draw, and
 /// moves assigns to the graph's list of updates, where no later pass can lose them.
 constexpr ValueGraph resolve(ValueGraph graph) { return Resolver(std::move(graph)).run(); }
 

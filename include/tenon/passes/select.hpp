@@ -7,6 +7,7 @@
 #include <tenon/ops/derivatives.hpp>
 #include <tenon/ops/leaves.hpp>
 #include <tenon/ops/loop.hpp>
+#include <tenon/ops/random.hpp>
 #include <tenon/ops/structure.hpp>
 
 namespace tenon::detail {
@@ -71,7 +72,8 @@ class Selector {
   bool is_wrapper(int at) const {
     return graph_.is<ops::Training>(at) || graph_.is<ops::Inference>(at) ||
            graph_.is<ops::IfTraining>(at) || graph_.is<ops::WithUpdates>(at) ||
-           graph_.is<ops::StopGradient>(at) || graph_.is<ops::Identity>(at);
+           graph_.is<ops::StopGradient>(at) || graph_.is<ops::Identity>(at) ||
+           graph_.is<ops::HoldDraws>(at) || graph_.is<ops::FreshDraws>(at);
   }
 
   bool is_op(int at) const {
@@ -93,6 +95,7 @@ class Selector {
   /// The modes in which a node that runs in `modes` reads its operand i.
   int operand_modes(int at, int i, int modes) const {
     if (modes == 0 || (i == 1 && ops::is_derivative(*graph_.nodes[at].op))) return 0;
+    if (ops::is_draw_like(graph_.nodes[at].op->id)) return 0;
     if (graph_.is<ops::Training>(at)) return learning;
     if (graph_.is<ops::Inference>(at)) return inferring;
     if (graph_.is<ops::IfTraining>(at)) return modes & (i == 0 ? learning : inferring);

@@ -112,8 +112,9 @@ TENON_NOINLINE B expm1(B x) {
   const B limit = splat<B>(exp_saturation<B>);
   const B bounded = at_least(-limit, at_most(limit, x));
   const auto n = round_product<exponent_bias<B>>(bounded, std::numbers::log2e);
-  const B moderate = reduced_expm1(n, add_ln2s(bounded, n.value, -1));
-  return xsimd::select(x > limit, vector_math::exp(at_least(limit, x)), copy_sign(moderate, x));
+  const B moderate = copy_sign(reduced_expm1(n, add_ln2s(bounded, n.value, -1)), x);
+  if (xsimd::none(x > limit)) return moderate;
+  return xsimd::select(x > limit, vector_math::exp(at_least(limit, x)), moderate);
 }
 
 /// With |x| = n ln(2) / 2 + r and c = r coth(r), exp(2 |x|) = 2^n (c + r) / (c - r). The series of

@@ -8,6 +8,7 @@
 #include <tenon/ops/generate.hpp>
 #include <tenon/ops/loop.hpp>
 #include <tenon/ops/op_list.hpp>
+#include <tenon/ops/random.hpp>
 #include <tenon/runtime/graph/node.hpp>
 
 // Nodes without operands have no type rule, since typed code cannot get them wrong. These are the

@@ -119,6 +119,7 @@ class Regions {
       unsigned modes = of(node).modes;
       if (is_mode && modes != 0) modes = trains ? learning : inferring;
       if (node.op() == ops::IfTraining::name) modes &= i == 0 ? learning : inferring;
+      if (op != nullptr && ops::is_draw_like(op->id)) modes = 0;  // it does not read its operand
       Facts& operand = of(*node.inputs()[i].node);
       operand.readers.push_back(node.index());
       if (is_mode && of(node).is_pinned) operand.is_pinned = true;
@@ -136,7 +137,7 @@ class Regions {
     const OpDef* const op = find_nameable(node.op(), {});
     const bool is_structure =
         op != nullptr && (op->kind == OpKind::directive || op->kind == OpKind::loop ||
-                          op->id == op_id<ops::WithGradients>);
+                          op->id == op_id<ops::WithGradients> || ops::is_draw_like(op->id));
     return !node.inputs().empty() && !is_structure && !of(node).is_pinned;
   }
 
@@ -246,7 +247,7 @@ class Partitioner {
 
 /// `graph` with each connected group of `supported` nodes moved into the subgraph of one "call"
 /// node. A group is cut where it would close a cycle, and is left as it was if `accept` says no.
-/// Variables, constants, loops, and the nodes that make derivatives, assigns and modes stay
+/// Variables, constants, draws, loops, and the nodes that make derivatives, assigns and modes stay
 /// outside. The outputs keep their names.
 template <std::predicate<const GraphNode&> Supported>
 [[nodiscard]] Graph partition(Graph graph, Supported supported,

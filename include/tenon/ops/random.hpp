@@ -1,0 +1,169 @@
+#pragma once
+
+#include <numbers>
+
+#include <tenon/ops/generate.hpp>
+
+// Random draws. Each is a pure function of the seed, its name, the number of earlier calls and the
+// element's index, so it fuses like any arithmetic, and a backward pass can make it again.
+namespace tenon::detail::ops {
+
+/// The top `Bits` bits of Philox at (element index, call count, key).
+template <int Bits>
+struct RandomBits : Elementwise<3, Domain::int64> {
+  static constexpr std::string_view name = Bits == 24 ? "philox24" : "philox53";
+  TENON_INLINE static auto compute(auto math, auto index, auto count, auto key) {
+    return math.random_bits(index, count, key, Bits);
+  }
+};
+
+inline constexpr std::string_view seed_variable = "random.seed";
+
+/// What the variables of random draws are named under.
+inline constexpr Name random_scope = "random.";
+
+/// Tells one draw from all others in a call.
+struct DrawKey {
+  Text name;
+  int use = 0;          // which of the independent draws under that name
+  Vector<int> trips{};  // of the loops at each step of which it is new
+};
+
+/// The numbers of one draw. Making it advances the call count of its name.
+class RandomStream {
+ public:
+  constexpr RandomStream(Builder& builder, const TensorInfo& type, const DrawKey& key)
+      : type_(type) {
+    const TensorInfo scalar{ElementType::int64, {}};
+    const Symbol seed = leaf(builder, Role::state, seed_variable, scalar, {Fill::seed, 0, 0});
+    count_ = leaf(builder, Role::state, concatenate(random_scope.view(), key.name, ".calls"),
+                  scalar, {Fill::draw_count, 0, 0});
+    key_ = seed + std::int64_t(key.use == 0 ? key.name.hash() : mix(key.name.hash(), key.use));
+    for (const int trip : key.trips) {
+      key_ = emit<RandomBits<53>>(Symbol(builder, trip), count_, key_);
+    }
+    const Update advance{count_.node(), (count_ + 1).node()};
+    builder.graph.updates.push(advance);
+  }
+
+  constexpr Symbol uniform() const { return uniform_at(element_index()); }
+
+  /// Box and Muller's transform of two uniform draws.
+  constexpr Symbol normal() const {
+    const Symbol even = element_index() * 2;
+    const Symbol radius = sqrt(log(1 - uniform_at(even)) * -2);
+    return radius * cos(uniform_at(even + 1) * (2 * std::numbers::pi));
+  }
+
+ private:
+  constexpr Symbol element_index() const {
+    return source<Iota>(key_.builder(), {ElementType::int64, type_.shape});
+  }
+
+  /// Exact multiples of 2^-24 or 2^-53 in [0, 1), so the same on every device.
+  constexpr Symbol uniform_at(Symbol index) const {
+    if (type_.element == ElementType::float32) {
+      return cast_to(emit<RandomBits<24>>(index, count_, key_), type_.element) * 0x1p-24;
+    }
+    return cast_to(emit<RandomBits<53>>(index, count_, key_), type_.element) * 0x1p-53;
+  }
+
+  TensorInfo type_;
+  Symbol count_{};
+  Symbol key_{};
+};
+
+/// A draw whose identity is its name, as a leaf's is.
+template <bool Normal>
+struct NamedDraw : Generator {
+  static constexpr std::string_view name = Normal ? "randn" : "randu";
+  static constexpr Symbol expand(const Call& call) {
+    const Tables& tables = call.builder.graph.tables;
+    return draw(call.builder, call.type(), {tables.names[tables.labels[call.spec.label].name]});
+  }
+  static constexpr Symbol draw(Builder& builder, const TensorInfo& type, const DrawKey& key) {
+    const RandomStream stream(builder, type, key);
+    return Normal ? stream.normal() : stream.uniform();
+  }
+};
+
+using RandomUniform = NamedDraw<false>;
+using RandomNormal = NamedDraw<true>;
+
+/// The name in a "stream", which is `random.<name>` so that no file takes it for a number.
+constexpr Text name_of_stream(const Attributes& attributes) {
+  return Text(attributes.text("stream").substr(random_scope.view().size()));
+}
+
+/// A draw with the shape of its operand, and its element type unless "to" gives another. It does
+/// not read the operand, which with its "stream" only says which draw this is: see
+/// passes/draws.hpp.
+template <bool Normal>
+struct DrawLike : OfOneTensor<OpKind::composite> {
+  static constexpr std::string_view name = Normal ? "randn_like" : "randu_like";
+  static constexpr TensorInfo infer(Signature& s) {
+    const std::string_view stream = s.attributes.text("stream");
+    s.require(stream.starts_with(random_scope) && stream != random_scope.view(),
+              "'stream' must be random.<name>");
+    const TensorInfo type = s.attributes.has("to") ? Cast::infer(s) : s[0];
+    s.require(is_floating(type.element), "the operand must be float or double");
+    return type;
+  }
+  /// Only a draw within a custom op gets here, since `resolve` makes all others.
+  static constexpr Symbol expand(const Call& call) {
+    return NamedDraw<Normal>::draw(call.builder, call.type(), {name_of_stream(call.attributes())});
+  }
+};
+
+constexpr bool is_draw_like(Hash op) {
+  return op == op_id<DrawLike<false>> || op == op_id<DrawLike<true>>;
+}
+
+/// Its operand. It tells `resolve` how the draws in that operand relate to the scans around it.
+struct DrawMarker : OfOneTensor<OpKind::composite> {
+  static constexpr TensorInfo infer(Signature& s) { return s[0]; }
+  static constexpr Symbol expand(const Call& call) { return call[0]; }
+};
+
+struct HoldDraws : DrawMarker {
+  static constexpr std::string_view name = "hold_draws";
+};
+
+struct FreshDraws : DrawMarker {
+  static constexpr std::string_view name = "fresh_draws";
+};
+
+template <bool Normal, Name N, class... Settings>
+  requires(!N.view().empty())
+using DrawLikeAs = With<DrawLike<Normal>, Setting<"stream", random_scope + N>, Settings...>;
+
+}  // namespace tenon::detail::ops
+
+namespace tenon {
+
+/// Uniform on [0, 1), with the element type and shape of `x`, which it does not read. It is new at
+/// each call, at each step of every scan around it, and for each `x` that the name `N` is used on.
+template <Name N>
+constexpr auto randu_like(const TensorExpression auto& x) {
+  return detail::emit<detail::ops::DrawLikeAs<false, N>>(x);
+}
+
+/// Like randu_like, from the standard normal distribution.
+template <Name N>
+constexpr auto randn_like(const TensorExpression auto& x) {
+  return detail::emit<detail::ops::DrawLikeAs<true, N>>(x);
+}
+
+/// `x`, with its dropout masks and `_like` draws the same at all steps of the innermost scan that
+/// reads it. `hold_draws(nn::dropout<"d">(h))` applies one mask to the `h` of every step.
+constexpr auto hold_draws(const TensorExpression auto& x) {
+  return detail::emit<detail::ops::HoldDraws>(x);
+}
+
+/// `x`, with its draws new at each step of the scans that read it. That is the default, but a typed
+/// scan asks to be told when `x` is the output of a model that does not vary with the step.
+constexpr auto fresh_draws(const TensorExpression auto& x) {
+  return detail::emit<detail::ops::FreshDraws>(x);
+}
+
+}  // namespace tenon
