@@ -5,42 +5,64 @@
 
 namespace tenon::detail::cpu {
 
-/// While it lives, and if asked to, this thread treats subnormal numbers as zero.
+/// The control bits of a thread's floating-point unit: its rounding, and its treatment of subnormal
+/// numbers.
+struct FloatMode {
+#if XSIMD_WITH_SSE2
+  static constexpr std::uint64_t flush_bits = 0x8040;  // FTZ and DAZ
+  static FloatMode current() { return {_mm_getcsr()}; }
+  void apply() const { _mm_setcsr(unsigned(bits)); }
+#elif defined(__aarch64__) && defined(__GNUC__)
+  static constexpr std::uint64_t flush_bits = 1U << 24;  // FZ
+  static FloatMode current() {
+    std::uint64_t fpcr = 0;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(fpcr));
+    return {fpcr};
+  }
+  void apply() const { __asm__ volatile("msr fpcr, %0" : : "r"(bits) : "memory"); }
+#else
+  // Other processors have no such mode that Tenon knows how to set.
+  static constexpr std::uint64_t flush_bits = 0;
+  static FloatMode current() { return {0}; }
+  void apply() const {}
+#endif
+
+  FloatMode flushing(bool flushes) const {
+    return {flushes ? bits | flush_bits : bits & ~flush_bits};
+  }
+
+  std::uint64_t bits;
+};
+
+/// Gives this thread another mode while it lives.
+class ScopedFloatMode {
+ public:
+  explicit ScopedFloatMode(FloatMode mode) : saved_(FloatMode::current()) { mode.apply(); }
+  ScopedFloatMode(const ScopedFloatMode&) = delete;
+  ScopedFloatMode& operator=(const ScopedFloatMode&) = delete;
+  ~ScopedFloatMode() { saved_.apply(); }
+
+ private:
+  FloatMode saved_;
+};
+
+/// While it lives, and if asked to, this thread treats subnormal numbers as zero. Otherwise the
+/// mode is not even read, which a call of a few nanoseconds would notice.
 class FlushDenormals {
  public:
-  explicit FlushDenormals(bool enabled) : enabled_(enabled), saved_(enabled ? mode() : 0) {
-    if (enabled_) set_mode(saved_ | flush_bits);
+  explicit FlushDenormals(bool enabled)
+      : enabled_(enabled), saved_(enabled ? FloatMode::current() : FloatMode{}) {
+    if (enabled_) saved_.flushing(true).apply();
   }
   FlushDenormals(const FlushDenormals&) = delete;
   FlushDenormals& operator=(const FlushDenormals&) = delete;
   ~FlushDenormals() {
-    if (enabled_) set_mode(saved_);
+    if (enabled_) saved_.apply();
   }
 
  private:
-#if XSIMD_WITH_SSE2
-  static constexpr std::uint64_t flush_bits = 0x8040;  // FTZ and DAZ
-  static std::uint64_t mode() { return _mm_getcsr(); }
-  static void set_mode(std::uint64_t bits) { _mm_setcsr(unsigned(bits)); }
-#elif defined(__aarch64__) && defined(__GNUC__)
-  static constexpr std::uint64_t flush_bits = 1U << 24;  // FZ
-  static std::uint64_t mode() {
-    std::uint64_t bits = 0;
-    __asm__ volatile("mrs %0, fpcr" : "=r"(bits));
-    return bits;
-  }
-  static void set_mode(std::uint64_t bits) {
-    __asm__ volatile("msr fpcr, %0" : : "r"(bits) : "memory");
-  }
-#else
-  // Other processors have no such mode that Tenon knows how to set.
-  static constexpr std::uint64_t flush_bits = 0;
-  static std::uint64_t mode() { return 0; }
-  static void set_mode(std::uint64_t /*bits*/) {}
-#endif
-
   bool enabled_;
-  std::uint64_t saved_;
+  FloatMode saved_;
 };
 
 }  // namespace tenon::detail::cpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <tenon/cpu/float_mode.hpp>
+#include <tenon/cpu/fork.hpp>
 #include <tenon/cpu/interval.hpp>
 #include <tenon/cpu/launch.hpp>
 
@@ -11,16 +12,24 @@ namespace tenon::detail::cpu {
 /// The work that pays for waking a thread, in multiply-adds: a few microseconds' worth.
 inline constexpr Index least_work_of_a_thread = 200'000;
 
-/// Calls `run(context, part)` for each part, on the team's threads. Without OpenMP the parts take
-/// turns on this thread, which gives the same bits.
+/// Calls `run(context, part)` for each part, on the team's threads and in this thread's
+/// floating-point mode. Without OpenMP the parts take turns on this thread, which gives the same
+/// bits.
 TENON_NOINLINE inline void run_parts(const Team& team, int parts, void (*run)(const void*, int),
                                      const void* context) {
+  if (ForkWatch::has_lost_workers()) {
+    for (int part = 0; part < parts; ++part) run(context, part);
+    return;
+  }
+  const FloatMode mode = FloatMode::current();
+  // A worker that OpenMP starts now inherits this thread's mode, and keeps it for life.
+  const ScopedFloatMode inherited(team.flushes_denormals ? mode.flushing(false) : mode);
 #ifdef _OPENMP
   // Always the whole team, since libgomp allocates when a team's size changes.
 #pragma omp parallel for schedule(static, 1) num_threads(team.size)
 #endif
   for (int part = 0; part < parts; ++part) {
-    const FlushDenormals mode(team.flushes_denormals);
+    const ScopedFloatMode own(mode);
     run(context, part);
   }
 }
