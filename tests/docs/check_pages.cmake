@@ -1,6 +1,6 @@
 # cmake [-DROOT=<the repository>] -P check_pages.cmake
 #
-# Passes if, in README.md, CONTRIBUTING.md and docs/*.md,
+# Passes if, in the pages at the top level and in docs/,
 #   - each block of C++ stands in a source under tests/, examples/ or include/, line for line but
 #     for indentation and blank lines. Its paragraphs may lie apart, in order, within one source;
 #   - each relative link leads to a file, and its #anchor to a heading there.
@@ -169,7 +169,7 @@ foreach(source IN LISTS sources)
   string(REGEX REPLACE "\n\n+" "\n" text_of_${source} "\n${text}")
 endforeach()
 
-file(GLOB pages RELATIVE "${ROOT}" "${ROOT}/README.md" "${ROOT}/CONTRIBUTING.md" "${ROOT}/docs/*.md")
+file(GLOB pages RELATIVE "${ROOT}" "${ROOT}/*.md" "${ROOT}/docs/*.md")
 if(NOT pages)
   message(FATAL_ERROR "there are no pages in ${ROOT}")
 endif()

@@ -62,6 +62,7 @@ TEST_CASE("files of format version 1 open") {
   CHECK(elements(ws.value(memory)) == std::vector{4.F, 5.F});
   CHECK(ws.value("adam.lr").item() == 0.1F);
   CHECK(ws.value<std::int64_t>("adam.step").item() == 1);
+  CHECK(ws.value<std::int64_t>("adam.step.w").item() == 1);
   CHECK(ws.value<std::int64_t>("random.seed").item() == 7);
   CHECK(ws.value<std::int64_t>("random.noise.calls").item() == 1);
 }

@@ -67,6 +67,20 @@ struct Original {
 
 }  // namespace
 
+TEST_CASE("a checkpoint with one count for all of Adam's parameters resumes with the same bits") {
+  const Original original;
+  const auto one_count = [](const std::string& name) { return name == "adam.step.w" ? "" : name; };
+  for (const bool loads_first : {false, true}) {
+    Workspace ws;
+    if (loads_first) load(ws, original.middle, {.rename = one_count});
+    Plan<Cpu, step> train{ws};
+    Scheduler scheduler = halving(ws);
+    if (!loads_first) load(ws, original.middle, {.rename = one_count});
+    CHECK(take_steps(train, scheduler) == original.later_losses);
+    CHECK(original.checkpoint_of(ws) == original.end);
+  }
+}
+
 TEST_CASE("every order of load, predict, Scheduler and train resumes with the same bits") {
   const Original original;
   std::string order = "lpst";

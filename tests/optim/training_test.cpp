@@ -84,10 +84,11 @@ TEST_CASE("a schedule that cannot work is refused, and changes nothing") {
   CHECK_THROWS_AS(optim::linear_lr(0.1, 1, 0), DataError);
   CHECK_THROWS_AS(optim::sequential_lr(optim::step_lr(1), optim::step_lr(1), -1), DataError);
 
+  Workspace unplanned;
+  optim::Scheduler<"own"> early{unplanned, 1, optim::step_lr(1)};
+  CHECK_THAT(message_of<WorkspaceError>([&] { early.step(); }), ContainsSubstring("'own.lr'"));
+
   Workspace ws;
-  CHECK_THAT(message_of<WorkspaceError>([&] { optim::Scheduler<"own">(ws, 1, optim::step_lr(1)); }),
-             ContainsSubstring("'own.lr'"));
-  CHECK(ws.tensors().empty());
   declare<rate>(ws);
   optim::Scheduler<"own"> scheduler{ws, 1, optim::exponential_lr(-1)};
   CHECK_THROWS_AS(scheduler.step(), DataError);

@@ -125,6 +125,24 @@ TEST_CASE("a graph's plan checks its feeds and changes nothing") {
   CHECK(ws.value("total").item() == 1);
 }
 
+TEST_CASE("reset starts an episode with new noise, and seed replays the noise") {
+  constexpr auto h = state<"h", double, 2>;
+  Workspace ws;
+  auto episode = compile(to_graph<assign(h, h + randn<"n", double, 2>)>(), ws);
+  const auto first_step = [&episode] {
+    episode.reset();
+    return elements(episode().get<double>());
+  };
+  const Doubles first = first_step();
+  const Doubles second = first_step();
+  CHECK(second != first);
+  ws.seed(0);
+  CHECK(first_step() == first);
+  CHECK(first_step() == second);
+  episode.reset("random");
+  CHECK(first_step() == first);
+}
+
 TEST_CASE("a graph takes typed expressions with scalars known only at run time") {
   constexpr auto t = input<"t", double>;
   Graph graph;

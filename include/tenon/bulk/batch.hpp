@@ -119,6 +119,11 @@ class Batch {
       rows_ = implied;
       return;
     }
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      const Model::Input& wanted = model_.inputs[i];
+      if (!needs_shape(inputs_[i], wanted.type.shape)) continue;
+      reject_shapeless(inputs_[i], wanted.type, concatenate("input '", wanted.name, "'"));
+    }
   }
 
   void require_fit(const Argument& argument, TensorInfo type, std::string_view subject) const {

@@ -72,7 +72,7 @@ inline void save_package(const Graph& graph, const Workspace& ws,
                          .try_emplace(std::string(name), name, role, variable.type, Initializer{},
                                       0, *std::pmr::new_delete_resource())
                          .first->second;
-    Region{variable.read(), variable.bytes}.copy_to(copy.overwrite());
+    copy.write(variable.read());
   });
   const std::string text = graph.to_json();
   require_self_contained(text);

@@ -50,13 +50,21 @@ struct Argument {
 
 template <DeviceTensor Source>
 TENON_INLINE Argument argument_of(const Source& source) {
-  return {source.device_data(),
-          element_type_of<typename Source::value_type>,
-          Index(source.size()),
-          flat,
-          {},
-          true,
-          true};
+  Argument argument{source.device_data(),
+                    element_type_of<typename Source::value_type>,
+                    Index(source.size()),
+                    flat,
+                    {},
+                    true,
+                    true};
+  if constexpr (requires { source.shape(); }) {
+    const auto& shape = source.shape();
+    if (!shape.empty()) argument.rank = int(shape.size());
+    for (int axis = 0; axis < argument.rank; ++axis) {
+      argument.shape[axis] = Index(shape[std::size_t(axis)]);
+    }
+  }
+  return argument;
 }
 
 template <TensorElement Source>
@@ -88,6 +96,12 @@ TENON_INLINE Argument argument_of(const Source& source) {
   return argument;
 }
 
+/// Whether `argument` is flat memory for a shape that has n on several axes. It must not settle n,
+/// since 4 x 16 elements would pass for 8 x 8.
+inline bool needs_shape(const Argument& argument, const Shape& shape) {
+  return argument.rank == flat && shape.volume().degree > 1;
+}
+
 /// The n, of any size, at which `shape` would suit `argument`, or `none` if `argument` does not
 /// settle it. The caller still has to check the fit.
 inline Index implied_size(const Argument& argument, const Shape& shape) {
@@ -99,23 +113,9 @@ inline Index implied_size(const Argument& argument, const Shape& shape) {
                ? 0
                : (argument.shape[axis] - extent.fixed) / extent.scale;
   }
-  const Index bound = shape.bound();
-  if (bound == 0 || shape.volume_at(bound) == 0) return none;
   const Size volume = shape.volume();
-  if (volume.degree == 1) {
-    return argument.size < volume.terms[0] ? 0
-                                           : (argument.size - volume.terms[0]) / volume.terms[1];
-  }
-  Index low = 0;
-  for (Index high = bound + 1; low < high;) {
-    const Index middle = (low + high) / 2;
-    if (volume.at(middle) < argument.size) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return low;
+  if (volume.degree != 1 || volume.terms[1] == 0) return none;
+  return argument.size < volume.terms[0] ? 0 : (argument.size - volume.terms[0]) / volume.terms[1];
 }
 
 /// What a tensor type asks of an argument at one n.
@@ -174,6 +174,15 @@ inline bool suits(const Argument& argument, const TensorInfo& type, Index n) {
   }
   if (!argument.is_dense) text << " with strides that are not dense and row-major";
   fail<DataError>(text);
+}
+
+/// Throws the DataError for an argument that `needs_shape`, when no other settles n.
+[[noreturn]] TENON_NOINLINE inline void reject_shapeless(const Argument& argument,
+                                                         const TensorInfo& type,
+                                                         std::string_view subject) {
+  fail<DataError>(concatenate(subject, " is ", type, ", so ", argument.size,
+                              " elements with no shape are ambiguous; give them a shape, as in "
+                              "TensorView<T>(elements, {rows, columns})"));
 }
 
 }  // namespace tenon::detail

@@ -41,6 +41,12 @@ class FileError : public Error {
   using Error::Error;
 };
 
+/// The heap has no room for a tensor, or for a plan's arena.
+class MemoryError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// An accelerator is absent, is out of memory, cannot build a kernel, or has failed. After a
 /// failure during a call, the variables whose latest values were there are lost until they are set
 /// or loaded.

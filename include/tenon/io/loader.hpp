@@ -15,7 +15,8 @@
 
 #include <tenon/io/checksum.hpp>
 #include <tenon/io/contents.hpp>
-#include <tenon/ops/generate.hpp>
+#include <tenon/io/migrate.hpp>
+#include <tenon/ops/random.hpp>
 #include <tenon/runtime/workspace_access.hpp>
 
 namespace tenon {
@@ -38,9 +39,8 @@ class Loader {
  public:
   Loader(Workspace& ws, Contents file, const LoadOptions& options)
       : ws_(&ws), file_(std::move(file)), options_(&options), creates_(!has_weights(ws)) {
-    // A migration belongs here, where it can add to file_: a copy of a StoredTensor under another
-    // name reads the same bytes. Added state that nothing has declared is held like any other.
     apply_names();
+    migrate();
     find_missing();
     place_undeclared();
     for (auto& [name, transfer] : transfers_) match_type(name, transfer);
@@ -53,8 +53,8 @@ class Loader {
     for (auto& [name, transfer] : transfers_) {
       if (transfer.target == Target::existing) {
         transfer.staged =
-            std::make_unique_for_overwrite<std::byte[]>(std::size_t(transfer.type.largest_bytes()));
-        read_values(name, transfer, transfer.staged.get());
+            allocate_tensor(name, transfer.type, *std::pmr::new_delete_resource(), Zeroed::no);
+        read_values(name, transfer, transfer.staged.data());
       } else {
         const Entry entry = make_entry(name, transfer);
         read_values(name, transfer, entry.variable->overwrite());
@@ -72,7 +72,7 @@ class Loader {
       if (transfer.target != Target::existing) continue;
       Entry& entry = table().entries.find(name)->second;
       Variable& variable = *entry.variable;
-      Region{transfer.staged.get(), variable.bytes}.copy_to(variable.overwrite());
+      variable.write(transfer.staged.data());
       if (file_.stamp.is_checkpoint && variable.role == Role::state) {
         variable.seed = file_.stamp.seed_of(transfer.stored_name);
         entry.is_strict_state = !options_->allow_unexpected;
@@ -91,7 +91,7 @@ class Loader {
     Role role;  // in the file
     Target target = Target::existing;
     TensorInfo type{};  // of the variable
-    std::unique_ptr<std::byte[]> staged{};
+    Allocation staged{};
   };
 
   static bool has_weights(const Workspace& ws) {
@@ -118,12 +118,12 @@ class Loader {
     // The Workspace's resource may never reuse what it is given back.
     auto& resource = transfer.target == Target::held ? *std::pmr::new_delete_resource()
                                                      : WorkspaceAccess::resource(*ws_);
-    return {
-        .variable = std::make_shared<Variable>(
-            name, role, transfer.type, Initializer{random_fill(name, role), 0, 0}, seed, resource),
-        .is_merged = false,
-        .is_undeclared = true,
-        .is_strict_state = is_resumed && !options_->allow_unexpected};
+    return {.variable = std::make_shared<Variable>(name, role, transfer.type,
+                                                   Initializer{random_fill(name, role), 0, 0}, seed,
+                                                   resource, Zeroed::no),
+            .is_merged = false,
+            .is_undeclared = true,
+            .is_strict_state = is_resumed && !options_->allow_unexpected};
   }
 
   void apply_names() {
@@ -158,11 +158,23 @@ class Loader {
     return a.checksum && b.checksum ? a.checksum == b.checksum : a.bytes() == b.bytes();
   }
 
+  void migrate() {
+    const auto has_state = [this](const std::string& name) {
+      const auto found = transfers_.find(name);
+      return found != transfers_.end() && found->second.role == Role::state;
+    };
+    for (const auto& [name, source] : missing_step_counts(transfers_, has_state)) {
+      const Transfer& total = transfers_.at(source);
+      transfers_.emplace(name, Transfer{total.stored_name, total.stored, total.dtype, total.role});
+    }
+  }
+
   void find_missing() {
     for (const std::string& name : WorkspaceAccess::saved_names(*ws_)) {
       const Variable& variable = WorkspaceAccess::get(*ws_, name);
       const bool is_state = variable.role == Role::state;
       if (transfers_.contains(name) || (is_state && !file_.stamp.is_checkpoint)) continue;
+      if (variable.has_formula()) continue;
       (is_state ? lacks_state_ : lacks_weights_) = true;
       if (!options_->allow_missing) fault("missing", name, concatenate(", ", variable.type));
     }

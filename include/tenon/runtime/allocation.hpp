@@ -5,19 +5,25 @@
 #include <cstring>
 #include <memory>
 #include <memory_resource>
+#include <new>
 
 #include <tenon/core/config.hpp>
+#include <tenon/core/error.hpp>
+#include <tenon/core/text.hpp>
 
 namespace tenon::detail {
 
-/// Aligned memory from a resource. It starts zeroed, so its pages are mapped before any call.
+/// `no` is for memory that is about to be written whole.
+enum class Zeroed : bool { no, yes };
+
+/// Aligned memory from a resource. Zeroing it maps its pages before any call.
 class Allocation {
  public:
   Allocation() = default;
-  Allocation(Index bytes, std::pmr::memory_resource& resource)
+  Allocation(Index bytes, std::pmr::memory_resource& resource, Zeroed zeroed = Zeroed::yes)
       : bytes_(static_cast<std::byte*>(resource.allocate(nonzero(bytes), memory_alignment)),
                {&resource, nonzero(bytes)}) {
-    std::memset(data(), 0, nonzero(bytes));
+    if (zeroed == Zeroed::yes) std::memset(data(), 0, nonzero(bytes));
   }
 
   std::byte* data() const { return bytes_.get(); }
@@ -34,6 +40,25 @@ class Allocation {
 
   std::unique_ptr<std::byte, Release> bytes_;
 };
+
+/// Allocates memory whose size the user has chosen. If the heap has too little, a MemoryError names
+/// `subject()`. What a resource of the user's own throws is theirs to catch.
+Allocation allocate_for(const auto& subject, Index bytes, std::pmr::memory_resource& resource,
+                        Zeroed zeroed = Zeroed::yes) {
+  const bool is_heap =
+      &resource == std::pmr::get_default_resource() || &resource == std::pmr::new_delete_resource();
+  if (!is_heap) return {bytes, resource, zeroed};
+  Allocation memory;
+  const auto reject = [&](const std::bad_alloc& /*no_room*/) {
+    const Index megabytes = (bytes + 500'000) / 1'000'000;
+    const bool is_huge = megabytes >= 10'000;
+    fail<MemoryError>(concatenate("out of memory for ", subject(), ": it needs ", bytes, " bytes (",
+                                  is_huge ? (megabytes + 500) / 1000 : megabytes,
+                                  is_huge ? " GB)" : " MB)"));
+  };
+  try_catch<std::bad_alloc>([&] { memory = {bytes, resource, zeroed}; }, reject);
+  return memory;
+}
 
 /// A range of bytes, for finding aliases.
 struct Region {

@@ -43,15 +43,15 @@ class ExpressCall {
     });
   }
 
-  /// Readies the accepted call to run.
-  TENON_INLINE Frame frame(const PlanMemory& memory) const {
+  /// Runs the accepted call. A kernel that throws does so before any variable is written.
+  TENON_INLINE void run(const PlanMemory& memory, auto& executor) const {
+    executor.run(Frame{memory.schedule(), addresses_, 0, memory.variables().data()});
     all_buffers([&]<int Id>() TENON_INLINE_LAMBDA {
       if constexpr (storage<Id> == Storage::variable && is_written<Id>) {
-        memory.variables()[Id]->overwrite();
+        memory.variables()[Id]->publish();
       }
       return true;
     });
-    return {memory.schedule(), addresses_, 0, memory.variables().data()};
   }
 
   template <std::size_t Output>

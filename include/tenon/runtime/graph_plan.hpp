@@ -10,6 +10,7 @@
 
 #include <tenon/passes/pipeline.hpp>
 #include <tenon/runtime/graph.hpp>
+#include <tenon/runtime/graph/folded_weights.hpp>
 #include <tenon/runtime/plan_base.hpp>
 
 namespace tenon {
@@ -82,7 +83,7 @@ template <Device D>
 class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
  public:
   GraphPlan(const Graph& graph, Workspace& ws, const D& device = {})
-      : GraphPlan::PlanBase(schedule_of(graph), ws, device),
+      : GraphPlan::PlanBase(schedule_of(graph), detail::follow_originals(graph, ws), device),
         graph_(graph),
         inputs_(this->memory().input_count()) {}
 

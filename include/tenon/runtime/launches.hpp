@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
+
 #include <tenon/passes/fuse.hpp>
 #include <tenon/passes/schedule.hpp>
 
@@ -82,6 +85,10 @@ TENON_NOINLINE inline void call_host(const Schedule& schedule, const Step& step,
     operands[i] = {addresses[schedule.operands[step.first_operand + i].buffer],
                    &schedule.types[call.types[i]].shape};
   }
+  // What the kernel leaves unwritten would otherwise hold some earlier value of the arena.
+  const TensorInfo& result = schedule.types[call.types[step.operand_count - 1]];
+  std::fill_n(static_cast<std::byte*>(operands[step.operand_count - 1].address),
+              result.shape.volume_at(n) * bytes_of(result.element), std::byte{});
   call.op->run(operands, n);
 }
 

@@ -41,8 +41,7 @@ class NamedCall {
     table().add(created_);
     for (std::size_t i = 0; i < results_.size(); ++i) {
       if (results_[i] == nullptr) continue;
-      const Delivery& output = PlanAccess::memory(plan).delivery(i);
-      Region{output.target, output.bytes}.copy_to(results_[i]->overwrite());
+      results_[i]->write(PlanAccess::memory(plan).delivery(i).target);
     }
   }
 

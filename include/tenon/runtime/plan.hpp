@@ -93,7 +93,8 @@ class TypedPlan : public PlanBase<D, Program> {
         ExpressCall<Program> call;
         if (call.accept(this->memory(), inputs_among<Rule>(inputs, args...),
                         targets_among(args...))) [[likely]] {
-          this->executor().run(call.frame(this->memory()));
+          const RunningFlag::Hold hold(this->running(), /*exact=*/false);
+          call.run(this->memory(), this->executor());
           return Result::of(call);
         }
       }

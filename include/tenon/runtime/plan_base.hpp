@@ -8,6 +8,7 @@
 #include <tenon/runtime/device.hpp>
 #include <tenon/runtime/explain.hpp>
 #include <tenon/runtime/plan_memory.hpp>
+#include <tenon/runtime/running_flag.hpp>
 
 namespace tenon::detail {
 
@@ -20,8 +21,9 @@ class PlanBase {
   PlanBase(PlanBase&&) noexcept = default;
   PlanBase& operator=(PlanBase&&) noexcept = default;
 
-  /// Gives each `state` that this plan writes its first value again: an optimiser's and the counts
-  /// of random draws too. With a scope such as "lstm", only "lstm" and "lstm.something".
+  /// Gives each `state` that this plan writes its first value again, an optimiser's too. Random
+  /// draws go on from where they are. With a scope such as "lstm", only "lstm" and
+  /// "lstm.something".
   void reset(std::string_view scope = {}) { memory_.reset(scope); }
 
   /// Reads and writes the parameters and buffers of `other` from now on, and keeps its own state.
@@ -60,12 +62,15 @@ class PlanBase {
   TENON_NOINLINE void run(std::span<const Argument> inputs,
                           std::span<const Argument* const> targets,
                           const std::same_as<StepHook> auto&... hook) {
+    const RunningFlag::Hold hold(running_, /*exact=*/true);
     const RemoteCall call = memory_.accept(inputs, targets);
     if constexpr (runs_on_host<D, Program> && runs_remotely) {
       if (executor_.offloads(call)) return executor_.run(call, hook...);
     }
     if constexpr (runs_on_host<D, Program>) {
-      executor_.run(memory_.host_frame(inputs), hook...);
+      const Frame frame = memory_.host_frame(inputs);
+      const PlanMemory::HostWrites writes(memory_);
+      executor_.run(frame, hook...);
       memory_.deliver();
     } else {
       executor_.run(call, hook...);
@@ -79,6 +84,7 @@ class PlanBase {
       requires(Executor& executor, RemoteCall call) { executor.run(call); };
 
   Executor& executor() { return executor_; }
+  RunningFlag& running() { return running_; }
 
  private:
   friend struct PlanAccess;
@@ -86,6 +92,7 @@ class PlanBase {
   D device_;
   PlanMemory memory_;
   Executor executor_;
+  RunningFlag running_;
 };
 
 /// What workloads and Workspaces may do with any plan and users may not.

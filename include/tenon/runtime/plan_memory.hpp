@@ -19,17 +19,25 @@ Index checked_size(const Schedule& schedule, std::span<const Argument> arguments
   const ScheduleLimits& limits = schedule.limits;
   Index n = limits.bound;
   int source = none;
+  for (std::size_t i = 0; i < arguments.size() && source == none && limits.bound > 0; ++i) {
+    const Index implied = implied_size(arguments[i], schedule.type(buffer_of(i)).shape);
+    if (implied == none) continue;
+    n = implied;
+    source = buffer_of(i);
+    if (n > limits.bound) {
+      reject_argument(arguments[i], schedule.type(source), n,
+                      concatenate("input '", schedule.name(source), "'"));
+    }
+  }
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const int id = buffer_of(i);
     const TensorInfo& type = schedule.type(id);
-    const Index implied =
-        source == none && limits.bound > 0 ? implied_size(arguments[i], type.shape) : none;
-    if (implied != none) {
-      n = implied;
-      source = id;
+    const auto subject = [&] { return concatenate("input '", schedule.name(id), "'"); };
+    if (source == none && needs_shape(arguments[i], type.shape)) {
+      reject_shapeless(arguments[i], type, subject());
     }
-    if (n > limits.bound || !suits(arguments[i], type, n)) {
-      reject_argument(arguments[i], type, n, concatenate("input '", schedule.name(id), "'"),
+    if (!suits(arguments[i], type, n)) {
+      reject_argument(arguments[i], type, n, subject(),
                       source == none || source == id ? "" : schedule.name(source));
     }
   }
@@ -73,7 +81,7 @@ class PlanMemory {
       results_.push_back(
           {runs_on_host ? schedule_.buffers[id].offset : reserve(type.largest_bytes()), {type, 0}});
     }
-    arena_ = Allocation(bytes, resource);
+    arena_ = allocate_for([this] { return describe_arena(); }, bytes, resource);
     for (int id = 0; runs_on_host && id < schedule_.buffers.size(); ++id) {
       if (schedule_.buffers[id].in_arena()) {
         address(id) = arena_.data() + schedule_.buffers[id].offset;
@@ -118,6 +126,20 @@ class PlanMemory {
     return {schedule_, n_, inputs, outputs_, variables_};
   }
 
+  /// Publishes the variables that a call on the host writes, when that call ends in any way.
+  class HostWrites {
+   public:
+    explicit HostWrites(const PlanMemory& memory) : memory_(memory) {}
+    HostWrites(const HostWrites&) = delete;
+    HostWrites& operator=(const HostWrites&) = delete;
+    ~HostWrites() {
+      for (const int id : memory_.written_ids_) memory_.variable(id).publish();
+    }
+
+   private:
+    const PlanMemory& memory_;
+  };
+
   /// Readies the accepted call to run on the host.
   Frame host_frame(std::span<const Argument> inputs) {
     for (const int id : written_ids_) address(id) = variable(id).modify();
@@ -147,9 +169,9 @@ class PlanMemory {
   void reset(std::string_view scope) const {
     bool found = scope.empty();
     for (const int id : written_ids_) {
-      if (schedule_.buffers[id].role != Role::state || !is_within(schedule_.name(id), scope)) {
-        continue;
-      }
+      const Buffer& buffer = schedule_.buffers[id];
+      if (buffer.role != Role::state || !is_within(schedule_.name(id), scope)) continue;
+      if (buffer.initializer.fill == Fill::draw_count && scope.empty()) continue;
       variable(id).initialize();
       found = true;
     }
@@ -193,15 +215,38 @@ class PlanMemory {
   void* own_result(std::size_t i) const { return arena_.data() + results_[i].offset; }
   Variable& variable(int buffer) const { return *variables_[std::size_t(buffer)]; }
 
-  /// Finds n, and what each argument must be like for a later call to have the same. Empty inputs
-  /// may fit several.
+  /// For an error: the largest tensor that is given room.
+  TENON_NOINLINE Text describe_arena() const {
+    int largest = none;
+    for (int id = 0; id < schedule_.buffers.size(); ++id) {
+      if (!schedule_.buffers[id].in_arena()) continue;
+      const Index bytes = schedule_.type(id).largest_bytes();
+      if (largest == none || bytes > schedule_.type(largest).largest_bytes()) largest = id;
+    }
+    Text role("an intermediate value");
+    for (int i = 0; i < schedule_.outputs.size(); ++i) {
+      if (schedule_.outputs[i] == largest) role = concatenate("output ", i);
+    }
+    const TensorInfo& type = schedule_.type(largest);
+    Text text = concatenate("the plan's arena, whose largest tensor is ", role, ", ", type, " of ",
+                            type.largest_bytes(), " bytes");
+    for (const Input& input : inputs_) {
+      if (schedule_.type(input.buffer).shape != type.shape) continue;
+      return text << ", shaped like input '" << schedule_.name(input.buffer) << "'";
+    }
+    return text;
+  }
+
+  /// Finds n, and what each argument must be like for a later call to have the same. That does not
+  /// do for an empty input, which fits several, or for one that may need a shape.
   TENON_NOINLINE void settle_size(std::span<const Argument> inputs) {
     n_ = checked_size(schedule_, inputs, [this](std::size_t i) { return inputs_[i].buffer; });
     is_settled_ = true;
     for (Input& input : inputs_) {
       input.fit = {schedule_.type(input.buffer), n_};
       input.given.bytes = input.fit.bytes();
-      is_settled_ = is_settled_ && input.given.bytes > 0;
+      const Index degree = schedule_.type(input.buffer).shape.volume().degree;
+      is_settled_ = is_settled_ && input.given.bytes > 0 && degree <= 1;
     }
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       results_[i].fit = {schedule_.type(outputs_[i].buffer), n_};

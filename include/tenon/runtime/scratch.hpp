@@ -33,7 +33,8 @@ class Scratch {
     if constexpr (requires { open_queue(device); }) {
       return open_queue(device)->accelerator().allocate(bytes);
     } else {
-      const auto block = std::make_shared<Allocation>(bytes, resource);
+      const auto block =
+          std::make_shared<Allocation>(allocate_for([] { return "scratch"; }, bytes, resource));
       return {block, block->data()};
     }
   }

@@ -16,6 +16,7 @@
 
 #include <tenon/passes/pipeline.hpp>
 #include <tenon/passes/select.hpp>
+#include <tenon/runtime/graph/folded_weights.hpp>
 #include <tenon/runtime/graph/inline_calls.hpp>
 #include <tenon/runtime/named_call.hpp>
 #include <tenon/runtime/stored_operator.hpp>
@@ -161,6 +162,7 @@ class StoredGraphOn final : public StoredGraph {
 template <std::same_as<Graph> G, Device D>
 std::string Workspace::create_graph(const G& graph, std::string_view name, const D& device) {
   detail::value_graph(graph);  // checks each call's operands, while there are calls
+  detail::follow_originals(graph, *this);
   auto stored = std::make_shared<detail::StoredGraphOn<D>>(inline_calls(graph), *this, device);
   std::string unique = unique_name(name, "", "Graph", true);
   while (graphs_.contains(unique)) unique = unique_name(name, "", "Graph", true);

@@ -99,7 +99,7 @@ class TensorTable {
   /// initialiser.
   TENON_NOINLINE void initialize(Variable& variable) const {
     if (const Variable* stored = find_held(variable.name, variable.type)) {
-      Region{stored->read(), stored->bytes}.copy_to(variable.overwrite());
+      variable.write(stored->read());
       variable.seed = stored->seed;
       return;
     }
@@ -124,6 +124,15 @@ class TensorTable {
       if (entry != nullptr) waiting.second->variable = entry->variable;
       return entry != nullptr;
     });
+    notify();
+  }
+
+  /// Is called whenever tensors have been added, until it returns true. It cannot fail.
+  using Watcher = std::function<bool(const TensorTable&)>;
+
+  /// Calls `watcher` at once, too. It replaces any other for that `name`.
+  void watch(const std::string& name, const auto& watcher) {
+    if (!watcher(*this)) watchers_.insert_or_assign(name, watcher);
   }
 
   std::vector<std::string> names(bool external, bool transient) const {
@@ -170,12 +179,14 @@ class TensorTable {
       if (entry.is_merged) entry.variable->is_shared = true;
     }
     *this = std::move(merged);
+    notify();
   }
 
   void clear() {
     entries.clear();
     aliases_.clear();
     held.clear();
+    watchers_.clear();
     strict_files.clear();
     waiting_hyperparameters.clear();
   }
@@ -190,6 +201,10 @@ class TensorTable {
   }
 
  private:
+  void notify() {
+    std::erase_if(watchers_, [this](const auto& watcher) { return watcher.second(*this); });
+  }
+
   static bool is_offered(const Entry& entry) {
     return !entry.is_merged && entry.variable->role != Role::state;
   }
@@ -227,6 +242,7 @@ class TensorTable {
   }
 
   std::map<std::string, std::string, std::less<>> aliases_;  // to their targets
+  std::map<std::string, Watcher> watchers_;
 };
 
 }  // namespace tenon::detail

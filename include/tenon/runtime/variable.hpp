@@ -14,12 +14,20 @@
 
 namespace tenon::detail {
 
+TENON_NOINLINE inline Allocation allocate_tensor(std::string_view name, const TensorInfo& type,
+                                                 std::pmr::memory_resource& resource,
+                                                 Zeroed zeroed = Zeroed::yes) {
+  return allocate_for([&] { return concatenate("'", name, "', ", type); }, type.largest_bytes(),
+                      resource, zeroed);
+}
+
 /// A named tensor of a Workspace. Plans share its ownership, so it outlives whichever goes first.
 struct Variable : Residence {
-  /// Starts as zeros.
   Variable(std::string_view own_name, Role own_role, const TensorInfo& own_type,
-           const Initializer& start, std::uint64_t own_seed, std::pmr::memory_resource& resource)
-      : Residence(own_name, own_type.largest_bytes(), resource),
+           const Initializer& start, std::uint64_t own_seed, std::pmr::memory_resource& resource,
+           Zeroed zeroed = Zeroed::yes)
+      : Residence(own_name, allocate_tensor(own_name, own_type, resource, zeroed),
+                  own_type.largest_bytes()),
         role(own_role),
         type(own_type),
         initializer(start),
@@ -30,20 +38,19 @@ struct Variable : Residence {
   Initializer initializer;
   std::uint64_t seed;                   // of its Workspace when it was made
   std::atomic<bool> is_shared = false;  // with another Workspace or its plans, so never a state
+  bool is_followed = false;             // by another's Formula, so that it can have none itself
 
   /// Gives it its first value, which depends only on its name and seed.
   TENON_NOINLINE void initialize() {
+    if (initializer.fill == Fill::seed) return write(&seed);
     void* const data = overwrite();
-    if (initializer.fill == Fill::seed) {
-      Region{&seed, sizeof seed}.copy_to(data);
-      return;
-    }
     const std::uint64_t key = seed + hash_of(name);
     visit_element(type.element, [&]<class T>(T /*zero*/) {
       T* const values = static_cast<T*>(data);
       const Index count = bytes / Index(sizeof(T));
       for (Index i = 0; i < count; ++i) values[i] = T(first_value(std::uint64_t(i), key));
     });
+    publish();
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <any>
 #include <cstddef>
 #include <deque>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <memory_resource>
@@ -225,22 +226,57 @@ class ExecutionWorkload {
     for (std::size_t i = 0; i < result_count_; ++i) outputs_[i].value_.reset();
     const bool is_interleaved = plan_end_ - next_task_ > kernels_.size();
     const auto hook = [this](int step, detail::Index n, const std::function<void()>& launch) {
-      run_kernel(kernels_[std::size_t(step)], n, launch);
+      run_step(step, n, launch);
     };
+    has_written_ = false;
+    interruption_ = nullptr;
     call_(arguments_, executor_ || is_interleaved ? detail::StepHook(hook) : nullptr);
+    if (interruption_) std::rethrow_exception(interruption_);
     for (std::size_t i = 0; i < result_count_; ++i) {
       outputs_[i].hold(memory_->delivery(i).target, memory_->size());
     }
   }
 
-  void run_kernel(std::size_t position, detail::Index n, const std::function<void()>& launch) {
+  /// Once a variable has been written, an exception from the user's code waits until the other
+  /// kernels have run. So a training step is applied whole or not at all.
+  void run_step(int step, detail::Index n, const std::function<void()>& launch) {
+    if (interruption_) return launch();
+    int started = 0;
+    bool has_ended = false;
+    const auto launch_once = [&] {
+      if (++started > 1) detail::fail<Error>("an executor cannot run a kernel twice in its turn");
+      launch();
+      has_ended = true;
+      has_written_ = has_written_ || writes_variable(step);
+    };
+    try {
+      ExecutionTask& task = run_kernel(kernels_[std::size_t(step)], n, std::cref(launch_once));
+      if (!has_ended) detail::fail<Error>("the executor did not run task '" + task.name() + "'");
+    } catch (...) {
+      if (!has_written_ || (started > 0 && !has_ended)) throw;
+      interruption_ = std::current_exception();
+      if (!has_ended) launch();
+    }
+  }
+
+  ExecutionTask& run_kernel(std::size_t position, detail::Index n, std::function<void()> launch) {
     run_own_tasks(position);
     ExecutionTask& task = tasks_[position];
     task.n_ = n;
-    task.run_ = std::cref(launch);
+    task.run_ = std::move(launch);
     const auto disarm = [](ExecutionTask* armed) { armed->run_ = nullptr; };
     const std::unique_ptr<ExecutionTask, decltype(disarm)> armed(&task);
     execute(task);
+    return task;
+  }
+
+  bool writes_variable(int step) const {
+    const detail::Schedule& schedule = memory_->schedule();
+    const detail::Step& own = schedule.steps[step];
+    const auto* const first = schedule.operands.begin() + own.first_operand;
+    return std::any_of(first, first + own.operand_count, [&](const detail::StepOperand& operand) {
+      return operand.written && schedule.buffers[operand.buffer].written;
+    });
   }
 
   WorkloadTensor& add(Tensors& tensors, std::string name, ElementType element,
@@ -294,6 +330,8 @@ class ExecutionWorkload {
   std::size_t next_task_ = 0;
   TaskExecutor executor_;
   bool is_busy_ = false;
+  bool has_written_ = false;         // a variable, in this pass
+  std::exception_ptr interruption_;  // thrown since then
 };
 
 }  // namespace tenon

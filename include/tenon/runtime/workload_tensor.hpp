@@ -90,7 +90,7 @@ class WorkloadTensor {
       : name_(std::move(name)), type_(type), resource_(&resource) {}
 
   void* own_memory() {
-    if (own_.data() == nullptr) own_ = {type_.largest_bytes(), *resource_};
+    if (own_.data() == nullptr) own_ = allocate_tensor(name_, type_, *resource_);
     return own_.data();
   }
 
@@ -106,6 +106,9 @@ class WorkloadTensor {
 
   detail::Index checked_size(const detail::Argument& given) const {
     const detail::Index bound = type_.shape.bound();
+    if (needs_shape(given, type_.shape)) {
+      reject_shapeless(given, type_, detail::concatenate("tensor '", name_, "'"));
+    }
     const detail::Index implied = bound > 0 ? implied_size(given, type_.shape) : detail::none;
     const detail::Index n = implied == detail::none ? bound : implied;
     if (n > bound || !suits(given, type_, n)) {

@@ -290,7 +290,7 @@ class Workspace {
   static void write(detail::Variable& variable, const Values& values) {
     const auto copy = [&variable](const detail::Argument& argument) {
       require_fit(variable, argument);
-      detail::Region{argument.data, variable.bytes}.copy_to(variable.overwrite());
+      variable.write(argument.data);
     };
     if constexpr (std::is_arithmetic_v<Values>) {
       if (!detail::fits(values, variable.type.element)) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <functional>
 #include <optional>
@@ -11,10 +10,10 @@
 #include <utility>
 #include <vector>
 
+#include <tenon/runtime/graph/folded_weights.hpp>
 #include <tenon/runtime/graph/inline_calls.hpp>
 #include <tenon/runtime/graph/pass_resource.hpp>
 
-// A pass that needs nothing but the public interface, as a user's own would be written.
 namespace tenon::detail {
 
 /// Merges a batch_norm_inference into the convolution or linear layer that it alone reads.
@@ -35,18 +34,18 @@ class BatchNormFolder {
     const GraphNode& layer = *norm.inputs()[0].node;
     const bool is_layer = layer.op() == "conv1d" || layer.op() == "conv2d" ||
                           is_transposed(layer) || layer.op() == "linear";
-    if (!is_layer || readers_[layer.index()] != 1 || !has_weights(norm) || !has_weights(layer) ||
+    if (!is_layer || readers_[layer.index()] != 1 || !has_weights(norm) ||
+        !(folded_.contains(&layer) || has_weights(layer)) ||
         !layer.inputs()[1].node->is_variable()) {
       return;
     }
     // The norm's channels are axis 1, and so are the layer's if it has one batch axis.
     const std::optional<Symbol> result = typed(norm);
     if (!result || result->rank() != graph_.symbol(layer.inputs()[1]).rank()) return;
-    const auto channels = std::size_t(result->shape()[1].fixed);
     if (result->element_type() == ElementType::float32) {
-      fold<float>(graph_.get_node(layer), norm, channels);
+      fold<float>(graph_.get_node(layer), norm, result->shape()[1]);
     } else {
-      fold<double>(graph_.get_node(layer), norm, channels);
+      fold<double>(graph_.get_node(layer), norm, result->shape()[1]);
     }
   }
 
@@ -71,25 +70,31 @@ class BatchNormFolder {
   }
 
   /// Whether all operands but the first are constants, or variables that the graph takes as such.
+  /// The copies of an earlier fold are not, since they cannot be followed in their turn.
   bool has_weights(const GraphNode& node) const {
     return std::all_of(node.inputs().begin() + 1, node.inputs().end(), [this](NodeEntry input) {
       const GraphNode& weight = *input.node;
       if (varying_.contains(weight.name())) return false;
+      const Entry* entry = WorkspaceAccess::table(resource_.workspace()).find(weight.name());
+      if (weight.is_variable() && entry != nullptr && entry->variable->has_formula()) return false;
       return weight.is_variable() ? weight.get_attr("role").value_or("input") != "input"
                                   : filling(weight).has_value();
     });
   }
 
-  /// The operand's elements, or `count` times `otherwise` if the node has no such operand.
+  /// The note for an operand of this shape, which is `otherwise` if the node has none.
   template <class T>
-  std::vector<double> operand(const GraphNode& node, std::size_t i, std::size_t count,
-                              double otherwise = 0) const {
-    if (i >= node.inputs().size()) return std::vector(count, otherwise);
+  std::string operand(const GraphNode& node, std::size_t i, const Shape& shape,
+                      double otherwise = 0) const {
+    if (i >= node.inputs().size()) return spell_real(otherwise);
     const GraphNode& weight = *node.inputs()[i].node;
-    if (const auto value = filling(weight)) return std::vector(count, *value);
-    const auto values = resource_.value<T>(weight.name());
-    if (values.size() != count) weight.reject("the workspace holds it with another shape");
-    return {values.begin(), values.end()};
+    if (const auto value = filling(weight)) return spell_real(*value);
+    if (!std::ranges::equal(
+            resource_.value<T>(weight.name()).shape(), shape,
+            [](std::size_t length, const Extent& extent) { return extent == length; })) {
+      weight.reject("the workspace holds it with another shape");
+    }
+    return spell(FoldNotes::variable, weight.name());
   }
 
   /// "conv.bias" for "conv.weight".
@@ -104,36 +109,35 @@ class BatchNormFolder {
     return name;
   }
 
+  /// Gives the layer a weight and a bias of its own, which as yet have no norm folded in.
   template <class T>
-  void fold(GraphNode& layer, const GraphNode& norm, std::size_t channels) {
-    const GraphNode& old_weight = *layer.inputs()[1].node;
-    const auto shape = graph_.symbol(old_weight).shape();
-    const auto weight =
-        resource_.alloc_arg<T>(fresh_name(old_weight.name()), {shape.begin(), shape.end()});
-    const auto bias = resource_.alloc_arg<T>(fresh_name(bias_name(old_weight.name())), {channels});
+  void copy_weights(GraphNode& layer, const Extent& channels) {
+    const GraphNode& old = *layer.inputs()[1].node;
+    const Shape shape = graph_.symbol(old).shape();
+    GraphNode& weight =
+        resource_.alloc_arg<T>(fresh_name(old.name()), {shape.begin(), shape.end()}).node;
+    GraphNode& bias = resource_.alloc_arg<T>(fresh_name(bias_name(old.name())), {channels}).node;
+    weight.set_attr(FoldNotes::source, operand<T>(layer, 1, shape));
+    bias.set_attr(FoldNotes::source, operand<T>(layer, 2, Shape::of({channels})));
+    if (is_transposed(layer)) weight.set_attr(FoldNotes::groups, spell(layer.integer("groups", 1)));
+    layer.set_inputs({layer.inputs()[0], weight, bias});
+  }
 
-    const auto old = operand<T>(layer, 1, weight.values.size());
-    const auto offset = operand<T>(layer, 2, channels);
-    const auto mean = operand<T>(norm, 1, channels);
-    const auto variance = operand<T>(norm, 2, channels);
-    const auto gain = operand<T>(norm, 3, channels, 1);
-    const auto shift = operand<T>(norm, 4, channels);
-    const double epsilon = norm.number("eps", 1e-5);
-    std::vector<double> scales(channels);
-    for (std::size_t c = 0; c < channels; ++c) {
-      scales[c] = gain[c] / std::sqrt(variance[c] + epsilon);
-      bias.values[c] = T((offset[c] - mean[c]) * scales[c] + shift[c]);
+  /// The values are computed from the notes when they are first read.
+  template <class T>
+  void fold(GraphNode& layer, const GraphNode& norm, const Extent& channels) {
+    if (folded_.insert(&layer).second) copy_weights<T>(layer, channels);
+    const Shape shape = Shape::of({channels});
+    const std::string parts[] = {operand<T>(norm, 1, shape), operand<T>(norm, 2, shape),
+                                 operand<T>(norm, 3, shape, 1), operand<T>(norm, 4, shape),
+                                 spell_real(norm.number("eps", 1e-5))};
+    for (const std::size_t input : {1U, 2U}) {
+      GraphNode& copy = graph_.get_node(*layer.inputs()[input].node);
+      const std::size_t count = FoldNotes::norm_count(copy);
+      for (std::size_t i = 0; i < std::size(parts); ++i) {
+        copy.set_attr(FoldNotes::key(count, FoldNotes::parts[i]), parts[i]);
+      }
     }
-    // Each element is at [group, input, output, kernel], and only a transposed layer needs the
-    // first two to tell its channel.
-    const auto groups = is_transposed(layer) ? std::size_t(layer.integer("groups", 1)) : 1;
-    const auto inputs = is_transposed(layer) ? std::size_t(shape[0].fixed) / groups : 1;
-    const std::size_t outputs = channels / groups;
-    for (std::size_t at = 0; at < old.size(); ++at) {
-      const std::size_t row = at / (old.size() / (inputs * channels));
-      weight.values[at] = T(old[at] * scales[row / (inputs * outputs) * outputs + row % outputs]);
-    }
-    layer.set_inputs({layer.inputs()[0], weight.node, bias.node});
     graph_.replace_uses(norm, layer);
     readers_[layer.index()] = readers_[norm.index()];
   }
@@ -141,8 +145,9 @@ class BatchNormFolder {
   Graph& graph_;
   PassResource& resource_;
   std::string suffix_;
-  std::vector<int> readers_;       // by node
-  std::set<std::string> varying_;  // the names of what is assigned, or differentiated by
+  std::vector<int> readers_;           // by node
+  std::set<std::string> varying_;      // the names of what is assigned, or differentiated by
+  std::set<const GraphNode*> folded_;  // the layers that have been given copies
 };
 
 /// Takes the inference branch of each if_training, and drops the updates that assign nothing.

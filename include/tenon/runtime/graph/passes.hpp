@@ -52,6 +52,7 @@ class GraphPasses {
       graph.set_output_names(before);
     }
     graph.check();
+    detail::follow_originals(graph, ws);
     resource.commit();
     return graph;
   }

@@ -1,0 +1,141 @@
+// The copies that fold_batch_norm makes follow the weights that they were made from.
+
+#include <tenon/io.hpp>
+
+#include <cmath>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include "datasets/scratch_folder.hpp"
+#include "support/devices.hpp"
+#include "support/fixture.hpp"
+
+using namespace tenon;
+using Catch::Matchers::ContainsSubstring;
+
+namespace {
+
+constexpr auto x = input<"x", float, 4, 2, 3>;
+constexpr auto features = relu(nn::batch_norm<"a">(nn::conv1d<"conv", 3, 2>(x)));
+constexpr auto scores =
+    nn::batch_norm<"z">(nn::batch_norm<"b">(nn::linear<"fc", 2>(nn::flatten(features))));
+
+support::Tensor run(support::AnyPlan& plan) {
+  std::vector<float> values(x.volume());
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = std::sin(float(i * i));
+  const std::vector<GraphInput> feeds{{"x", values}};
+  return support::tensor_of(plan.run(feeds).get<float>(0));
+}
+
+Graph training_step(Graph graph) {
+  const Symbol loss = mean(exp(graph.symbol(graph.outputs()[0])));
+  graph.set_outputs({graph.entry(optim::sgd<optim::Sgd{.lr = 0.1}>(loss))});
+  return graph;
+}
+
+/// The plans of a model and of its folded form, on one Workspace.
+struct Pair {
+  Pair(const Graph& folded, Workspace& ws, std::string_view device = "cpu")
+      : fast(support::compile_on(device, folded, ws)),
+        plain(support::compile_on("cpu", to_graph<scores>(), ws)),
+        last(run(*plain)) {}
+
+  void check_follows() {
+    const support::Tensor expected = run(*plain);
+    CHECK(expected.values != last.values);
+    support::check_close(run(*fast), expected);
+    last = expected;
+  }
+
+  std::unique_ptr<support::AnyPlan> fast;
+  std::unique_ptr<support::AnyPlan> plain;
+  support::Tensor last;
+};
+
+Graph fold(Workspace& ws) {
+  declare<scores>(ws);
+  return GraphPasses().run("fold_batch_norm", to_graph<scores>(), ws);
+}
+
+void check_follows_on(std::string_view folded_device, std::string_view training_device) {
+  const testing::ScratchFolder folder;
+  Workspace other;
+  other.seed(5);
+  declare<scores>(other);
+  save(other, folder.path() / "other");
+
+  Workspace ws;
+  Pair pair(fold(ws), ws, folded_device);
+  const auto train = support::compile_on(training_device, training_step(to_graph<scores>()), ws);
+  for (int step = 0; step < 2; ++step) {
+    run(*train);
+    pair.check_follows();
+  }
+  load(ws, folder.path() / "other");  // which has no copies
+  pair.check_follows();
+  ws.set("z.running_mean", {1.0f, 2.0f});
+  pair.check_follows();
+  std::vector<float> gain(2);
+  ws.set_buffer("b.weight", gain);
+  for (const float value : {2.0f, 3.0f}) {
+    gain[1] = value;
+    pair.check_follows();
+  }
+}
+
+}  // namespace
+
+TEST_CASE("folded weights follow training, loading and setting") { check_follows_on("cpu", "cpu"); }
+
+TEST_CASE("folded weights follow to and from OpenCL") {
+  check_follows_on("opencl", "cpu");
+  check_follows_on("cpu", "opencl");
+}
+
+TEST_CASE("a folded graph from a file follows the originals, whichever is declared first") {
+  const testing::ScratchFolder folder;
+  Workspace first;
+  const Graph folded = Graph::from_json(fold(first).to_json());
+  save(first, folder.path() / "both");
+
+  Workspace ws;
+  const bool loads_first = GENERATE(false, true);
+  if (loads_first) load(ws, folder.path() / "both");
+  Pair pair(folded, ws);
+  if (!loads_first) load(ws, folder.path() / "both");
+  run(*support::compile_on("cpu", training_step(to_graph<scores>()), ws));
+  pair.check_follows();
+}
+
+TEST_CASE("folded weights can be trained only where they follow nothing") {
+  Workspace ws;
+  const Graph step = training_step(fold(ws));
+  CHECK_THROWS_WITH(support::compile_on("cpu", step, ws), ContainsSubstring("_folded' from other"));
+
+  Workspace lean;
+  run(*support::compile_on("cpu", step, lean));
+  CHECK(lean.value("fc.bias_folded")[0] < 0);
+}
+
+TEST_CASE("notes that are not a fold's are refused, and a weight never follows itself") {
+  Workspace ws;
+  Graph folded = fold(ws);
+  GraphNode& bias = *folded.find_node("fc.bias_folded");
+  Workspace lean;
+  bias.set_attr("__fold__", "variable fc.bias_folded");
+  for (const auto* key : {"mean", "variance", "gain", "shift"}) {
+    for (const auto* norm : {"0", "1"}) {
+      bias.set_attr(std::string("__fold_") + norm + "_" + key + "__", "1");
+    }
+  }
+  support::check_close(run(*support::compile_on("cpu", folded, lean)),
+                       {ElementType::float32, {4, 2}, std::vector<double>(8)});
+  bias.set_attr("__fold_0_mean__", "what");
+  CHECK_THROWS_WITH(support::compile_on("cpu", folded, lean), ContainsSubstring("__fold_0_mean__"));
+}
