@@ -2,7 +2,7 @@
 #
 #   cmake -DPROGRAM=build/demo/examples/run_graph [-DDEVICE=opencl] -P run_graph_test.cmake
 
-set(data "${CMAKE_CURRENT_LIST_DIR}/../tests/mxnet/data")
+set(data "${CMAKE_CURRENT_LIST_DIR}/../tests/import/mxnet/data")
 if(NOT DEVICE)
   set(DEVICE cpu)
 endif()

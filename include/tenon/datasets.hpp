@@ -9,6 +9,6 @@
 #include <tenon/datasets/cifar.hpp>
 #include <tenon/datasets/idx.hpp>
 #include <tenon/datasets/mnist.hpp>
-#include <tenon/io/npy_data_set.hpp>
+#include <tenon/datasets/npy.hpp>
 
 #include <tenon/core/end_header.hpp>

@@ -7,16 +7,16 @@
 
 #include <tenon/core/begin_header.hpp>
 
-#include <tenon/cpu/tiled.hpp>
-#include <tenon/io/graph_file.hpp>
-#include <tenon/runtime/graph.hpp>
-#include <tenon/runtime/graph/bound.hpp>
-#include <tenon/runtime/graph/dot.hpp>
-#include <tenon/runtime/graph/inline_calls.hpp>
-#include <tenon/runtime/graph/partition.hpp>
-#include <tenon/runtime/graph/passes.hpp>
-#include <tenon/runtime/graph_plan.hpp>
-#include <tenon/runtime/stored_graph.hpp>
+#include <tenon/cpu/interpreter/kernel.hpp>
+#include <tenon/graph/bound.hpp>
+#include <tenon/graph/dot.hpp>
+#include <tenon/graph/graph.hpp>
+#include <tenon/graph/graph_plan.hpp>
+#include <tenon/graph/json/file.hpp>
+#include <tenon/graph/passes/graph_passes.hpp>
+#include <tenon/graph/passes/inline_calls.hpp>
+#include <tenon/graph/passes/partition.hpp>
+#include <tenon/graph/stored_graph.hpp>
 
 namespace tenon {
 

@@ -7,7 +7,7 @@
 
 #include <tenon/core/begin_header.hpp>
 
-#include <tenon/mxnet/params.hpp>
-#include <tenon/mxnet/translate.hpp>
+#include <tenon/import/mxnet/params.hpp>
+#include <tenon/import/mxnet/translate.hpp>
 
 #include <tenon/core/end_header.hpp>

@@ -22,9 +22,9 @@
 #include <tenon/nn/streaming.hpp>
 #include <tenon/ops/catalogue.hpp>
 #include <tenon/optim/all.hpp>
-#include <tenon/runtime/plan.hpp>
-#include <tenon/runtime/workspace.hpp>
-#include <tenon/runtime/xtensor.hpp>
+#include <tenon/plan/plan.hpp>
+#include <tenon/plan/xtensor.hpp>
+#include <tenon/workspace/workspace.hpp>
 
 namespace tenon {
 

@@ -6,7 +6,7 @@
 
 #include <tenon/core/begin_header.hpp>
 
-#include <tenon/io/profiler.hpp>
-#include <tenon/runtime/workload.hpp>
+#include <tenon/workload/profiler.hpp>
+#include <tenon/workload/workload.hpp>
 
 #include <tenon/core/end_header.hpp>

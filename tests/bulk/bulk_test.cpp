@@ -8,12 +8,12 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "datasets/scratch_folder.hpp"
 #include "device/watched.hpp"
 #include "docs/context.hpp"
 #include "io/files.hpp"
 #include "support/devices.hpp"
 #include "support/run_graph.hpp"
+#include "support/scratch_folder.hpp"
 
 using namespace tenon;
 using Catch::Matchers::ContainsSubstring;

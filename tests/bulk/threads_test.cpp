@@ -8,7 +8,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "bulk/gate.hpp"
-#include "datasets/scratch_folder.hpp"
+#include "support/scratch_folder.hpp"
 
 using namespace tenon;
 using namespace std::chrono_literals;

@@ -3,7 +3,7 @@
 #include <tenon/core/tensor_type.hpp>
 #include <tenon/core/view.hpp>
 
-#include <runtime/checks.hpp>
+#include <support/checks.hpp>
 
 #include <array>
 #include <cstdint>

@@ -1,4 +1,4 @@
-#include <tenon/cpu/partial.hpp>
+#include <tenon/cpu/simd/partial.hpp>
 
 #include <algorithm>
 #include <catch2/catch_template_test_macros.hpp>

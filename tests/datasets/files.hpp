@@ -2,7 +2,7 @@
 
 #include <tenon/core/error.hpp>
 
-#include <datasets/scratch_folder.hpp>
+#include <support/scratch_folder.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 

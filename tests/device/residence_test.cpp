@@ -13,9 +13,9 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "datasets/scratch_folder.hpp"
 #include "device/watched.hpp"
 #include "support/devices.hpp"
+#include "support/scratch_folder.hpp"
 
 using namespace tenon;
 using Catch::Matchers::ContainsSubstring;

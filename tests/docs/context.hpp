@@ -14,9 +14,9 @@
 #include <string>
 #include <vector>
 
-#include "datasets/scratch_folder.hpp"
-#include "runtime/checks.hpp"
+#include "support/checks.hpp"
 #include "support/run_graph.hpp"  // so that compile(graph, ws) does not build the kernels again
+#include "support/scratch_folder.hpp"
 
 namespace docs {
 

@@ -18,7 +18,7 @@
 #include <string>
 #include <vector>
 
-#include "datasets/scratch_folder.hpp"
+#include "support/scratch_folder.hpp"
 
 using namespace tenon;
 

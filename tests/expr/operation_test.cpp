@@ -1,6 +1,6 @@
 #include <tenon/tenon.hpp>
 
-#include <runtime/checks.hpp>
+#include <support/checks.hpp>
 
 #include <boost/hana/at.hpp>
 #include <boost/hana/at_key.hpp>

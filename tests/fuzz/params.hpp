@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tenon/mxnet/params.hpp>
+#include <tenon/import/mxnet/params.hpp>
 
 #include <span>
 #include <stdexcept>

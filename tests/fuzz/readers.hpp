@@ -3,7 +3,7 @@
 #include <tenon/datasets.hpp>
 #include <tenon/io.hpp>
 
-#include <datasets/scratch_folder.hpp>
+#include <support/scratch_folder.hpp>
 
 #include <cstddef>
 #include <cstdint>

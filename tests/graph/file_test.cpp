@@ -17,9 +17,9 @@
 
 #include <tenon/models.hpp>
 
-#include "datasets/scratch_folder.hpp"
 #include "support/fixture.hpp"
 #include "support/oracle.hpp"
+#include "support/scratch_folder.hpp"
 
 using namespace tenon;
 using enum ElementType;

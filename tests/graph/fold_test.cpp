@@ -12,9 +12,9 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "datasets/scratch_folder.hpp"
 #include "support/devices.hpp"
 #include "support/fixture.hpp"
+#include "support/scratch_folder.hpp"
 
 using namespace tenon;
 using Catch::Matchers::ContainsSubstring;

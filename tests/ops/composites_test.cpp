@@ -10,7 +10,7 @@
 #include <tuple>
 #include <vector>
 
-#include "runtime/checks.hpp"
+#include "support/checks.hpp"
 #include "support/fixture.hpp"
 #include "support/oracle.hpp"
 

@@ -5,7 +5,7 @@
 
 #include <datasets/files.hpp>
 #include <io/files.hpp>
-#include <runtime/checks.hpp>
+#include <support/checks.hpp>
 
 #include <algorithm>
 #include <cmath>

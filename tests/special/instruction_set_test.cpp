@@ -1,6 +1,6 @@
 #include <special/two_units.hpp>
 
-#include <runtime/checks.hpp>
+#include <support/checks.hpp>
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 #include <tenon/tenon.hpp>
 
-#include <runtime/checks.hpp>
+#include <support/checks.hpp>
 
 #include <array>
 #include <cmath>

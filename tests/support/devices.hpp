@@ -14,7 +14,7 @@
 #include <string_view>
 #include <utility>
 
-#include <tenon/runtime/graph_plan.hpp>
+#include <tenon/graph/graph_plan.hpp>
 
 namespace support {
 

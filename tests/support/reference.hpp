@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include <tenon/graph/attributes.hpp>
+#include <tenon/ir/attributes.hpp>
 
 #include "support/tensor.hpp"
 

@@ -9,7 +9,7 @@
 
 #include <tenon/bulk/package.hpp>
 #include <tenon/bulk/rows.hpp>
-#include <tenon/runtime/graph_plan.hpp>
+#include <tenon/graph/graph_plan.hpp>
 
 namespace tenon::detail::bulk {
 

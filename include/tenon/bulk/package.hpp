@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
+#include <tenon/graph/graph.hpp>
 #include <tenon/io/load.hpp>
 #include <tenon/passes/pipeline.hpp>
-#include <tenon/runtime/graph.hpp>
 
 // A model package is a checkpoint of a graph's variables, with the graph in its metadata.
 // docs/bulk.md defines the format, and files that are already written must stay readable.

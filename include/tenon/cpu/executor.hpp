@@ -8,10 +8,10 @@
 #include <span>
 #include <vector>
 
-#include <tenon/cpu/compiled.hpp>
 #include <tenon/cpu/threads.hpp>
+#include <tenon/cpu/typed/kernel.hpp>
 #include <tenon/expr/program.hpp>
-#include <tenon/runtime/launches.hpp>
+#include <tenon/plan/launches.hpp>
 
 namespace tenon::detail::cpu {
 

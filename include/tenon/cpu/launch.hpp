@@ -2,8 +2,8 @@
 
 #include <cstddef>
 
-#include <tenon/cpu/access.hpp>
-#include <tenon/runtime/device.hpp>
+#include <tenon/cpu/simd/access.hpp>
+#include <tenon/plan/call.hpp>
 
 namespace tenon::detail::cpu {
 

@@ -6,8 +6,8 @@
 
 #include <tenon/cpu/gemm.hpp>
 #include <tenon/cpu/gemm/small.hpp>
-#include <tenon/cpu/loops.hpp>
-#include <tenon/cpu/sharing.hpp>
+#include <tenon/cpu/loop/nest.hpp>
+#include <tenon/cpu/loop/sharing.hpp>
 
 namespace tenon::detail::cpu {
 

@@ -3,7 +3,7 @@
 #include <tenon/core/error.hpp>
 #include <tenon/datasets/row_source.hpp>
 #include <tenon/datasets/split_mix.hpp>
-#include <tenon/datasets/stored.hpp>
+#include <tenon/files/stored.hpp>
 
 #include <algorithm>
 #include <concepts>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tenon/datasets/byte_reader.hpp>
 #include <tenon/datasets/data_set.hpp>
+#include <tenon/files/byte_reader.hpp>
 
 #include <array>
 #include <cstddef>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tenon/datasets/byte_reader.hpp>
-#include <tenon/datasets/stored.hpp>
+#include <tenon/files/byte_reader.hpp>
+#include <tenon/files/stored.hpp>
 
 #include <xtensor/containers/xarray.hpp>
 

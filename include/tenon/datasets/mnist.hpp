@@ -1,8 +1,8 @@
 #pragma once
 
-#include <tenon/datasets/byte_reader.hpp>
 #include <tenon/datasets/data_set.hpp>
 #include <tenon/datasets/idx.hpp>
+#include <tenon/files/byte_reader.hpp>
 
 #include <cstddef>
 #include <filesystem>

@@ -9,7 +9,7 @@
 
 #include <tenon/device/program.hpp>
 #include <tenon/device/speed.hpp>
-#include <tenon/runtime/allocation.hpp>
+#include <tenon/workspace/allocation.hpp>
 
 // What CUDA and OpenCL each provide. Every failure is a DeviceError.
 namespace tenon::detail::device {

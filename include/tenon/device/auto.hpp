@@ -8,7 +8,7 @@
 #include <string>
 
 #include <tenon/device/offloader.hpp>
-#include <tenon/runtime/explain.hpp>
+#include <tenon/plan/explain.hpp>
 
 namespace tenon {
 namespace detail::device {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include <tenon/device/accelerator.hpp>
-#include <tenon/runtime/launches.hpp>
+#include <tenon/plan/launches.hpp>
 
 namespace tenon::detail::device {
 

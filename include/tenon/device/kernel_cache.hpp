@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
-#include <tenon/core/atomic_file.hpp>
 #include <tenon/device/source/writer.hpp>
+#include <tenon/files/atomic_file.hpp>
 
 namespace tenon::detail::device {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include <tenon/device/accelerator.hpp>
-#include <tenon/runtime/device.hpp>
+#include <tenon/plan/call.hpp>
 
 namespace tenon::detail::device {
 

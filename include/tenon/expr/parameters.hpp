@@ -8,7 +8,7 @@
 
 #include <tenon/expr/leaves.hpp>
 #include <tenon/ops/frozen.hpp>
-#include <tenon/passes/flatten.hpp>
+#include <tenon/passes/rewrite/flatten.hpp>
 
 namespace tenon {
 namespace detail {

@@ -16,7 +16,7 @@
 
 #include <tenon/core/initializer.hpp>
 #include <tenon/core/real_from_chars.hpp>
-#include <tenon/graph/attributes.hpp>
+#include <tenon/ir/attributes.hpp>
 
 // Attributes, types and initialisers as text, and back. Graph files hold these spellings, so what
 // is read today must be read for good. Each `parse` takes the whole text or gives nothing.

@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include <tenon/core/hash.hpp>
+#include <tenon/files/xxh64.hpp>
 #include <tenon/io/contents.hpp>
-#include <tenon/io/xxh64.hpp>
 
 // The checksums in the metadata of a safetensors file, as docs/files.md defines them. The header
 // has one and each tensor has its own, so a load need not read the tensors that it skips. None

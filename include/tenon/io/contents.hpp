@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include <tenon/io/byte_source.hpp>
+#include <tenon/files/byte_source.hpp>
 #include <tenon/io/stamp.hpp>
 
 // What a reader of any format of weights hands to the Loader: the tensors' places, not their

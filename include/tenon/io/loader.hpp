@@ -17,7 +17,7 @@
 #include <tenon/io/contents.hpp>
 #include <tenon/io/migrate.hpp>
 #include <tenon/ops/random.hpp>
-#include <tenon/runtime/workspace_access.hpp>
+#include <tenon/workspace/workspace_access.hpp>
 
 namespace tenon {
 

@@ -12,7 +12,7 @@
 #include <vector>
 #include <xtensor/containers/xarray.hpp>
 
-#include <tenon/core/atomic_file.hpp>
+#include <tenon/files/atomic_file.hpp>
 #include <tenon/io/npy_header.hpp>
 
 namespace tenon {

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include <tenon/core/config.hpp>
-#include <tenon/io/byte_source.hpp>
+#include <tenon/files/byte_source.hpp>
 
 // A .npy file begins with a signature, a version in two bytes, a length, and a Python dict of that
 // length: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }

@@ -11,10 +11,10 @@
 #include <utility>
 #include <vector>
 
-#include <tenon/core/atomic_file.hpp>
+#include <tenon/files/atomic_file.hpp>
 #include <tenon/io/checksum.hpp>
 #include <tenon/io/safetensors_parser.hpp>
-#include <tenon/runtime/variable.hpp>
+#include <tenon/workspace/variable.hpp>
 
 // The layout of a safetensors file: the header's length in 8 bytes, the header, and then the data,
 // which the tensors cover with no gap and no overlap.

@@ -7,7 +7,7 @@
 
 #include <tenon/io/safetensors.hpp>
 #include <tenon/io/stamp.hpp>
-#include <tenon/runtime/workspace_access.hpp>
+#include <tenon/workspace/workspace_access.hpp>
 
 namespace tenon {
 namespace detail {

@@ -9,7 +9,7 @@
 #include <system_error>
 
 #include <tenon/core/initializer.hpp>
-#include <tenon/io/byte_source.hpp>
+#include <tenon/files/byte_source.hpp>
 
 // What Tenon records in the __metadata__ of a safetensors file. docs/files.md defines the format,
 // and files that are already written must stay readable.

@@ -6,7 +6,7 @@
 
 #include <tenon/core/initializer.hpp>
 #include <tenon/core/view.hpp>
-#include <tenon/runtime/workspace_access.hpp>
+#include <tenon/workspace/workspace_access.hpp>
 
 namespace tenon {
 namespace detail {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <tenon/expr/parameters.hpp>
-#include <tenon/runtime/workspace_access.hpp>
+#include <tenon/workspace/workspace_access.hpp>
 
 namespace tenon {
 namespace detail {

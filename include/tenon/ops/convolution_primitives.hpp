@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tenon/graph/convolution.hpp>
+#include <tenon/ir/convolution.hpp>
 #include <tenon/ops/reshape.hpp>
 
 namespace tenon::detail::ops {

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include <tenon/graph/builder.hpp>
+#include <tenon/ir/builder.hpp>
 
 // Ops that read no other node. Their type comes with them, so they have no type rule.
 namespace tenon::detail::ops {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <tuple>
 
-#include <tenon/graph/op_def.hpp>
+#include <tenon/ir/op_def.hpp>
 
 namespace tenon::detail::ops {
 

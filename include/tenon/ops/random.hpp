@@ -97,7 +97,7 @@ constexpr Text name_of_stream(const Attributes& attributes) {
 
 /// A draw with the shape of its operand, and its element type unless "to" gives another. It does
 /// not read the operand, which with its "stream" only says which draw this is: see
-/// passes/draws.hpp.
+/// passes/rewrite/draws.hpp.
 template <bool Normal>
 struct DrawLike : OfOneTensor<OpKind::composite> {
   static constexpr std::string_view name = Normal ? "randn_like" : "randu_like";

@@ -13,8 +13,8 @@
 #include <vector>
 
 #include <tenon/expr/leaves.hpp>
-#include <tenon/runtime/plan.hpp>
-#include <tenon/runtime/workspace_access.hpp>
+#include <tenon/plan/plan.hpp>
+#include <tenon/workspace/workspace_access.hpp>
 
 namespace tenon {
 namespace detail {

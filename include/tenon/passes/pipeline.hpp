@@ -2,16 +2,16 @@
 
 #include <utility>
 
-#include <tenon/passes/commit.hpp>
-#include <tenon/passes/differentiate.hpp>
-#include <tenon/passes/flatten.hpp>
-#include <tenon/passes/fuse.hpp>
-#include <tenon/passes/itemize.hpp>
-#include <tenon/passes/kernels.hpp>
-#include <tenon/passes/memory.hpp>
-#include <tenon/passes/pool_first.hpp>
-#include <tenon/passes/resolve.hpp>
-#include <tenon/passes/simplify.hpp>
+#include <tenon/passes/rewrite/differentiate.hpp>
+#include <tenon/passes/rewrite/flatten.hpp>
+#include <tenon/passes/rewrite/pool_first.hpp>
+#include <tenon/passes/rewrite/resolve.hpp>
+#include <tenon/passes/rewrite/simplify.hpp>
+#include <tenon/passes/schedule/fuse.hpp>
+#include <tenon/passes/schedule/itemize.hpp>
+#include <tenon/passes/schedule/place_updates.hpp>
+#include <tenon/passes/schedule/plan_memory.hpp>
+#include <tenon/passes/schedule/write_kernels.hpp>
 
 // The compiler runs these for typed programs, and the program runs them for Graphs.
 namespace tenon::detail {

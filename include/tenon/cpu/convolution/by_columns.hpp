@@ -7,9 +7,9 @@
 #include <xsimd/xsimd.hpp>
 
 #include <tenon/cpu/convolution/job.hpp>
-#include <tenon/cpu/prefetch.hpp>
-#include <tenon/cpu/registers.hpp>
-#include <tenon/cpu/spaced.hpp>
+#include <tenon/cpu/simd/prefetch.hpp>
+#include <tenon/cpu/simd/registers.hpp>
+#include <tenon/cpu/simd/spaced.hpp>
 
 namespace tenon::detail::cpu {
 

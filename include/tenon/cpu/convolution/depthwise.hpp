@@ -4,7 +4,7 @@
 #include <xsimd/xsimd.hpp>
 
 #include <tenon/cpu/convolution/job.hpp>
-#include <tenon/cpu/spaced.hpp>
+#include <tenon/cpu/simd/spaced.hpp>
 
 namespace tenon::detail::cpu {
 

@@ -4,7 +4,7 @@
 
 #include <tenon/core/config.hpp>
 #include <tenon/cpu/interval.hpp>
-#include <tenon/graph/convolution.hpp>
+#include <tenon/ir/convolution.hpp>
 
 namespace tenon::detail::cpu {
 

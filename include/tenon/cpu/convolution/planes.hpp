@@ -10,7 +10,7 @@
 #include <tenon/cpu/convolution/geometry.hpp>
 #include <tenon/cpu/convolution/panel.hpp>
 #include <tenon/cpu/gemm/square.hpp>
-#include <tenon/cpu/spaced.hpp>
+#include <tenon/cpu/simd/spaced.hpp>
 
 namespace tenon::detail::cpu {
 

@@ -15,7 +15,7 @@
 #include <xsimd/xsimd.hpp>
 
 #include <tenon/cpu/convolution/panel.hpp>
-#include <tenon/graph/convolution.hpp>
+#include <tenon/ir/convolution.hpp>
 
 namespace tenon::detail::cpu {
 

@@ -5,7 +5,7 @@
 
 #include <tenon/cpu/convolution/unfolding.hpp>
 #include <tenon/cpu/gemm/operands.hpp>
-#include <tenon/cpu/spaced.hpp>
+#include <tenon/cpu/simd/spaced.hpp>
 
 namespace tenon::detail::cpu {
 

@@ -5,7 +5,7 @@
 
 #include <tenon/core/config.hpp>
 #include <tenon/cpu/gemm/operands.hpp>
-#include <tenon/cpu/registers.hpp>
+#include <tenon/cpu/simd/registers.hpp>
 
 namespace tenon::detail::cpu {
 

@@ -10,7 +10,7 @@
 #include <tenon/cpu/gemm/operands.hpp>
 #include <tenon/cpu/gemm/square.hpp>
 #include <tenon/cpu/gemm/tile.hpp>
-#include <tenon/cpu/partial.hpp>
+#include <tenon/cpu/simd/partial.hpp>
 
 namespace tenon::detail::cpu {
 

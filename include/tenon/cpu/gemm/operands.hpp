@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tenon/core/config.hpp>
-#include <tenon/cpu/lookahead.hpp>
+#include <tenon/cpu/loop/lookahead.hpp>
 
 namespace tenon::detail::cpu {
 

@@ -7,8 +7,8 @@
 #include <tenon/cpu/gemm/blocking.hpp>
 #include <tenon/cpu/gemm/operands.hpp>
 #include <tenon/cpu/gemm/square.hpp>
-#include <tenon/cpu/partial.hpp>
-#include <tenon/cpu/prefetch.hpp>
+#include <tenon/cpu/simd/partial.hpp>
+#include <tenon/cpu/simd/prefetch.hpp>
 
 namespace tenon::detail::cpu {
 

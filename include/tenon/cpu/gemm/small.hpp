@@ -13,8 +13,8 @@
 #include <tenon/cpu/gemm/blocking.hpp>
 #include <tenon/cpu/gemm/matrix_vector.hpp>
 #include <tenon/cpu/gemm/operands.hpp>
-#include <tenon/cpu/registers.hpp>
-#include <tenon/cpu/spaced.hpp>
+#include <tenon/cpu/simd/registers.hpp>
+#include <tenon/cpu/simd/spaced.hpp>
 
 namespace tenon::detail::cpu {
 

@@ -8,9 +8,9 @@
 #include <tenon/core/config.hpp>
 #include <tenon/cpu/gemm/blocking.hpp>
 #include <tenon/cpu/gemm/operands.hpp>
-#include <tenon/cpu/lookahead.hpp>
-#include <tenon/cpu/registers.hpp>
-#include <tenon/cpu/spaced.hpp>
+#include <tenon/cpu/loop/lookahead.hpp>
+#include <tenon/cpu/simd/registers.hpp>
+#include <tenon/cpu/simd/spaced.hpp>
 
 namespace tenon::detail::cpu {
 

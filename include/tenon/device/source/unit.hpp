@@ -7,7 +7,7 @@
 #include <vector>
 
 #include <tenon/device/source/prelude.hpp>
-#include <tenon/passes/schedule.hpp>
+#include <tenon/ir/schedule.hpp>
 
 namespace tenon::detail::device {
 

@@ -1,0 +1,156 @@
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <xsimd/xsimd.hpp>
+
+#include <tenon/cpu/launch.hpp>
+#include <tenon/cpu/loop/lookahead.hpp>
+#include <tenon/cpu/simd/access.hpp>
+
+// What the lines of a run-time kernel work on: tiles of packs that stay in L1.
+namespace tenon::detail::cpu {
+
+inline constexpr Index tile_elements = 1024;
+
+/// Packs that are `step` bytes apart.
+struct Run {
+  const std::byte* packs;
+  Index step;
+};
+
+/// A pack need not be aligned, unless it is a mask.
+template <class T, class Arch>
+TENON_INLINE Pack<T, Arch> read_pack(Run run, Index i) {
+  const void* pack = run.packs + i * run.step;
+  if constexpr (std::same_as<T, bool>) {
+    return *static_cast<const Mask<Arch>*>(pack);
+  } else {
+    return load<Lane<T>, Arch, Pace::adjacent>(static_cast<const Lane<T>*>(pack), 1,
+                                               AllLanes<Arch>{});
+  }
+}
+
+/// It needs no more alignment than read_pack does.
+template <class Arch, class P>
+TENON_INLINE void write_pack(std::byte* packs_of_row, Index i, const P& pack) {
+  std::byte* const place = packs_of_row + i * Index{sizeof(P)};
+  if constexpr (std::same_as<P, Mask<Arch>>) {
+    *reinterpret_cast<P*>(place) = pack;
+  } else if constexpr (xsimd::is_batch<P>::value) {
+    pack.store_unaligned(reinterpret_cast<typename P::value_type*>(place));
+  } else {
+    write_pack<Arch>(place, 0, pack.low);
+    write_pack<Arch>(place, 1, pack.high);
+  }
+}
+
+/// Calls `body(row, pack, lanes)` over an area that has `rows` of `count` elements.
+template <class Arch>
+TENON_INLINE void for_each_pack_in_order(const auto& area, const auto& body) {
+  constexpr Index width = lanes_of<Arch>;
+  const Index rows = area.rows;
+  const Index count = area.count;
+  for (Index row = 0; row < rows; ++row) {
+    for (Index i = 0; i * width < count; ++i) body(row, i, (std::min)(width, count - i * width));
+  }
+}
+
+/// Where a line's packs are: in its own memory, or still in the tensor that it loads. Steps are in
+/// bytes, and 0 along a direction in which the value repeats.
+struct Tile {
+  const std::byte* packs;
+  Index step;
+  Index row_step;
+  int stored_in = none;  // the operand, if they were computed straight into one
+
+  Run row(Index number) const { return {packs + number * row_step, step}; }
+};
+
+/// An operand's Layout at the n of a call.
+struct Walk {
+  Index offset;
+  Index strides[max_rank];
+};
+
+struct Patch;
+struct TileLine;
+
+using TileRoutine = void (*)(const TileLine& line, const Patch& patch);
+
+/// Computes `count` packs from those of up to three arguments.
+using PackLoop = void (*)(std::byte* result, Index count, Run a, Run b, const Run& c);
+
+/// An Instruction, ready to run.
+struct TileLine {
+  TileRoutine routine;
+  PackLoop loop;     // of a compute or a cast
+  Index place;       // of its own packs, in a thread's memory
+  Index pack_bytes;  // of each of those
+  Index running;     // the place of the running results, of an accumulate or a finish
+  int number;
+  int arguments[3];  // unused ones repeat the first
+  int operand;       // of a compute, one that it may write in its store's stead
+  bool prefetches;
+  bool may_borrow;  // a load that is last read before anything is stored
+  ElementBits bits;
+  int partner = none;  // the operand of the second of a pair of stores
+};
+
+/// The part of a kernel's loops that its tiles hold now: `rows` positions of the row axis, and at
+/// each `count` elements of the vector axis. Each row starts a new pack, so short ones may be
+/// joined into one, and only the lines that address memory then see them apart.
+struct Patch {
+  const Launch* launch;
+  const Walk* walks;  // by operand
+  std::byte* memory;  // the thread's
+  Tile* tiles;        // by line
+  Lookahead* lookahead;
+  int row_axis;
+  int vector_axis;
+  bool rows_are_kept;  // and so have a running result each
+  Index origin[max_rank];
+  Index rows;
+  Index count;
+  Index packs;              // of a row
+  Index joined;             // how many rows of the loops make up one here
+  Index to_next[max_rank];  // from its origin to that of a patch that is soon to come
+
+  const Tile& argument(const TileLine& line, int i) const { return tiles[line.arguments[i]]; }
+
+  /// The memory for a line's packs, which it is about to write in order. A value that has one pack
+  /// in a row, or one row, repeats in the larger patches of later sections.
+  std::byte* result(const TileLine& line) const {
+    tiles[line.number] = {memory + line.place, packs > 1 ? line.pack_bytes : 0,
+                          rows > 1 ? packs * line.pack_bytes : 0};
+    return memory + line.place;
+  }
+};
+
+/// Runs a line's PackLoop over a patch, at one go if the rows of everything follow on.
+TENON_INLINE void run_pack_loop(const TileLine& line, const Patch& patch, std::byte* to,
+                                Index row_step) {
+  const Tile& a = patch.argument(line, 0);
+  const Tile& b = patch.argument(line, 1);
+  const Tile& c = patch.argument(line, 2);
+  const Index packs = patch.packs;
+  const auto gap = [packs](const Tile& tile) { return tile.row_step - packs * tile.step; };
+  const bool is_dense = row_step == packs * line.pack_bytes;
+  if (patch.rows == 1 || (is_dense && (gap(a) | gap(b) | gap(c)) == 0)) {
+    line.loop(to, patch.rows * packs, a.row(0), b.row(0), c.row(0));
+  } else if (is_dense && packs == 1) {
+    line.loop(to, patch.rows, {a.packs, a.row_step}, {b.packs, b.row_step}, {c.packs, c.row_step});
+  } else {
+    for (Index row = 0; row < patch.rows; ++row) {
+      line.loop(to + row * row_step, packs, a.row(row), b.row(row), c.row(row));
+    }
+  }
+}
+
+/// The routine of a compute or a cast that writes its own tile.
+inline void run_compute(const TileLine& line, const Patch& patch) {
+  run_pack_loop(line, patch, patch.result(line), patch.packs * line.pack_bytes);
+}
+
+}  // namespace tenon::detail::cpu

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <bit>
+#include <utility>
+
+#include <tenon/core/config.hpp>
+#include <tenon/core/handle.hpp>
+#include <tenon/ir/schedule.hpp>
+
+// The kernels of a typed program, as constants that templates can be instantiated from.
+namespace tenon::detail::cpu {
+
+/// A kernel cut loose from its schedule, so that equal kernels of any programs are one type.
+template <int Lines, int Operands>
+struct Descriptor {
+  Kernel kernel;
+  Instruction lines[Lines + 1];
+  Layout layouts[Operands + 1];
+
+  constexpr Hash hash() const {
+    Hash hash = mix(kernel.depth.hash(), kernel.has_product, kernel.convolution,
+                    kernel.vectorises_reduced, kernel.element, kernel.steady, kernel.rank,
+                    kernel.kept, kernel.stages, Lines, Operands);
+    for (const Size& extent : kernel.extents) hash = mix(hash, extent.hash());
+    for (const Instruction& line : lines) hash = mix(hash, line.hash());
+    for (const Layout& layout : layouts) hash = mix(hash, layout.hash());
+    return hash;
+  }
+
+  /// The first line that is not before `section`.
+  constexpr int start_of(int section) const {
+    int line = 0;
+    while (line < Lines && lines[line].section < section) ++line;
+    return line;
+  }
+};
+
+template <auto Value>
+struct Described {
+  static constexpr auto value = Value;
+};
+
+template <class Program, int K>
+consteval auto describe() {
+  constexpr Kernel kernel = Program::staged.kernels[K];
+  Descriptor<kernel.instruction_count, kernel.operand_count> descriptor{kernel, {}, {}};
+  descriptor.kernel.first_instruction = descriptor.kernel.first_layout = 0;
+  if (kernel.convolution != none) descriptor.kernel.convolution = 0;
+  for (int i = 0; i < kernel.instruction_count; ++i) {
+    descriptor.lines[i] = Program::staged.instructions[kernel.first_instruction + i];
+  }
+  for (int i = 0; i < kernel.operand_count; ++i) {
+    descriptor.layouts[i] = Program::staged.layouts[kernel.first_layout + i];
+  }
+  // As template arguments, g++ 12 tells equal values apart by how they were made, and equal kernels
+  // would be two types with one hash. The cast makes them all in one way.
+  return std::bit_cast<decltype(descriptor)>(descriptor);
+}
+
+template <auto Value>
+using KernelHandle = HandleOf<Value.hash(), Described<Value>>;
+
+template <Size S>
+TENON_INLINE Index size_at([[maybe_unused]] Index n) {
+  if constexpr (S.degree == 0) {
+    return S.terms[0];
+  } else {
+    return [n]<int... K>(std::integer_sequence<int, K...>) TENON_INLINE_LAMBDA {
+      Index value = 0;
+      ((value = value * n + std::integral_constant<Index, S.terms[S.degree - K]>::value), ...);
+      return value;
+    }(std::make_integer_sequence<int, S.degree + 1>{});
+  }
+}
+
+}  // namespace tenon::detail::cpu

@@ -1,0 +1,407 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <utility>
+
+#include <tenon/cpu/convolution.hpp>
+#include <tenon/cpu/loop/accumulator.hpp>
+#include <tenon/cpu/loop/nest.hpp>
+#include <tenon/cpu/loop/sharing.hpp>
+#include <tenon/cpu/matmul.hpp>
+#include <tenon/cpu/simd/prefetch.hpp>
+#include <tenon/cpu/simd/registers.hpp>
+#include <tenon/cpu/typed/descriptor.hpp>
+#include <tenon/cpu/typed/tactics.hpp>
+#include <tenon/ops/catalogue.hpp>
+
+// Kernels instantiated from a constant schedule: each line is inlined and each value a register.
+namespace tenon::detail::cpu {
+
+template <int Line, class Value>
+struct Register {
+  Value value;
+};
+
+template <int Line>
+struct Register<Line, void> {};
+
+template <int Line, class Value>
+TENON_INLINE Value& held(Register<Line, Value>& slot) {
+  return slot.value;
+}
+
+template <Action A, ElementType Type, Hash Op, class Arch, bool Long>
+struct ValueOf {
+  using type = Pack<ElementOf<Type>, Arch>;
+};
+
+template <ElementType Type, Hash Op, class Arch, bool Long>
+struct ValueOf<Action::accumulate, Type, Op, Arch, Long> {
+  using type = Accumulator<ops::Reductions::Find<Op>, ElementOf<Type>, Arch, Long>;
+};
+
+template <class Short, class Arch>
+class CompiledKernel {
+  static constexpr const auto& d = Resolved<Short>::value;
+  static constexpr Kernel kernel = d.kernel;
+  static constexpr int axis = kernel.vector_axis();
+  static constexpr int last = kernel.rank - 1;
+  static constexpr Index width = lanes_of<Arch>;
+  static constexpr Tactics tactics{kernel, d.lines, d.layouts, width, vector_registers<Arch>};
+  static constexpr int interleaving = tactics.interleaving;
+
+ public:
+  Index at[max_rank]{};
+
+  static constexpr bool is_brief = tactics.is_brief;
+
+  static void launch(const Launch& launch) { launch_inline(launch); }
+
+  TENON_INLINE static void launch_inline(const Launch& launch) {
+    if constexpr (kernel.convolution != none) {
+      run_convolution<Arch, ElementOf<kernel.element>>(launch, run_box, nullptr);
+    } else if constexpr (kernel.has_product && !is_small_matmul<Arch>(kernel, d.layouts)) {
+      run_matmul<Arch, ElementOf<kernel.element>>(launch, run_box, nullptr);
+    } else if constexpr (kernel.has_product) {
+      // With its operands found before the product's stores, the compiler can see that the
+      // epilogue reads what those wrote, and hand it the sums in their registers.
+      Column waiting{};
+      CompiledKernel epilogue(launch, &waiting);
+      run_small_matmul<Arch, ElementOf<kernel.element>, Resolved<Short>>(launch);
+      run_loops<false>(epilogue, whole_box(launch, Axes{}));
+    } else if constexpr (!tactics.may_share) {
+      run_over(launch, whole_box(launch, Axes{}));
+    } else if (launch.threads == 1) {
+      run_box(nullptr, launch, whole_box(launch, Axes{}));
+    } else {
+      share_loops(launch, run_box, nullptr);
+    }
+  }
+
+  static constexpr Fixed<kernel.kept> kept() { return {}; }
+  static constexpr Fixed<kernel.stages> stages() { return {}; }
+  static constexpr Fixed<axis> vector_axis() { return {}; }
+  static constexpr Fixed<last> last_axis() { return {}; }
+
+  TENON_INLINE void run_setup() { run<0>(Index{1}); }
+
+  template <int Stage>
+  TENON_INLINE void run_outer(Fixed<Stage> /*stage*/, [[maybe_unused]] Interval strip) {
+    if constexpr (kernel.vectorises_reduced) {
+      run<outer_section(Stage)>(Index{1});
+    } else {
+      run_packs<outer_section(Stage)>(strip);
+    }
+  }
+
+  template <int Stage>
+  TENON_INLINE void run_inner(Fixed<Stage> /*stage*/, [[maybe_unused]] Interval strip,
+                              const Box& box) {
+    constexpr int section = inner_section(Stage);
+    const Index end = box.end[last];
+    if constexpr (kernel.vectorises_reduced) {
+      run_packs<section>({0, end});
+    } else {
+      at[last] = 0;
+      if constexpr (tactics.interleaves(section)) {
+        for (; at[last] + interleaving <= end; at[last] += interleaving) {
+          run_packs<section, interleaving>(strip);
+          // Or g++ joins two rounds, and reads more rows at once than a prefetcher follows well.
+          if constexpr (tactics.has_columns) at[last] = pinned(at[last]);
+        }
+      }
+      if constexpr (!tactics.interleaves(section) || leaves_over(last, interleaving)) {
+        for (; at[last] < end; ++at[last]) run_packs<section>(strip);
+      }
+    }
+  }
+
+  /// A reduction takes as many packs at once as it has columns for.
+  TENON_INLINE void for_each_strip(const Box& box, const auto& body) {
+    const Index end = box.end[axis];
+    if constexpr (kernel.stages == 0 || is_within(axis, columns * width)) {
+      body(Interval{box.begin[axis], end});
+    } else {
+      for (Index first = box.begin[axis]; first < end; first += columns * width) {
+        body(Interval::from(first, columns * width, end));
+      }
+    }
+  }
+
+ private:
+  using Axes = std::make_integer_sequence<int, kernel.rank>;
+  using Lines = std::make_integer_sequence<int, kernel.instruction_count>;
+
+  static constexpr bool is_within(int along, Index length) {
+    return kernel.extents[along].degree == 0 && kernel.extents[along].terms[0] <= length;
+  }
+
+  static constexpr bool leaves_over(int along, Index step) {
+    return kernel.extents[along].degree > 0 || kernel.extents[along].terms[0] % step != 0;
+  }
+
+  template <int I>
+  using ValueAt = typename ValueOf<d.lines[I].action, d.lines[I].element, d.lines[I].bits, Arch,
+                                   tactics.sums_are_long>::type;
+
+  static constexpr int lines = kernel.instruction_count;
+
+  /// Register `copy * lines + i` is for a copy of line i.
+  template <class Numbers, bool InColumn>
+  struct RegisterFile;
+
+  template <int... R, bool InColumn>  // NOLINTNEXTLINE(misc-multiple-inheritance)
+  struct RegisterFile<std::integer_sequence<int, R...>, InColumn>
+      : Register<R, std::conditional_t<tactics.in_column[R % lines] == InColumn, ValueAt<R % lines>,
+                                       void>>... {};
+
+  /// The values that wait in memory, for one pack of a strip.
+  using Column = std::conditional_t<tactics.has_columns, RegisterFile<Lines, true>, int>;
+
+  static constexpr Index columns = tactics.columns(sizeof(Column));
+
+  TENON_INLINE CompiledKernel(const Launch& launch, Column* first_column)
+      : launch_(launch), n_(launch.frame.n), columns_(first_column) {
+    find_operands(Lines{});
+  }
+
+  template <int... A>
+  TENON_INLINE static Box whole_box(const Launch& launch, std::integer_sequence<int, A...>) {
+    return {{}, {size_at<kernel.extents[A]>(launch.frame.n)...}};
+  }
+
+  /// A copy of `box`, in which the compiler can see the bounds of the axes that are never cut.
+  template <int... A>
+  TENON_INLINE static Box known(const Launch& launch, const Box& box,
+                                std::integer_sequence<int, A...> /*axes*/) {
+    return {{(tactics.is_cut[A] ? box.begin[A] : 0)...},
+            {(tactics.is_cut[A] ? box.end[A] : size_at<kernel.extents[A]>(launch.frame.n))...}};
+  }
+
+  TENON_NOINLINE static void run_box(void* /*state*/, const Launch& launch, const Box& box) {
+    run_over(launch, known(launch, box, Axes{}));
+  }
+
+  TENON_INLINE static void run_over(const Launch& launch, const Box& box) {
+    Column waiting[std::size_t(columns)];  // not a member: an indexed one would pin all to memory
+    CompiledKernel engine(launch, waiting);
+    run_loops<kernel.vectorises_reduced>(engine, box);
+  }
+
+  /// Read once, ahead of the loops, since the compiler must assume that any store changes them.
+  template <int... I>
+  TENON_INLINE void find_operands(std::integer_sequence<int, I...> /*lines*/) {
+    (find_operand<d.lines[I].action, d.lines[I].element, d.lines[I].operand>(), ...);
+  }
+
+  template <Action A, ElementType Type, int Operand>
+  TENON_INLINE void find_operand() {
+    if constexpr (Operand != none && A != Action::index && A != Action::check) {
+      bases_[Operand] = launch_.address<Stored<ElementOf<Type>>>(Operand);
+    }
+  }
+
+  /// Where an operand is for one of the interleaved copies, which lie along the last axis.
+  template <int Operand, int... A>
+  TENON_INLINE Index position(int copy, std::integer_sequence<int, A...> /*axes*/) const {
+    return (size_at<d.layouts[Operand].offset>(n_) + ... +
+            ((at[A] + (A != last   ? 0
+                       : A == axis ? copy * width
+                                   : copy)) *
+             size_at<d.layouts[Operand].strides[A]>(n_)));
+  }
+
+  /// Runs a section on each pack of a strip, for `Rows` positions of the last axis. Groups of
+  /// packs, single packs and a tail are each compiled only if the extent calls for them.
+  template <int Section, int Rows = 1>
+  TENON_INLINE void run_packs([[maybe_unused]] Interval strip) {
+    constexpr bool in_groups = axis == last && tactics.interleaves(Section);
+    if constexpr (d.start_of(Section) < d.start_of(Section + 1)) {
+      at[axis] = strip.begin;
+      column_ = columns_;
+      if constexpr (in_groups) {
+        for (; at[axis] + interleaving * width <= strip.end; at[axis] += interleaving * width) {
+          run<Section, interleaving>(AllLanes<Arch>{});
+        }
+      }
+      if constexpr (!is_within(axis, width - 1) &&
+                    (!in_groups || kernel.has_product || leaves_over(axis, interleaving * width))) {
+        for (; at[axis] + width <= strip.end; at[axis] += width) {
+          run<Section, Rows>(AllLanes<Arch>{});
+          if constexpr (tactics.has_columns) ++column_;
+        }
+      }
+      if constexpr (leaves_over(axis, width)) {
+        constexpr bool varies = kernel.extents[axis].degree > 0;
+        constexpr Index tail = kernel.extents[axis].terms[0] % width;
+        if (at[axis] < strip.end) run<Section, Rows>(varies ? strip.end - at[axis] : tail);
+      }
+    }
+  }
+
+  /// Each line runs for all the copies before the next does.
+  template <int Section, int Copies = 1>
+  TENON_INLINE void run([[maybe_unused]] auto count) {
+    constexpr int first = d.start_of(Section);
+    if constexpr (Section == tactics.prefetching) {
+      // Or clang keeps a pointer for each operand and each prefetch, and spills them.
+      at[axis] = pinned(at[axis]);
+      prefetch_streams<Copies>(Lines{});
+    }
+    [&]<int... I>(std::integer_sequence<int, I...>) TENON_INLINE_LAMBDA {
+      (execute<first + I / Copies, I % Copies, Copies>(count), ...);
+    }(std::make_integer_sequence<int, (d.start_of(Section + 1) - first) * Copies>{});
+  }
+
+  template <int Copies, int... I>
+  TENON_INLINE void prefetch_streams(std::integer_sequence<int, I...> /*lines*/) const {
+    (prefetch_stream<tactics.streams[I] ? d.lines[I].operand : none, d.lines[I].element, Copies>(),
+     ...);
+  }
+
+  template <int Operand, ElementType Type, int Copies>
+  TENON_INLINE void prefetch_stream() const {
+    if constexpr (Operand != none) {
+      using T = Stored<ElementOf<Type>>;
+      constexpr int packs_in_line = std::max(int(memory_alignment / width / Index{sizeof(T)}), 1);
+      const Index ahead = kernel.stages > 1
+                              ? size_at<d.layouts[Operand].strides[std::max(axis - 1, 0)]>(n_)
+                              : prefetch_distance / Index{sizeof(T)};
+      TENON_UNROLL(4)
+      for (int copy = 0; copy < Copies; copy += packs_in_line) {
+        const Index offset = position<Operand>(copy, Axes{}) + ahead;
+        prefetch<Cache::l1>(static_cast<const T*>(bases_[Operand]), offset);
+      }
+    }
+  }
+
+  template <int I, int Copy>
+  TENON_INLINE auto& value() {
+    if constexpr (tactics.in_column[I]) {
+      return held<I>(*column_);
+    } else {
+      constexpr bool is_copied =
+          tactics.interleaves(d.lines[I].section) && d.lines[I].action != Action::accumulate;
+      return held<(is_copied ? Copy * lines + I : I)>(registers_);
+    }
+  }
+
+  /// `Count` copies of a value, from number `Copy` on, as Twins.
+  template <int I, int Copy, int Count>
+  TENON_INLINE auto join() {
+    if constexpr (Count == 1) {
+      return value<I, Copy>();
+    } else {
+      return vector_math::Twin(join<I, Copy, Count / 2>(), join<I, Copy + Count / 2, Count / 2>());
+    }
+  }
+
+  /// The inverse of join.
+  template <int I, int Copy, int Count = tactics.in_step>
+  TENON_INLINE void part(auto joined) {
+    if constexpr (Count == 1) {
+      value<I, Copy>() = joined;
+    } else {
+      part<I, Copy, Count / 2>(joined.first);
+      part<I, Copy + Count / 2, Count / 2>(joined.second);
+    }
+  }
+
+  template <int I, int Copy, int Copies, class Count>
+  TENON_INLINE void execute([[maybe_unused]] Count count) {
+    constexpr Action action = d.lines[I].action;
+    constexpr int operand = d.lines[I].operand;
+    constexpr int arity = d.lines[I].arity;
+    constexpr int first = d.lines[I].arguments[0];
+    using T = ElementOf<d.lines[I].element>;
+    using Last = ElementOf<d.lines[d.lines[I].arguments[arity > 0 ? arity - 1 : 0]].element>;
+    [[maybe_unused]] auto& result = value<I, Copy>();
+    [[maybe_unused]] auto& a = value<(arity > 0 ? first : I), Copy>();
+    [[maybe_unused]] auto& b = value<(arity > 1 ? d.lines[I].arguments[1] : I), Copy>();
+    if constexpr (action == Action::constant) {
+      constexpr T constant = from_bits<T>(d.lines[I].bits);
+      result = splat<T, Arch>(constant);
+    } else if constexpr (Copies > 1 && is_long_chain(d.lines[I])) {
+      if constexpr (Copy % tactics.in_step == 0) {
+        using Op = ops::Arithmetic::Find<d.lines[I].bits>;
+        part<I, Copy>(Op::compute(PackMath{}, join<first, Copy, tactics.in_step>()));
+      }
+    } else if constexpr (action == Action::compute) {
+      using Op = ops::Arithmetic::Find<d.lines[I].bits>;
+      if constexpr (arity == 1) result = compute<Op, Last, Arch>(a);
+      if constexpr (arity == 2) result = compute<Op, Last, Arch>(a, b);
+      if constexpr (arity == 3) {
+        result = compute<Op, Last, Arch>(a, b, value<d.lines[I].arguments[2], Copy>());
+      }
+    } else if constexpr (action == Action::cast) {
+      result = cast<T, Last, Arch>(a);
+    } else if constexpr (action == Action::accumulate) {
+      if constexpr (Copies > 1) {
+        if constexpr (Copy == 0) {
+          result.add(a, value<first, 1>(), value<first, 2>(), value<first, 3>());
+        }
+      } else if constexpr (kernel.vectorises_reduced && std::same_as<Count, Index>) {
+        result.add(a, count);
+      } else {
+        result.add(a);
+      }
+    } else if constexpr (action == Action::finish) {
+      result = a.template finish<kernel.vectorises_reduced>();
+    } else if constexpr (action == Action::check) {
+      check_range<Arch>(launch_, operand, a, b, count);
+      result = a;
+    } else if constexpr (action == Action::take) {
+      result = take<T, Arch>(static_cast<Stored<T>*>(bases_[operand]), a, count);
+    } else if constexpr (action == Action::add_at) {
+      add_at<T, Arch>(static_cast<T*>(bases_[operand]), a, b, count);
+    } else if constexpr (action == Action::put) {
+      put<T, Arch>(static_cast<Stored<T>*>(bases_[operand]), a, b, count);
+    } else {
+      [[maybe_unused]] constexpr Pace pace = pace_of(d.layouts[operand].strides[axis]);
+      [[maybe_unused]] const Index stride = size_at<d.layouts[operand].strides[axis]>(n_);
+      [[maybe_unused]] const Index offset = position<operand>(Copy, Axes{});
+      if constexpr (action == Action::index) {
+        result = ramp<T, Arch>(launch_.operands[operand].offset + offset, stride);
+      } else if constexpr (action == Action::load) {
+        result =
+            load<T, Arch, pace>(static_cast<Stored<T>*>(bases_[operand]) + offset, stride, count);
+      } else if constexpr (tactics.is_paired[I + 1]) {
+        store_pair(static_cast<float*>(bases_[operand]) + offset,
+                   static_cast<float*>(bases_[d.lines[I + 1].operand]) + offset, a,
+                   value<d.lines[I + 1].arguments[0], Copy>(), count);
+      } else if constexpr (!tactics.is_paired[I]) {
+        store<T, Arch, pace>(static_cast<Stored<T>*>(bases_[operand]) + offset, stride, a, count);
+      }
+    }
+  }
+
+  const Launch& launch_;
+  Index n_;
+  void* bases_[kernel.operand_count + 1];
+  Column* columns_;
+  Column* column_ = columns_;
+  RegisterFile<std::make_integer_sequence<int, (tactics.interleaved ? interleaving : 1) * lines>,
+               false>
+      registers_;
+};
+
+template <class Program, int K, class Arch>
+using KernelOf = CompiledKernel<KernelHandle<describe<Program, K>()>, Arch>;
+
+/// The kernels of a typed program.
+template <class Program, class Arch>
+class Kernels {
+ public:
+  Kernels(const Schedule& /*schedule*/, int /*threads*/, std::pmr::memory_resource& /*resource*/) {}
+
+  static void run(int kernel, const Launch& launch) {
+    static constexpr auto table = []<int... K>(std::integer_sequence<int, K...>) {
+      return std::array<void (*)(const Launch&), sizeof...(K)>{
+          &KernelOf<Program, K, Arch>::launch...};
+    }(std::make_integer_sequence<int, Program::staged.kernels.count>{});
+    table[std::size_t(kernel)](launch);
+  }
+};
+
+}  // namespace tenon::detail::cpu

@@ -1,0 +1,191 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include <tenon/cpu/loop/accumulator.hpp>
+#include <tenon/cpu/loop/sharing.hpp>
+#include <tenon/ops/catalogue.hpp>
+
+namespace tenon::detail::cpu {
+
+/// How many bytes ahead a kernel with one pass prefetches.
+inline constexpr Index prefetch_distance = 2048;
+
+/// Whether a line is a long chain of instructions, which is quicker on several packs in step.
+constexpr bool is_long_chain(const Instruction& line) {
+  return line.action == Action::compute && line.element == ElementType::float32 &&
+         ops::OpList<ops::Exp, ops::Sigmoid, ops::Tanh, ops::Erf>::index_of(line.bits) != none;
+}
+
+/// Whether a load or a store is of every other float.
+constexpr bool is_spaced(const Instruction& line, const Kernel& kernel, const Layout* layouts) {
+  return line.element == ElementType::float32 &&
+         layouts[line.operand].strides[kernel.vector_axis()].is(2);
+}
+
+/// Whether line `at` and the next are stores that store_pair can do together.
+constexpr bool starts_pair(const Kernel& kernel, std::span<const Instruction> body,
+                           const Layout* layouts, std::size_t at) {
+  const auto is_spaced_store = [&](const Instruction& line) {
+    return line.action == Action::store && is_spaced(line, kernel, layouts);
+  };
+  return at + 1 < body.size() && is_spaced_store(body[at]) && is_spaced_store(body[at + 1]) &&
+         body[at].section == body[at + 1].section &&
+         layouts[body[at].operand] == layouts[body[at + 1].operand] &&
+         (at == 0 || !starts_pair(kernel, body, layouts, at - 1));
+}
+
+/// How a typed kernel arranges its loops. Each choice costs compile time, and so is made only for
+/// the kernels that gain from it.
+template <std::size_t Lines>
+struct Tactics {
+  /// Bit s: section s is interleaved. The processor looks too few instructions ahead to overlap
+  /// long chains of dependent ones by itself, and a running result is such a chain too.
+  std::uint64_t interleaved = 0;
+
+  /// How many positions such a section runs side by side. A reduction always takes four.
+  int interleaving = 4;
+
+  /// How many of those go through a long chain in step. The epilogue of a brief product has room
+  /// for fewer, since the sums are still in their registers.
+  int in_step = 4;
+
+  /// A reduction over outer axes reads its rows in order, and so keeps the values that outlive a
+  /// section in memory: a column of them for each pack of a row.
+  bool has_columns = false;
+  bool in_column[Lines]{};
+
+  /// The section that prefetches, or none, and the lines whose operands it does that for. With
+  /// several passes over a row it is the second, which would leave memory idle, and fetches the
+  /// next.
+  int prefetching = none;
+  bool streams[Lines]{};
+
+  bool is_paired[Lines]{};     // the line before starts_pair, and so does its work
+  bool sums_are_long = false;  // longer than a summation_block
+  bool is_brief = false;       // so short that a call, and looking up operands, would show
+  bool may_share = false;      // among threads
+  bool is_cut[max_rank]{};     // a box may hold only a part of the axis
+
+  /// `lines` has one more than the kernel's.
+  constexpr Tactics(const Kernel& kernel, const Instruction (&lines)[Lines], const Layout* layouts,
+                    Index width, int registers) {
+    const std::span<const Instruction> body(lines, Lines - 1);
+    const int axis = kernel.vector_axis();
+    Index volume = 1;
+    for (int i = 0; i < kernel.rank; ++i) volume = product(volume, longest(kernel.extents[i]));
+    packs_ = packs(longest(kernel.extents[axis]), width);
+    is_brief = volume <= 256;
+    if (kernel.stages == 0 && packs_ < 4) interleaving = 2;
+    in_step = is_brief && kernel.has_product && registers == 16 ? 2 : interleaving;
+    may_share = kernel.kept > 0 && cost_of(kernel, body) * volume >= 2 * least_work_of_a_thread;
+    for (int i = 0; i < kernel.kept; ++i) {
+      is_cut[i] = kernel.has_product ||
+                  (may_share && (i != axis || longest(kernel.extents[i]) > share_of_vector_axis));
+    }
+
+    has_columns = kernel.stages > 0 && !kernel.vectorises_reduced && packs_ > 1;
+    for (const Instruction& line : body) {
+      for (int i = 0; has_columns && i < line.arity; ++i) {
+        const int made_in = lines[line.arguments[i]].section;
+        if (made_in != 0 && made_in != line.section) in_column[line.arguments[i]] = true;
+      }
+    }
+
+    for (std::size_t at = 0; at < body.size(); ++at) {
+      is_paired[at + 1] =
+          body[at].action == Action::store && starts_pair(kernel, body, layouts, at);
+    }
+    choose_streams(kernel, body, layouts);
+    const int last = kernel.rank - 1;
+    if (longest(kernel.extents[last]) >= interleaving * (last == axis ? width : 1)) {
+      choose_sections(kernel, body);
+    }
+    for (const Instruction& line : body) {
+      if (line.action != Action::accumulate) continue;
+      Index steps = last == axis ? packs_ : longest(kernel.extents[last]);
+      if (interleaves(line.section)) steps = steps / interleaving + interleaving;
+      for (int i = kernel.kept; i < last; ++i) steps = product(steps, longest(kernel.extents[i]));
+      sums_are_long = sums_are_long || steps > summation_block;
+    }
+  }
+
+  constexpr bool interleaves(int section) const {
+    return section < 64 && (interleaved >> section & 1) != 0;
+  }
+
+  /// How many columns of this size to keep: those of a whole row, if they fit in half of L1.
+  constexpr Index columns(Index bytes) const {
+    constexpr Index room = Index{16} << 10;
+    return has_columns ? std::clamp<Index>(room / bytes, 1, packs_) : 1;
+  }
+
+ private:
+  static constexpr Index endless = Index{1} << 30;
+  static constexpr int longest_interleaved = 24;  // in lines
+  static constexpr int longest_unrolled = 6;      // merely to share a prefetch among packs
+
+  static constexpr Index longest(const Size& extent) {
+    return extent.degree > 0 ? endless : (std::min)(extent.terms[0], endless);
+  }
+  static constexpr Index product(Index a, Index b) { return (std::min)(a * b, endless); }
+  static constexpr Index packs(Index length, Index width) { return (length + width - 1) / width; }
+
+  constexpr void choose_streams(const Kernel& kernel, std::span<const Instruction> body,
+                                const Layout* layouts) {
+    constexpr Index typical_n = 64;
+    constexpr Index cached_elements = Index{1} << 16;
+    constexpr Index longest_fetched_row = Index{1} << 14;
+    Index volume = 1;
+    for (int i = 0; i < kernel.rank; ++i) {
+      volume = product(volume, std::clamp<Index>(kernel.extents[i].at(typical_n), 0, endless));
+    }
+    const int axis = kernel.vector_axis();
+    if (kernel.has_product || axis != kernel.rank - 1 || volume <= cached_elements) return;
+    if (kernel.stages > 1 && (kernel.kept != axis || kernel.kept == 0 ||
+                              kernel.extents[axis].at(typical_n) > longest_fetched_row)) {
+      return;
+    }
+    prefetching = kernel.stages == 0 ? outer_section(0) : inner_section(kernel.stages > 1 ? 1 : 0);
+    bool is_taken[most_operands]{};
+    for (std::size_t at = 0; at < body.size(); ++at) {
+      const Instruction& line = body[at];
+      if (line.action != Action::load && line.action != Action::store) continue;
+      const Size* strides = layouts[line.operand].strides;
+      streams[at] = !is_taken[line.operand] && !strides[0].is(0) &&
+                    (strides[axis].is(1) || strides[axis].is(2));
+      is_taken[line.operand] = true;
+    }
+  }
+
+  constexpr void choose_sections(const Kernel& kernel, std::span<const Instruction> body) {
+    int section = 0;
+    int lines = 0;
+    bool waits = false;
+    const auto close_section = [&] {
+      const bool gains = waits ? lines <= longest_interleaved
+                               : section == prefetching && lines <= longest_unrolled;
+      if (gains && section < 64 && repeats_most(kernel, section)) {
+        interleaved |= std::uint64_t{1} << section;
+      }
+    };
+    for (const Instruction& line : body) {
+      if (line.section != section) {
+        close_section();
+        section = line.section;
+        lines = 0;
+        waits = false;
+      }
+      lines += is_ordered(line) ? longest_interleaved + 1 : 1;
+      waits = waits || line.action == Action::accumulate || is_long_chain(line);
+    }
+    close_section();
+  }
+
+  Index packs_ = 0;  // of the vector axis
+};
+
+}  // namespace tenon::detail::cpu

@@ -1,0 +1,137 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include <tenon/files/byte_reader.hpp>
+#include <tenon/files/dtype.hpp>
+#include <tenon/files/failed_download.hpp>
+#include <tenon/files/stored.hpp>
+#include <tenon/files/xxh64.hpp>
+
+namespace tenon::detail {
+
+/// NumPy's own limit.
+inline constexpr std::size_t max_stored_rank = 64;
+
+/// Text from a file, made fit for a message: short, and free of control characters.
+inline std::string excerpt(std::string_view text) {
+  constexpr std::size_t longest = 200;
+  std::string result(text.substr(0, longest));
+  std::ranges::replace_if(result, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  return text.size() > longest ? result + "..." : result;
+}
+
+inline std::string in_quotes(std::string_view text) { return '\'' + excerpt(text) + '\''; }
+
+/// A file, or its content in the caller's memory, to be read at any offset.
+class ByteSource {
+ public:
+  explicit ByteSource(const std::filesystem::path& path) : file_(std::make_unique<RawFile>(path)) {
+    if (const std::string fault = failed_download_in(*file_); !fault.empty()) reject(fault);
+  }
+
+  explicit ByteSource(std::span<const unsigned char> memory) : memory_(memory) {
+    const std::string fault =
+        failed_download({reinterpret_cast<const char*>(memory.data()), memory.size()});
+    if (!fault.empty()) reject(fault);
+  }
+
+  std::string name() const { return file_ ? file_->path().string() : "<memory>"; }
+
+  std::uint64_t size() const { return file_ ? file_->size() : memory_.size(); }
+
+  /// Rejects the file, before allocating, if it ends within these bytes. `what` names them.
+  std::string text(std::uint64_t offset, std::size_t bytes, std::string_view what) {
+    require(offset, bytes, what);
+    std::string result(bytes, '\0');
+    read(offset, {reinterpret_cast<unsigned char*>(result.data()), bytes});
+    return result;
+  }
+
+  /// A little-endian number.
+  template <class T>
+  T number(std::uint64_t offset, std::string_view what) {
+    const std::string bytes = text(offset, sizeof(T), what);
+    return load_stored<T>(reinterpret_cast<const unsigned char*>(bytes.data()),
+                          std::endian::little);
+  }
+
+  bool starts_with(std::string_view magic) {
+    return size() >= magic.size() && text(0, magic.size(), "the signature") == magic;
+  }
+
+  bool is_zip() { return starts_with("PK\3\4"); }
+
+  /// Fills `into` with converted elements. Returns why one does not fit `type`, or an empty string.
+  /// Any `hash` is given all the stored bytes, a chunk at a time while that is in the cache.
+  template <class T>
+  std::string elements(std::uint64_t offset, const Dtype& dtype, std::endian order,
+                       std::span<T> into, std::string_view type, Xxh64* hash = nullptr) {
+    require(offset, into.size() * dtype.bytes, "the data");
+    std::string misfit;
+    for (std::size_t done = 0; done < into.size() && (misfit.empty() || hash != nullptr);) {
+      const std::size_t count = std::min(into.size() - done, file_chunk_bytes / dtype.bytes);
+      const auto chunk = view(offset + done * dtype.bytes, count * dtype.bytes);
+      visit_dtype(dtype, [&]<class Stored>(Stored /*zero*/) {
+        if (hash != nullptr && std::is_same_v<Stored, T> && order == std::endian::native) {
+          hash->update_and_copy(chunk, &into[done]);
+          return;
+        }
+        if (hash != nullptr) hash->update(chunk);
+        if (!misfit.empty()) return;
+        for (std::size_t i = 0; i < count; ++i) {
+          const auto value = widen(load_stored<Stored>(&chunk[i * sizeof(Stored)], order));
+          if (!fits_in<T>(value)) {
+            misfit = misfit_text(done + i, value, type);
+            return;
+          }
+          into[done + i] = static_cast<T>(+value);
+        }
+      });
+      done += count;
+    }
+    return misfit;
+  }
+
+  [[noreturn]] void reject(const std::string& cause) const { fail_file(name(), cause); }
+
+ private:
+  void require(std::uint64_t offset, std::uint64_t bytes, std::string_view what) const {
+    if (offset > size() || bytes > size() - offset) {
+      reject("truncated: the file ends within " + std::string(what));
+    }
+  }
+
+  void read(std::uint64_t offset, std::span<unsigned char> into) {
+    if (file_) {
+      file_->seek(offset);
+      if (file_->read(into) < into.size()) reject("truncated while it was being read");
+    } else {
+      std::ranges::copy(memory_.subspan(std::size_t(offset), into.size()), into.begin());
+    }
+  }
+
+  /// Good until the next call.
+  std::span<const unsigned char> view(std::uint64_t offset, std::size_t bytes) {
+    if (!file_) return memory_.subspan(std::size_t(offset), bytes);
+    if (buffer_.size() < bytes) buffer_.resize(bytes);
+    read(offset, {buffer_.data(), bytes});
+    return {buffer_.data(), bytes};
+  }
+
+  std::unique_ptr<RawFile> file_;
+  std::vector<unsigned char> buffer_;
+  std::span<const unsigned char> memory_;
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,132 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <initializer_list>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include <tenon/graph/graph.hpp>
+#include <tenon/graph/passes/folded_weights.hpp>
+#include <tenon/passes/pipeline.hpp>
+#include <tenon/plan/plan_base.hpp>
+
+namespace tenon {
+
+template <Device D>
+class GraphPlan;
+
+/// An input's name and its values, for a call of a GraphPlan. It keeps a number, and refers to the
+/// name and to any tensor, which must outlive the call.
+class GraphInput {
+ public:
+  template <class Source>
+    requires detail::HostTensor<Source> || detail::DeviceTensor<Source>
+  GraphInput(std::string_view name, const Source& source)
+      : name_(name), argument_(detail::argument_of(source)) {}
+
+  template <TensorElement T>
+  GraphInput(std::string_view name, T value) : name_(name), argument_(detail::argument_of(value)) {
+    std::memcpy(number_, &value, sizeof value);
+    argument_.data = nullptr;
+  }
+
+ private:
+  template <Device D>
+  friend class GraphPlan;
+
+  detail::Argument argument() const {
+    detail::Argument argument = argument_;
+    if (argument.data == nullptr) argument.data = number_;
+    return argument;
+  }
+
+  std::string_view name_;
+  detail::Argument argument_;
+  alignas(double) std::byte number_[sizeof(double)]{};
+};
+
+/// The results of one call of a GraphPlan, good until the next call or a move of the plan.
+class GraphResults {
+ public:
+  explicit GraphResults(const detail::PlanMemory& memory) : memory_(&memory) {}
+
+  std::size_t size() const { return std::size_t(memory_->schedule().outputs.size()); }
+
+  ElementType element_type(std::size_t output) const { return type(output).element; }
+
+  template <TensorElement T>
+  TensorView<T> get(std::size_t output = 0) const {
+    if (element_type(output) != detail::element_type_of<T>) {
+      detail::fail<DataError>(detail::concatenate("output ", output, " is ", type(output),
+                                                  ", not of ",
+                                                  detail::name_of(detail::element_type_of<T>)));
+    }
+    return memory_->output<T, dynamic_rank>(output);
+  }
+
+ private:
+  const detail::TensorInfo& type(std::size_t output) const {
+    if (output >= size()) {
+      detail::fail<DataError>(detail::concatenate("the plan has no output ", output));
+    }
+    return memory_->schedule().type(memory_->schedule().outputs[int(output)]);
+  }
+
+  const detail::PlanMemory* memory_;
+};
+
+/// The compiled form of a Graph. It means what a Plan means, and no longer needs the Graph.
+template <Device D>
+class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
+ public:
+  GraphPlan(const Graph& graph, Workspace& ws, const D& device = {})
+      : GraphPlan::PlanBase(schedule_of(graph), detail::follow_originals(graph, ws), device),
+        graph_(graph),
+        inputs_(this->memory().input_count()) {}
+
+  /// The graph as it was when it was compiled.
+  const Graph& graph() const { return graph_; }
+
+  std::size_t arena_bytes() const { return this->arena_bytes_of(this->memory().schedule()); }
+
+  /// `plan({{"x", xs}, {"y", ys}})`. Every input must be fed exactly once.
+  GraphResults operator()(std::initializer_list<GraphInput> feeds = {}) & {
+    return (*this)(std::span(feeds.begin(), feeds.size()));
+  }
+
+  GraphResults operator()(std::span<const GraphInput> feeds) & {
+    for (const GraphInput& feed : feeds) {
+      std::size_t at = 0;
+      while (at < inputs_.size() && this->memory().input_name(at) != feed.name_) ++at;
+      if (at == inputs_.size()) {
+        detail::fail<DataError>(detail::concatenate("the plan has no input '", feed.name_, "'"));
+      }
+      inputs_[at] = feed.argument();
+    }
+    for (std::size_t at = 0; at < inputs_.size(); ++at) {
+      const std::string_view name = this->memory().input_name(at);
+      const auto count = std::ranges::count(feeds, name, &GraphInput::name_);
+      if (count != 1) {
+        detail::fail<DataError>(
+            detail::concatenate("input '", name, count == 0 ? "' is missing" : "' is fed twice"));
+      }
+    }
+    this->run(inputs_, {});
+    return GraphResults(this->memory());
+  }
+
+ private:
+  static detail::Schedule schedule_of(const Graph& graph) {
+    const detail::ValueGraph& written = detail::value_graph(graph);
+    if (written.outputs.empty()) detail::fail<GraphError>("the graph has no outputs");
+    return detail::make_schedule(detail::optimize(written));
+  }
+
+  Graph graph_;
+  std::vector<detail::Argument> inputs_;
+};
+
+}  // namespace tenon

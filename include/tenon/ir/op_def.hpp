@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include <tenon/core/hash.hpp>
+#include <tenon/ir/signature.hpp>
+
+namespace tenon {
+class Symbol;
+}
+
+namespace tenon::detail {
+
+struct Call;
+
+/// How the passes treat an op.
+enum class OpKind : std::uint8_t {
+  leaf,         // a named input or variable
+  source,       // made from nothing: constants and index ramps
+  elementwise,  // has arithmetic, and broadcasts
+  reduction,
+  view,       // rearranges indices and moves nothing
+  primitive,  // any other op with a kernel
+  host,       // a user's op, with a function that runs on the host
+  loop,       // a part of a scan
+  composite,  // expands into other ops
+  directive,  // speaks to a pass, which removes it: grad, assign, training
+  unknown,    // carried along, and an error only if it has to run
+};
+
+inline constexpr int any_number = 1 << 20;
+
+/// A dense tensor in the host's memory.
+struct HostOperand {
+  void* address;
+  const Shape* shape;
+};
+
+/// Fills the last of its operands from the others. It may throw.
+using HostKernel = void (*)(const HostOperand* operands, Index n);
+
+inline constexpr int most_host_operands = 16;
+
+/// An op as a value. It is made by op_def from the struct that defines the op, which has:
+///   name, kind, arity    and max_arity if the number of operands varies
+///   infer(Signature&)    its type rule, unless it is a leaf or its type is given with it
+///   expand(Call)         if it is composite
+///   run                  its HostKernel, if it is of the kind `host`
+///   differentiate(Call, g, i)   the gradient of operand i, given g, that of the result. A
+///                        composite without one is differentiated through its expansion.
+struct OpDef {
+  std::string_view name;
+  Hash id;
+  OpKind kind;
+  int min_arity;
+  int max_arity;
+  bool has_gradient;
+  TensorInfo (*infer)(Signature&);
+  Symbol (*expand)(const Call&);
+  Symbol (*differentiate)(const Call&, Symbol, int);
+  HostKernel run;
+
+  /// Applies the type rule, with the checks that every op shares.
+  constexpr TensorInfo check(Signature& signature) const {
+    const int arity = signature.arity();
+    if (!signature.require(arity >= min_arity && arity <= max_arity, "wrong number of operands")) {
+      return {};
+    }
+    Index bound = 0;
+    for (const TensorInfo& input : signature.inputs) {
+      const Index own = input.shape.bound();
+      if (bound == 0) bound = own;
+      if (!signature.require(own == 0 || own == bound, "a plan has one upto<N> size")) return {};
+    }
+    const TensorInfo type = infer(signature);
+    signature.require(signature.attributes.misread().empty(),
+                      "an attribute has the wrong kind of value");
+    const std::string_view fault = shape_fault(type.shape);
+    return signature.require(fault.empty(), fault) ? type : TensorInfo{};
+  }
+};
+
+template <class Op>
+inline constexpr Hash op_id = hash_of(Op::name);
+
+template <class Op>
+consteval OpDef define_op() {
+  OpDef def{Op::name, op_id<Op>, Op::kind, Op::arity, Op::arity, false, {}, {}, {}, {}};
+  if constexpr (requires { Op::max_arity; }) def.max_arity = Op::max_arity;
+  if constexpr (requires { Op::infer; }) def.infer = &Op::infer;
+  if constexpr (requires { Op::expand; }) def.expand = &Op::expand;
+  if constexpr (Op::kind == OpKind::host) def.run = &Op::run;
+  if constexpr (requires { Op::differentiate; }) {
+    def.differentiate = &Op::differentiate;
+    def.has_gradient = true;
+  }
+  return def;
+}
+
+template <class Op>
+inline constexpr OpDef op_def = define_op<Op>();
+
+}  // namespace tenon::detail

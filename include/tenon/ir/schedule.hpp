@@ -1,0 +1,231 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include <tenon/core/hash.hpp>
+#include <tenon/core/initializer.hpp>
+#include <tenon/core/shape.hpp>
+#include <tenon/core/size.hpp>
+#include <tenon/core/vector.hpp>
+#include <tenon/ir/convolution.hpp>
+#include <tenon/ir/op_def.hpp>
+
+// What the passes hand to a device: kernels, the order to run them in, and where their data lives.
+namespace tenon::detail {
+
+/// The element at position p of some loops is `offset + sum(p[axis] * strides[axis])`.
+struct Layout {
+  Size offset;
+  Size strides[max_rank];
+
+  static constexpr Layout dense(const Shape& shape) {
+    Layout layout{};
+    Size stride = Size::of(1);
+    for (int axis = shape.rank - 1; axis >= 0; --axis) {
+      layout.strides[axis] = stride;
+      if (axis > 0) stride = stride * Size::of(shape[axis]);
+    }
+    return layout;
+  }
+
+  /// Whether every position has the same element.
+  constexpr bool is_uniform() const {
+    for (const Size& stride : strides) {
+      if (stride.degree != 0 || stride.terms[0] != 0) return false;
+    }
+    return true;
+  }
+
+  constexpr Hash hash() const {
+    Hash hash = offset.hash();
+    for (const Size& stride : strides) {
+      hash = mix(hash, stride.degree == 0 ? Hash(stride.terms[0]) : stride.hash());
+    }
+    return hash;
+  }
+
+  friend constexpr bool operator==(const Layout&, const Layout&) = default;
+};
+
+enum class Action : std::uint8_t {
+  constant,    // `bits`
+  load,        // the operand's element
+  index,       // the number of the operand's element, with no memory behind it
+  compute,     // the arithmetic op whose id is `bits`, of the arguments
+  cast,        // argument 0 as `element`
+  check,       // argument 0, which must lie in [0, argument 1); the operand is where it came from
+  take,        // the operand's element number (argument 0)
+  accumulate,  // feeds argument 0 to the reduction whose id is `bits`
+  finish,      // the total of the accumulate that is argument 0, which then starts afresh
+  store,       // writes argument 0 to the operand's element
+  add_at,      // adds argument 1 to the operand's element number (argument 0)
+  put,         // like add_at, but overwrites; of repeated numbers, the last in loop order wins
+};
+
+/// One line of a kernel's body. Arguments are the numbers of earlier lines.
+struct Instruction {
+  Action action;
+  ElementType element;
+  int section;
+  int arity;
+  int arguments[3];
+  int operand;
+  std::uint64_t bits;
+
+  constexpr Hash hash() const {
+    return mix(bits, int(action) * 8 + int(element), section, arguments[0], arguments[1],
+               arguments[2], operand);
+  }
+};
+
+/// A nest of loops and the body they run, with no names or addresses: equal layers share one.
+///
+/// The first `kept` axes are the outer loops and the rest are reduced. The body is in sections:
+/// 0 runs once, the odd ones at each outer position, and the other even ones at each position of
+/// the reduced axes. Softmax is: nothing, maximum, -, exp and sum, reciprocal, scale, -.
+///
+/// A kernel may start with a product, whose two factors and result are its first operands and whose
+/// epilogue is the body. A matmul has the axes [batch..., rows, columns]; the last two strides of
+/// its A are by row and depth, and B's by depth and column. A convolution has the four axes of its
+/// result, or [a, b, 1, height * width] if the epilogue can step through a plane as one.
+struct Kernel {
+  bool has_product;
+  bool vectorises_reduced;  // lanes lie along the last reduced axis, not the last kept one
+  ElementType element;      // of a product
+  std::uint8_t steady;      // bit i: factor i is a variable that the plan only reads, in one place
+  int rank;
+  int kept;
+  int stages;  // passes over the reduced axes
+  Size extents[max_rank];
+  Size depth;       // of a matmul
+  int convolution;  // in Schedule::convolutions, or none
+  int first_instruction;
+  int instruction_count;
+  int first_layout;
+  int operand_count;
+
+  constexpr bool is_matmul() const { return has_product && convolution == none; }
+  constexpr bool is_steady(int factor) const { return (steady >> factor & 1) != 0; }
+  constexpr int vector_axis() const { return (vectorises_reduced ? rank : kept) - 1; }
+};
+
+constexpr int outer_section(int stage) { return 2 * stage + 1; }
+constexpr int inner_section(int stage) { return 2 * stage + 2; }
+constexpr bool is_inner(int section) { return section > 0 && section % 2 == 0; }
+
+/// The memory behind one of a kernel's layouts, in one step.
+struct StepOperand {
+  int buffer;  // or none
+  bool whole;  // each position of the loops is that same element of the buffer
+  bool written;
+  int advance;   // the first of its Advances, or none
+  Index offset;  // in elements, added to the layout's
+};
+
+/// One run of a kernel, or of a HostCall.
+struct Step {
+  int kernel;  // or none
+  int host;    // in Schedule::host_calls, or none
+  int first_operand;
+  int operand_count;
+};
+
+/// A user's function as a step. Its operands are whole dense buffers, and it writes only the last.
+/// It may throw, so it counts as a check.
+struct HostCall {
+  const OpDef* op;
+  int types[most_host_operands];  // of the operands: a buffer's own may be a reshape away
+};
+
+/// The steps [first_step, end_step), run once at each position from 0 to `trips` - 1. Loops nest,
+/// and are listed in the order in which they open.
+struct Loop {
+  int first_step;
+  int end_step;
+  Size trips;
+  bool reversed;  // the last position comes first
+};
+
+/// Adds `stride` times the position of a loop to the offset of an operand within that loop.
+struct Advance {
+  int loop;
+  int next;  // the operand's next Advance, or none
+  Size stride;
+};
+
+enum class Storage : std::uint8_t { input, variable, literal, output, temporary };
+
+struct Buffer {
+  Storage storage;
+  Role role;     // of a leaf
+  bool written;  // of a variable
+  int type;
+  int first;  // a leaf's name in Schedule::names, or a literal's elements in Schedule::literals
+  int count;
+  Initializer initializer;
+  Index offset;  // in the arena, in bytes
+
+  constexpr bool in_arena() const { return storage >= Storage::literal; }
+};
+
+struct ScheduleLimits {
+  Index bound;       // the largest n, or 0 if no size varies
+  Index least_size;  // the smallest
+  Index arena_bytes;
+  bool has_checks;  // a step may throw, though none after a variable is written
+};
+
+/// `List` is Vector, except while the compiler carries a schedule out of constant evaluation.
+template <template <class> class List>
+struct BasicSchedule {
+  ScheduleLimits limits;
+  List<Step> steps;
+  List<StepOperand> operands;
+  List<Loop> loops;
+  List<Advance> advances;
+  List<HostCall> host_calls;
+  List<Kernel> kernels;
+  List<Instruction> instructions;
+  List<Layout> layouts;
+  List<Convolution> convolutions;
+  List<Buffer> buffers;
+  List<TensorInfo> types;
+  List<int> outputs;
+  List<ElementBits> literals;
+  List<char> names;
+
+  /// Fills `other` by calling `visitor` with each list of this schedule and the same list of it.
+  constexpr void copy_to(auto& other, auto visitor) const {
+    other.limits = limits;
+    visitor(steps, other.steps);
+    visitor(operands, other.operands);
+    visitor(loops, other.loops);
+    visitor(advances, other.advances);
+    visitor(host_calls, other.host_calls);
+    visitor(kernels, other.kernels);
+    visitor(instructions, other.instructions);
+    visitor(layouts, other.layouts);
+    visitor(convolutions, other.convolutions);
+    visitor(buffers, other.buffers);
+    visitor(types, other.types);
+    visitor(outputs, other.outputs);
+    visitor(literals, other.literals);
+    visitor(names, other.names);
+  }
+
+  constexpr const TensorInfo& type(int buffer) const { return types[buffers[buffer].type]; }
+
+  constexpr std::string_view name(int buffer) const {
+    return {names.begin() + buffers[buffer].first, std::size_t(buffers[buffer].count)};
+  }
+
+  constexpr std::span<const Instruction> body(const Kernel& kernel) const {
+    return {instructions.begin() + kernel.first_instruction, std::size_t(kernel.instruction_count)};
+  }
+};
+
+using Schedule = BasicSchedule<Vector>;
+
+}  // namespace tenon::detail

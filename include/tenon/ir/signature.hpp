@@ -1,0 +1,167 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include <tenon/core/shape.hpp>
+#include <tenon/core/text.hpp>
+#include <tenon/ir/attributes.hpp>
+
+namespace tenon::detail {
+
+struct ValueGraph;
+
+/// Counts a negative axis from the end.
+constexpr int wrap_axis(Index axis, int rank) { return int(axis < 0 ? axis + rank : axis); }
+
+/// The axes that a list names. An empty list names them all.
+constexpr AxisSet axis_set(std::span<const Extent> axes, int rank) {
+  AxisSet set = axes.empty() ? all_axes(rank) : 0;
+  for (const Extent& axis : axes) set |= 1 << wrap_axis(axis.fixed, rank);
+  return set;
+}
+
+using Keys = Vector<std::string_view>;
+
+/// A node's attributes as its type rule reads them. It notices a value of the wrong kind. An op has
+/// the attributes whose values its rule asks for, so a rule asks even for those that it leaves to
+/// the op's expansion.
+class CheckedAttributes {
+ public:
+  /// The keys that are asked for go to `asked`, unless it is null.
+  constexpr CheckedAttributes(const Attributes& all, Keys* asked = nullptr)
+      : all_(all), asked_(asked) {}
+  constexpr operator const Attributes&() const { return all_; }
+
+  constexpr bool has(std::string_view key) const { return all_.has(key); }
+
+  constexpr std::string_view text(std::string_view key) {
+    if (asked_ != nullptr) asked_->push(key);
+    return all_.text(key);
+  }
+
+  constexpr std::span<const Extent> integers(std::string_view key) {
+    if (!text(key).empty() || all_.is_real(key)) misread_ = key;
+    return all_.integers(key);
+  }
+
+  constexpr Index integer(std::string_view key, Index otherwise = 0) {
+    const auto values = integers(key);
+    if (values.size() > 1 || (!values.empty() && !values[0].is_static())) misread_ = key;
+    return all_.integer(key, otherwise);
+  }
+
+  constexpr double real(std::string_view key, double otherwise) {
+    if (asked_ != nullptr) asked_->push(key);
+    if (!all_.is_real(key)) integer(key);
+    return all_.real(key, otherwise);
+  }
+
+  /// The key of such a value, or nothing.
+  constexpr std::string_view misread() const { return misread_; }
+
+ private:
+  const Attributes& all_;
+  Keys* asked_;
+  std::string_view misread_;
+};
+
+/// What a type rule is asked about, and where it says what is wrong.
+struct Signature {
+  std::span<const TensorInfo> inputs;
+  CheckedAttributes attributes;
+  const ValueGraph* subgraph = nullptr;
+  int output = 0;  // which of the node's outputs is asked for
+
+  int output_count = 1;
+  Index least_size = 0;  // the smallest n for which the node makes sense
+  std::string_view broken_rule{};
+
+  constexpr const TensorInfo& operator[](int i) const { return inputs[std::size_t(i)]; }
+  constexpr int arity() const { return int(inputs.size()); }
+  constexpr bool ok() const { return broken_rule.empty(); }
+
+  /// Records the first rule that does not hold. Returns whether all have held so far.
+  constexpr bool require(bool holds, std::string_view rule) {
+    if (!holds && ok()) broken_rule = rule;
+    return ok();
+  }
+
+  /// Requires `extent >= 0`: now if it is static, else of each call's n.
+  constexpr bool require_nonnegative(const Extent& extent, std::string_view rule) {
+    if (!require(extent.scale >= 0 && extent.largest() >= 0, rule)) return false;
+    if (least_size_for(extent) > least_size) least_size = least_size_for(extent);
+    return true;
+  }
+
+  constexpr bool require_floating() {
+    return require(is_floating(inputs[0].element), "operands must be float or double");
+  }
+
+  constexpr bool require_same_element(int first = 0) {
+    for (const TensorInfo& input : inputs.subspan(std::size_t(first))) {
+      require(input.element == inputs.back().element, "element types must agree");
+    }
+    return ok();
+  }
+
+  constexpr bool require_axis(const Extent& axis, int rank) {
+    return require(axis.is_static() && axis.fixed >= -rank && axis.fixed < rank,
+                   "the axis must be one of the operand's");
+  }
+
+  /// The attribute "axis" as an axis of the first operand, or `none` if it is not one.
+  constexpr int axis(Index otherwise) {
+    require(!attributes.has("axes"), "it takes 'axis', not 'axes'");
+    const Index axis = attributes.integer("axis", otherwise);
+    const int rank = inputs[0].shape.rank;
+    return require_axis(axis, rank) ? wrap_axis(axis, rank) : none;
+  }
+
+  /// The attribute "axes" as axes of the first operand.
+  constexpr AxisSet axes() {
+    require(!attributes.has("axis"), "it takes 'axes', not 'axis'");
+    const auto list = attributes.integers("axes");
+    const int rank = inputs[0].shape.rank;
+    for (const Extent& axis : list) {
+      if (!require_axis(axis, rank)) return 0;
+    }
+    const AxisSet set = axis_set(list, rank);
+    require(list.empty() || std::popcount(unsigned(set)) == int(list.size()),
+            "an axis cannot be repeated");
+    return set;
+  }
+
+  /// The attribute "shape".
+  constexpr Shape shape() {
+    const auto list = attributes.integers("shape");
+    return require(list.size() <= max_rank, "a tensor has at most 6 axes") ? Shape::of(list)
+                                                                           : Shape{};
+  }
+
+  /// The shape that all operands broadcast to.
+  constexpr Shape broadcast() {
+    Shape shape{};
+    for (const TensorInfo& input : inputs) {
+      require(broadcast_into(shape, input.shape), "shapes must broadcast together");
+    }
+    return shape;
+  }
+
+  /// For example "matmul: inner sizes must agree; got float[4, 8] and float[7, 2]".
+  constexpr Text complaint(std::string_view op) const {
+    Text text = concatenate(op, ": ", broken_rule);
+    if (!attributes.misread().empty()) {
+      text = concatenate(op, ": '", attributes.misread(), "' has the wrong kind of value");
+    }
+    for (int i = 0; i < arity(); ++i) {
+      text << (i == 0 ? "; got " : i + 1 == arity() ? " and " : ", ") << (*this)[i];
+    }
+    Text settings;
+    static_cast<const Attributes&>(attributes).describe(settings);
+    if (!settings.empty()) text << " with " << settings;
+    return text;
+  }
+};
+
+}  // namespace tenon::detail

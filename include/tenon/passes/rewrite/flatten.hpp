@@ -1,0 +1,58 @@
+#pragma once
+
+#include <utility>
+
+#include <tenon/ops/structure.hpp>
+#include <tenon/passes/rewrite/rewriter.hpp>
+
+namespace tenon::detail {
+
+class Flattener final : Rewriter {
+ public:
+  constexpr explicit Flattener(ValueGraph&& old) : Rewriter(std::move(old)) {}
+  constexpr ~Flattener() {}  // NOLINT(modernize-use-equals-default)
+
+  constexpr ValueGraph run() {
+    const Vector<int> uses = count_uses(from);
+    for (int at = 0; at < from.nodes.size(); ++at) {
+      if (uses[at] == 0) continue;
+      const Node& node = from.nodes[at];
+      const bool further = from.is<ops::Output>(at);
+      const int producer = further ? from.input(at, 0) : at;
+      const int output =
+          further ? int(graph.tables.attributes[node.attributes].integer("index")) : 0;
+      NodeSpec spec = translate(producer);
+      if (further && from.is<ops::Subgraph>(producer)) {
+        const int inlined = graph.input(copies[producer], 0);
+        copies[at] = alias(ops::Subgraph::further_output({*this, inlined}, output).node());
+      } else if (spec.op->kind == OpKind::composite && (further || from.is<ops::Subgraph>(at))) {
+        spec.type = node.type;
+        copies[at] = alias(spec.op->expand({*this, spec, none, output}).node());
+      } else {
+        if (further) spec = translate(at);
+        copies[at] = adopt(spec);
+      }
+      finish(at);
+    }
+    for (const int output : from.outputs) graph.outputs.push(copies[output]);
+    return std::move(graph);
+  }
+};
+
+/// Inlines subgraphs, and expands each further output of a composite on its own.
+constexpr ValueGraph flatten(ValueGraph graph) {
+  const auto is_nested = [&graph] {
+    for (int at = 0; at < graph.nodes.size(); ++at) {
+      if (graph.is<ops::Subgraph>(at)) return true;
+      if (graph.is<ops::Output>(at) &&
+          graph.nodes[graph.input(at, 0)].op->kind == OpKind::composite) {
+        return true;
+      }
+    }
+    return false;
+  };
+  while (is_nested()) graph = Flattener(std::move(graph)).run();
+  return graph;
+}
+
+}  // namespace tenon::detail

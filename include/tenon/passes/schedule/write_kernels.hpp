@@ -1,0 +1,188 @@
+#pragma once
+
+#include <tenon/passes/schedule/kernel_body.hpp>
+
+namespace tenon::detail {
+
+class KernelWriter {
+ public:
+  constexpr explicit KernelWriter(WorkList& work)
+      : work_(work), schedule_(work.schedule), body_(work) {}
+
+  constexpr void run() {
+    Vector<Vector<int>> segments(work_.segment + 1, {});
+    for (int id = 0; id < work_.groups.size(); ++id) {
+      if (work_.groups[id].size > 0) segments[work_.groups[id].segment].push(id);
+    }
+    Vector<int> first_steps;
+    for (const Vector<int>& groups : segments) {
+      first_steps.push(schedule_.steps.size());
+      for (const int id : groups) {
+        const int product = work_.groups[id].product;
+        const bool calls_host = product != none && work_.items[product].work == Work::host;
+        schedule_.steps.push(calls_host ? host_step(product) : kernel_step(id));
+      }
+    }
+    for (Loop& loop : schedule_.loops) {
+      loop.first_step = first_steps[loop.first_step];
+      loop.end_step = first_steps[loop.end_step];
+    }
+    for (int type = 0; type < work_.types.size(); ++type) schedule_.types.push(work_.types[type]);
+  }
+
+ private:
+  constexpr Step host_step(int result) {
+    const int call = work_.items[result].host;
+    const int arity = schedule_.host_calls[call].op->min_arity;
+    const int first_operand = schedule_.operands.size();
+    for (int at = result - arity; at < result; ++at) {
+      schedule_.operands.push(
+          {work_.buffer_of(work_.items[at].reads[0].item), false, false, none, 0});
+    }
+    schedule_.operands.push({work_.buffer_of(result), false, true, none, 0});
+    return {none, call, first_operand, arity + 1};
+  }
+
+  constexpr Step kernel_step(int id) {
+    const Group& group = work_.groups[id];
+    body_.write(id);
+    Hash key = mix(Hash(group.space), group.over);
+    if (group.product != none) {
+      const Item& product = work_.items[group.product];
+      key = mix(key, product.type, product.depth, product.convolution, steady_factors());
+    }
+    for (const Instruction& line : body_.lines) key = mix(key, line.hash());
+    const int first_operand = schedule_.operands.size();
+    for (const Slot& slot : body_.slots) {
+      key = mix(key, slot.layout, slot.space);
+      const Index offset = slot.layout == dense ? 0 : work_.layouts[slot.layout].offset.terms[0];
+      schedule_.operands.push({slot.buffer, slot.layout == dense && slot.space == group.space,
+                               slot.written, slot.advance, offset});
+    }
+    const int known = kernels_.find(key);
+    return {known != none ? known : kernels_.insert(key, add_kernel(group)), none, first_operand,
+            body_.slots.size()};
+  }
+
+  constexpr std::uint8_t steady_factors() const {
+    int steady = 0;
+    for (int factor = 0; factor < 2; ++factor) {
+      const Slot& slot = body_.slots[factor];
+      const Buffer& buffer = schedule_.buffers[slot.buffer];
+      if (buffer.storage == Storage::variable && !buffer.written && slot.advance == none) {
+        steady |= 1 << factor;
+      }
+    }
+    return std::uint8_t(steady);
+  }
+
+  /// A slot's layout over all axes of the group.
+  constexpr Layout spread_over(const Group& group, const Slot& slot) const {
+    Layout own =
+        slot.layout == dense ? Layout::dense(work_.spaces[slot.space]) : work_.layouts[slot.layout];
+    own.offset.terms[0] = 0;  // the step has it
+    if (slot.space == group.space || slot.space == none) return own;
+    Layout layout{own.offset, {}};
+    for (int axis = 0, next = 0; axis < work_.spaces[group.space].rank; ++axis) {
+      if (!contains(group.over, axis)) layout.strides[axis] = own.strides[next++];
+    }
+    return layout;
+  }
+
+  constexpr int add_kernel(const Group& group) {
+    Vector<Layout> sources;
+    for (const Slot& slot : body_.slots) sources.push(spread_over(group, slot));
+    Vector<Layout> layouts;
+    for (const Layout& source : sources) layouts.push({source.offset, {}});
+    Kernel kernel{};
+    kernel.convolution = none;
+    if (group.product == none) {
+      nest_loops(group, sources, kernel, layouts);
+    } else {
+      nest_product(work_.items[group.product], sources, kernel, layouts);
+    }
+    kernel.stages = body_.stages;
+    kernel.first_instruction = schedule_.instructions.size();
+    kernel.instruction_count = body_.lines.size();
+    kernel.first_layout = schedule_.layouts.size();
+    kernel.operand_count = layouts.size();
+    schedule_.instructions.append(body_.lines);
+    schedule_.layouts.append(layouts);
+    return schedule_.kernels.push(kernel);
+  }
+
+  /// Kept axes go outside and reduced ones inside. Neighbours become one loop where every operand
+  /// steps through them as one.
+  constexpr void nest_loops(const Group& group, const Vector<Layout>& sources, Kernel& kernel,
+                            Vector<Layout>& layouts) const {
+    const Shape& space = work_.spaces[group.space];
+    for (const bool reduced : {false, true}) {
+      for (int axis = 0; axis < space.rank; ++axis) {
+        if (contains(group.over, axis) != reduced) continue;
+        const Size extent = Size::of(space[axis]);
+        bool continues = kernel.rank > kernel.kept;
+        for (int i = 0; continues && i < layouts.size(); ++i) {
+          continues = layouts[i].strides[kernel.rank - 1] == sources[i].strides[axis] * extent;
+        }
+        const int loop = continues ? kernel.rank - 1 : kernel.rank++;
+        kernel.extents[loop] = continues ? kernel.extents[loop] * extent : extent;
+        for (int i = 0; i < layouts.size(); ++i) {
+          layouts[i].strides[loop] = sources[i].strides[axis];
+        }
+      }
+      if (kernel.rank == 0 && group.over == 0) kernel.extents[kernel.rank++] = Size::of(1);
+      if (!reduced) kernel.kept = kernel.rank;
+    }
+    kernel.vectorises_reduced = group.over != 0 && contains(group.over, space.rank - 1);
+  }
+
+  /// The loops are the product's own axes, unit ones included.
+  constexpr void nest_product(const Item& product, const Vector<Layout>& sources, Kernel& kernel,
+                              Vector<Layout>& layouts) const {
+    const Shape& shape = work_.types[product.type].shape;
+    kernel.has_product = true;
+    kernel.element = product.element;
+    kernel.steady = steady_factors();
+    kernel.rank = kernel.kept = shape.rank;
+
+    layouts[0] = sources[0];
+    layouts[1] = sources[1];
+    for (int axis = 0, source = 0; axis < shape.rank; ++axis) {
+      kernel.extents[axis] = Size::of(shape[axis]);
+      if (shape[axis] == 1) continue;
+      for (int i = 2; i < layouts.size(); ++i) {
+        layouts[i].strides[axis] = sources[i].strides[source];
+      }
+      ++source;
+    }
+    if (product.convolution == none) {
+      kernel.depth = work_.spaces[product.depth].volume();
+    } else {
+      kernel.convolution = schedule_.convolutions.push(work_.convolutions[product.convolution]);
+      merge_plane(kernel, layouts);
+    }
+  }
+
+  static constexpr void merge_plane(Kernel& kernel, Vector<Layout>& layouts) {
+    const Size width = kernel.extents[3];
+    for (const Layout& layout : layouts) {
+      if (!width.is(1) && layout.strides[2] != layout.strides[3] * width) return;
+    }
+    kernel.extents[3] = kernel.extents[2] * width;
+    kernel.extents[2] = Size::of(1);
+    for (Layout& layout : layouts) {
+      if (width.is(1)) layout.strides[3] = layout.strides[2];
+      layout.strides[2] = {};
+    }
+  }
+
+  WorkList& work_;
+  Schedule& schedule_;
+  BodyWriter body_;
+  HashMap kernels_;
+};
+
+/// Adds a step for each group, and a kernel for each step unlike those before it.
+constexpr void write_kernels(WorkList& work) { KernelWriter(work).run(); }
+
+}  // namespace tenon::detail

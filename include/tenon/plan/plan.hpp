@@ -1,0 +1,192 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <tuple>
+#include <utility>
+
+#include <tenon/expr/program.hpp>
+#include <tenon/plan/call_rule.hpp>
+#include <tenon/plan/fast_call.hpp>
+#include <tenon/plan/plan_base.hpp>
+
+namespace tenon {
+namespace detail {
+
+/// Stands in for the Program of outputs that have an error, so that it is the only one reported.
+struct RejectedProgram {};
+
+template <auto... Outputs>
+consteval auto checked_program() {
+  static_assert(sizeof...(Outputs) > 0 && (TypedExpression<decltype(Outputs)> && ...),
+                "tenon: a plan's outputs are one or more typed expressions");
+  if constexpr (any_rejected<decltype(Outputs)...>) {
+    return RejectedProgram{};
+  } else {
+    using Checked = ProgramOf<Outputs...>;
+    return std::conditional_t<Checked::verdict.ok(), Checked, RejectedProgram>{};
+  }
+}
+
+template <auto... Outputs>
+using CheckedProgram = decltype(checked_program<Outputs...>());
+
+/// Whether a pass rejects outputs whose ops were all accepted. Users of this report the error
+/// themselves, since each level of nesting adds lines to it.
+template <auto... Outputs>
+inline constexpr bool fails_a_pass = !any_rejected<decltype(Outputs)...> &&
+                                     std::same_as<CheckedProgram<Outputs...>, RejectedProgram>;
+
+template <class... Types>
+struct Results {
+  static constexpr std::size_t count = sizeof...(Types);
+
+  static auto of(const PlanMemory& memory) {
+    return gather([&]<class Type, std::size_t I>() {
+      return memory.output<typename Type::value_type, Type::rank()>(I);
+    });
+  }
+
+  template <class Program>
+  TENON_INLINE static auto of(const ExpressCall<Program>& call) {
+    return gather([&]<class Type, std::size_t I>() TENON_INLINE_LAMBDA {
+      using T = typename Type::value_type;
+      return TensorView<T, Type::rank()>(static_cast<const T*>(call.template result<I>()),
+                                         Type::info.shape, 0);
+    });
+  }
+
+ private:
+  /// One view, or a tuple of them.
+  TENON_INLINE static auto gather(const auto& view) {
+    return [&]<std::size_t... I>(std::index_sequence<I...>) TENON_INLINE_LAMBDA {
+      if constexpr (count == 1) {
+        return (view.template operator()<Types, I>(), ...);
+      } else {
+        return std::tuple { view.template operator()<Types, I>()... };
+      }
+    }(std::make_index_sequence<count>{});
+  }
+};
+
+/// A typed plan, under a name that does not spell out its outputs.
+template <class D, class Program, class Result>
+class TypedPlan : public PlanBase<D, Program> {
+ public:
+  /// The bytes that hold its results and all that it computes on the way.
+  static constexpr std::size_t arena_bytes = PlanBase<D, Program>::arena_bytes_of(Program::staged);
+
+  TypedPlan(Workspace& ws, const D& device)
+      : PlanBase<D, Program>(Program::schedule(), ws, device) {}
+
+  /// Runs it, with each input bound as `x = values`. The views returned are good until the next
+  /// call. The return type is deduced, so that clang traces an error to the user's line.
+  template <class... Args>
+  auto operator()([[maybe_unused]] const Args&... args) & {
+    using Rule = CallRule<Program, Args...>;
+    if constexpr (Rule::verdict.ok()) {
+      constexpr auto inputs = std::make_index_sequence<Rule::input_count>{};
+      if constexpr (ExpressCall<Program>::is_possible && !TypedPlan::runs_remotely) {
+        // These arguments are apart from those below, so that they can stay in registers.
+        ExpressCall<Program> call;
+        if (call.accept(this->memory(), inputs_among<Rule>(inputs, args...),
+                        targets_among(args...))) [[likely]] {
+          const RunningFlag::Hold hold(this->running(), /*exact=*/false);
+          call.run(this->memory(), this->executor());
+          return Result::of(call);
+        }
+      }
+      this->run(inputs_among<Rule>(inputs, args...), targets_among(args...));
+    } else {
+      static_assert(sizeof(CompileError<Rule::verdict>) > 0);
+    }
+    return Result::of(this->memory());
+  }
+
+  /// Does not compile. A deleted function could not say why.
+  template <class... Args>
+  auto operator()(const Args&... /*args*/) && {
+    static_assert(sizeof...(Args) == std::dynamic_extent,
+                  "tenon: call: a temporary plan cannot be called, since its views would dangle; "
+                  "name the plan, or use evaluate");
+    return Result::of(this->memory());
+  }
+
+ private:
+  template <class Rule, std::size_t... Input>
+  TENON_INLINE static std::array<Argument, sizeof...(Input)> inputs_among(
+      std::index_sequence<Input...> /*inputs*/, [[maybe_unused]] const auto&... args) {
+    return {argument_of(std::get<Rule::offer_for(Input)>(std::tie(args...)).source)...};
+  }
+
+  TENON_INLINE static auto targets_among([[maybe_unused]] const auto&... args) {
+    std::array<const Argument*, Result::count> targets{};
+    (note_target(args, targets), ...);
+    return targets;
+  }
+
+  template <class Arg>
+  TENON_INLINE static void note_target([[maybe_unused]] const Arg& arg,
+                                       [[maybe_unused]] auto& targets) {
+    if constexpr (offer_of<Arg>.kind == Offer::Kind::output) {
+      std::get<Arg::output>(targets) = &arg.target;
+    }
+  }
+};
+
+/// Accepts whatever a program goes on to do with its plan, and with results of any rank.
+template <class D, class... Types>
+class TypedPlan<D, RejectedProgram, Results<Types...>> {
+ public:
+  static constexpr std::size_t arena_bytes = 0;
+
+  TypedPlan(Workspace& /*ws*/, const D& /*device*/) {}
+
+  static void reset(std::string_view /*scope*/ = {}) {}
+  static void use_weights(const Workspace& /*other*/) {}
+  static std::size_t kernel_count() { return 0; }
+  static std::string explain() { return {}; }
+
+  auto operator()(const auto&... /*args*/) {
+    if constexpr (sizeof...(Types) == 1) {
+      return (TensorView<typename Types::value_type>(), ...);
+    } else {
+      return std::tuple{TensorView<typename Types::value_type>()...};
+    }
+  }
+};
+
+template <class D, auto... Outputs>
+using TypedPlanOf =
+    TypedPlan<D, CheckedProgram<Outputs...>, Results<OutputTypeOf<decltype(Outputs)>...>>;
+
+}  // namespace detail
+
+/// The compiled form of `Outputs` on a device. It owns its scratch memory, shares the variables of
+/// a Workspace, and serves one thread at a time.
+template <Device D, auto... Outputs>
+class Plan : public detail::TypedPlanOf<D, Outputs...> {
+ public:
+  /// Creates, in `ws`, the variables that are not there yet. It is constexpr so that clang
+  /// instantiates it at once, while an error can still be traced to the user's line.
+  constexpr explicit Plan(Workspace& ws, const D& device = {})
+      : detail::TypedPlanOf<D, Outputs...>(ws, device) {
+    if constexpr (detail::fails_a_pass<Outputs...>) {
+      static_assert(sizeof(detail::CompileError<detail::ProgramOf<Outputs...>::verdict>) > 0);
+    }
+  }
+};
+
+/// Creates the variables that `Outputs` use and `ws` lacks, without making a plan.
+template <auto... Outputs>
+void declare([[maybe_unused]] Workspace& ws) {
+  if constexpr (detail::fails_a_pass<Outputs...>) {
+    static_assert(sizeof(detail::CompileError<detail::ProgramOf<Outputs...>::verdict>) > 0);
+  } else if constexpr (!detail::any_rejected<decltype(Outputs)...>) {
+    detail::WorkspaceAccess::declare(ws, detail::ProgramOf<Outputs...>::schedule());
+  }
+}
+
+}  // namespace tenon

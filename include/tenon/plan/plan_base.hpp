@@ -1,0 +1,124 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <utility>
+
+#include <tenon/plan/call.hpp>
+#include <tenon/plan/call_binder.hpp>
+#include <tenon/plan/explain.hpp>
+#include <tenon/plan/running_flag.hpp>
+
+namespace tenon::detail {
+
+struct PlanAccess;
+
+/// What typed plans and those of Graphs have in common.
+template <Device D, class Program>
+class PlanBase {
+ public:
+  PlanBase(PlanBase&&) noexcept = default;
+  PlanBase& operator=(PlanBase&&) noexcept = default;
+
+  /// Gives each `state` that this plan writes its first value again, an optimiser's too. Random
+  /// draws go on from where they are. With a scope such as "lstm", only "lstm" and
+  /// "lstm.something".
+  void reset(std::string_view scope = {}) { memory_.reset(scope); }
+
+  /// Reads and writes the parameters and buffers of `other` from now on, and keeps its own state.
+  /// Allocates nothing. Throws WorkspaceError, and changes nothing, if `other` lacks one.
+  void use_weights(const Workspace& other) { memory_.use_weights(other); }
+
+  /// The number of kernels that a call runs.
+  std::size_t kernel_count() const { return std::size_t(memory_.schedule().steps.size()); }
+
+  /// A table of the kernels: what fused into each, its FLOPs and bytes, and the arena's size. With
+  /// an accelerator, also what runs where.
+  std::string explain() const {
+    const Schedule& schedule = memory_.schedule();
+    std::string text = detail::explain(schedule, D::name, arena_bytes_of(schedule));
+    if constexpr (runs_remotely) text += executor_.explain(schedule);
+    return text;
+  }
+
+ protected:
+  /// Variables are created last, so a plan that cannot be built leaves none behind.
+  TENON_NOINLINE PlanBase(Schedule schedule, Workspace& ws, const D& device)
+      : device_(device),
+        memory_(std::move(schedule), WorkspaceAccess::resource(ws), runs_on_host<D, Program>),
+        executor_(device, memory_.schedule(), WorkspaceAccess::resource(ws)) {
+    memory_.attach(ws);
+    if constexpr (requires { &Executor::attach; }) {
+      executor_.attach(memory_.schedule(), memory_.variables());
+    }
+  }
+  ~PlanBase() = default;
+
+  static constexpr std::size_t arena_bytes_of(const auto& schedule) {
+    return std::size_t(schedule.limits.arena_bytes + D::scratch_bytes(schedule));
+  }
+
+  TENON_NOINLINE void run(std::span<const Argument> inputs,
+                          std::span<const Argument* const> targets,
+                          const std::same_as<StepHook> auto&... hook) {
+    const RunningFlag::Hold hold(running_, /*exact=*/true);
+    const RemoteCall call = memory_.accept(inputs, targets);
+    if constexpr (runs_on_host<D, Program> && runs_remotely) {
+      if (executor_.offloads(call)) return executor_.run(call, hook...);
+    }
+    if constexpr (runs_on_host<D, Program>) {
+      const Frame frame = memory_.host_frame(inputs);
+      const PlanMemory::HostWrites writes(memory_);
+      executor_.run(frame, hook...);
+      memory_.deliver();
+    } else {
+      executor_.run(call, hook...);
+    }
+  }
+
+  const PlanMemory& memory() const { return memory_; }
+
+  using Executor = typename D::template Executor<Program>;
+  static constexpr bool runs_remotely =
+      requires(Executor& executor, RemoteCall call) { executor.run(call); };
+
+  Executor& executor() { return executor_; }
+  RunningFlag& running() { return running_; }
+
+ private:
+  friend struct PlanAccess;
+
+  D device_;
+  PlanMemory memory_;
+  Executor executor_;
+  RunningFlag running_;
+};
+
+/// What workloads and Workspaces may do with any plan and users may not.
+struct PlanAccess {
+  template <class D, class Program>
+  static const D& device(const PlanBase<D, Program>& plan) {
+    return plan.device_;
+  }
+
+  template <class D, class Program>
+  static const PlanMemory& memory(const PlanBase<D, Program>& plan) {
+    plan.memory_.require_unmoved();
+    return plan.memory_;
+  }
+
+  template <class D, class Program>
+  static std::size_t arena_bytes(const PlanBase<D, Program>& plan) {
+    return plan.arena_bytes_of(memory(plan).schedule());
+  }
+
+  /// `inputs` are in the order of their buffers.
+  template <class D, class Program>
+  static void run(PlanBase<D, Program>& plan, std::span<const Argument> inputs,
+                  const auto&... hook) {
+    plan.run(inputs, {}, hook...);
+  }
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <memory_resource>
+#include <mutex>
+#include <utility>
+
+#include <tenon/core/hash.hpp>
+#include <tenon/workspace/allocation.hpp>
+
+namespace tenon::detail {
+
+/// A variable's value in the forms that kernels like, such as packed panels. Each is kept once for
+/// all plans, and made again by the first call after a write. A call never waits or takes a lock.
+class DerivedCopies {
+ public:
+  DerivedCopies() = default;
+  DerivedCopies(const DerivedCopies&) = delete;
+  DerivedCopies& operator=(const DerivedCopies&) = delete;
+  ~DerivedCopies() {
+    for (Copy* copy = first_; copy != nullptr;) delete std::exchange(copy, copy->next);
+  }
+
+  /// Makes room for a form, unless there is some already.
+  TENON_NOINLINE void reserve(Hash form, Index bytes, std::pmr::memory_resource& resource) {
+    // Threads that share weights compile at once, and the owner's resource need not allow for that.
+    static std::mutex mutex;
+    const std::scoped_lock lock(mutex);
+    if (find(form) == nullptr) first_ = new Copy{form, Allocation(bytes, resource), first_};
+  }
+
+  /// The form of this version of the value, which `fill(void*)` writes if it has to. Null if there
+  /// is no room for it, or if another thread is filling it just now.
+  TENON_INLINE const void* get(Hash form, std::uint64_t version, const auto& fill) const {
+    Copy* const copy = find(form);
+    if (copy == nullptr) return nullptr;
+    std::uint64_t held = copy->version.load(std::memory_order_acquire);
+    if (held != version) [[unlikely]] {
+      if (held == filling || !copy->version.compare_exchange_strong(held, filling)) return nullptr;
+      fill(static_cast<void*>(copy->memory.data()));
+      copy->version.store(version, std::memory_order_release);
+    }
+    return copy->memory.data();
+  }
+
+ private:
+  static constexpr std::uint64_t filling = ~std::uint64_t{};
+
+  struct Copy {
+    Hash form;
+    Allocation memory;
+    Copy* next;
+    std::atomic<std::uint64_t> version = 0;
+  };
+
+  TENON_INLINE Copy* find(Hash form) const {
+    Copy* copy = first_.load(std::memory_order_acquire);
+    while (copy != nullptr && copy->form != form) copy = copy->next;
+    return copy;
+  }
+
+  std::atomic<Copy*> first_ = nullptr;
+};
+
+}  // namespace tenon::detail

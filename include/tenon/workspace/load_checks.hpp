@@ -1,0 +1,121 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <set>
+#include <string_view>
+
+#include <tenon/ir/schedule.hpp>
+#include <tenon/workspace/tensor_table.hpp>
+
+// A load checks a file against the variables that are declared. These functions check the other
+// order: a declaration against the files that were loaded before it.
+namespace tenon::detail {
+
+using NameSet = std::set<std::string_view, std::less<>>;
+
+/// An optimiser called N is known by its state `N.lr`, and owns the state `N.*`. Gives the `N.lr`
+/// in `states` whose optimiser owns `name`, or nothing.
+inline std::string_view owning_rate(std::string_view name, const NameSet& states) {
+  for (std::size_t length = name.size(); length > 0; --length) {
+    if (name[length - 1] != '.') continue;
+    const auto rate = states.find(concatenate(name.substr(0, length), "lr").view());
+    if (rate != states.end()) return *rate;
+  }
+  return {};
+}
+
+/// Whether the optimiser of `rate`, with the state `declared`, has no use for its state `name`: it
+/// has no such field, as `N.field` or as `N.field.<parameter>`. The field `scheduler` is always of
+/// use, since a Scheduler may yet be made.
+inline bool is_foreign_state(std::string_view name, std::string_view rate,
+                             const NameSet& declared) {
+  const std::size_t start = rate.size() - std::string_view("lr").size();
+  const std::string_view field = name.substr(0, name.find('.', start));
+  if (field.substr(start) == "scheduler" || declared.contains(field)) return false;
+  const Text prefix = concatenate(field, ".");
+  const auto next = declared.lower_bound(prefix.view());
+  return next == declared.end() || !next->starts_with(prefix.view());
+}
+
+inline NameSet declared_state(const TensorTable& table) {
+  NameSet names;
+  for (const auto& [name, entry] : table.entries) {
+    if (!entry.is_undeclared && entry.variable->role == Role::state) names.insert(name);
+  }
+  return names;
+}
+
+/// Throws if the schedule would create a parameter or buffer that a loaded file should have given.
+TENON_NOINLINE inline void require_loaded_weights(const TensorTable& table,
+                                                  const Schedule& schedule) {
+  if (table.strict_files.empty()) return;
+  NameSet used;
+  Text faults;
+  for (int id = 0; id < schedule.buffers.size(); ++id) {
+    if (schedule.buffers[id].storage != Storage::variable) continue;
+    const std::string_view name = table.resolve(schedule.name(id));
+    if (table.find(name) != nullptr || table.held.contains(name)) {
+      used.insert(name);
+    } else if (schedule.buffers[id].role != Role::state && used.insert(name).second) {
+      faults << "\n  missing '" << name << "', " << schedule.type(id);
+    }
+  }
+  if (faults.empty()) return;
+  Text files;
+  for (const auto& [file, names] : table.strict_files) {
+    files << (files.empty() ? "" : " and ") << file;
+    for (const auto& name : names) {
+      const Entry* entry = table.find(name);
+      if (entry == nullptr) {
+        faults << "\n  unused '" << name << "', which the load skipped";
+      } else if (entry->is_undeclared && !used.contains(table.resolve(name))) {
+        faults << "\n  unused '" << name << "', " << entry->variable->type;
+      }
+    }
+  }
+  table.reject(concatenate("was loaded from ", files,
+                           ", which did not give it all of this model:", faults,
+                           "\nIf the names differ, load into a new workspace with {.rename = ...}. "
+                           "If the missing ones are to start from their initialisers, load with "
+                           "{.allow_missing = true}"));
+}
+
+/// Throws if the schedule is a training step whose optimiser would resume from only a part of the
+/// state that a checkpoint has for it, as plain Adam would from that of AMSGrad.
+TENON_NOINLINE inline void require_same_optimiser(const TensorTable& table,
+                                                  const Schedule& schedule) {
+  NameSet waiting;
+  for (const Entries* entries : {&table.entries, &table.held}) {
+    for (const auto& [name, entry] : *entries) {
+      if (entry.is_undeclared && entry.is_strict_state) waiting.insert(name);
+    }
+  }
+  if (waiting.empty()) return;
+  NameSet own;
+  bool trains = false;
+  for (int id = 0; id < schedule.buffers.size(); ++id) {
+    const Buffer& buffer = schedule.buffers[id];
+    if (buffer.storage != Storage::variable) continue;
+    if (buffer.role == Role::state) own.insert(table.resolve(schedule.name(id)));
+    trains = trains || (buffer.role == Role::parameter && buffer.written);
+  }
+  if (!trains) return;
+  NameSet declared = declared_state(table);
+  declared.insert(own.begin(), own.end());
+  NameSet known = declared;
+  known.insert(waiting.begin(), waiting.end());
+  Text faults;
+  for (const std::string_view name : waiting) {
+    const std::string_view rate = owning_rate(name, known);
+    if (own.contains(rate) && is_foreign_state(name, rate, declared)) {
+      faults << "\n  unexpected '" << name << "'";
+    }
+  }
+  if (faults.empty()) return;
+  table.reject(
+      concatenate("was loaded from a checkpoint whose optimiser had other options:", faults,
+                  "\nTo go on without that state, load with {.allow_unexpected = true}"));
+}
+
+}  // namespace tenon::detail

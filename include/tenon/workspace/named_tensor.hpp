@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include <tenon/core/view.hpp>
+#include <tenon/workspace/variable.hpp>
+
+namespace tenon {
+
+/// A tensor's elements, row-major, to be changed in place. Every later call sees the change, on
+/// any device. While a guard lives, accelerators copy the tensor at each call.
+template <TensorElement T>
+class WriteGuard {
+ public:
+  using value_type = T;
+
+  WriteGuard(const WriteGuard&) = delete;
+  WriteGuard& operator=(const WriteGuard&) = delete;
+  ~WriteGuard() { variable_->end_loan(); }
+
+  T* data() const { return data_; }
+  std::size_t size() const { return std::size_t(variable_->bytes) / sizeof(T); }
+  T* begin() const { return data_; }
+  T* end() const { return data_ + size(); }
+  T& operator[](std::size_t index) const { return data_[index]; }
+
+ private:
+  friend class NamedTensor;
+
+  explicit WriteGuard(std::shared_ptr<detail::Variable> variable)
+      : variable_(std::move(variable)), data_(static_cast<T*>(variable_->lend())) {}
+
+  std::shared_ptr<detail::Variable> variable_;
+  T* data_;
+};
+
+/// A handle to a tensor of a Workspace. It keeps that tensor alive.
+class NamedTensor {
+ public:
+  /// Its own name, even if it was found by an alias.
+  const std::string& name() const { return variable_->name; }
+  ElementType element_type() const { return variable_->type.element; }
+  std::size_t size() const { return std::size_t(variable_->type.shape.largest_volume()); }
+  auto shape() const { return TensorView<bool>(nullptr, variable_->type.shape, 0).shape(); }
+
+  /// Like Workspace::value.
+  template <TensorElement T = float>
+  TensorView<T> value() const {
+    require_element(detail::element_type_of<T>);
+    return {static_cast<const T*>(variable_->read()), variable_->type.shape, 0};
+  }
+
+  template <TensorElement T = float>
+  WriteGuard<T> write() const {
+    require_element(detail::element_type_of<T>);
+    return WriteGuard<T>(variable_);
+  }
+
+  friend bool operator==(const NamedTensor&, const NamedTensor&) = default;
+
+ private:
+  friend class Workspace;
+
+  explicit NamedTensor(std::shared_ptr<detail::Variable> variable)
+      : variable_(std::move(variable)) {}
+
+  void require_element(ElementType element) const {
+    if (element == element_type()) return;
+    detail::fail<WorkspaceError>(detail::concatenate("tensor '", name(), "' is ", variable_->type,
+                                                     ", not of ", detail::name_of(element)));
+  }
+
+  std::shared_ptr<detail::Variable> variable_;
+};
+
+}  // namespace tenon

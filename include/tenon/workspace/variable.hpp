@@ -1,0 +1,79 @@
+#pragma once
+
+#include <atomic>
+#include <cmath>
+#include <cstdint>
+#include <memory_resource>
+#include <numbers>
+#include <string_view>
+
+#include <tenon/core/initializer.hpp>
+#include <tenon/core/philox.hpp>
+#include <tenon/core/shape.hpp>
+#include <tenon/workspace/residence.hpp>
+
+namespace tenon::detail {
+
+TENON_NOINLINE inline Allocation allocate_tensor(std::string_view name, const TensorInfo& type,
+                                                 std::pmr::memory_resource& resource,
+                                                 Zeroed zeroed = Zeroed::yes) {
+  return allocate_for([&] { return concatenate("'", name, "', ", type); }, type.largest_bytes(),
+                      resource, zeroed);
+}
+
+/// A named tensor of a Workspace. Plans share its ownership, so it outlives whichever goes first.
+struct Variable : Residence {
+  Variable(std::string_view own_name, Role own_role, const TensorInfo& own_type,
+           const Initializer& start, std::uint64_t own_seed, std::pmr::memory_resource& resource,
+           Zeroed zeroed = Zeroed::yes)
+      : Residence(own_name, allocate_tensor(own_name, own_type, resource, zeroed),
+                  own_type.largest_bytes()),
+        role(own_role),
+        type(own_type),
+        initializer(start),
+        seed(own_seed) {}
+
+  Role role;
+  TensorInfo type;
+  Initializer initializer;
+  std::uint64_t seed;                   // of its Workspace when it was made
+  std::atomic<bool> is_shared = false;  // with another Workspace or its plans, so never a state
+  bool is_followed = false;             // by another's Formula, so that it can have none itself
+
+  /// Gives it its first value, which depends only on its name and seed.
+  TENON_NOINLINE void initialize() {
+    if (initializer.fill == Fill::seed) return write(&seed);
+    void* const data = overwrite();
+    const std::uint64_t key = seed + hash_of(name);
+    visit_element(type.element, [&]<class T>(T /*zero*/) {
+      T* const values = static_cast<T*>(data);
+      const Index count = bytes / Index(sizeof(T));
+      for (Index i = 0; i < count; ++i) values[i] = T(first_value(std::uint64_t(i), key));
+    });
+    publish();
+  }
+
+ private:
+  TENON_NOINLINE static double uniform(std::uint64_t index, std::uint64_t key, int bits) {
+    constexpr std::uint64_t never_a_call_count = ~std::uint64_t{};
+    return double(philox(index, never_a_call_count, key) >> (64 - bits)) /
+           double(std::uint64_t{1} << bits);
+  }
+
+  TENON_NOINLINE double first_value(std::uint64_t index, std::uint64_t key) const {
+    if (initializer.leaves_zero(index, type.shape)) return 0;
+    const auto [fill, first, second] = initializer.for_shape(type.shape);
+    if (fill == Fill::uniform) {
+      const double unit = uniform(index, key, type.element == ElementType::float32 ? 24 : 53);
+      return std::fma(unit, second - first, first);
+    }
+    if (fill == Fill::normal) {
+      const double radius = std::sqrt(-2 * std::log(1 - uniform(2 * index, key, 53)));
+      return first +
+             second * radius * std::cos(2 * std::numbers::pi * uniform(2 * index + 1, key, 53));
+    }
+    return first;
+  }
+};
+
+}  // namespace tenon::detail

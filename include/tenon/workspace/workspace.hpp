@@ -1,0 +1,332 @@
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <memory>
+#include <memory_resource>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <tenon/core/argument.hpp>
+#include <tenon/core/view.hpp>
+#include <tenon/expr/operation.hpp>
+#include <tenon/workspace/named_tensor.hpp>
+#include <tenon/workspace/scratch.hpp>
+#include <tenon/workspace/tensor_info.hpp>
+#include <tenon/workspace/tensor_table.hpp>
+
+namespace tenon {
+
+class Graph;
+class Workspace;
+struct OperatorDef;
+
+namespace detail {
+
+struct WorkspaceAccess;
+
+/// These two are made in headers of their own, which spares typed programs the run-time kernels.
+struct StoredGraph {
+  virtual ~StoredGraph() = default;
+  virtual void run(Workspace& ws, std::string_view include, std::string_view exclude,
+                   int stream) = 0;
+};
+
+struct StoredOperator {
+  virtual ~StoredOperator() = default;
+};
+
+}  // namespace detail
+
+/// Owns named tensors, which all its plans and graphs share.
+class Workspace {
+ public:
+  Workspace() = default;
+
+  /// Variables, and the arenas of plans, are allocated from `resource`, which must outlive them.
+  explicit Workspace(std::string name,
+                     std::pmr::memory_resource* resource = std::pmr::get_default_resource())
+      : resource_(resource != nullptr ? resource : std::pmr::get_default_resource()) {
+    table_.owner = std::move(name);
+  }
+  explicit Workspace(std::pmr::memory_resource* resource) : Workspace({}, resource) {}
+  Workspace(Workspace&&) = default;
+  Workspace& operator=(Workspace&&) = default;
+
+  const std::string& name() const { return table_.owner; }
+
+  /// The names of its tensors, in order and without aliases. Merged ones count if `external`.
+  std::vector<std::string> tensors(bool external = true) const {
+    return table_.names(external, true);
+  }
+
+  bool has_tensor(std::string_view name, bool external = true) const {
+    return table_.find(name, external) != nullptr;
+  }
+
+  std::optional<NamedTensor> try_get_tensor(std::string_view name, bool external = true) {
+    if (!has_tensor(name, external)) return std::nullopt;
+    return get_tensor(name);
+  }
+
+  /// Throws WorkspaceError, which suggests near names, if there is none.
+  NamedTensor get_tensor(std::string_view name, bool external = true) {
+    return NamedTensor(table_.get(name, external).variable);
+  }
+
+  /// The tensor of this name, which must have this type, or else a new one of zeros. It counts as a
+  /// buffer until a plan declares it or a stored graph takes it as an input.
+  template <TensorElement T>
+  NamedTensor create_tensor(std::string_view name, const std::vector<Extent>& shape = {}) {
+    return create(name, detail::checked_type(name, detail::element_type_of<T>, shape));
+  }
+
+  /// Makes `alias` a second name for `target`, which may be an alias too, or not exist yet. Plans
+  /// that exist keep their variables.
+  void set_alias(std::string_view target, std::string_view alias) {
+    table_.set_alias(target, alias);
+  }
+
+  /// Restarts all random draws from this seed. Variables that exist keep their values.
+  void seed(std::uint64_t seed) {
+    seed_ = seed;
+    for (const detail::Entries* entries : {&table_.entries, &table_.held}) {
+      for (const auto& entry : *entries) {
+        detail::Variable& variable = *entry.second.variable;
+        const detail::Fill fill = variable.initializer.fill;
+        if (fill != detail::Fill::seed && fill != detail::Fill::draw_count) continue;
+        variable.seed = seed;
+        variable.initialize();
+      }
+    }
+  }
+
+  /// Shares the tensors that `other` owns now, and their aliases, without copying. State stays
+  /// apart. Names that are here already win, but a parameter may not hide a merged tensor.
+  void merge_from(const Workspace& other) {
+    auto counters = counters_;
+    for (const auto& [key, count] : other.counters_) counters[key] = std::max(counters[key], count);
+    table_.merge_from(other.table_);
+    counters_ = std::move(counters);
+  }
+
+  /// Drops its tensors, aliases, graphs, cached operators and scratch, and forgets the files that
+  /// were loaded. Plans and handles keep the tensors that they use.
+  void clear() {
+    table_.clear();
+    graphs_.clear();
+    operators_.clear();
+    scratch_.clear();
+  }
+
+  /// `x_1`, `x_2`..., or `x`, `x_1`... if `zero_based`, with the suffix last. Each scope counts
+  /// each `name + suffix` apart.
+  std::string unique_name(std::string_view name, std::string_view suffix = {},
+                          std::string_view scope = {}, bool zero_based = false) {
+    std::size_t& count = counters_[key_of(scope, detail::concatenate(name, suffix))];
+    if (count == 0 && !zero_based) count = 1;
+    detail::Text text(name);
+    if (count > 0) text << "_" << count;
+    ++count;
+    return std::string((text << suffix).view());
+  }
+
+  /// Scratch memory on a device, shared by all who ask for this name. It only grows, and growing
+  /// moves it and drops its contents.
+  template <Device D>
+  void* data(std::size_t bytes, std::string_view name = "BufferShared") {
+    return data<std::uint8_t, D>(bytes, name);
+  }
+
+  template <TensorElement T, Device D>
+  T* data(std::size_t count, std::string_view name = "BufferShared") {
+    detail::Scratch& scratch = scratch_[key_of(D::name, name)];
+    return static_cast<T*>(scratch.reserve<D>(count, sizeof(T), *resource_));
+  }
+
+  /// Compiles a graph whose inputs are tensors here, and returns the name it is stored under:
+  /// `name`, or `name_1` and so on if that has been used. Needs <tenon/graph.hpp>.
+  template <std::same_as<Graph> G, Device D = typename detail::DefaultDevice<G>::type>
+  std::string create_graph(const G& graph, std::string_view name = "graph", const D& device = {});
+
+  /// Runs the ops of a stored graph whose types match `include` and do not match `exclude`, and
+  /// stores the results under their nodes' names. An empty pattern is no filter. Each stream has
+  /// its own arena and its own queue on an accelerator.
+  void run_graph(std::string_view name, std::string_view include = {},
+                 std::string_view exclude = {}, int stream = 0) {
+    const auto found = graphs_.find(name);
+    if (found == graphs_.end()) {
+      detail::NearNames suggestions(name);
+      for (const auto& graph : graphs_) suggestions.offer(graph.first);
+      table_.reject(detail::concatenate("has no graph '", name, "'", suggestions.advice("")));
+    }
+    if (stream < 0) detail::fail<DataError>("a stream's number cannot be negative");
+    found->second->run(*this, include, exclude, stream);
+  }
+
+  /// The names of its stored graphs, in order.
+  std::vector<std::string> graphs() const {
+    std::vector<std::string> names;
+    names.reserve(graphs_.size());
+    for (const auto& graph : graphs_) names.push_back(graph.first);
+    return names;
+  }
+
+  /// Runs one op on named tensors, and stores its results. Needs <tenon/graph.hpp>.
+  template <class Late = void, Device D = typename detail::DefaultDevice<Late>::type>
+  void run_operator(const OperatorDef& def, const D& device = {});
+
+  /// A view of a variable, good until set_buffer moves it. It does not follow what an accelerator
+  /// writes later: ask again.
+  template <TensorElement T = float>
+  TensorView<T> value(std::string_view name) const {
+    const detail::Variable& variable = get(name);
+    if (variable.type.element != detail::element_type_of<T>) {
+      table_.reject(detail::concatenate(
+          "holds '", variable.name, "' as ", variable.type,
+          ", so it must be read with value<T>(name) for that element type, not for ",
+          detail::name_of(detail::element_type_of<T>)));
+    }
+    return {static_cast<const T*>(variable.read()), variable.type.shape, 0};
+  }
+
+  template <detail::VariableLeaf Leaf>
+  TensorView<typename Leaf::value_type, Leaf::rank()> value(const Leaf& leaf) const {
+    const detail::Variable& variable = get(leaf);
+    return {static_cast<const typename Leaf::value_type*>(variable.read()), variable.type.shape, 0};
+  }
+
+  /// Copies `values` into a variable. A plain number is converted to its element type.
+  template <class Values>
+  void set(std::string_view name, const Values& values) {
+    write(get(name), values);
+  }
+
+  template <class Values>
+  void set(const detail::VariableLeaf auto& leaf, const Values& values) {
+    write(get(leaf), values);
+  }
+
+  template <TensorElement T>
+  void set(std::string_view name, std::initializer_list<T> values) {
+    write(get(name), values);
+  }
+
+  template <detail::VariableLeaf Leaf>
+  void set(const Leaf& leaf, std::initializer_list<typename Leaf::value_type> values) {
+    write(get(leaf), values);
+  }
+
+  /// From now on the variable is the caller's `memory`, with whatever that holds. The memory must
+  /// outlive every call that uses the variable.
+  template <detail::WritableTensor Memory>
+  void set_buffer(std::string_view name, Memory&& memory) {
+    relocate(get(name), detail::argument_of(memory));
+  }
+
+  template <detail::WritableTensor Memory>
+  void set_buffer(const detail::VariableLeaf auto& leaf, Memory&& memory) {
+    relocate(get(leaf), detail::argument_of(memory));
+  }
+
+ private:
+  friend struct detail::WorkspaceAccess;
+
+  template <class Value>
+  using ByName = std::map<std::string, Value, std::less<>>;
+
+  static std::string key_of(std::string_view scope, std::string_view name) {
+    return std::string(detail::concatenate(scope.size(), " ", scope, name).view());
+  }
+
+  detail::Variable& get(std::string_view name) const { return *table_.get(name).variable; }
+
+  template <detail::VariableLeaf Leaf>
+  detail::Variable& get(const Leaf& /*leaf*/) const {
+    detail::Variable& variable = get(Leaf::Leaf::name.view());
+    table_.require_type(variable, detail::OutputTypeOf<Leaf>::info);
+    return variable;
+  }
+
+  std::shared_ptr<detail::Variable> make(std::string_view name, detail::Role role,
+                                         const detail::TensorInfo& type,
+                                         const Initializer& initializer) const {
+    return std::make_shared<detail::Variable>(name, role, type, initializer, seed_, *resource_);
+  }
+
+  NamedTensor create(std::string_view alias, const detail::TensorInfo& type) {
+    const std::string_view name = table_.resolve(alias);
+    if (name.empty()) table_.reject("cannot take an empty name");
+    if (type.shape.bound() > 0) {
+      detail::fail<DataError>(
+          detail::concatenate("tensor '", name, "' cannot have an upto<N> extent"));
+    }
+    if (!has_tensor(name)) {
+      const auto variable = make(name, detail::Role::buffer, type, {});
+      if (table_.held.contains(name)) table_.initialize(*variable);
+      detail::Entries created;
+      created.emplace(name, detail::Entry{variable, false, true});
+      table_.add(created);
+    }
+    table_.require_type(get(name), type);
+    return get_tensor(name);
+  }
+
+  static void require_fit(const detail::Variable& variable, const detail::Argument& argument) {
+    if (detail::suits(argument, variable.type, 0)) return;
+    detail::reject_argument(argument, variable.type, 0,
+                            detail::concatenate("variable '", variable.name, "'"));
+  }
+
+  template <class Values>
+  static void write(detail::Variable& variable, const Values& values) {
+    const auto copy = [&variable](const detail::Argument& argument) {
+      require_fit(variable, argument);
+      variable.write(argument.data);
+    };
+    if constexpr (std::is_arithmetic_v<Values>) {
+      if (!detail::fits(values, variable.type.element)) {
+        detail::fail<DataError>(detail::concatenate("variable '", variable.name,
+                                                    "': the value does not fit ", variable.type));
+      }
+      detail::visit_element(variable.type.element,
+                            [&]<class T>(T /*zero*/) { copy(detail::argument_of(T(values))); });
+    } else if constexpr (detail::HostTensor<const Values>) {
+      copy(detail::argument_of(values));
+    } else {
+      static_assert(detail::HostTensor<const Values>,
+                    "tenon: set takes a tensor in memory, a contiguous range or a number; "
+                    "pass a lazy xtensor expression through xt::eval");
+    }
+  }
+
+  void relocate(detail::Variable& variable, const detail::Argument& memory) const {
+    require_fit(variable, memory);
+    for (const auto& [name, entry] : table_.entries) {
+      if (entry.variable.get() != &variable &&
+          entry.variable->region().overlaps({memory.data, variable.bytes})) {
+        detail::fail<DataError>(detail::concatenate("the memory for '", variable.name,
+                                                    "' overlaps that of '", name, "'"));
+      }
+    }
+    variable.borrow(const_cast<void*>(memory.data));
+  }
+
+  detail::TensorTable table_;
+  std::pmr::memory_resource* resource_ = std::pmr::get_default_resource();
+  std::uint64_t seed_ = 0;
+  ByName<std::size_t> counters_;
+  ByName<detail::Scratch> scratch_;
+  ByName<std::shared_ptr<detail::StoredGraph>> graphs_;
+  ByName<std::shared_ptr<detail::StoredOperator>> operators_;
+};
+
+}  // namespace tenon
