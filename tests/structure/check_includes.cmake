@@ -2,12 +2,16 @@
 #
 # Passes if
 #   - each header in a folder of include/tenon/ includes only from that folder and those before it,
-#   - a program that uses only the typed path compiles neither the JSON library nor the kernels of
-#     run-time Graphs.
+#   - a program that uses only the typed path compiles neither the JSON library nor run-time
+#     Graphs and their kernels,
+#   - each folder of tests is named for one of the library, or is among those listed below.
 cmake_minimum_required(VERSION 3.25)
 
-set(layers core graph ops passes expr runtime cpu device nn optim models datasets io mxnet bulk)
-set(run_time_only "^nlohmann/" "^tenon/cpu/tile")
+set(layers core files ir ops passes expr workspace plan cpu device nn optim models graph workload io
+  datasets import bulk)
+set(run_time_only "^nlohmann/" "^tenon/cpu/interpreter/" "^tenon/graph/")
+
+set(other_tests compile_fail consumers docs fixtures fuzz portability special structure support)
 
 if(NOT ROOT)
   set(ROOT "${CMAKE_CURRENT_LIST_DIR}/../..")
@@ -75,5 +79,13 @@ foreach(pattern IN LISTS run_time_only)
   find_route(route tenon/graph.hpp "${pattern}")
   if(NOT route)
     message(SEND_ERROR " tenon/graph.hpp reaches nothing that matches ${pattern}")
+  endif()
+endforeach()
+
+file(GLOB test_folders RELATIVE "${ROOT}/tests" "${ROOT}/tests/*")
+foreach(folder IN LISTS test_folders)
+  if(IS_DIRECTORY "${ROOT}/tests/${folder}" AND NOT folder IN_LIST layers
+     AND NOT folder IN_LIST other_tests)
+    message(SEND_ERROR " tests/${folder} mirrors no folder of the library")
   endif()
 endforeach()

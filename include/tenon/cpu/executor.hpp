@@ -31,10 +31,10 @@ inline constexpr bool may_convolve =
 
 /// What a plan's kernels use besides their operands.
 template <class Arch, bool MayConvolve>
-class Workshop {
+class KernelResources {
  public:
-  TENON_NOINLINE Workshop(const Schedule& schedule, int threads, bool flush_denormals,
-                          std::pmr::memory_resource& resource)
+  TENON_NOINLINE KernelResources(const Schedule& schedule, int threads, bool flush_denormals,
+                                 std::pmr::memory_resource& resource)
       : team_{checked(threads), flush_denormals, nullptr,
               round_up(std::max(scratch_bytes<Arch, MayConvolve>(schedule),
                                 threads > 1 ? spill_scratch_bytes(schedule) : 0),
@@ -104,14 +104,14 @@ concept ShortProgram = Program::staged.steps.size() <= 16 && Program::staged.loo
                        Program::staged.host_calls.size() == 0;
 
 template <class Program, class Arch>
-class Executor : public Workshop<Arch, may_convolve<Program>> {
+class Executor : public KernelResources<Arch, may_convolve<Program>> {
  public:
   Executor(const Schedule& schedule, int threads, bool flush_denormals,
            std::pmr::memory_resource& resource)
-      : Executor::Workshop(schedule, threads, flush_denormals, resource),
+      : Executor::KernelResources(schedule, threads, flush_denormals, resource),
         kernels_(schedule, threads, resource) {}
 
-  /// Inlined, so that the addresses of an ExpressCall reach its kernels in registers.
+  /// Inlined, so that the addresses of a FastCall reach its kernels in registers.
   TENON_INLINE void run(const Frame& frame) {
     const FlushDenormals mode(this->team().flushes_denormals);
     if constexpr (ShortProgram<Program>) {

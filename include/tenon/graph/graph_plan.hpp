@@ -51,7 +51,7 @@ class GraphInput {
 /// The results of one call of a GraphPlan, good until the next call or a move of the plan.
 class GraphResults {
  public:
-  explicit GraphResults(const detail::PlanMemory& memory) : memory_(&memory) {}
+  explicit GraphResults(const detail::CallBinder& memory) : memory_(&memory) {}
 
   std::size_t size() const { return std::size_t(memory_->schedule().outputs.size()); }
 
@@ -75,7 +75,7 @@ class GraphResults {
     return memory_->schedule().type(memory_->schedule().outputs[int(output)]);
   }
 
-  const detail::PlanMemory* memory_;
+  const detail::CallBinder* memory_;
 };
 
 /// The compiled form of a Graph. It means what a Plan means, and no longer needs the Graph.

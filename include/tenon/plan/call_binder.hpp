@@ -51,9 +51,9 @@ Index checked_size(const Schedule& schedule, std::span<const Argument> arguments
 /// The part of a plan that is the same on every device, typed or not: it checks a call's arguments
 /// and holds its results. For a plan that `runs_on_host` it owns the whole arena, and gives every
 /// buffer an address that aliases nothing written.
-class PlanMemory {
+class CallBinder {
  public:
-  TENON_NOINLINE PlanMemory(Schedule schedule, std::pmr::memory_resource& resource,
+  TENON_NOINLINE CallBinder(Schedule schedule, std::pmr::memory_resource& resource,
                             bool runs_on_host)
       : schedule_(std::move(schedule)), addresses_(std::size_t(schedule_.buffers.size())) {
     Index largest_written = 0;
@@ -129,7 +129,7 @@ class PlanMemory {
   /// Publishes the variables that a call on the host writes, when that call ends in any way.
   class HostWrites {
    public:
-    explicit HostWrites(const PlanMemory& memory) : memory_(memory) {}
+    explicit HostWrites(const CallBinder& memory) : memory_(memory) {}
     HostWrites(const HostWrites&) = delete;
     HostWrites& operator=(const HostWrites&) = delete;
     ~HostWrites() {
@@ -137,7 +137,7 @@ class PlanMemory {
     }
 
    private:
-    const PlanMemory& memory_;
+    const CallBinder& memory_;
   };
 
   /// Readies the accepted call to run on the host.

@@ -9,10 +9,10 @@
 namespace tenon::detail {
 
 /// The usual call of a small typed program of fixed sizes, which can take less time to run than
-/// PlanMemory takes to prepare it. Here every size and offset is a constant. Whatever is unusual,
-/// such as a wrong size or an alias, is left to PlanMemory.
+/// CallBinder takes to prepare it. Here every size and offset is a constant. Whatever is unusual,
+/// such as a wrong size or an alias, is left to CallBinder.
 template <class Program>
-class ExpressCall {
+class FastCall {
   static constexpr const auto& schedule = Program::staged;
   static constexpr int buffer_count = schedule.buffers.size();
 
@@ -20,8 +20,8 @@ class ExpressCall {
   static constexpr bool is_possible =
       schedule.limits.bound == 0 && buffer_count <= 32 && schedule.limits.arena_bytes <= 16 * 1024;
 
-  /// Whether the call is a usual one. The arguments are those of PlanMemory::accept, as arrays.
-  TENON_INLINE bool accept(const PlanMemory& memory, const auto& inputs, const auto& targets) {
+  /// Whether the call is a usual one. The arguments are those of CallBinder::accept, as arrays.
+  TENON_INLINE bool accept(const CallBinder& memory, const auto& inputs, const auto& targets) {
     std::byte* const base = memory.arena();
     if (base == nullptr || !all_buffers([&]<int Id>() TENON_INLINE_LAMBDA {
           return place<Id>(base, inputs, targets);
@@ -44,7 +44,7 @@ class ExpressCall {
   }
 
   /// Runs the accepted call. A kernel that throws does so before any variable is written.
-  TENON_INLINE void run(const PlanMemory& memory, auto& executor) const {
+  TENON_INLINE void run(const CallBinder& memory, auto& executor) const {
     executor.run(Frame{memory.schedule(), addresses_, 0, memory.variables().data()});
     all_buffers([&]<int Id>() TENON_INLINE_LAMBDA {
       if constexpr (storage<Id> == Storage::variable && is_written<Id>) {

@@ -43,14 +43,14 @@ template <class... Types>
 struct Results {
   static constexpr std::size_t count = sizeof...(Types);
 
-  static auto of(const PlanMemory& memory) {
+  static auto of(const CallBinder& memory) {
     return gather([&]<class Type, std::size_t I>() {
       return memory.output<typename Type::value_type, Type::rank()>(I);
     });
   }
 
   template <class Program>
-  TENON_INLINE static auto of(const ExpressCall<Program>& call) {
+  TENON_INLINE static auto of(const FastCall<Program>& call) {
     return gather([&]<class Type, std::size_t I>() TENON_INLINE_LAMBDA {
       using T = typename Type::value_type;
       return TensorView<T, Type::rank()>(static_cast<const T*>(call.template result<I>()),
@@ -88,9 +88,9 @@ class TypedPlan : public PlanBase<D, Program> {
     using Rule = CallRule<Program, Args...>;
     if constexpr (Rule::verdict.ok()) {
       constexpr auto inputs = std::make_index_sequence<Rule::input_count>{};
-      if constexpr (ExpressCall<Program>::is_possible && !TypedPlan::runs_remotely) {
+      if constexpr (FastCall<Program>::is_possible && !TypedPlan::runs_remotely) {
         // These arguments are apart from those below, so that they can stay in registers.
-        ExpressCall<Program> call;
+        FastCall<Program> call;
         if (call.accept(this->memory(), inputs_among<Rule>(inputs, args...),
                         targets_among(args...))) [[likely]] {
           const RunningFlag::Hold hold(this->running(), /*exact=*/false);

@@ -69,7 +69,7 @@ class PlanBase {
     }
     if constexpr (runs_on_host<D, Program>) {
       const Frame frame = memory_.host_frame(inputs);
-      const PlanMemory::HostWrites writes(memory_);
+      const CallBinder::HostWrites writes(memory_);
       executor_.run(frame, hook...);
       memory_.deliver();
     } else {
@@ -77,7 +77,7 @@ class PlanBase {
     }
   }
 
-  const PlanMemory& memory() const { return memory_; }
+  const CallBinder& memory() const { return memory_; }
 
   using Executor = typename D::template Executor<Program>;
   static constexpr bool runs_remotely =
@@ -90,7 +90,7 @@ class PlanBase {
   friend struct PlanAccess;
 
   D device_;
-  PlanMemory memory_;
+  CallBinder memory_;
   Executor executor_;
   RunningFlag running_;
 };
@@ -103,7 +103,7 @@ struct PlanAccess {
   }
 
   template <class D, class Program>
-  static const PlanMemory& memory(const PlanBase<D, Program>& plan) {
+  static const CallBinder& memory(const PlanBase<D, Program>& plan) {
     plan.memory_.require_unmoved();
     return plan.memory_;
   }

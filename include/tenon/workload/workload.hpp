@@ -317,7 +317,7 @@ class ExecutionWorkload {
   }
 
   std::function<void(std::span<const detail::Argument>, const detail::StepHook&)> call_;
-  const detail::PlanMemory* memory_ = nullptr;
+  const detail::CallBinder* memory_ = nullptr;
   std::vector<detail::Argument> arguments_;  // of the plan's inputs
   std::size_t result_count_ = 0;             // of the plan's outputs
   Graph graph_;

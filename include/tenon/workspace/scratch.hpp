@@ -5,7 +5,7 @@
 #include <memory>
 #include <memory_resource>
 
-#include <tenon/plan/call.hpp>
+#include <tenon/ir/device.hpp>
 #include <tenon/workspace/allocation.hpp>
 
 namespace tenon::detail {
