@@ -3,6 +3,7 @@
 #include <bit>
 #include <concepts>
 #include <cstdint>
+#include <iterator>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
@@ -12,6 +13,7 @@
 
 namespace tenon {
 
+/// What a tensor's elements are.
 enum class ElementType : std::uint8_t { float32, float64, int32, int64, uint8, boolean };
 
 namespace detail {
@@ -29,20 +31,37 @@ concept TensorElement =
 
 namespace detail {
 
-template <TensorElement T>
-inline constexpr ElementType element_type_of = std::same_as<T, float>    ? ElementType::float32
-                                               : std::same_as<T, double> ? ElementType::float64
-                                               : std::same_as<T, bool>   ? ElementType::boolean
-                                               : sizeof(T) == 1          ? ElementType::uint8
-                                               : sizeof(T) == 4          ? ElementType::int32
-                                                                         : ElementType::int64;
+enum class Category : std::uint8_t { floating, signed_integer, unsigned_integer, boolean };
 
-inline constexpr int element_type_count = 6;
+struct ElementTraits {
+  std::string_view name;         // in messages and graph files
+  std::string_view device_name;  // in generated kernels, whose prelude defines it
+  std::string_view stored_name;  // in safetensors
+  Category category;
+  Index bytes;
+};
 
-template <ElementType Type>
-using ElementOf =
-    std::tuple_element_t<std::size_t(Type),
-                         std::tuple<float, double, std::int32_t, std::int64_t, std::uint8_t, bool>>;
+/// In the order of ElementType.
+inline constexpr ElementTraits element_traits[] = {
+    {"float", "f32", "F32", Category::floating, 4},
+    {"double", "f64", "F64", Category::floating, 8},
+    {"int32", "i32", "I32", Category::signed_integer, 4},
+    {"int64", "i64", "I64", Category::signed_integer, 8},
+    {"uint8", "u8", "U8", Category::unsigned_integer, 1},
+    {"bool", "bool", "BOOL", Category::boolean, 1},
+};
+
+inline constexpr int element_type_count = int(std::size(element_traits));
+
+constexpr const ElementTraits& traits_of(ElementType type) { return element_traits[int(type)]; }
+constexpr std::string_view name_of(ElementType type) { return traits_of(type).name; }
+constexpr Index bytes_of(ElementType type) { return element_traits[int(type)].bytes; }
+constexpr bool is_floating(ElementType type) {
+  return element_traits[int(type)].category == Category::floating;
+}
+constexpr bool is_integer(ElementType type) {
+  return !is_floating(type) && type != ElementType::boolean;
+}
 
 /// Calls `visitor` with a zero of the C++ type that `type` names.
 template <class Visitor>
@@ -53,23 +72,41 @@ constexpr auto visit_element(ElementType type, Visitor&& visitor) {
     case ElementType::int32: return visitor(std::int32_t{});
     case ElementType::int64: return visitor(std::int64_t{});
     case ElementType::uint8: return visitor(std::uint8_t{});
-    default: return visitor(bool{});
+    case ElementType::boolean: break;
   }
+  return visitor(bool{});
 }
 
-constexpr std::string_view name_of(ElementType type) {
-  constexpr std::string_view names[] = {"float", "double", "int32", "int64", "uint8", "bool"};
-  return names[int(type)];
+/// The same for a type that is known to be floating, so that `visitor` need compile for no other.
+template <class Visitor>
+constexpr auto visit_floating(ElementType type, Visitor&& visitor) {
+  switch (type) {
+    case ElementType::float64: return visitor(double{});
+    case ElementType::float32:
+    case ElementType::int32:
+    case ElementType::int64:
+    case ElementType::uint8:
+    case ElementType::boolean: break;
+  }
+  return visitor(float{});
 }
 
-constexpr Index bytes_of(ElementType type) {
-  return visit_element(type, [](auto zero) { return Index(sizeof(zero)); });
-}
+template <ElementType Type>
+using ElementOf =
+    std::tuple_element_t<std::size_t(Type),
+                         std::tuple<float, double, std::int32_t, std::int64_t, std::uint8_t, bool>>;
 
-constexpr bool is_floating(ElementType type) { return type <= ElementType::float64; }
-constexpr bool is_integer(ElementType type) {
-  return !is_floating(type) && type != ElementType::boolean;
-}
+/// By category and size, since `long` and `long long` are two types for one element.
+template <TensorElement T>
+inline constexpr ElementType element_type_of = [] {
+  const Category category = std::same_as<T, bool>    ? Category::boolean
+                            : std::floating_point<T> ? Category::floating
+                            : std::is_signed_v<T>    ? Category::signed_integer
+                                                     : Category::unsigned_integer;
+  int at = 0;
+  while (element_traits[at].category != category || element_traits[at].bytes != sizeof(T)) ++at;
+  return ElementType(at);
+}();
 
 /// One element of any type, as the bits of a double if it is floating and of an int64 if not.
 using ElementBits = std::uint64_t;
@@ -105,8 +142,10 @@ constexpr bool fits(Number value, ElementType type) {
       case ElementType::int64: return std::in_range<std::int64_t>(+value);
       case ElementType::uint8: return std::in_range<std::uint8_t>(+value);
       case ElementType::boolean: return +value == 0 || +value == 1;
-      default: return true;
+      case ElementType::float32:
+      case ElementType::float64: break;
     }
+    return true;
   }
 }
 

@@ -51,10 +51,10 @@ constexpr Index convolution_scratch_bytes(const auto& schedule) {
   Index bytes = 0;
   for (int i = 0; i < schedule.kernels.size(); ++i) {
     const Kernel& kernel = schedule.kernels[i];
-    if (kernel.convolution == none) continue;
-    bytes = std::max(bytes, kernel.element == ElementType::float32
-                                ? convolution_scratch_bytes<Arch, float>(schedule, kernel)
-                                : convolution_scratch_bytes<Arch, double>(schedule, kernel));
+    if (kernel.kind != StepKind::convolution) continue;
+    bytes = std::max(bytes, visit_floating(kernel.element, [&]<class T>(T /*zero*/) {
+                       return convolution_scratch_bytes<Arch, T>(schedule, kernel);
+                     }));
   }
   return bytes;
 }

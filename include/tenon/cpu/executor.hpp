@@ -53,7 +53,7 @@ class KernelResources {
                              std::span<const std::shared_ptr<Variable>> variables) const {
     const auto reserve = [&] {
       for (const Step& step : schedule.steps) {
-        if (step.host != none || derivation_of(step).factor == none) continue;
+        if (!step.has_kernel() || derivation_of(step).factor == none) continue;
         const Derivation& derivation = derivation_of(step);
         const StepOperand* operands = &schedule.operands[step.first_operand];
         variables[std::size_t(operands[derivation.factor].buffer)]->reserve_derived(
@@ -136,11 +136,13 @@ class Executor : public KernelResources<Arch, may_convolve<Program>> {
  private:
   void launch(const Frame& frame, int at, const StepOperand* operands) {
     const Step& step = frame.schedule.steps[at];
-    if (step.host != none) {
-      call_host(frame.schedule, step, frame.addresses, frame.n);
-      return;
+    switch (step.kind) {
+      case StepKind::loops:
+      case StepKind::matmul:
+      case StepKind::convolution:
+        return kernels_.run(step.kernel, this->launch_of(frame, step, operands));
+      case StepKind::host: return call_host(frame.schedule, step, frame.addresses, frame.n);
     }
-    kernels_.run(step.kernel, this->launch_of(frame, step, operands));
   }
 
   template <int At>

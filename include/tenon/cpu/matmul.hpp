@@ -24,9 +24,9 @@ constexpr Index matmul_scratch_bytes(const auto& schedule) {
     const Kernel& kernel = schedule.kernels[i];
     if (!kernel.is_matmul()) continue;
     const GemmSizes sizes = gemm_sizes(kernel, schedule.limits.bound);
-    bytes = std::max(bytes, kernel.element == ElementType::float32
-                                ? gemm_scratch_bytes<Arch, float>(sizes)
-                                : gemm_scratch_bytes<Arch, double>(sizes));
+    bytes = std::max(bytes, visit_floating(kernel.element, [&]<class T>(T /*zero*/) {
+                       return gemm_scratch_bytes<Arch, T>(sizes);
+                     }));
   }
   return bytes;
 }
@@ -95,10 +95,9 @@ constexpr SmallMatmul<T> as_small_matmul(const Kernel& kernel, const Layout* lay
 
 template <class Arch>
 constexpr bool is_small_matmul(const Kernel& kernel, const Layout* layouts) {
-  return kernel.is_matmul() &&
-         (kernel.element == ElementType::float32
-              ? as_small_matmul<Arch, float>(kernel, layouts).method
-              : as_small_matmul<Arch, double>(kernel, layouts).method) != MatmulMethod::general;
+  return kernel.is_matmul() && visit_floating(kernel.element, [&]<class T>(T /*zero*/) {
+           return as_small_matmul<Arch, T>(kernel, layouts).method != MatmulMethod::general;
+         });
 }
 
 /// Weights on the right are kept packed, if products would otherwise pack them at each call.
@@ -121,9 +120,9 @@ constexpr Derivation packed_weights(const Kernel& kernel, const Layout* layouts,
 template <class Arch>
 constexpr Derivation matmul_derivation(const Schedule& schedule, const Kernel& kernel) {
   const Layout* const layouts = &schedule.layouts[kernel.first_layout];
-  return kernel.element == ElementType::float32
-             ? packed_weights<Arch, float>(kernel, layouts, schedule.limits.bound)
-             : packed_weights<Arch, double>(kernel, layouts, schedule.limits.bound);
+  return visit_floating(kernel.element, [&]<class T>(T /*zero*/) {
+    return packed_weights<Arch, T>(kernel, layouts, schedule.limits.bound);
+  });
 }
 
 /// The product of a matmul that `as_small_matmul` accepts, without its epilogue.

@@ -22,7 +22,7 @@ inline double estimate(const Schedule& schedule, Index n, const DeviceSpeed& spe
   double seconds = speed.call_time;
   for (int step = 0; step < schedule.steps.size(); ++step) {
     const StepSummary work = summarize(schedule, schedule.steps[step], n);
-    double time = schedule.steps[step].host != none
+    double time = schedule.steps[step].kind == StepKind::host
                       ? speed.call_time + transfer(work.bytes)
                       : speed.kernel_time + std::max(double(work.flops) / speed.flops,
                                                      double(work.bytes) / speed.memory_bandwidth);

@@ -14,7 +14,7 @@ class HostSteps {
  public:
   explicit HostSteps(const Schedule& schedule) : addresses_(std::size_t(schedule.buffers.size())) {
     for (const Step& step : schedule.steps) {
-      for (int i = 0; step.host != none && i < step.operand_count; ++i) {
+      for (int i = 0; step.kind == StepKind::host && i < step.operand_count; ++i) {
         const int buffer = schedule.operands[step.first_operand + i].buffer;
         void*& address = addresses_[std::size_t(buffer)];
         if (address != nullptr) continue;

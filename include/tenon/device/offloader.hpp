@@ -64,8 +64,9 @@ class Offloader {
   std::string explain(const Schedule& schedule) const {
     std::map<std::string_view, std::string> steps_of;
     for (int step = 0; step < schedule.steps.size(); ++step) {
-      std::string& steps = steps_of[schedule.steps[step].host != none ? "the CPU, as host kernels"
-                                                                      : task(step).product.library];
+      std::string& steps =
+          steps_of[schedule.steps[step].kind == StepKind::host ? "the CPU, as host kernels"
+                                                               : task(step).product.library];
       steps += fill("$$", {steps.empty() ? "" : ", ", step + 1});
     }
     std::string text =
@@ -190,7 +191,7 @@ class Offloader {
   void enqueue_step(const RemoteCall& call, int number, const StepOperand* operands) {
     const Schedule& schedule = call.schedule;
     const Step& step = schedule.steps[number];
-    if (step.host != none) {
+    if (step.kind == StepKind::host) {
       throw_any_fault(schedule);  // what follows a bad index is no input for a user's code
       host_steps_.run(*queue_, schedule, step, addresses_, call.n);
       return;

@@ -52,12 +52,12 @@ class Program {
     bool may_stop = false;
     for (const Step& step : schedule.steps) {
       Task& task = tasks.emplace_back();
-      if (step.host != none) continue;
+      if (!step.has_kernel()) continue;
       Unit unit(schedule, step, mentions, target);
       for (int i = 0; i < step.operand_count; ++i) may_stop = may_stop || unit.is_guarded(i);
       unit.is_stoppable = may_stop;
       // A library would write even after a check has failed.
-      const bool may_delegate = choose && unit.kernel.has_product && !unit.is_guarded(2);
+      const bool may_delegate = choose && unit.kernel.has_product() && !unit.is_guarded(2);
       if (may_delegate) task.product = choose(unit);
       write(unit, task.product);
       for (const Unit::Function& function : unit.functions) {
@@ -79,12 +79,14 @@ class Program {
   static void write(Unit& unit, const LibraryProduct& product) {
     if (!product.library.empty()) {
       if (product.bias == none && !unit.body().empty()) write_map(unit);
-    } else if (unit.kernel.has_product) {
-      ProductWriter(unit).run();
-    } else if (unit.kernel.rank > unit.kernel.kept) {
-      ReduceWriter(unit).run();
-    } else {
-      write_map(unit);
+      return;
+    }
+    switch (unit.kernel.kind) {
+      case StepKind::loops:
+        return unit.kernel.rank > unit.kernel.kept ? ReduceWriter(unit).run() : write_map(unit);
+      case StepKind::matmul:
+      case StepKind::convolution: return ProductWriter(unit).run();
+      case StepKind::host: return;
     }
   }
 

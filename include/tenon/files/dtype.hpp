@@ -19,7 +19,6 @@ struct Dtype {
   ElementType element;  // of the variable that is made for it
 };
 
-/// Those that a tensor can have come first, in the order of ElementType.
 inline constexpr std::array<Dtype, 13> dtypes{{
     {"F32", "f4", 4, ElementType::float32},
     {"F64", "f8", 8, ElementType::float64},
@@ -36,14 +35,17 @@ inline constexpr std::array<Dtype, 13> dtypes{{
     {"U64", "u8", 8, ElementType::int64},
 }};
 
-constexpr const Dtype& dtype_of(ElementType element) { return dtypes[std::size_t(element)]; }
-
 /// The type that has this name in the format `spelling`, or null.
-inline const Dtype* find_dtype(std::string_view Dtype::* spelling, std::string_view name) {
+constexpr const Dtype* find_dtype(std::string_view Dtype::* spelling, std::string_view name) {
   for (const Dtype& dtype : dtypes) {
     if (!name.empty() && dtype.*spelling == name) return &dtype;
   }
   return nullptr;
+}
+
+/// The type that Tenon stores an element as.
+constexpr const Dtype& dtype_of(ElementType element) {
+  return *find_dtype(&Dtype::safetensors, traits_of(element).stored_name);
 }
 
 struct Float16 {

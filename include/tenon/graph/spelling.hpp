@@ -203,7 +203,8 @@ inline std::string spell_elements(const Attributes& attributes, const TensorInfo
     const ElementBits bits = attributes.element(int(i));
     if (!is_floating(type.element)) return spell(from_bits<Index>(bits));
     const auto value = from_bits<double>(bits);
-    return type.element == ElementType::float32 ? spell_real<float>(value) : spell_real(value);
+    return visit_floating(type.element,
+                          [value]<class T>(T /*zero*/) { return spell_real<T>(value); });
   };
   if (type.shape.rank == 0) return element(0);
   return spell_tuple(std::size_t(type.shape.largest_volume()), element);
@@ -214,7 +215,7 @@ inline std::optional<std::vector<ElementBits>> parse_elements(std::string_view t
   Scanner in(text);
   return in.whole(in.one_or_more<ElementBits>([&]() -> std::optional<ElementBits> {
     if (is_floating(type)) {
-      const auto real = type == ElementType::float32 ? in.real<float>() : in.real<double>();
+      const auto real = visit_floating(type, [&in]<class T>(T /*zero*/) { return in.real<T>(); });
       if (real) return to_bits(*real, type);
     } else if (const auto integer = in.integer(); integer && fits(*integer, type)) {
       return to_bits(*integer, type);

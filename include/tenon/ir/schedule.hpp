@@ -75,10 +75,36 @@ struct Instruction {
   std::uint64_t bits;
 
   constexpr Hash hash() const {
-    return mix(bits, int(action) * 8 + int(element), section, arguments[0], arguments[1],
-               arguments[2], operand);
+    return mix(bits, int(action) * element_type_count + int(element), section, arguments[0],
+               arguments[1], arguments[2], operand);
   }
 };
+
+/// What a step runs. Code that treats the kinds differently switches over them with no default, so
+/// that the compiler finds it when a kind is added.
+enum class StepKind : std::uint8_t { loops, matmul, convolution, host };
+
+/// Whether such a step runs a Kernel, and not a HostCall.
+constexpr bool has_kernel(StepKind kind) {
+  switch (kind) {
+    case StepKind::loops:
+    case StepKind::matmul:
+    case StepKind::convolution: return true;
+    case StepKind::host: return false;
+  }
+  return false;
+}
+
+/// Whether its kernel starts with a product, whose epilogue is the kernel's body.
+constexpr bool starts_with_product(StepKind kind) {
+  switch (kind) {
+    case StepKind::matmul:
+    case StepKind::convolution: return true;
+    case StepKind::loops:
+    case StepKind::host: return false;
+  }
+  return false;
+}
 
 /// A nest of loops and the body they run, with no names or addresses: equal layers share one.
 ///
@@ -91,7 +117,7 @@ struct Instruction {
 /// its A are by row and depth, and B's by depth and column. A convolution has the four axes of its
 /// result, or [a, b, 1, height * width] if the epilogue can step through a plane as one.
 struct Kernel {
-  bool has_product;
+  StepKind kind;
   bool vectorises_reduced;  // lanes lie along the last reduced axis, not the last kept one
   ElementType element;      // of a product
   std::uint8_t steady;      // bit i: factor i is a variable that the plan only reads, in one place
@@ -106,7 +132,8 @@ struct Kernel {
   int first_layout;
   int operand_count;
 
-  constexpr bool is_matmul() const { return has_product && convolution == none; }
+  constexpr bool has_product() const { return starts_with_product(kind); }
+  constexpr bool is_matmul() const { return kind == StepKind::matmul; }
   constexpr bool is_steady(int factor) const { return (steady >> factor & 1) != 0; }
   constexpr int vector_axis() const { return (vectorises_reduced ? rank : kept) - 1; }
 };
@@ -126,10 +153,13 @@ struct StepOperand {
 
 /// One run of a kernel, or of a HostCall.
 struct Step {
+  StepKind kind;
   int kernel;  // or none
   int host;    // in Schedule::host_calls, or none
   int first_operand;
   int operand_count;
+
+  constexpr bool has_kernel() const { return detail::has_kernel(kind); }
 };
 
 /// A user's function as a step. Its operands are whole dense buffers, and it writes only the last.

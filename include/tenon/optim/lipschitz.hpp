@@ -118,8 +118,9 @@ struct LinearLayer<S> {
   }
 
   double tiny() const {
-    return input_.element_type() == ElementType::float32 ? std::numeric_limits<float>::min()
-                                                         : std::numeric_limits<double>::min();
+    return visit_floating(input_.element_type(), []<class T>(T /*zero*/) {
+      return double(std::numeric_limits<T>::min());
+    });
   }
 
  private:

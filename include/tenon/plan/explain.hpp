@@ -49,13 +49,9 @@ inline StepSummary summarize_host_call(const Schedule& schedule, const Step& ste
 }
 
 inline StepSummary summarize(const Schedule& schedule, const Step& step, Index n) {
-  if (step.host != none) return summarize_host_call(schedule, step, n);
+  if (!step.has_kernel()) return summarize_host_call(schedule, step, n);
   const Kernel& kernel = schedule.kernels[step.kernel];
   StepSummary summary;
-  summary.kind = kernel.is_matmul()   ? "matmul"
-                 : kernel.has_product ? "conv"
-                 : kernel.stages > 0  ? "reduce"
-                                      : "map";
   Index outer = 1;
   Index all = 1;
   for (int axis = 0; axis < kernel.rank; ++axis) {
@@ -65,15 +61,23 @@ inline StepSummary summarize(const Schedule& schedule, const Step& step, Index n
     if (axis < kernel.kept) outer *= extent;
   }
   if (kernel.kept == 0) summary.loops.insert(0, "1");
-  if (kernel.convolution != none) {
-    constexpr std::string_view passes[] = {"conv_input_gradient", "conv_weight_gradient", "conv"};
-    const Convolution& convolution = schedule.convolutions[kernel.convolution];
-    summary.ops.push_back(passes[convolution.result]);
-    summary.flops = 2 * convolution.multiply_adds(n);
-  } else if (kernel.has_product) {
-    summary.loops += " / " + std::to_string(kernel.depth.at(n));
-    summary.ops.emplace_back("matmul");
-    summary.flops = 2 * all * kernel.depth.at(n);
+  switch (kernel.kind) {
+    case StepKind::loops: summary.kind = kernel.stages > 0 ? "reduce" : "map"; break;
+    case StepKind::matmul:
+      summary.kind = "matmul";
+      summary.loops += " / " + std::to_string(kernel.depth.at(n));
+      summary.ops.emplace_back("matmul");
+      summary.flops = 2 * all * kernel.depth.at(n);
+      break;
+    case StepKind::convolution: {
+      constexpr std::string_view passes[] = {"conv_input_gradient", "conv_weight_gradient", "conv"};
+      const Convolution& convolution = schedule.convolutions[kernel.convolution];
+      summary.kind = "conv";
+      summary.ops.push_back(passes[convolution.result]);
+      summary.flops = 2 * convolution.multiply_adds(n);
+      break;
+    }
+    case StepKind::host: break;
   }
   for (const Instruction& line : schedule.body(kernel)) {
     if (op_name(line).empty()) continue;
@@ -87,7 +91,7 @@ inline StepSummary summarize(const Schedule& schedule, const Step& step, Index n
     Index elements =
         kernel.convolution != none && i < 2 ? schedule.type(buffer).shape.volume_at(n) : 1;
     for (int axis = 0; axis < kernel.rank; ++axis) {
-      const bool is_depth = kernel.has_product && i < 2 && axis == kernel.rank - 1 - i;
+      const bool is_depth = kernel.has_product() && i < 2 && axis == kernel.rank - 1 - i;
       if (schedule.layouts[kernel.first_layout + i].strides[axis].is(0)) continue;
       elements *= (is_depth ? kernel.depth : kernel.extents[axis]).at(n);
     }

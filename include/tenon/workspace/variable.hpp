@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <memory_resource>
 #include <numbers>
 #include <string_view>
@@ -64,7 +65,9 @@ struct Variable : Residence {
     if (initializer.leaves_zero(index, type.shape)) return 0;
     const auto [fill, first, second] = initializer.for_shape(type.shape);
     if (fill == Fill::uniform) {
-      const double unit = uniform(index, key, type.element == ElementType::float32 ? 24 : 53);
+      const int bits = visit_floating(
+          type.element, []<class T>(T /*zero*/) { return std::numeric_limits<T>::digits; });
+      const double unit = uniform(index, key, bits);
       return std::fma(unit, second - first, first);
     }
     if (fill == Fill::normal) {

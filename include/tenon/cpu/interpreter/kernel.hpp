@@ -50,7 +50,7 @@ class TiledKernel {
       // A matmul prefetches for its epilogue. A convolution has just written its result, and what
       // its epilogue stores was loaded before.
       const bool prefetches =
-          !kernel.has_product ||
+          !kernel.has_product() ||
           (!kernel.is_matmul() && line.action == Action::load && line.operand != product_result);
       TileLine entry{Ops::routine_for(line, body[last], pace, kernel.vectorises_reduced),
                      Ops::loop_for(line, body[last]),
@@ -91,13 +91,14 @@ class TiledKernel {
     memory_ = memory;
     bytes_of_a_thread_ = bytes_of_a_thread;
     if (launch.frame.n != n_) settle_walks(launch);
-    if (!launch.kernel.has_product) {
-      share_loops(launch, run_box, this);
-    } else if (launch.kernel.element == ElementType::float32) {
-      run_product<float>(launch);
-    } else {
-      run_product<double>(launch);
-    }
+    visit_floating(launch.kernel.element, [&]<class T>(T /*zero*/) {
+      switch (launch.kernel.kind) {
+        case StepKind::loops: return share_loops(launch, run_box, this);
+        case StepKind::matmul: return run_matmul<Arch, T>(launch, run_box, this);
+        case StepKind::convolution: return run_convolution<Arch, T>(launch, run_box, this);
+        case StepKind::host: return;
+      }
+    });
   }
 
  private:
@@ -240,12 +241,6 @@ class TiledKernel {
         walk.strides[axis] = layout.strides[axis].at(n_);
       }
     }
-  }
-
-  template <class T>
-  void run_product(const Launch& launch) {
-    (launch.kernel.is_matmul() ? run_matmul<Arch, T> : run_convolution<Arch, T>)(launch, run_box,
-                                                                                 this);
   }
 
   /// Runs the loops of a box, whose row axis it counts in whole tiles.

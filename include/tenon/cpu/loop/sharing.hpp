@@ -63,7 +63,7 @@ inline Index spill_scratch_bytes(const Schedule& schedule) {
   Index most = 0;
   for (const Step& step : schedule.steps) {
     Index bytes = 0;
-    for (int i = 0; step.host == none && i < step.operand_count; ++i) {
+    for (int i = 0; step.has_kernel() && i < step.operand_count; ++i) {
       bytes += private_bytes(schedule, schedule.kernels[step.kernel], i,
                              schedule.operands[step.first_operand + i]);
     }

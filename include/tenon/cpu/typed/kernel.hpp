@@ -59,11 +59,13 @@ class CompiledKernel {
   static void launch(const Launch& launch) { launch_inline(launch); }
 
   TENON_INLINE static void launch_inline(const Launch& launch) {
-    if constexpr (kernel.convolution != none) {
+    static_assert(kernel.kind == StepKind::loops || kernel.kind == StepKind::matmul ||
+                  kernel.kind == StepKind::convolution);
+    if constexpr (kernel.kind == StepKind::convolution) {
       run_convolution<Arch, ElementOf<kernel.element>>(launch, run_box, nullptr);
-    } else if constexpr (kernel.has_product && !is_small_matmul<Arch>(kernel, d.layouts)) {
+    } else if constexpr (kernel.is_matmul() && !is_small_matmul<Arch>(kernel, d.layouts)) {
       run_matmul<Arch, ElementOf<kernel.element>>(launch, run_box, nullptr);
-    } else if constexpr (kernel.has_product) {
+    } else if constexpr (kernel.is_matmul()) {
       // With its operands found before the product's stores, the compiler can see that the
       // epilogue reads what those wrote, and hand it the sums in their registers.
       Column waiting{};
@@ -225,8 +227,8 @@ class CompiledKernel {
           run<Section, interleaving>(AllLanes<Arch>{});
         }
       }
-      if constexpr (!is_within(axis, width - 1) &&
-                    (!in_groups || kernel.has_product || leaves_over(axis, interleaving * width))) {
+      if constexpr (!is_within(axis, width - 1) && (!in_groups || kernel.has_product() ||
+                                                    leaves_over(axis, interleaving * width))) {
         for (; at[axis] + width <= strip.end; at[axis] += width) {
           run<Section, Rows>(AllLanes<Arch>{});
           if constexpr (tactics.has_columns) ++column_;

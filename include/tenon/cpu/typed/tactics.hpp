@@ -80,10 +80,10 @@ struct Tactics {
     packs_ = packs(longest(kernel.extents[axis]), width);
     is_brief = volume <= 256;
     if (kernel.stages == 0 && packs_ < 4) interleaving = 2;
-    in_step = is_brief && kernel.has_product && registers == 16 ? 2 : interleaving;
+    in_step = is_brief && kernel.has_product() && registers == 16 ? 2 : interleaving;
     may_share = kernel.kept > 0 && cost_of(kernel, body) * volume >= 2 * least_work_of_a_thread;
     for (int i = 0; i < kernel.kept; ++i) {
-      is_cut[i] = kernel.has_product ||
+      is_cut[i] = kernel.has_product() ||
                   (may_share && (i != axis || longest(kernel.extents[i]) > share_of_vector_axis));
     }
 
@@ -144,7 +144,7 @@ struct Tactics {
       volume = product(volume, std::clamp<Index>(kernel.extents[i].at(typical_n), 0, endless));
     }
     const int axis = kernel.vector_axis();
-    if (kernel.has_product || axis != kernel.rank - 1 || volume <= cached_elements) return;
+    if (kernel.has_product() || axis != kernel.rank - 1 || volume <= cached_elements) return;
     if (kernel.stages > 1 && (kernel.kept != axis || kernel.kept == 0 ||
                               kernel.extents[axis].at(typical_n) > longest_fetched_row)) {
       return;

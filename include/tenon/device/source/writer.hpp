@@ -24,10 +24,7 @@ struct Piece {
   Piece(std::integral auto number) : text(std::to_string(number)) {}
 
   /// The type of a value, as the prelude names it.
-  Piece(ElementType element) {
-    constexpr std::string_view names[] = {"f32", "f64", "i32", "i64", "u8", "bool"};
-    text = names[int(element)];
-  }
+  Piece(ElementType element) : text(traits_of(element).device_name) {}
 
   /// A polynomial in the kernel's `n`.
   Piece(const Size& size) : Piece(size.terms[size.degree]) {

@@ -42,11 +42,9 @@ class BatchNormFolder {
     // The norm's channels are axis 1, and so are the layer's if it has one batch axis.
     const std::optional<Symbol> result = typed(norm);
     if (!result || result->rank() != graph_.symbol(layer.inputs()[1]).rank()) return;
-    if (result->element_type() == ElementType::float32) {
-      fold<float>(graph_.get_node(layer), norm, result->shape()[1]);
-    } else {
-      fold<double>(graph_.get_node(layer), norm, result->shape()[1]);
-    }
+    visit_floating(result->element_type(), [&]<class T>(T /*zero*/) {
+      fold<T>(graph_.get_node(layer), norm, result->shape()[1]);
+    });
   }
 
  private:

@@ -101,8 +101,8 @@ class FoldedWeight final : public Formula {
   }
 
   bool evaluate(void* value) const override {
-    return type_.element == ElementType::float32 ? fill(static_cast<float*>(value))
-                                                 : fill(static_cast<double*>(value));
+    return visit_floating(type_.element,
+                          [&]<class T>(T /*zero*/) { return fill(static_cast<T*>(value)); });
   }
 
  private:

@@ -161,7 +161,7 @@ class MemoryPlanner {
   constexpr int donor(int step, const StepOperand& result) const {
     if (!result.whole) return none;
     const Kernel& kernel = schedule_.kernels[schedule_.steps[step].kernel];
-    const bool is_product = kernel.has_product && &result == operands_of(step).first + 2;
+    const bool is_product = kernel.has_product() && &result == operands_of(step).first + 2;
     if (kernel.stages != 0 || is_product) return none;
     const Index width = bytes_of(schedule_.type(result.buffer).element);
     for (const StepOperand& candidate : operands_of(step)) {

@@ -40,7 +40,7 @@ class KernelWriter {
           {work_.buffer_of(work_.items[at].reads[0].item), false, false, none, 0});
     }
     schedule_.operands.push({work_.buffer_of(result), false, true, none, 0});
-    return {none, call, first_operand, arity + 1};
+    return {StepKind::host, none, call, first_operand, arity + 1};
   }
 
   constexpr Step kernel_step(int id) {
@@ -59,9 +59,9 @@ class KernelWriter {
       schedule_.operands.push({slot.buffer, slot.layout == dense && slot.space == group.space,
                                slot.written, slot.advance, offset});
     }
-    const int known = kernels_.find(key);
-    return {known != none ? known : kernels_.insert(key, add_kernel(group)), none, first_operand,
-            body_.slots.size()};
+    int kernel = kernels_.find(key);
+    if (kernel == none) kernel = kernels_.insert(key, add_kernel(group));
+    return {schedule_.kernels[kernel].kind, kernel, none, first_operand, body_.slots.size()};
   }
 
   constexpr std::uint8_t steady_factors() const {
@@ -95,6 +95,7 @@ class KernelWriter {
     Vector<Layout> layouts;
     for (const Layout& source : sources) layouts.push({source.offset, {}});
     Kernel kernel{};
+    kernel.kind = StepKind::loops;
     kernel.convolution = none;
     if (group.product == none) {
       nest_loops(group, sources, kernel, layouts);
@@ -140,7 +141,7 @@ class KernelWriter {
   constexpr void nest_product(const Item& product, const Vector<Layout>& sources, Kernel& kernel,
                               Vector<Layout>& layouts) const {
     const Shape& shape = work_.types[product.type].shape;
-    kernel.has_product = true;
+    kernel.kind = product.convolution == none ? StepKind::matmul : StepKind::convolution;
     kernel.element = product.element;
     kernel.steady = steady_factors();
     kernel.rank = kernel.kept = shape.rank;
