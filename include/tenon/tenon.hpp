@@ -20,7 +20,7 @@
 #include <tenon/nn/pooling.hpp>
 #include <tenon/nn/recurrent.hpp>
 #include <tenon/nn/streaming.hpp>
-#include <tenon/ops/catalogue.hpp>
+#include <tenon/ops/registry.hpp>
 #include <tenon/optim/all.hpp>
 #include <tenon/plan/plan.hpp>
 #include <tenon/plan/xtensor.hpp>

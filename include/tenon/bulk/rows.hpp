@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <tenon/ops/catalogue.hpp>
+#include <tenon/ops/registry.hpp>
 
 namespace tenon::detail {
 

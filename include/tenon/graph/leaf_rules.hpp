@@ -6,9 +6,9 @@
 #include <string_view>
 
 #include <tenon/graph/node.hpp>
+#include <tenon/ir/op_list.hpp>
 #include <tenon/ops/generate.hpp>
 #include <tenon/ops/loop.hpp>
-#include <tenon/ops/op_list.hpp>
 #include <tenon/ops/random.hpp>
 
 // Nodes without operands have no type rule, since typed code cannot get them wrong. These are the

@@ -12,7 +12,7 @@
 #include <tenon/graph/leaf_rules.hpp>
 #include <tenon/graph/loop_rules.hpp>
 #include <tenon/graph/node_list.hpp>
-#include <tenon/ops/catalogue.hpp>
+#include <tenon/ops/registry.hpp>
 
 namespace tenon::detail {
 

@@ -29,6 +29,13 @@ enum class OpKind : std::uint8_t {
   unknown,    // carried along, and an error only if it has to run
 };
 
+/// How long the arithmetic of an elementwise op takes, on floats.
+enum class Cost : std::uint8_t {
+  quick,       // one instruction, and a quick one
+  slow,        // a division, a root or a call
+  long_chain,  // many inlined instructions, each waiting for the last
+};
+
 inline constexpr int any_number = 1 << 20;
 
 /// A dense tensor in the host's memory.
@@ -49,6 +56,9 @@ inline constexpr int most_host_operands = 16;
 ///   run                  its HostKernel, if it is of the kind `host`
 ///   differentiate(Call, g, i)   the gradient of operand i, given g, that of the result. A
 ///                        composite without one is differentiated through its expansion.
+///   is_internal          true if graphs cannot name it, since its type rule trusts its operands
+///   compute, cost        if it is arithmetic that devices run
+///   is_exact             true if that is exactly rounded, so that constants can be folded
 struct OpDef {
   std::string_view name;
   Hash id;
@@ -56,6 +66,7 @@ struct OpDef {
   int min_arity;
   int max_arity;
   bool has_gradient;
+  bool is_internal;
   TensorInfo (*infer)(Signature&);
   Symbol (*expand)(const Call&);
   Symbol (*differentiate)(const Call&, Symbol, int);
@@ -86,8 +97,9 @@ inline constexpr Hash op_id = hash_of(Op::name);
 
 template <class Op>
 consteval OpDef define_op() {
-  OpDef def{Op::name, op_id<Op>, Op::kind, Op::arity, Op::arity, false, {}, {}, {}, {}};
+  OpDef def{Op::name, op_id<Op>, Op::kind, Op::arity, Op::arity, false, false, {}, {}, {}, {}};
   if constexpr (requires { Op::max_arity; }) def.max_arity = Op::max_arity;
+  if constexpr (requires { Op::is_internal; }) def.is_internal = Op::is_internal;
   if constexpr (requires { Op::infer; }) def.infer = &Op::infer;
   if constexpr (requires { Op::expand; }) def.expand = &Op::expand;
   if constexpr (Op::kind == OpKind::host) def.run = &Op::run;

@@ -118,6 +118,9 @@ struct Clamp : PointwiseComposite<3, Domain::numeric> {
   }
 };
 
+using ActivationOps =
+    OpList<Relu, LeakyRelu, Elu, Silu, Softplus, Gelu, GeluTanh, Rsqrt, Square, Clamp>;
+
 }  // namespace tenon::detail::ops
 
 namespace tenon {

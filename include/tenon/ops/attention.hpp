@@ -164,6 +164,9 @@ struct MergeHeads : OfOneTensor<OpKind::composite> {
   }
 };
 
+using AttentionOps =
+    OpList<SafeSoftmax, AttentionWeights, ScaledDotProductAttention, SplitHeads, MergeHeads>;
+
 }  // namespace tenon::detail::ops
 
 namespace tenon {

@@ -107,6 +107,9 @@ struct RunningMoment : PerChannel {
   }
 };
 
+using BatchNormOps =
+    OpList<BatchNormInference, BatchNormTraining, RunningMoment<false>, RunningMoment<true>>;
+
 }  // namespace tenon::detail::ops
 
 namespace tenon {

@@ -91,6 +91,8 @@ struct Conv {
   }
 };
 
+using ConvolutionOps = OpList<Conv<1, false>, Conv<2, false>, Conv<1, true>, Conv<2, true>>;
+
 }  // namespace tenon::detail::ops
 
 namespace tenon {

@@ -92,6 +92,8 @@ struct Cumsum : OfOneTensor<OpKind::composite> {
   }
 };
 
+using CumsumOps = OpList<Cumsum>;
+
 }  // namespace tenon::detail::ops
 
 namespace tenon {

@@ -51,6 +51,8 @@ constexpr bool is_derivative(const OpDef& op) {
                                           op.id == op_id<Jvp> || op.id == op_id<Jacobian>);
 }
 
+using DerivativesOps = OpList<Vjp, Jvp, Jacobian>;
+
 }  // namespace tenon::detail::ops
 
 namespace tenon {

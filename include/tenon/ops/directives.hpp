@@ -63,6 +63,9 @@ struct IfGradient : Directive<3> {
   }
 };
 
+using DirectivesOps =
+    OpList<Grad, StopGradient, Assign, WithUpdates, Training, Inference, IfTraining, IfGradient>;
+
 }  // namespace tenon::detail::ops
 
 namespace tenon {

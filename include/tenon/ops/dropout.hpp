@@ -27,4 +27,6 @@ struct Dropout {
   }
 };
 
+using DropoutOps = OpList<Dropout>;
+
 }  // namespace tenon::detail::ops

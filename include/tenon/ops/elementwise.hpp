@@ -14,6 +14,8 @@ struct Sign : PointwiseComposite<1, Domain::numeric> {
   static constexpr Symbol expand(const Call& call);
 };
 
+using SignOps = OpList<Sign>;
+
 }  // namespace tenon::detail::ops
 
 namespace tenon {

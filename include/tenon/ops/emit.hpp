@@ -7,6 +7,7 @@
 
 #include <tenon/core/name.hpp>
 #include <tenon/ir/builder.hpp>
+#include <tenon/ir/op_list.hpp>
 #include <tenon/ops/leaves.hpp>
 
 // How a call such as `exp(x)` becomes a node: of a graph if x is a Symbol, else of a type.

@@ -14,4 +14,6 @@ struct Frozen : OfOneTensor<OpKind::composite> {
   static constexpr Symbol expand(const Call& call) { return call[0]; }
 };
 
+using FrozenOps = OpList<Frozen>;
+
 }  // namespace tenon::detail::ops

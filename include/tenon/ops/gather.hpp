@@ -201,6 +201,8 @@ struct OneHot : VectorForEachIndex {
   }
 };
 
+using GatherOps = OpList<Gather, ScatterAdd, IndexSelect, Embedding, OneHot>;
+
 }  // namespace tenon::detail::ops
 
 // With each of these, a call throws DataError if an index is negative or too large.

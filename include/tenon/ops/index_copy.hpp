@@ -68,6 +68,8 @@ struct IndexCopy {
   }
 };
 
+using IndexCopyOps = OpList<IndexCopy>;
+
 }  // namespace tenon::detail::ops
 
 namespace tenon {

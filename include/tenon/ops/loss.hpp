@@ -166,4 +166,7 @@ struct BinaryCrossEntropyWithLogits : PointwiseLoss {
   }
 };
 
+using LossOps = OpList<CrossEntropy, MseLoss, L1Loss, SmoothL1Loss, HuberLoss, BinaryCrossEntropy,
+                       BinaryCrossEntropyWithLogits>;
+
 }  // namespace tenon::detail::ops

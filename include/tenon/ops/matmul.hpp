@@ -95,6 +95,8 @@ struct Linear {
   }
 };
 
+using MatmulOps = OpList<Matmul, Linear>;
+
 }  // namespace tenon::detail::ops
 
 namespace tenon {

@@ -209,6 +209,8 @@ struct GroupNorm : Normalization {
   }
 };
 
+using NormalizeOps = OpList<Softmax, LogSoftmax, LayerNorm, RmsNorm, GroupNorm>;
+
 }  // namespace tenon::detail::ops
 
 namespace tenon {

@@ -197,4 +197,7 @@ struct Flatten : OfOneTensor<OpKind::composite> {
   static constexpr Symbol expand(const Call& call) { return reshaped(call[0], call.type().shape); }
 };
 
+using PoolingOps =
+    OpList<MaxPool<1>, MaxPool<2>, AvgPool<1>, AvgPool<2>, GlobalMaxPool, GlobalAvgPool, Flatten>;
+
 }  // namespace tenon::detail::ops

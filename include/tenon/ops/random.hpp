@@ -12,6 +12,8 @@ namespace tenon::detail::ops {
 template <int Bits>
 struct RandomBits : Elementwise<3, Domain::int64> {
   static constexpr std::string_view name = Bits == 24 ? "philox24" : "philox53";
+  static constexpr Cost cost = Cost::slow;
+  static constexpr bool is_internal = true;
   TENON_INLINE static auto compute(auto math, auto index, auto count, auto key) {
     return math.random_bits(index, count, key, Bits);
   }
@@ -136,6 +138,9 @@ struct FreshDraws : DrawMarker {
 template <bool Normal, Name N, class... Settings>
   requires(!N.view().empty())
 using DrawLikeAs = With<DrawLike<Normal>, Setting<"stream", random_scope + N>, Settings...>;
+
+using RandomOps =
+    OpList<RandomBits<24>, RandomBits<53>, DrawLike<false>, DrawLike<true>, HoldDraws, FreshDraws>;
 
 }  // namespace tenon::detail::ops
 

@@ -9,6 +9,7 @@ namespace tenon::detail::ops {
 
 /// Combines elements along the AxisSet "over", and keeps those axes with length 1.
 struct Reduction : OfOneTensor<OpKind::reduction> {
+  static constexpr bool is_internal = true;
   static constexpr AxisSet axes(const Attributes& attributes) {
     return AxisSet(attributes.integer("over"));
   }
@@ -169,6 +170,8 @@ struct ArgMax : IndexOfExtreme<ReduceMax> {
 struct ArgMin : IndexOfExtreme<ReduceMin> {
   static constexpr std::string_view name = "argmin";
 };
+
+using ReduceOps = OpList<ReduceSum, ReduceMax, ReduceMin, Sum, Mean, Max, Min, ArgMax, ArgMin>;
 
 }  // namespace tenon::detail::ops
 

@@ -243,6 +243,8 @@ struct Tile : OfOneTensor<OpKind::composite> {
   }
 };
 
+using ReshapeOps = OpList<Reshape, Squeeze, Unsqueeze, BroadcastTo, Transpose, Tile>;
+
 }  // namespace tenon::detail::ops
 
 namespace tenon {

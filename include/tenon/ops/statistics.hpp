@@ -145,6 +145,8 @@ struct LogSumExp : OverAxes {
   }
 };
 
+using StatisticsOps = OpList<Variance, StandardDeviation, Norm, LogSumExp>;
+
 }  // namespace tenon::detail::ops
 
 namespace tenon {

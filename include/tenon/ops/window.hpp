@@ -273,6 +273,8 @@ struct Stack {
   }
 };
 
+using WindowOps = OpList<Slice, Select, Split, Pad, Concat, Stack>;
+
 }  // namespace tenon::detail::ops
 
 namespace tenon {

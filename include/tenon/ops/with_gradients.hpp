@@ -74,4 +74,6 @@ struct WithGradients {
   }
 };
 
+using WithGradientsOps = OpList<WithGradients>;
+
 }  // namespace tenon::detail::ops

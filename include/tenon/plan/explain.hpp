@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <tenon/ir/schedule.hpp>
-#include <tenon/ops/catalogue.hpp>
+#include <tenon/ops/registry.hpp>
 
 namespace tenon::detail {
 

@@ -8,7 +8,7 @@
 #include <tenon/cpu/loop/sharing.hpp>
 #include <tenon/cpu/simd/access.hpp>
 #include <tenon/cpu/simd/prefetch.hpp>
-#include <tenon/ops/catalogue.hpp>
+#include <tenon/ops/registry.hpp>
 
 namespace tenon::detail::cpu {
 

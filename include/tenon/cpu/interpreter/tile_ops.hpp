@@ -8,7 +8,7 @@
 #include <tenon/cpu/interpreter/tile_moves.hpp>
 #include <tenon/cpu/loop/accumulator.hpp>
 #include <tenon/cpu/loop/sharing.hpp>
-#include <tenon/ops/catalogue.hpp>
+#include <tenon/ops/registry.hpp>
 
 // The instructions of a run-time kernel. Each runs over a tile, with the same code that a compiled
 // kernel runs on one pack.
@@ -108,7 +108,7 @@ class TileOps {
                                               read_pack<T, Arch>(b, i), read_pack<T, Arch>(c, i)));
       }
     };
-    if constexpr (std::same_as<T, float> && QuickOps::index_of(op_id<Op>) != none) {
+    if constexpr (std::same_as<T, float> && Op::cost == Cost::quick) {
       TENON_UNROLL(4)
       for (Index i = 0; i < count; ++i) compute_one(i);
     } else {

@@ -5,7 +5,7 @@
 #include <span>
 
 #include <tenon/cpu/threads.hpp>
-#include <tenon/ops/catalogue.hpp>
+#include <tenon/ops/registry.hpp>
 #include <tenon/passes/schedule/fuse.hpp>
 
 // Shares a loop kernel among threads by cutting one of its kept axes. Each result is then computed
@@ -25,12 +25,6 @@ constexpr bool repeats_most(const Kernel& kernel, int section) {
   return kernel.stages == 0 ? section != 0 : is_inner(section);
 }
 
-/// The ops that are one instruction on floats, and a quick one.
-using QuickOps =
-    ops::OpList<ops::Add, ops::Sub, ops::Mul, ops::Maximum, ops::Minimum, ops::Neg, ops::Abs,
-                ops::Less, ops::LessEqual, ops::Greater, ops::GreaterEqual, ops::Equal,
-                ops::NotEqual, ops::Attains, ops::And, ops::Or, ops::Not, ops::Where>;
-
 /// About how many multiply-adds take as long as one position, or 0 if one thread must run them all.
 constexpr Index cost_of(const Kernel& kernel, std::span<const Instruction> body) {
   constexpr Index slow_op = 12;
@@ -38,7 +32,8 @@ constexpr Index cost_of(const Kernel& kernel, std::span<const Instruction> body)
   for (const Instruction& line : body) {
     if (is_ordered(line)) return 0;
     if (!repeats_most(kernel, line.section)) continue;
-    cost += line.action == Action::compute && QuickOps::index_of(line.bits) == none ? slow_op : 1;
+    cost +=
+        line.action == Action::compute && ops::cost_of_op(line.bits) != Cost::quick ? slow_op : 1;
   }
   return cost;
 }

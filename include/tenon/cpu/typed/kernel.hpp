@@ -13,7 +13,7 @@
 #include <tenon/cpu/simd/registers.hpp>
 #include <tenon/cpu/typed/descriptor.hpp>
 #include <tenon/cpu/typed/tactics.hpp>
-#include <tenon/ops/catalogue.hpp>
+#include <tenon/ops/registry.hpp>
 
 // Kernels instantiated from a constant schedule: each line is inlined and each value a register.
 namespace tenon::detail::cpu {

@@ -7,7 +7,7 @@
 
 #include <tenon/cpu/loop/accumulator.hpp>
 #include <tenon/cpu/loop/sharing.hpp>
-#include <tenon/ops/catalogue.hpp>
+#include <tenon/ops/registry.hpp>
 
 namespace tenon::detail::cpu {
 
@@ -17,7 +17,7 @@ inline constexpr Index prefetch_distance = 2048;
 /// Whether a line is a long chain of instructions, which is quicker on several packs in step.
 constexpr bool is_long_chain(const Instruction& line) {
   return line.action == Action::compute && line.element == ElementType::float32 &&
-         ops::OpList<ops::Exp, ops::Sigmoid, ops::Tanh, ops::Erf>::index_of(line.bits) != none;
+         ops::cost_of_op(line.bits) == Cost::long_chain;
 }
 
 /// Whether a load or a store is of every other float.

@@ -9,7 +9,7 @@
 #include <tenon/device/source/code.hpp>
 #include <tenon/device/source/scatter.hpp>
 #include <tenon/device/source/unit.hpp>
-#include <tenon/ops/catalogue.hpp>
+#include <tenon/ops/registry.hpp>
 
 namespace tenon::detail::device {
 

@@ -6,6 +6,8 @@ namespace tenon::detail::ops {
 
 struct Add : Binary<Add, Domain::numeric> {
   static constexpr std::string_view name = "add";
+  static constexpr Cost cost = Cost::quick;
+  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a + b; }
   static constexpr Symbol left(auto g, auto /*a*/, auto /*b*/, auto /*y*/) { return g; }
   static constexpr Symbol right(auto g, auto /*a*/, auto /*b*/, auto /*y*/) { return g; }
@@ -13,6 +15,8 @@ struct Add : Binary<Add, Domain::numeric> {
 
 struct Sub : Binary<Sub, Domain::numeric> {
   static constexpr std::string_view name = "sub";
+  static constexpr Cost cost = Cost::quick;
+  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a - b; }
   static constexpr Symbol left(auto g, auto /*a*/, auto /*b*/, auto /*y*/) { return g; }
   static constexpr Symbol right(auto g, auto /*a*/, auto /*b*/, auto /*y*/) { return -g; }
@@ -20,6 +24,8 @@ struct Sub : Binary<Sub, Domain::numeric> {
 
 struct Mul : Binary<Mul, Domain::numeric> {
   static constexpr std::string_view name = "mul";
+  static constexpr Cost cost = Cost::quick;
+  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) {
     return math.multiply(a, b);
   }
@@ -29,6 +35,7 @@ struct Mul : Binary<Mul, Domain::numeric> {
 
 struct Div : Binary<Div> {
   static constexpr std::string_view name = "div";
+  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) {
     return math.divide(a, b);
   }
@@ -39,6 +46,8 @@ struct Div : Binary<Div> {
 /// NaN wins, and a tie shares the gradient.
 struct Maximum : Binary<Maximum, Domain::numeric> {
   static constexpr std::string_view name = "maximum";
+  static constexpr Cost cost = Cost::quick;
+  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) {
     return math.maximum(a, b);
   }
@@ -52,6 +61,8 @@ struct Maximum : Binary<Maximum, Domain::numeric> {
 
 struct Minimum : Binary<Minimum, Domain::numeric> {
   static constexpr std::string_view name = "minimum";
+  static constexpr Cost cost = Cost::quick;
+  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) {
     return math.minimum(a, b);
   }
@@ -65,15 +76,21 @@ struct Minimum : Binary<Minimum, Domain::numeric> {
 
 struct Neg : Unary<Neg, Domain::numeric> {
   static constexpr std::string_view name = "neg";
+  static constexpr Cost cost = Cost::quick;
+  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto x) { return -x; }
   static constexpr Symbol gradient(auto g, auto /*x*/, auto /*y*/) { return -g; }
 };
 
 struct Abs : Unary<Abs, Domain::numeric> {
   static constexpr std::string_view name = "abs";
+  static constexpr Cost cost = Cost::quick;
+  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.abs(x); }
   static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return g * sign(x); }
 };
+
+using ArithmeticOps = OpList<Add, Sub, Mul, Div, Maximum, Minimum, Neg, Abs>;
 
 }  // namespace tenon::detail::ops
 

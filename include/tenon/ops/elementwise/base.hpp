@@ -50,6 +50,7 @@ struct PointwiseComposite : Pointwise<Arity, Accepted> {
 
 template <class Op, Domain Accepted = Domain::floating>
 struct Unary : Elementwise<1, Accepted> {
+  static constexpr Cost cost = Cost::slow;
   static constexpr Symbol chain(const Call& call, Symbol g, int /*operand*/) {
     return Op::gradient(g, call[0], call.result());
   }
@@ -57,6 +58,7 @@ struct Unary : Elementwise<1, Accepted> {
 
 template <class Op, Domain Accepted = Domain::floating>
 struct Binary : Elementwise<2, Accepted> {
+  static constexpr Cost cost = Cost::slow;
   static constexpr Symbol chain(const Call& call, Symbol g, int operand) {
     return operand == 0 ? Op::left(g, call[0], call[1], call.result())
                         : Op::right(g, call[0], call[1], call.result());

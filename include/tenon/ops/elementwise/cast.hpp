@@ -33,6 +33,8 @@ constexpr Symbol Cast::differentiate(const Call& call, Symbol g, int /*operand*/
   return cast_to(g, call[0].element_type());
 }
 
+using CastOps = OpList<Cast>;
+
 }  // namespace tenon::detail::ops
 
 namespace tenon {

@@ -8,6 +8,7 @@ namespace tenon::detail::ops {
 
 struct Exp : Unary<Exp> {
   static constexpr std::string_view name = "exp";
+  static constexpr Cost cost = Cost::long_chain;
   TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.exp(x); }
   static constexpr Symbol gradient(auto g, auto /*x*/, auto y) { return g * y; }
 };
@@ -38,12 +39,14 @@ struct Sqrt : Unary<Sqrt> {
 
 struct Sigmoid : Unary<Sigmoid> {
   static constexpr std::string_view name = "sigmoid";
+  static constexpr Cost cost = Cost::long_chain;
   TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.sigmoid(x); }
   static constexpr Symbol gradient(auto g, auto /*x*/, auto y) { return g * y * (1 - y); }
 };
 
 struct Erf : Unary<Erf> {
   static constexpr std::string_view name = "erf";
+  static constexpr Cost cost = Cost::long_chain;
   TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.erf(x); }
   static constexpr Symbol gradient(auto g, auto x, auto /*y*/) {
     return g * (2 * std::numbers::inv_sqrtpi) * exp(-(x * x));
@@ -64,6 +67,8 @@ struct Pow : Binary<Pow> {
     return where(is_flat, 0, g * y * log(where(is_flat, 1, a)));
   }
 };
+
+using ExponentialOps = OpList<Exp, Expm1, Log, Log1p, Sqrt, Sigmoid, Erf, Pow>;
 
 }  // namespace tenon::detail::ops
 

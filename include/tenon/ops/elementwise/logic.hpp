@@ -7,6 +7,7 @@ namespace tenon::detail::ops {
 /// Gives bool, through which no gradient flows.
 template <Domain Accepted>
 struct Predicate : Elementwise<2, Accepted> {
+  static constexpr Cost cost = Cost::quick;
   static constexpr TensorInfo infer(Signature& s) {
     return {ElementType::boolean, Elementwise<2, Accepted>::infer(s).shape};
   }
@@ -14,37 +15,44 @@ struct Predicate : Elementwise<2, Accepted> {
 
 struct Less : Predicate<Domain::numeric> {
   static constexpr std::string_view name = "lt";
+  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a < b; }
 };
 
 struct LessEqual : Predicate<Domain::numeric> {
   static constexpr std::string_view name = "le";
+  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a <= b; }
 };
 
 struct Greater : Predicate<Domain::numeric> {
   static constexpr std::string_view name = "gt";
+  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a > b; }
 };
 
 struct GreaterEqual : Predicate<Domain::numeric> {
   static constexpr std::string_view name = "ge";
+  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a >= b; }
 };
 
 struct Equal : Predicate<Domain::any> {
   static constexpr std::string_view name = "eq";
+  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a == b; }
 };
 
 struct NotEqual : Predicate<Domain::any> {
   static constexpr std::string_view name = "ne";
+  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a != b; }
 };
 
 /// Equal, or `a` is NaN. Gradients of maxima use it, and it has no public name.
 struct Attains : Predicate<Domain::floating> {
   static constexpr std::string_view name = "attains";
+  static constexpr bool is_internal = true;
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) {
     return a == b || a != a;  // NOLINT(misc-redundant-expression)
   }
@@ -62,11 +70,13 @@ struct Or : Predicate<Domain::boolean> {
 
 struct Not : Elementwise<1, Domain::boolean> {
   static constexpr std::string_view name = "logical_not";
+  static constexpr Cost cost = Cost::quick;
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto x) { return !x; }
 };
 
 struct Where : Elementwise<3, Domain::any> {
   static constexpr std::string_view name = "where";
+  static constexpr Cost cost = Cost::quick;
   static constexpr TensorInfo infer(Signature& s) {
     s.require(s[0].element == ElementType::boolean, "the condition must be bool");
     s.require_same_element(1);
@@ -77,6 +87,9 @@ struct Where : Elementwise<3, Domain::any> {
   }
   static constexpr Symbol differentiate(const Call& call, Symbol g, int operand);
 };
+
+using LogicOps =
+    OpList<Less, LessEqual, Greater, GreaterEqual, Equal, NotEqual, Attains, And, Or, Not, Where>;
 
 }  // namespace tenon::detail::ops
 

@@ -58,6 +58,7 @@ struct Cosh : Unary<Cosh> {
 
 struct Tanh : Unary<Tanh> {
   static constexpr std::string_view name = "tanh";
+  static constexpr Cost cost = Cost::long_chain;
   TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.tanh(x); }
   static constexpr Symbol gradient(auto g, auto /*x*/, auto y) { return g * (1 - y * y); }
 };
@@ -99,6 +100,9 @@ struct Atan2 : Binary<Atan2> {
     return where(is_origin, 0, x / where(is_origin, 1, a * a + b * b));
   }
 };
+
+using TrigonometricOps =
+    OpList<Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh>;
 
 }  // namespace tenon::detail::ops
 

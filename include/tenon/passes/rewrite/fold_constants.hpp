@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include <tenon/ops/catalogue.hpp>
+#include <tenon/ops/registry.hpp>
 
 namespace tenon::detail {
 
@@ -13,11 +13,6 @@ struct ScalarMath {
   static constexpr auto divide(auto a, auto b) { return a / b; }
   static constexpr auto abs(auto x) { return x <= 0 ? 0 - x : x; }
 };
-
-/// The ops whose result is exactly rounded, and so the same here as on any device.
-using Foldable = ops::OpList<ops::Add, ops::Sub, ops::Mul, ops::Div, ops::Neg, ops::Abs,
-                             ops::Maximum, ops::Minimum, ops::Less, ops::LessEqual, ops::Greater,
-                             ops::GreaterEqual, ops::Equal, ops::NotEqual>;
 
 /// Constant evaluation rejects overflow and NaN, so only numbers that cannot lead there are folded.
 constexpr bool is_tame(double value) {
@@ -34,8 +29,10 @@ constexpr std::optional<ElementBits> fold_as(Hash op, Number a, Number b, Elemen
     if (fits(value, result)) bits = to_bits(value, result);
   };
   if (op == op_id<ops::Cast>) keep(a);
-  Foldable::visit(op, [&]<class Op>(Op /*op*/) {
-    if constexpr (Op::arity == 1) {
+  ops::Arithmetic::visit(op, [&]<class Op>(Op /*op*/) {
+    if constexpr (!requires { requires Op::is_exact; }) {
+      return;
+    } else if constexpr (Op::arity == 1) {
       keep(Op::compute(ScalarMath{}, a));
     } else {
       keep(Op::compute(ScalarMath{}, a, b));

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include <tenon/ops/catalogue.hpp>
+#include <tenon/ops/registry.hpp>
 #include <tenon/passes/rewrite/trip_sum.hpp>
 #include <tenon/passes/scopes.hpp>
 

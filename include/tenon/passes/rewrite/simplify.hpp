@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include <tenon/ops/catalogue.hpp>
+#include <tenon/ops/registry.hpp>
 #include <tenon/passes/rewrite/fold_constants.hpp>
 #include <tenon/passes/rewrite/known_nodes.hpp>
 #include <tenon/passes/rewrite/rewriter.hpp>

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include <tenon/ops/catalogue.hpp>
+#include <tenon/ops/registry.hpp>
 #include <tenon/passes/schedule/work_list.hpp>
 
 namespace tenon::detail {

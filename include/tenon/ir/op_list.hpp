@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <string_view>
 #include <tuple>
+#include <type_traits>
 
 #include <tenon/ir/op_def.hpp>
 
@@ -35,6 +36,25 @@ struct OpList {
 
   template <Hash Id>
   using Find = std::tuple_element_t<std::size_t(index_of(Id)), std::tuple<Ops...>>;
+
+  /// Only for Joined, which asks for its type.
+  template <class... Others>
+  constexpr OpList<Ops..., Others...> operator+(OpList<Others...> /*others*/) const {
+    return {};
+  }
+
+  /// Only for Selected, likewise.
+  template <template <class> class Keeps>
+  static constexpr auto select() {
+    return (OpList<>{} + ... + std::conditional_t<Keeps<Ops>::value, OpList<Ops>, OpList<>>{});
+  }
 };
+
+template <class... Lists>
+using Joined = decltype((Lists{} + ...));
+
+/// The ops of `List` for which `Keeps<Op>::value` holds.
+template <class List, template <class> class Keeps>
+using Selected = decltype(List::template select<Keeps>());
 
 }  // namespace tenon::detail::ops

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <string_view>
+#include <type_traits>
+
+#include <tenon/ops/activation.hpp>
+#include <tenon/ops/attention.hpp>
+#include <tenon/ops/batch_norm.hpp>
+#include <tenon/ops/convolution.hpp>
+#include <tenon/ops/convolution_primitives.hpp>
+#include <tenon/ops/cumsum.hpp>
+#include <tenon/ops/derivatives.hpp>
+#include <tenon/ops/directives.hpp>
+#include <tenon/ops/dropout.hpp>
+#include <tenon/ops/elementwise.hpp>
+#include <tenon/ops/frozen.hpp>
+#include <tenon/ops/gather.hpp>
+#include <tenon/ops/generate.hpp>
+#include <tenon/ops/index_copy.hpp>
+#include <tenon/ops/loop.hpp>
+#include <tenon/ops/loss.hpp>
+#include <tenon/ops/matmul.hpp>
+#include <tenon/ops/normalize.hpp>
+#include <tenon/ops/pooling.hpp>
+#include <tenon/ops/random.hpp>
+#include <tenon/ops/reduce.hpp>
+#include <tenon/ops/reshape.hpp>
+#include <tenon/ops/statistics.hpp>
+#include <tenon/ops/structure.hpp>
+#include <tenon/ops/window.hpp>
+#include <tenon/ops/with_gradients.hpp>
+
+// Each file of ops lists those that must be found by name or by id. All other lists come from
+// these, by the members of the ops.
+namespace tenon::detail::ops {
+
+using Registry = Joined<ActivationOps, AttentionOps, BatchNormOps, ConvolutionOps, CumsumOps,
+                        DerivativesOps, DirectivesOps, DropoutOps, ArithmeticOps, CastOps,
+                        ExponentialOps, LogicOps, TrigonometricOps, SignOps, FrozenOps, GatherOps,
+                        IndexCopyOps, LossOps, MatmulOps, NormalizeOps, PoolingOps, RandomOps,
+                        ReduceOps, ReshapeOps, StatisticsOps, WindowOps, WithGradientsOps>;
+
+template <class Op>
+    struct HasArithmetic : std::bool_constant < requires {
+  Op::cost;
+}>{};
+
+template <class Op>
+struct IsReduction : std::bool_constant<Op::kind == OpKind::reduction> {};
+
+/// With loads, stores, casts and Reductions, all that a device runs.
+using Arithmetic = Selected<Registry, HasArithmetic>;
+using Reductions = Selected<Registry, IsReduction>;
+
+/// How long the op with this id takes, which must be among Arithmetic.
+constexpr Cost cost_of_op(Hash id) {
+  Cost cost = Cost::slow;
+  Arithmetic::visit(id, [&cost]<class Op>(Op /*op*/) { cost = Op::cost; });
+  return cost;
+}
+
+/// The op that a run-time graph may use under this name, or null. A template, so that a typed
+/// program defines only the ops that it uses.
+template <class All = Registry>
+const OpDef* find_op(std::string_view name) {
+  const OpDef* const def = All::find(name);
+  return def != nullptr && !def->is_internal ? def : nullptr;
+}
+
+}  // namespace tenon::detail::ops
