@@ -125,6 +125,28 @@ TEST_CASE("a graph's plan checks its feeds and changes nothing") {
   CHECK(ws.value("total").item() == 1);
 }
 
+TEST_CASE("a graph's plan writes into the caller's memory, as a typed plan does") {
+  constexpr auto rows = input<"rows", float, upto<3>>;
+  Workspace ws;
+  auto plan = compile(to_graph<rows * 2, argmax(rows)>(), ws);
+  Floats values{1, 5, 2};
+  std::array<std::int64_t, 1> position{};
+  const GraphResults results = plan({{"rows", values}}, into<1>(position), into(values));
+  CHECK(values == Floats{2, 10, 4});
+  CHECK(position[0] == 1);
+  CHECK(results.get<float>().data() == values.data());
+  CHECK(plan({{"rows", values}}).get<float>().data() != values.data());
+
+  const auto refusal = [&](const auto&... destinations) {
+    return message_of<DataError>([&] { plan({{"rows", values}}, destinations...); });
+  };
+  CHECK_THAT(refusal(into<2>(values)), ContainsSubstring("no output 2"));
+  CHECK_THAT(refusal(into(values), into(values)), ContainsSubstring("twice"));
+  CHECK_THAT(refusal(into(position)), ContainsSubstring("output 0 is float"));
+  CHECK(values == Floats{2, 10, 4});
+  CHECK(allocations_in([&] { plan({{"rows", values}}, into(values)); }) == 0);
+}
+
 TEST_CASE("reset starts an episode with new noise, and seed replays the noise") {
   constexpr auto h = state<"h", double, 2>;
   Workspace ws;

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include <tenon/expr/binding.hpp>
 #include <tenon/graph/graph.hpp>
 #include <tenon/graph/passes/folded_weights.hpp>
 #include <tenon/passes/pipeline.hpp>
@@ -85,19 +86,43 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
   GraphPlan(const Graph& graph, Workspace& ws, const D& device = {})
       : GraphPlan::PlanBase(schedule_of(graph), detail::follow_originals(graph, ws), device),
         graph_(graph),
-        inputs_(this->memory().input_count()) {}
+        inputs_(this->memory().input_count()),
+        targets_(std::size_t(this->memory().schedule().outputs.size())) {}
 
   /// The graph as it was when it was compiled.
   const Graph& graph() const { return graph_; }
 
   std::size_t arena_bytes() const { return this->arena_bytes_of(this->memory().schedule()); }
 
-  /// `plan({{"x", xs}, {"y", ys}})`. Every input must be fed exactly once.
-  GraphResults operator()(std::initializer_list<GraphInput> feeds = {}) & {
-    return (*this)(std::span(feeds.begin(), feeds.size()));
+  /// Runs it: `plan({{"x", xs}, {"y", ys}})`. Every input must be fed exactly once. Each
+  /// `into<i>(memory)` that follows has output i written to the caller's memory.
+  template <std::size_t... Output, class... T>
+  GraphResults operator()(std::initializer_list<GraphInput> feeds = {},
+                          const detail::Destination<Output, T>&... destinations) & {
+    return (*this)(std::span(feeds.begin(), feeds.size()), destinations...);
   }
 
-  GraphResults operator()(std::span<const GraphInput> feeds) & {
+  template <std::size_t... Output, class... T>
+  GraphResults operator()(std::span<const GraphInput> feeds,
+                          const detail::Destination<Output, T>&... destinations) & {
+    const detail::RunningFlag::Hold hold(this->running(), /*exact=*/true);
+    std::ranges::fill(targets_, nullptr);
+    (aim(Output, destinations.target), ...);
+    return call(feeds);
+  }
+
+ private:
+  void aim(std::size_t output, const detail::Argument& target) {
+    if (output >= targets_.size()) {
+      detail::fail<DataError>(detail::concatenate("the plan has no output ", output));
+    }
+    if (targets_[output] != nullptr) {
+      detail::fail<DataError>(detail::concatenate("output ", output, " is given memory twice"));
+    }
+    targets_[output] = &target;
+  }
+
+  GraphResults call(std::span<const GraphInput> feeds) {
     for (const GraphInput& feed : feeds) {
       std::size_t at = 0;
       while (at < inputs_.size() && this->memory().input_name(at) != feed.name_) ++at;
@@ -114,11 +139,10 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
             detail::concatenate("input '", name, count == 0 ? "' is missing" : "' is fed twice"));
       }
     }
-    this->run(inputs_, {});
+    this->run_alone(inputs_, targets_);
     return GraphResults(this->memory());
   }
 
- private:
   static detail::Schedule schedule_of(const Graph& graph) {
     const detail::ValueGraph& written = detail::value_graph(graph);
     if (written.outputs.empty()) detail::fail<GraphError>("the graph has no outputs");
@@ -127,6 +151,7 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
 
   Graph graph_;
   std::vector<detail::Argument> inputs_;
+  std::vector<const detail::Argument*> targets_;  // by output
 };
 
 }  // namespace tenon

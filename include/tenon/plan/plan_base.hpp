@@ -59,10 +59,16 @@ class PlanBase {
     return std::size_t(schedule.limits.arena_bytes + D::scratch_bytes(schedule));
   }
 
-  TENON_NOINLINE void run(std::span<const Argument> inputs,
-                          std::span<const Argument* const> targets,
-                          const std::same_as<StepHook> auto&... hook) {
+  void run(std::span<const Argument> inputs, std::span<const Argument* const> targets,
+           const std::same_as<StepHook> auto&... hook) {
     const RunningFlag::Hold hold(running_, /*exact=*/true);
+    run_alone(inputs, targets, hook...);
+  }
+
+  /// For a caller that holds the running flag.
+  TENON_NOINLINE void run_alone(std::span<const Argument> inputs,
+                                std::span<const Argument* const> targets,
+                                const std::same_as<StepHook> auto&... hook) {
     const RemoteCall call = memory_.accept(inputs, targets);
     if constexpr (runs_on_host<D, Program> && runs_remotely) {
       if (executor_.offloads(call)) return executor_.run(call, hook...);
