@@ -21,7 +21,7 @@ struct OpList {
   }
 
   static constexpr int index_of(Hash id) {
-    constexpr Hash ids[] = {op_id<Ops>...};
+    constexpr Hash ids[] = {op_id<Ops>..., 0};
     for (int i = 0; i < int(sizeof...(Ops)); ++i) {
       if (ids[i] == id) return i;
     }

@@ -41,6 +41,7 @@ struct Pointwise {
 template <int Arity, Domain Accepted>
 struct Elementwise : Pointwise<Arity, Accepted> {
   static constexpr OpKind kind = OpKind::elementwise;
+  static constexpr bool is_exact = false;
 };
 
 template <int Arity, Domain Accepted = Domain::floating>

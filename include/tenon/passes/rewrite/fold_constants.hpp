@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <type_traits>
 
 #include <tenon/ops/registry.hpp>
 
@@ -13,6 +14,10 @@ struct ScalarMath {
   static constexpr auto divide(auto a, auto b) { return a / b; }
   static constexpr auto abs(auto x) { return x <= 0 ? 0 - x : x; }
 };
+
+/// Whether an op's result is exactly rounded, and so the same here as on any device.
+template <class Op>
+struct IsExact : std::bool_constant<Op::is_exact> {};
 
 /// Constant evaluation rejects overflow and NaN, so only numbers that cannot lead there are folded.
 constexpr bool is_tame(double value) {
@@ -29,10 +34,8 @@ constexpr std::optional<ElementBits> fold_as(Hash op, Number a, Number b, Elemen
     if (fits(value, result)) bits = to_bits(value, result);
   };
   if (op == op_id<ops::Cast>) keep(a);
-  ops::Arithmetic::visit(op, [&]<class Op>(Op /*op*/) {
-    if constexpr (!requires { requires Op::is_exact; }) {
-      return;
-    } else if constexpr (Op::arity == 1) {
+  ops::Selected<ops::Arithmetic, IsExact>::visit(op, [&]<class Op>(Op /*op*/) {
+    if constexpr (Op::arity == 1) {
       keep(Op::compute(ScalarMath{}, a));
     } else {
       keep(Op::compute(ScalarMath{}, a, b));
