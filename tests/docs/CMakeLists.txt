@@ -1,5 +1,6 @@
-# <page>_test.cpp runs the code of docs/<page>.md, and check_pages.cmake keeps the two the same. Code
-# that needs an accelerator is in tests/device/ and tests/bulk/, which compile those already.
+# <page>_test.cpp and <page>_<topic>_test.cpp run the code of docs/<page>.md, and check_pages.cmake
+# keeps it the same in both. Code that needs an accelerator is in tests/device/ and tests/bulk/,
+# which compile those already.
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 tenon_join_sources(docs_tests sources)

@@ -9,7 +9,7 @@ constexpr auto dynamics(auto x, auto u) { return (u - x) * x; }
 
 }  // namespace
 
-TEST_CASE("derivatives.md: a step of a system, with its two Jacobians") {
+TEST_CASE("programs.md: a step of a system, with its two Jacobians") {
   Workspace ws;
 
   constexpr auto x = input<"x", double, 4>;

@@ -1,4 +1,8 @@
-// The code of docs/fusion.md. It leaves fused.dot, from which docs/fused.svg is drawn.
+// The code of "Seeing what runs" in docs/workloads.md. It leaves fused.dot, from which this command
+// draws docs/fused.svg:
+//
+//   dot -Tsvg fused.dot -o fused.svg -Gfontname=Helvetica -Nfontname=Helvetica -Nfontsize=11
+//       -Gstyle=filled -Gfillcolor=lightblue -Glabeljust=l -Glabelloc=b -Granksep=0.25 -Gpad=0.2
 
 #include <tenon/graph.hpp>
 
@@ -11,7 +15,7 @@
 
 using namespace tenon;
 
-TEST_CASE("fusion.md: a transformer's feed-forward block is three kernels") {
+TEST_CASE("workloads.md: a transformer's feed-forward block is three kernels") {
   using Catch::Matchers::ContainsSubstring;
 
   constexpr auto x = input<"x", float, upto<32>, 64>;

@@ -35,7 +35,7 @@ struct RowMedians {
 
 }  // namespace
 
-TEST_CASE("custom_ops.md: a composition with a gradient of its own") {
+TEST_CASE("ops.md: a composition with a gradient of its own") {
   Workspace ws;
   auto plan = compile(support::graph_of(bits, grad(sum(bits), hidden)), ws);
   const Floats values{-2, -0.5F, 1, 3};
@@ -44,7 +44,7 @@ TEST_CASE("custom_ops.md: a composition with a gradient of its own") {
   CHECK(elements(results.get<float>(1)) == Floats{0, 1, 1, 0});
 }
 
-TEST_CASE("custom_ops.md: a host kernel") {
+TEST_CASE("ops.md: a host kernel") {
   Graph graph;
   graph.add_output(custom<RowMedians>(graph.input<float>("x", {upto<4>, 3})));
   Workspace ws;

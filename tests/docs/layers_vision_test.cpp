@@ -3,7 +3,7 @@
 using namespace tenon;
 using namespace tenon::checks;
 
-TEST_CASE("vision.md: a convolution, a norm, a pool and a classifier") {
+TEST_CASE("layers.md: a convolution, a norm, a pool and a classifier") {
   constexpr auto image = input<"image", float, upto<64>, 3, 32, 32>;
   constexpr auto features = nn::conv2d<"conv", 32, 3, nn::Conv{.stride = 2, .padding = 1}>(image);
   constexpr auto pooled = nn::max_pool2d<2>(relu(nn::batch_norm<"bn">(features)));

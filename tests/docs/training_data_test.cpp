@@ -10,7 +10,7 @@
 using namespace tenon;
 using namespace tenon::checks;
 
-TEST_CASE("data.md: five epochs over a folder of IDX files") {
+TEST_CASE("training.md: five epochs over a folder of IDX files") {
   using namespace docs::digits;
   const docs::InScratchFolder folder;
   std::filesystem::create_directory("fashion-mnist");
@@ -35,7 +35,7 @@ TEST_CASE("data.md: five epochs over a folder of IDX files") {
   CHECK(plain_loss(ws, sample_images(4), std::array{3, 1, 4, 9}) < std::log(2));
 }
 
-TEST_CASE("data.md: augmentation moves each image by up to its padding, and flips about half") {
+TEST_CASE("training.md: augmentation moves each image by up to its padding, and flips about half") {
   constexpr auto image = input<"image", std::uint8_t, upto<128>, 1, 16, 16>;
   constexpr auto label = input<"label", std::int32_t, upto<128>>;
   // Each image is blank but for its label in the middle, with a mark to the right of that.
