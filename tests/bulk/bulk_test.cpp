@@ -116,7 +116,8 @@ struct Twice {
 
 }  // namespace
 
-TEST_CASE("bulk.md: a saved model runs on more rows than its bound, over two devices", "[opencl]") {
+TEST_CASE("workloads.md: a saved model runs on more rows than its bound, over two devices",
+          "[opencl]") {
   support::require_device("opencl");
 #ifdef TENON_WITH_OPENCL
   const docs::InScratchFolder folder;

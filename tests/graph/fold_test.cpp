@@ -113,10 +113,37 @@ TEST_CASE("a folded graph from a file follows the originals, whichever is declar
   pair.check_follows();
 }
 
+TEST_CASE("originals that have only their first values replace no copy that was given one") {
+  const testing::ScratchFolder folder;
+  Workspace trained;
+  const Graph folded = fold(trained);
+  run(*support::compile_on("cpu", training_step(to_graph<scores>()), trained));
+  const support::Tensor expected = run(*support::compile_on("cpu", folded, trained));
+  save(trained, folder.path() / "both");
+  const auto copies_alone = [](const std::string& name) {
+    return name.ends_with("_folded") ? name : "";
+  };
+
+  Workspace ws;
+  const bool has_originals = GENERATE(false, true);
+  if (has_originals) declare<scores>(ws);
+  const auto plan = support::compile_on("cpu", folded, ws);
+  load(ws, folder.path() / "both", {.allow_missing = true, .rename = copies_alone});
+  declare<scores>(ws);
+  CHECK(run(*plan).values == expected.values);
+  load(ws, folder.path() / "both");
+  CHECK(run(*plan).values == expected.values);
+}
+
 TEST_CASE("folded weights can be trained only where they follow nothing") {
   Workspace ws;
   const Graph step = training_step(fold(ws));
   CHECK_THROWS_WITH(support::compile_on("cpu", step, ws), ContainsSubstring("_folded' from other"));
+
+  Workspace originals;
+  declare<scores>(originals);
+  CHECK_THROWS_AS(support::compile_on("cpu", step, originals), WorkspaceError);
+  CHECK(!originals.has_tensor("fc.bias_folded"));
 
   Workspace lean;
   run(*support::compile_on("cpu", step, lean));

@@ -81,6 +81,16 @@ TEST_CASE("a checkpoint with one count for all of Adam's parameters resumes with
   }
 }
 
+TEST_CASE("a parameter that is renamed without its moments does not lose them unseen") {
+  const Original original;
+  Workspace ws;
+  load(ws, original.middle,
+       {.rename = [](const std::string& name) { return name == "w" ? "v" : name; }});
+  constexpr auto v = parameter<"v", float, 2>;
+  CHECK_THROWS_WITH(declare<optim::adam(sum(v))>(ws),
+                    ContainsSubstring("unexpected 'adam.exp_avg.w'"));
+}
+
 TEST_CASE("every order of load, predict, Scheduler and train resumes with the same bits") {
   const Original original;
   std::string order = "lpst";

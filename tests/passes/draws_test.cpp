@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <string_view>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -65,6 +66,11 @@ void check_rows(const auto& make, std::size_t expected) {
   CHECK(distinct_rows(graph_of(training(make(unit, units)))) == expected);
   CHECK(distinct_rows(symbolic(make)) == expected);
 }
+
+struct Jitter {
+  static constexpr std::string_view name = "jitter";
+  static constexpr auto compose(auto x) { return x + randn_like<"n">(x); }
+};
 
 }  // namespace
 
@@ -145,6 +151,45 @@ TEST_CASE("a typed scan asks what is meant by a random model that does not vary 
   const auto inside = [&](Symbol row) { return row * graph.add(memory); };
   graph.add_output(training(for_each_row(graph.add(units), inside)));
   CHECK(distinct_rows(graph, inputs) == 4);
+}
+
+TEST_CASE("a draw that feeds a model in a typed body is new at each step") {
+  constexpr auto x = input<"x", float, width>;
+  const support::Tensors inputs{{"x", {float32, {width}, std::vector<double>(width, 1)}}};
+  constexpr auto dropped = for_each_row(units, [=](auto) { return nn::dropout<"d">(x) * unit; });
+  constexpr auto noisy = for_each_row(units, [=](auto) { return x + unit * randn_like<"n">(x); });
+  CHECK(distinct_rows(graph_of(training(concat(dropped, noisy))), inputs) == 8);
+}
+
+TEST_CASE("a draw that two scans read must be held, or be named twice") {
+  const auto twice = [](auto make) {
+    const auto steps = [=](auto rows) { return for_each_row(rows, make); };
+    return graph_of(concat(steps(units), steps(units * 2)));
+  };
+  constexpr auto noise = randn_like<"n">(unit);
+  CHECK_THROWS_WITH(Runner(twice([=](auto) { return noise; })), ContainsSubstring("and elsewhere"));
+  CHECK(distinct_rows(twice([=](auto) { return hold_draws(noise); })) == 1);
+  CHECK(distinct_rows(twice([](auto row) { return randn_like<"n">(row); })) == 8);
+  constexpr auto fresh = for_each_row(units, [=](auto) { return fresh_draws(noise); });
+  CHECK_THROWS_WITH(Runner(graph_of(fresh, noise)), ContainsSubstring("and elsewhere"));
+}
+
+TEST_CASE("a draw that is passed to a subgraph is one for all steps of the scans there") {
+  for (const bool body_draws : {false, true}) {
+    Graph decoder;
+    const Symbol latent = decoder.input<float>("z", {width});
+    decoder.add_output(for_each_row(decoder.add(units), [=](Symbol row) {
+      return body_draws ? latent + 0 * randu_like<"u">(row) : latent * row;
+    }));
+    Graph graph;
+    graph.add_output(graph.call(decoder, {randn_like<"n">(graph.add(unit))})[0]);
+    CHECK(distinct_rows(graph) == 1);
+  }
+}
+
+TEST_CASE("a custom op takes its draws as operands") {
+  CHECK_THROWS_WITH(Runner(graph_of(custom<Jitter>(unit))),
+                    ContainsSubstring("make the draw an operand"));
 }
 
 TEST_CASE("a gradient sees the draws of each step") {

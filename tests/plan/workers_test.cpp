@@ -1,16 +1,18 @@
 // What a plan with threads leaves behind in OpenMP's workers, and how it fares without them.
 
-#include <tenon/graph.hpp>
+#include <tenon/bulk.hpp>
 
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <thread>
 #include <vector>
 
 #include <catch2/catch_test_macros.hpp>
 
 #include "support/run_graph.hpp"
+#include "support/scratch_folder.hpp"
 
 #if __has_include(<sys/wait.h>)
 #include <sys/wait.h>
@@ -105,6 +107,18 @@ TEST_CASE("a plan with threads runs after fork, whether it was made before or af
   CHECK(old_plan_runs());
   CHECK(holds_in_child([&] { return old_plan_runs() && holds_in_child(old_plan_runs); }));
   CHECK(old_plan_runs());
+
+  const testing::ScratchFolder folder;
+  save_package<input<"x", float, upto<2>> * 2>(before.ws, folder.path() / "model");
+  std::optional<DevContext> context{Cpu{}};
+  const ModelId model = context->register_model(folder.path() / "model");
+  CHECK(holds_in_child([&] {
+    const std::vector<float> rows{1, 2, 3};
+    std::vector<float> doubled(3);
+    context->request_run(model, {{"x", rows}}, {doubled});
+    context.reset();
+    return doubled == std::vector<float>{2, 4, 6};
+  }));
 #else
   SKIP("it needs fork");
 #endif

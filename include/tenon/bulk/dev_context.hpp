@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <tenon/bulk/dispatcher.hpp>
+#include <tenon/bulk/per_process.hpp>
 
 namespace tenon {
 
@@ -64,8 +65,8 @@ class DevContext {
                    Seconds time_limit = default_time_limit) {
     if (!(time_limit.count() > 0)) detail::fail<DataError>("a time limit must be positive");
     const auto model = find(id);
-    shared_->dispatcher.run(model, {*model, inputs, outputs, detail::Index(shared_->devices)},
-                            time_limit);
+    shared_->dispatcher().run(model, {*model, inputs, outputs, detail::Index(shared_->devices)},
+                              time_limit);
   }
 
  private:
@@ -75,14 +76,21 @@ class DevContext {
 
   struct Shared {
     Shared(Lanes own_lanes, std::size_t device_count)
-        : lanes(std::move(own_lanes)), devices(device_count), dispatcher(lanes.size()) {}
+        : lanes(std::move(own_lanes)), devices(device_count) {
+      dispatcher();
+    }
+
+    detail::bulk::Dispatcher& dispatcher() {
+      const std::scoped_lock lock(mutex);
+      return threads.get(lanes.size());
+    }
 
     const Lanes lanes;
     const std::size_t devices;
     std::mutex mutex;
     std::uint64_t last_id = 0;
     std::map<ModelId, std::shared_ptr<detail::bulk::Model>> models;
-    detail::bulk::Dispatcher dispatcher;
+    detail::bulk::PerProcess<detail::bulk::Dispatcher> threads;
   };
 
   /// An accelerator has two, so that one chunk's transfers overlap another's kernels.

@@ -25,7 +25,7 @@ namespace tenon::detail::cpu {
 /// The elementary functions on `xsimd::batch<T, Arch>`, for any instruction set.
 ///
 /// Special values are C's, no lane affects another, and finite results stay right under
-/// -ffast-math. docs/accuracy.md gives the measured errors.
+/// -ffast-math. docs/performance.md gives the measured errors.
 struct VectorMath {
   template <class T, class Arch>
   using Batch = xsimd::batch<T, Arch>;

@@ -11,7 +11,7 @@
 #include <tenon/core/view.hpp>
 #include <tenon/expr/make.hpp>
 
-// Users' own ops. docs/custom_ops.md says what such a struct holds.
+// Users' own ops. docs/ops.md says what such a struct holds.
 namespace tenon {
 
 /// What the `shape` function of a host op is asked about, and where it says what is wrong.

@@ -91,61 +91,33 @@ constexpr auto run_body(const auto& body, const auto& carry, const auto& inputs)
   return result;
 }
 
-constexpr bool may_draw(const ValueGraph& graph, int node) {
-  return ops::is_draw_like(graph.nodes[node].op->id) || graph.is<ops::Subgraph>(node);
+/// The nodes from `first` on are a body of Symbols. If that makes draws, this has the loop hold
+/// those of each value that the body captured, so that only its own are new at each step.
+constexpr ops::BodyDraws mark_draws(ops::LoopWriter& loop, int first, const Vector<int>& returned) {
+  Builder& builder = loop.trip().builder();
+  const ValueGraph& graph = builder.graph;
+  Vector<int> read = returned;
+  bool makes_draws = false;
+  for (int at = first; at < graph.nodes.size(); ++at) {
+    const bool is_draw = ops::is_draw_like(graph.nodes[at].op->id);
+    makes_draws = makes_draws || is_draw || graph.is<ops::Subgraph>(at);
+    if (is_draw || graph.is<ops::Carry>(at)) continue;  // neither reads its first operand
+    for (int i = 0; i < graph.nodes[at].arity; ++i) read.push(graph.input(at, i));
+  }
+  if (!makes_draws) return ops::BodyDraws::none;
+  Vector<bool> is_held(graph.nodes.size(), false);
+  for (const int node : read) {
+    // A draw may yet take the place of an input. An Uninitialized stands for a loaded or edited
+    // node.
+    const bool may_be_drawn = graph.nodes[node].arity > 0 || graph.is<ops::Leaf<Role::input>>(node);
+    const bool is_captured =
+        graph.is<ops::Uninitialized>(node) || (node < loop.trip().node() && may_be_drawn);
+    if (!is_captured || is_held[node]) continue;
+    is_held[node] = true;
+    loop.keep(hold_draws(Symbol(builder, node)));
+  }
+  return ops::BodyDraws::marked;
 }
-
-/// Marks the draws that a body of Symbols has captured as held, and those that it has made as
-/// fresh. Its nodes are those that were added while it ran.
-class BodyDraws {
- public:
-  /// Just before the body runs.
-  constexpr explicit BodyDraws(ops::LoopWriter& loop)
-      : loop_(loop), builder_(loop.trip().builder()), first_(builder_.graph.nodes.size()) {}
-
-  /// Just after it.
-  constexpr void hold_captured() {
-    const ValueGraph& graph = builder_.graph;
-    for (int at = first_, end = graph.nodes.size(); at < end; ++at) {
-      makes_draws_ = makes_draws_ || may_draw(graph, at);
-      if (graph.is<ops::Carry>(at) || ops::is_draw_like(graph.nodes[at].op->id)) continue;
-      for (int i = 0; i < graph.nodes[at].arity; ++i) hold_if_captured(graph.input(at, i));
-    }
-  }
-
-  /// What the loop takes in place of a value that the body returns.
-  constexpr Symbol returned(Symbol value) {
-    hold_if_captured(node_in(builder_, value, {}));
-    return makes_draws_ ? fresh_draws(value) : value;
-  }
-
- private:
-  constexpr void hold_if_captured(int node) {
-    const ValueGraph& graph = builder_.graph;
-    // An Uninitialized stands for a node that was loaded or edited.
-    const bool is_captured = graph.is<ops::Uninitialized>(node) ||
-                             (node < loop_.trip().node() && graph.nodes[node].arity > 0);
-    if (!is_captured || seen_.find(Hash(node)) != none) return;
-    seen_.insert(Hash(node), 0);
-    if (graph.is<ops::Scan>(node) || !has_draws(node)) return;
-    loop_.keep(hold_draws(Symbol(builder_, node)));
-  }
-
-  constexpr bool has_draws(int node) const {
-    const auto [graph, root] = builder_.definition(node);
-    const Ancestry ancestry(*graph, root);
-    for (int at = 0; at <= root; ++at) {
-      if (ancestry.includes(at) && may_draw(*graph, at)) return true;
-    }
-    return false;
-  }
-
-  ops::LoopWriter& loop_;
-  Builder& builder_;
-  int first_;
-  HashMap seen_;
-  bool makes_draws_ = false;
-};
 
 constexpr auto scan_symbols(const auto& body, const auto& first, const auto& inputs, int axis,
                             bool reversed) {
@@ -153,14 +125,13 @@ constexpr auto scan_symbols(const auto& body, const auto& first, const auto& inp
   ops::LoopWriter loop(leader.builder(), length_along(leader.shape(), axis), reversed);
   const auto carry = transformed(first, [&](Symbol x, auto) { return loop.carry(x); });
   const auto rows = transformed(inputs, [&](Symbol x, auto) { return loop.row(x, axis); });
-  BodyDraws draws(loop);
-  const auto [next, given] = run_body(body, carry, rows);
-  draws.hold_captured();
-  transformed(next, [&](Symbol x, auto) { return loop.pass_on(draws.returned(x)), x; });
-  const auto outputs = transformed(given, [&](Symbol x, auto) { return draws.returned(x); });
-  transformed(outputs, [&](Symbol x, auto) { return loop.keep(x), x; });
+  const int body_start = leader.builder().graph.nodes.size();
+  const auto [next, outputs] = run_body(body, carry, rows);
+  Vector<int> returned;
+  transformed(next, [&](Symbol x, auto) { return loop.pass_on(x), returned.push(x.node()), x; });
+  transformed(outputs, [&](Symbol x, auto) { return loop.keep(x), returned.push(x.node()), x; });
   transformed(rows, [&](Symbol x, auto) { return loop.keep(x), x; });
-  const Symbol scan = loop.close();
+  const Symbol scan = loop.close(mark_draws(loop, body_start, returned));
   auto last = transformed(carry, [&](Symbol x, auto) { return emit<ops::Final>(x, scan); });
   auto all = transformed(outputs, [&](Symbol x, auto) { return ops::stacked(x, scan, axis); });
   return ScanResult<decltype(last), decltype(all)>{std::move(last), std::move(all)};
@@ -171,12 +142,19 @@ constexpr Hash hash_of_types(const std::tuple<Es...>* /*pack*/) {
   return mix(0, Es::blueprint.hash...);
 }
 
-/// Whether a scan within these expressions has the Trip with this hash.
+/// What `scan` must know of the expressions that a typed body returns.
+struct BodySurvey {
+  bool binds_trip = false;  // a scan within them has the same Trip
+  bool has_draws = false;
+};
+
 template <class... Es>
-constexpr bool binds(const std::tuple<Es...>* /*pack*/, [[maybe_unused]] Hash trip) {
-  bool found = false;
+constexpr BodySurvey survey(const std::tuple<Es...>* /*pack*/, [[maybe_unused]] Hash trip) {
+  BodySurvey found;
   [[maybe_unused]] const auto visit = [&](const Blueprint& node, Hash, const int* /*deps*/) {
-    found = found || (node.op->def->id == op_id<ops::Scan> && node.deps[0]->hash == trip);
+    const Hash op = node.op->def->id;
+    found.binds_trip = found.binds_trip || (op == op_id<ops::Scan> && node.deps[0]->hash == trip);
+    found.has_draws = found.has_draws || ops::is_draw_like(op);
     return 0;
   };
   Walker walker;
@@ -214,10 +192,15 @@ constexpr auto scan_typed(const auto& body, const First& first, const Inputs& in
   constexpr std::size_t carries = std::tuple_size_v<Joined<First>>;
   static_assert(std::tuple_size_v<Joined<Next>> == carries,
                 "tenon: scan: the body must return as many carries as it takes");
-  if constexpr (binds(static_cast<Joined<Next, Outputs>*>(nullptr), Trip::blueprint.hash)) {
+  constexpr BodySurvey found =
+      survey(static_cast<Joined<Next, Outputs>*>(nullptr), Trip::blueprint.hash);
+  if constexpr (found.binds_trip) {
     return scan_typed<Axis, Reversed, Tag + 1>(body, first, inputs);
   } else {
-    using Closing = With<ops::Scan, Setting<"carries", carries>>;
+    using Carries = Setting<"carries", carries>;
+    using Closing = std::conditional_t<
+        found.has_draws, With<ops::Scan, Carries, Setting<"draws", int(ops::BodyDraws::unmarked)>>,
+        With<ops::Scan, Carries>>;
     const auto scan =
         std::apply([](const auto&... parts) { return emit<Closing>(Trip{}, parts...); },
                    std::tuple_cat(as_tuple(first), as_tuple(carry), as_tuple(std::get<0>(step)),

@@ -84,10 +84,7 @@ template <Device D>
 class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
  public:
   GraphPlan(const Graph& graph, Workspace& ws, const D& device = {})
-      : GraphPlan::PlanBase(schedule_of(graph), detail::follow_originals(graph, ws), device),
-        graph_(graph),
-        inputs_(this->memory().input_count()),
-        targets_(std::size_t(this->memory().schedule().outputs.size())) {}
+      : GraphPlan(graph, ws, device, detail::FoldedWeights(graph, ws)) {}
 
   /// The graph as it was when it was compiled.
   const Graph& graph() const { return graph_; }
@@ -112,6 +109,14 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
   }
 
  private:
+  GraphPlan(const Graph& graph, Workspace& ws, const D& device, const detail::FoldedWeights& folded)
+      : GraphPlan::PlanBase(schedule_of(graph), ws, device),
+        graph_(graph),
+        inputs_(this->memory().input_count()),
+        targets_(std::size_t(this->memory().schedule().outputs.size())) {
+    folded.follow_in(ws);
+  }
+
   void aim(std::size_t output, const detail::Argument& target) {
     if (output >= targets_.size()) {
       detail::fail<DataError>(detail::concatenate("the plan has no output ", output));

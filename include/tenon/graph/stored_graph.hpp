@@ -162,8 +162,9 @@ class StoredGraphOn final : public StoredGraph {
 template <std::same_as<Graph> G, Device D>
 std::string Workspace::create_graph(const G& graph, std::string_view name, const D& device) {
   detail::value_graph(graph);  // checks each call's operands, while there are calls
-  detail::follow_originals(graph, *this);
+  const detail::FoldedWeights folded(graph, *this);
   auto stored = std::make_shared<detail::StoredGraphOn<D>>(inline_calls(graph), *this, device);
+  folded.follow_in(*this);
   std::string unique = unique_name(name, "", "Graph", true);
   while (graphs_.contains(unique)) unique = unique_name(name, "", "Graph", true);
   graphs_.emplace(unique, std::move(stored));

@@ -62,7 +62,7 @@ inline void add_checksums(Metadata& metadata, const StoredTensors& tensors) {
   metadata.emplace(checksums_key, text);
 }
 
-/// The checksum that every model package has, of its graph and its tensors (docs/bulk.md).
+/// The checksum that every model package has, of its graph and its tensors (docs/files.md).
 class PackageChecksum {
  public:
   explicit PackageChecksum(std::string_view graph) : sum_(hash_of(graph)) {}

@@ -15,7 +15,6 @@
 
 #include <tenon/io/checksum.hpp>
 #include <tenon/io/contents.hpp>
-#include <tenon/io/migrate.hpp>
 #include <tenon/ops/random.hpp>
 #include <tenon/workspace/workspace_access.hpp>
 
@@ -40,7 +39,7 @@ class Loader {
   Loader(Workspace& ws, Contents file, const LoadOptions& options)
       : ws_(&ws), file_(std::move(file)), options_(&options), creates_(!has_weights(ws)) {
     apply_names();
-    migrate();
+    share_step_counts();
     find_missing();
     place_undeclared();
     for (auto& [name, transfer] : transfers_) match_type(name, transfer);
@@ -58,6 +57,7 @@ class Loader {
       } else {
         const Entry entry = make_entry(name, transfer);
         read_values(name, transfer, entry.variable->overwrite());
+        entry.variable->publish();
         (transfer.target == Target::held ? held : created).emplace(name, entry);
       }
     }
@@ -68,14 +68,12 @@ class Loader {
     table().held = std::move(held);
     table().add(created);
     if (file_.stamp.is_checkpoint) WorkspaceAccess::seed(*ws_) = file_.stamp.seed;
-    for (const auto& [name, transfer] : transfers_) {
-      if (transfer.target != Target::existing) continue;
-      Entry& entry = table().entries.find(name)->second;
-      Variable& variable = *entry.variable;
-      variable.write(transfer.staged.data());
-      if (file_.stamp.is_checkpoint && variable.role == Role::state) {
-        variable.seed = file_.stamp.seed_of(transfer.stored_name);
-        entry.is_strict_state = !options_->allow_unexpected;
+    // Variables that follow others go first, so that the file's originals have the last word.
+    for (const bool follows : {true, false}) {
+      for (const auto& [name, transfer] : transfers_) {
+        if (transfer.target != Target::existing) continue;
+        Entry& entry = table().entries.find(name)->second;
+        if (entry.variable->has_formula() == follows) commit(transfer, entry);
       }
     }
   }
@@ -93,6 +91,14 @@ class Loader {
     TensorInfo type{};  // of the variable
     Allocation staged{};
   };
+
+  void commit(const Transfer& transfer, Entry& entry) const {
+    Variable& variable = *entry.variable;
+    variable.write(transfer.staged.data());
+    if (!file_.stamp.is_checkpoint || variable.role != Role::state) return;
+    variable.seed = file_.stamp.seed_of(transfer.stored_name);
+    entry.is_strict_state = !options_->allow_unexpected;
+  }
 
   static bool has_weights(const Workspace& ws) {
     return std::ranges::any_of(WorkspaceAccess::table(ws).entries, [](const auto& entry) {
@@ -158,13 +164,16 @@ class Loader {
     return a.checksum && b.checksum ? a.checksum == b.checksum : a.bytes() == b.bytes();
   }
 
-  void migrate() {
-    const auto has_state = [this](const std::string& name) {
-      const auto found = transfers_.find(name);
+  /// Gives each declared count of Adam's that the file lacks the file's one count for all.
+  void share_step_counts() {
+    const auto has_state = [this](std::string_view name) {
+      const auto found = transfers_.find(std::string(name));
       return found != transfers_.end() && found->second.role == Role::state;
     };
-    for (const auto& [name, source] : missing_step_counts(transfers_, has_state)) {
-      const Transfer& total = transfers_.at(source);
+    for (const std::string_view name : declared_state(table())) {
+      const Text source = shared_step_count(name, has_state);
+      if (source.empty()) continue;
+      const Transfer& total = transfers_.at(std::string(source.view()));
       transfers_.emplace(name, Transfer{total.stored_name, total.stored, total.dtype, total.role});
     }
   }

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstdint>
+#include <span>
+
 #include <tenon/ops/reshape.hpp>
 
 // The parts of a scan. Its body is not a graph apart, but those nodes of the one graph that depend
@@ -48,6 +51,13 @@ struct Carry : PartOfLoop<2> {
   }
 };
 
+/// What the "draws" of a Scan says of the random draws that only its body reads.
+enum class BodyDraws : std::uint8_t {
+  none,      // the body made none, so only one whose operand varies by step is new at each step
+  unmarked,  // all are new at each step, though a typed body may have captured some
+  marked,    // likewise, and hold_draws marks those that it captured
+};
+
 /// A whole loop. Its operands are its Trip; the first values of its "carries", their Carry nodes
 /// and their next values; and the other values that may be stacked. Only exits read it. `scan`
 /// lists its rows among those, so that an input which the body ignores is still bound and sets n.
@@ -61,6 +71,8 @@ struct Scan : PartOfLoop<1> {
 
   static constexpr TensorInfo infer(Signature& s) {
     const auto carries = int(s.attributes.integer("carries"));
+    const Index draws = s.attributes.integer("draws");
+    s.require(draws >= 0 && draws <= Index(BodyDraws::marked), "'draws' must be 0, 1 or 2");
     // An error shows only the carries, and then their next values.
     s.inputs = s.inputs.subspan(std::size_t(carries) + 1, 2 * std::size_t(carries));
     for (int k = 0; k < carries; ++k) {
@@ -172,14 +184,16 @@ class LoopWriter {
   constexpr void keep(Symbol value) { values_.push(own(value)); }
 
   /// The Scan.
-  constexpr Symbol close() const {
+  constexpr Symbol close(BodyDraws draws = BodyDraws::none) const {
     if (nexts_.size() != carries_.size()) {
       fail<GraphError>(concatenate("scan: the body must return as many carries as it takes; got ",
                                    nexts_.size(), " for ", carries_.size()));
     }
     Vector<int> operands{trip_.node()};
     for (const Vector<int>* list : {&firsts_, &carries_, &nexts_, &values_}) operands.append(*list);
-    const int attributes = builder().intern(Attributes{{"carries", carries_.size()}});
+    const NodeAttribute settings[] = {{"carries", carries_.size()}, {"draws", int(draws)}};
+    const int attributes =
+        builder().intern(Attributes(std::span(settings, draws == BodyDraws::none ? 1U : 2U)));
     return {builder(),
             builder().apply(op_def<Scan>, operands.begin(), operands.size(), attributes)};
   }

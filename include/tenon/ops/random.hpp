@@ -111,9 +111,12 @@ struct DrawLike : OfOneTensor<OpKind::composite> {
     s.require(is_floating(type.element), "the operand must be float or double");
     return type;
   }
-  /// Only a draw within a custom op gets here, since `resolve` makes all others.
+  /// `resolve` makes the draws of the graph as it was written, which has no sight into a custom op.
   static constexpr Symbol expand(const Call& call) {
-    return NamedDraw<Normal>::draw(call.builder, call.type(), {name_of_stream(call.attributes())});
+    call.builder.graph.reject(concatenate(
+        name,
+        " cannot be used in the compose or gradient of a custom op; make the draw an operand"));
+    return zeros_like(cast_to(call[0], call.type().element));
   }
 };
 
@@ -160,13 +163,14 @@ constexpr auto randn_like(const TensorExpression auto& x) {
 }
 
 /// `x`, with its dropout masks and `_like` draws the same at all steps of the innermost scan that
-/// reads it. `hold_draws(nn::dropout<"d">(h))` applies one mask to the `h` of every step.
+/// reads it. That covers all the draws that `x` depends on, so for one mask over a sequence write
+/// `h * hold_draws(nn::dropout<"d">(ones<float, 8>))`.
 constexpr auto hold_draws(const TensorExpression auto& x) {
   return detail::emit<detail::ops::HoldDraws>(x);
 }
 
 /// `x`, with its draws new at each step of the scans that read it. That is the default, but a typed
-/// scan asks to be told when `x` is the output of a model that does not vary with the step.
+/// scan asks to be told for a draw of a model's output that does not vary with the step.
 constexpr auto fresh_draws(const TensorExpression auto& x) {
   return detail::emit<detail::ops::FreshDraws>(x);
 }

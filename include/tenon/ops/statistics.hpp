@@ -70,7 +70,8 @@ struct Variance : Dispersion {
   static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/) {
     const Symbol twice = reshaped(g, call[0].shape().collapsed(call.axes())) * 2;
     const Symbol share = twice / freedom(call);
-    return centred(call, call[0]) * share;
+    const auto [x, unit] = Rescaled(call[0], call.axes());
+    return centred(call, x) * share * unit;
   }
 };
 

@@ -38,6 +38,15 @@ inline bool is_foreign_state(std::string_view name, std::string_view rate,
   return next == declared.end() || !next->starts_with(prefix.view());
 }
 
+/// Whether the state `name` is `N.field.<parameter>` for a parameter that is not there, as when a
+/// load has renamed the parameter alone.
+inline bool is_orphan(std::string_view name, std::string_view rate, const TensorTable& table) {
+  const std::string_view rest = name.substr(rate.size() - std::string_view("lr").size());
+  const std::size_t dot = rest.find('.');
+  return dot != std::string_view::npos && !rest.starts_with("scheduler.") &&
+         table.find(rest.substr(dot + 1)) == nullptr;
+}
+
 inline NameSet declared_state(const TensorTable& table) {
   NameSet names;
   for (const auto& [name, entry] : table.entries) {
@@ -108,14 +117,15 @@ TENON_NOINLINE inline void require_same_optimiser(const TensorTable& table,
   Text faults;
   for (const std::string_view name : waiting) {
     const std::string_view rate = owning_rate(name, known);
-    if (own.contains(rate) && is_foreign_state(name, rate, declared)) {
+    if (!own.contains(rate) || declared.contains(name)) continue;
+    if (is_foreign_state(name, rate, declared) || is_orphan(name, rate, table)) {
       faults << "\n  unexpected '" << name << "'";
     }
   }
   if (faults.empty()) return;
-  table.reject(
-      concatenate("was loaded from a checkpoint whose optimiser had other options:", faults,
-                  "\nTo go on without that state, load with {.allow_unexpected = true}"));
+  table.reject(concatenate(
+      "was loaded from a checkpoint whose optimiser had other options or parameters:", faults,
+      "\nTo go on without that state, load with {.allow_unexpected = true}"));
 }
 
 }  // namespace tenon::detail

@@ -90,10 +90,12 @@ class Residence {
   /// Ends a write to the host's memory. There is one writer at a time, so this needs no lock.
   void publish() const { version_.store(version() + 1, std::memory_order_release); }
 
-  /// Replaces the value with `bytes` bytes from `source`.
+  /// Replaces the value with `bytes` bytes from `source`. Under a formula, it stands until a
+  /// source next changes.
   void write(const void* source) {
     Region{source, bytes}.copy_to(overwrite());
     publish();
+    if (has_formula()) followed_.store(formula_->version(), std::memory_order_release);
   }
 
   std::uint64_t version() const { return version_.load(std::memory_order_acquire); }
@@ -120,11 +122,12 @@ class Residence {
   /// Whether the host's memory can change unseen.
   bool is_borrowed() const { return host_ != owned_.data() || loans_ > 0; }
 
-  /// From now on, the first read after a source has changed evaluates `formula`. It is given
-  /// once at most.
-  void follow(std::shared_ptr<const Formula> formula) {
+  /// From now on, the first read after a source has changed evaluates `formula`, and so does the
+  /// very next one unless it `keeps_value`. It is given once at most.
+  void follow(std::shared_ptr<const Formula> formula, bool keeps_value) {
     const std::scoped_lock lock(mutex_);
     formula_ = std::move(formula);
+    if (keeps_value) followed_.store(formula_->version(), std::memory_order_relaxed);
     has_formula_.store(true, std::memory_order_release);
     needs_check_.store(true, std::memory_order_release);
   }

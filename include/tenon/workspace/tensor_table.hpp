@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <tenon/workspace/near_names.hpp>
+#include <tenon/workspace/step_counts.hpp>
 #include <tenon/workspace/variable.hpp>
 
 namespace tenon::detail {
@@ -95,13 +96,18 @@ class TensorTable {
     return found->second.variable.get();
   }
 
-  /// Gives a new variable the value of a checkpoint, or else of a Hyperparameter, or else of its
-  /// initialiser.
+  /// Gives a new variable the value of a checkpoint, or of a shared_step_count, or of a
+  /// Hyperparameter, or else of its initialiser.
   TENON_NOINLINE void initialize(Variable& variable) const {
     if (const Variable* stored = find_held(variable.name, variable.type)) {
       variable.write(stored->read());
       variable.seed = stored->seed;
       return;
+    }
+    const auto has_state = [this](std::string_view name) { return state_named(name) != nullptr; };
+    if (const Text total = shared_step_count(variable.name, has_state); !total.empty()) {
+      const Variable& count = *state_named(total);
+      if (count.type == variable.type) return variable.write(count.read());
     }
     const Initializer own = variable.initializer;
     for (const auto& [name, waiting] : waiting_hyperparameters) {
@@ -200,7 +206,21 @@ class TensorTable {
     fail<WorkspaceError>(concatenate("workspace '", owner, "' ", fault));
   }
 
+  [[noreturn]] void reject_write_of_follower(std::string_view name) const {
+    reject(concatenate("computes '", name,
+                       "' from other weights, so no plan can write it; train those, or "
+                       "load it into a workspace without them"));
+  }
+
  private:
+  /// Declared or not, or null.
+  const Variable* state_named(std::string_view name) const {
+    const auto found = held.find(name);
+    const Entry* entry = found != held.end() ? &found->second : find(name);
+    return entry != nullptr && entry->variable->role == Role::state ? entry->variable.get()
+                                                                    : nullptr;
+  }
+
   void notify() {
     std::erase_if(watchers_, [this](const auto& watcher) { return watcher.second(*this); });
   }

@@ -52,7 +52,11 @@ struct Variable : Residence {
       for (Index i = 0; i < count; ++i) values[i] = T(first_value(std::uint64_t(i), key));
     });
     publish();
+    initial_version_ = version();
   }
+
+  /// Whether nothing has been set, loaded or computed into it.
+  bool has_first_value() const { return version() == initial_version_; }
 
  private:
   TENON_NOINLINE static double uniform(std::uint64_t index, std::uint64_t key, int bits) {
@@ -77,6 +81,8 @@ struct Variable : Residence {
     }
     return first;
   }
+
+  std::uint64_t initial_version_ = version();
 };
 
 }  // namespace tenon::detail

@@ -98,9 +98,7 @@ struct WorkspaceAccess {
     const Role role = schedule.buffers[id].role;
     table.require_type(variable, schedule.type(id));
     if (schedule.buffers[id].written && variable.has_formula()) {
-      table.reject(concatenate("computes '", variable.name,
-                               "' from other weights, so no plan can write it; train those, or "
-                               "load it into a workspace without them"));
+      table.reject_write_of_follower(variable.name);
     }
     if (entry.can_serve_as(role)) return;
     table.reject(concatenate("holds '", variable.name, "' as a ", name_of(variable.role),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -63,8 +64,20 @@ class FoldedWeight final : public Formula {
     }
   }
 
+  const std::string& name() const { return name_; }
+
+  bool has_originals_in(const TensorTable& table) const {
+    return std::ranges::all_of(operands_, [&](const Operand& operand) {
+      if (operand.name.empty()) return true;
+      const Entry* entry = table.find(operand.name);
+      return entry != nullptr && entry != table.find(name_) &&
+             entry->variable->type == operand.type && !entry->variable->has_formula();
+    });
+  }
+
   /// Makes the variable follow `formula`, unless it or an original is yet to be declared. Returns
-  /// whether that is settled.
+  /// whether that is settled. Originals that have only their first values do not replace a copy
+  /// that has been given one.
   static bool try_attach(const std::shared_ptr<FoldedWeight>& formula, const TensorTable& table) {
     const Entry* folded = table.find(formula->name_);
     if (folded == nullptr) return false;
@@ -72,20 +85,18 @@ class FoldedWeight final : public Formula {
     static std::mutex mutex;
     const std::scoped_lock lock(mutex);
     Variable& variable = *folded->variable;
-    if (variable.has_formula() || variable.is_followed || variable.type != formula->type_)
+    if (variable.has_formula() || variable.is_followed || variable.type != formula->type_) {
       return true;
-    for (const Operand& operand : formula->operands_) {
-      if (operand.name.empty()) continue;
-      const Entry* entry = table.find(operand.name);
-      if (entry == nullptr || entry->variable == folded->variable) return false;
-      if (entry->variable->type != operand.type || entry->variable->has_formula()) return false;
     }
+    if (!formula->has_originals_in(table)) return false;
+    bool keeps_value = !variable.has_first_value();
     for (Operand& operand : formula->operands_) {
       if (operand.name.empty()) continue;
       operand.variable = table.find(operand.name)->variable;
       operand.variable->is_followed = true;
+      keeps_value = keeps_value && operand.variable->has_first_value();
     }
-    variable.follow(formula);
+    variable.follow(formula, keeps_value);
     return true;
   }
 
@@ -170,18 +181,43 @@ class FoldedWeight final : public Formula {
   std::vector<Operand> operands_;  // the source, and then the parts of each norm
 };
 
-/// Has each folded weight of `graph` follow its originals, from when `ws` holds them all.
-inline Workspace& follow_originals(const Graph& graph, Workspace& ws) {
-  for (std::size_t at = 0; at < graph.size(); ++at) {
-    const GraphNode& node = graph.get_node(at);
-    for (std::size_t i = 0; i < node.subgraph_count(); ++i) follow_originals(node.subgraph(i), ws);
-    if (!node.is_variable() || !node.get_attr(FoldNotes::source)) continue;
-    WorkspaceAccess::table(ws).watch(
-        node.name(), [formula = std::make_shared<FoldedWeight>(node)](const TensorTable& table) {
-          return FoldedWeight::try_attach(formula, table);
-        });
+/// The folded weights of a graph that is about to be compiled.
+class FoldedWeights {
+ public:
+  /// Changes nothing. Throws if a note is malformed, or if the graph would train a copy beside its
+  /// originals, whose next change would undo that.
+  FoldedWeights(const Graph& graph, const Workspace& ws) {
+    find(graph, WorkspaceAccess::table(ws));
   }
-  return ws;
-}
+
+  /// Has each follow its originals, from when `ws` holds them all.
+  void follow_in(Workspace& ws) const {
+    for (const auto& formula : formulas_) {
+      WorkspaceAccess::table(ws).watch(formula->name(), [formula](const TensorTable& table) {
+        return FoldedWeight::try_attach(formula, table);
+      });
+    }
+  }
+
+ private:
+  static bool is_folded(const GraphNode& node) {
+    return node.is_variable() && node.get_attr(FoldNotes::source);
+  }
+
+  void find(const Graph& graph, const TensorTable& table) {
+    for (std::size_t at = 0; at < graph.size(); ++at) {
+      const GraphNode& node = graph.get_node(at);
+      for (std::size_t i = 0; i < node.subgraph_count(); ++i) find(node.subgraph(i), table);
+      if (is_folded(node)) formulas_.push_back(std::make_shared<FoldedWeight>(node));
+      if (node.op() != ops::Assign::name || node.inputs().empty()) continue;
+      const GraphNode& target = *node.inputs()[0].node;
+      if (is_folded(target) && FoldedWeight(target).has_originals_in(table)) {
+        table.reject_write_of_follower(target.name());
+      }
+    }
+  }
+
+  std::vector<std::shared_ptr<FoldedWeight>> formulas_;
+};
 
 }  // namespace tenon::detail

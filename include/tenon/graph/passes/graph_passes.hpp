@@ -52,8 +52,9 @@ class GraphPasses {
       graph.set_output_names(before);
     }
     graph.check();
-    detail::follow_originals(graph, ws);
+    const detail::FoldedWeights folded(graph, ws);
     resource.commit();
+    folded.follow_in(ws);
     return graph;
   }
 

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
 #include <span>
+#include <string_view>
 #include <utility>
 
 #include <tenon/ops/random.hpp>
@@ -11,7 +14,8 @@
 //
 // A graph does not record where a node was written, so a draw counts as inside a loop if nothing
 // but that loop's body reads it. A typed body that captures a draw looks the same as one that makes
-// it; hold_draws is how it says so. A body of Symbols can tell, and `scan` adds the markers for it.
+// it, and hold_draws is how the user tells them apart. A body of Symbols can tell, and `scan` adds
+// that marker itself.
 namespace tenon::detail {
 
 /// How many of a node's operands, from the first, its value is made of. A draw reads none, and the
@@ -23,117 +27,163 @@ constexpr int operands_read(const Node& node, const Tables& tables) {
   return is_call ? 1 : node.arity;
 }
 
-/// For each node, the loops through whose bodies every path to it from the outputs goes.
-class EnclosingLoops {
+/// Finds the loops at each step of which each draw is new.
+class DrawLoops {
  public:
-  struct Loop {
-    int trip;
-    bool is_confirmed;  // by a fresh_draws within it
-  };
-
   /// For a graph without loops.
-  constexpr EnclosingLoops() = default;
+  constexpr DrawLoops() = default;
 
   /// `is_needed` tells which nodes the plan computes.
-  constexpr EnclosingLoops(const ValueGraph& graph, const Tables& tables, const auto& is_needed)
-      : facts_(graph.nodes.size(), {}) {
-    for (const int output : graph.outputs) meet(output, {});
+  constexpr DrawLoops(const ValueGraph& graph, const Tables& tables, const Scopes& scopes,
+                      const auto& is_needed)
+      : trips_(graph.nodes.size(), {}) {
+    const Vector<bool> of_model = outputs_of_models(graph);
+    Vector<Context> contexts(graph.nodes.size(), {});
+    for (const int output : graph.outputs) contexts[output].add_reader({{}, 0});
     for (int at = graph.nodes.size() - 1; at >= 0; --at) {
-      if (!facts_[at].is_read || !is_needed(at)) continue;
-      pass_down(graph, tables, at);
+      if (contexts[at].depth == none || !is_needed(at)) continue;
+      if (ops::is_draw_like(graph.nodes[at].op->id)) {
+        settle(at, contexts[at], scopes, of_model[at]);
+      } else {
+        pass_down(graph, tables, at, contexts);
+      }
     }
   }
 
-  /// From the outermost.
-  constexpr std::span<const Loop> around(int node) const {
-    if (facts_.empty()) return {};
-    return {facts_[node].loops.begin(), facts_[node].loops.end()};
+  /// The Trips of those loops, from the outermost.
+  constexpr std::span<const int> of(int draw) const {
+    if (trips_.empty()) return {};
+    return {trips_[draw].begin(), trips_[draw].end()};
   }
+
+  /// A draw that could be meant either way, or `none`; and why.
+  int ambiguous = none;
+  std::string_view reason;
 
  private:
-  struct Facts {
-    bool is_read = false;
-    Vector<Loop> loops;
+  /// What is known of a loop's draws on the way to a node. Where paths meet, the later one wins.
+  enum class Rule : std::uint8_t { if_varying, assumed_fresh, fresh, held };
+
+  struct Loop {
+    int trip;
+    Rule rule;
+    bool is_on_every_path;
   };
 
-  constexpr void pass_down(const ValueGraph& graph, const Tables& tables, int at) {
+  /// The loops through whose bodies the paths from the outputs to a node go.
+  struct Context {
+    Vector<Loop> loops;
+    int depth = none;  // the fewest on any one path that are not held, or none if there is no path
+
+    constexpr int find(int trip) const {
+      for (int at = 0; at < loops.size(); ++at) {
+        if (loops[at].trip == trip) return at;
+      }
+      return none;
+    }
+
+    constexpr void add_reader(const Context& reader) {
+      if (depth == none) {
+        *this = reader;
+        return;
+      }
+      depth = std::min(depth, reader.depth);
+      for (Loop& own : loops)
+        own.is_on_every_path = own.is_on_every_path && reader.find(own.trip) != none;
+      for (const Loop& loop : reader.loops) {
+        const int at = find(loop.trip);
+        if (at == none) {
+          loops.push({loop.trip, loop.rule, false});
+        } else {
+          loops[at] = {loop.trip, std::max(loops[at].rule, loop.rule),
+                       loops[at].is_on_every_path && loop.is_on_every_path};
+        }
+      }
+    }
+
+    /// Holds the innermost loop that is not held yet, with any after it that only some paths are
+    /// in.
+    constexpr void hold() {
+      for (int at = loops.size() - 1; at >= 0; --at) {
+        if (std::exchange(loops[at].rule, Rule::held) != Rule::held && loops[at].is_on_every_path)
+          break;
+      }
+      depth = std::max(depth - 1, 0);
+    }
+  };
+
+  static constexpr void pass_down(const ValueGraph& graph, const Tables& tables, int at,
+                                  Vector<Context>& contexts) {
     const Node& node = graph.nodes[at];
-    Vector<Loop> loops = facts_[at].loops;
-    if (graph.is<ops::HoldDraws>(at) && !loops.empty()) loops.pop();
-    if (graph.is<ops::FreshDraws>(at)) {
-      for (Loop& loop : loops) loop.is_confirmed = true;
+    const Attributes& attributes = tables.attributes[node.attributes];
+    Context context = contexts[at];
+    if (graph.is<ops::HoldDraws>(at)) context.hold();
+    for (Loop& loop : context.loops) {
+      if (graph.is<ops::FreshDraws>(at)) loop.rule = std::max(loop.rule, Rule::fresh);
     }
     // The inputs of a loop are outside it.
-    while (graph.is<ops::Row>(at) && find(loops, graph.input(at, 1)) != none) loops.pop();
+    while (graph.is<ops::Row>(at) && context.find(graph.input(at, 1)) != none) {
+      const Loop left = context.loops.pop();
+      if (left.is_on_every_path && left.rule != Rule::held)
+        context.depth = std::max(context.depth - 1, 0);
+    }
     // An exit's value is among the operands of its Scan.
     for (int i = ops::is_exit(graph, at) ? 1 : 0; i < operands_read(node, tables); ++i) {
-      if (graph.is<ops::Scan>(at) &&
-          i == 1 + tables.attributes[node.attributes].integer("carries")) {
-        loops.push({graph.input(at, 0), false});
+      if (graph.is<ops::Scan>(at) && i == 1 + attributes.integer("carries")) {
+        constexpr Rule by_body_draws[] = {Rule::if_varying, Rule::assumed_fresh, Rule::fresh};
+        context.loops.push({graph.input(at, 0), by_body_draws[attributes.integer("draws")], true});
+        ++context.depth;
       }
-      meet(graph.input(at, i), loops);
+      contexts[graph.input(at, i)].add_reader(context);
     }
   }
 
-  /// Keeps those of the node's loops that are around this reader too.
-  constexpr void meet(int node, const Vector<Loop>& of_reader) {
-    Facts& facts = facts_[node];
-    Vector<Loop> common;
-    for (const Loop& loop : facts.is_read ? facts.loops : of_reader) {
-      const int at = find(of_reader, loop.trip);
-      if (at != none) common.push({loop.trip, loop.is_confirmed || of_reader[at].is_confirmed});
+  constexpr void settle(int draw, const Context& context, const Scopes& scopes, bool is_of_model) {
+    int common = 0;
+    for (const Loop& loop : context.loops)
+      common += loop.is_on_every_path && loop.rule != Rule::held ? 1 : 0;
+    // A reader outside a loop shows that its body captured the draw. One in another loop does not.
+    const bool is_read_outside = context.depth <= common;
+    for (const auto& [trip, rule, is_on_every_path] : context.loops) {
+      const bool varies = scopes.varies(draw, trip);
+      if (rule == Rule::held || (rule == Rule::if_varying && !varies)) continue;
+      if (is_on_every_path) trips_[draw].push(trip);
+      if (!is_on_every_path && (rule == Rule::fresh || !is_read_outside)) {
+        ambiguous = draw;
+        reason =
+            "is read both in a body and elsewhere. Wrap it in hold_draws(...) for one draw "
+            "throughout, or give each use a name of its own";
+      } else if (is_on_every_path && rule == Rule::assumed_fresh && !varies && is_of_model) {
+        ambiguous = draw;
+        reason =
+            "is of a model's output that does not vary with the step. Wrap what the body reads "
+            "in hold_draws(...) for one draw throughout, or in fresh_draws(...) to compute it "
+            "again at each step";
+      }
     }
-    facts = {true, std::move(common)};
   }
 
-  static constexpr int find(const Vector<Loop>& loops, int trip) {
-    for (int at = 0; at < loops.size(); ++at) {
-      if (loops[at].trip == trip) return at;
+  /// Which nodes depend on both an input and a parameter. A body that reads a draw of such a value
+  /// has more often than not captured it, as a decoder does an encoder's output or a sampled
+  /// latent.
+  static constexpr Vector<bool> outputs_of_models(const ValueGraph& graph) {
+    Vector<bool> has_input(graph.nodes.size(), false);
+    Vector<bool> has_parameter(graph.nodes.size(), false);
+    Vector<bool> has_both;
+    for (int at = 0; at < graph.nodes.size(); ++at) {
+      has_input[at] = graph.is<ops::Leaf<Role::input>>(at);
+      has_parameter[at] = graph.is<ops::Leaf<Role::parameter>>(at);
+      for (int i = 0; i < graph.nodes[at].arity; ++i) {
+        has_input[at] = has_input[at] || has_input[graph.input(at, i)];
+        has_parameter[at] = has_parameter[at] || has_parameter[graph.input(at, i)];
+      }
+      has_both.push(has_input[at] && has_parameter[at]);
     }
-    return none;
+    return has_both;
   }
 
-  Vector<Facts> facts_;
+  Vector<Vector<int>> trips_;  // by node
 };
-
-/// A draw that would make a loop run a model again at each step, though none of that model's
-/// operands varies with the step; or `none`. More often than not the body has captured an encoder's
-/// output or a sampled latent, so neither meaning is safe to assume. A model is whatever depends on
-/// both an input and a parameter.
-constexpr int ambiguous_draw(const ValueGraph& graph, const Scopes& scopes,
-                             const EnclosingLoops& enclosing, const auto& is_needed) {
-  struct Facts {
-    bool has_input = false;
-    bool has_parameter = false;
-    int draw = none;  // which alone would make the node vary with `trip`
-    int trip = none;
-  };
-  Vector<Facts> all(graph.nodes.size(), {});
-  for (int at = 0; at < all.size(); ++at) {
-    Facts& own = all[at];
-    own.has_input = graph.is<ops::Leaf<Role::input>>(at);
-    own.has_parameter = graph.is<ops::Leaf<Role::parameter>>(at);
-    const auto suspect = [&](int draw, int trip) {
-      if (!is_needed(at) || scopes.varies(at, trip)) return;
-      for (const auto& loop : enclosing.around(at)) {
-        if (loop.trip != trip || loop.is_confirmed) continue;
-        own.draw = draw;
-        own.trip = trip;
-      }
-    };
-    for (int i = 0; i < graph.nodes[at].arity; ++i) {
-      const Facts& operand = all[graph.input(at, i)];
-      own.has_input = own.has_input || operand.has_input;
-      own.has_parameter = own.has_parameter || operand.has_parameter;
-      if (operand.draw != none) suspect(operand.draw, operand.trip);
-    }
-    if (ops::is_draw_like(graph.nodes[at].op->id)) {
-      for (const auto& loop : enclosing.around(at)) suspect(at, loop.trip);
-    }
-    if (own.draw != none && own.has_input && own.has_parameter) return own.draw;
-  }
-  return none;
-}
 
 /// Numbers the independent draws that share a name: those of another operand, kind or loop. They
 /// are taken depth first from the outputs, an order that saving or partitioning a graph does not
@@ -142,7 +192,7 @@ class DrawUses {
  public:
   constexpr DrawUses() = default;
 
-  constexpr DrawUses(const ValueGraph& graph, const Tables& tables, const EnclosingLoops& enclosing,
+  constexpr DrawUses(const ValueGraph& graph, const Tables& tables, const DrawLoops& loops,
                      const auto& is_needed)
       : uses_(graph.nodes.size(), none) {
     Vector<int> stack;
@@ -160,7 +210,7 @@ class DrawUses {
       const int at = stack.pop();
       if (uses_[at] != none || !is_needed(at)) continue;
       const Node& node = graph.nodes[at];
-      uses_[at] = ops::is_draw_like(node.op->id) ? number(graph, tables, enclosing, at) : 0;
+      uses_[at] = ops::is_draw_like(node.op->id) ? number(graph, tables, loops, at) : 0;
       for (int i = operands_read(node, tables) - 1; i >= 0; --i) stack.push(graph.input(at, i));
     }
   }
@@ -168,14 +218,16 @@ class DrawUses {
   constexpr int of(int draw) const { return uses_[draw]; }
 
  private:
-  /// Use 0 is that of a plain `randu` or `randn` of the name, unless that is of another kind.
-  constexpr int number(const ValueGraph& graph, const Tables& tables,
-                       const EnclosingLoops& enclosing, int at) {
+  /// A plain `randu` or `randn` of the same name has the number 0. The first `_like` draw shares
+  /// its values if the two agree in distribution and type, which is their kind, and otherwise
+  /// starts at 1.
+  constexpr int number(const ValueGraph& graph, const Tables& tables, const DrawLoops& loops,
+                       int at) {
     const Node& node = graph.nodes[at];
     const Hash name = ops::name_of_stream(tables.attributes[node.attributes]).hash();
     const Hash kind = mix(name, graph.is<ops::DrawLike<true>>(at), node.type);
     Hash key = mix(kind, graph.input(at, 0));
-    for (const auto& loop : enclosing.around(at)) key = mix(key, loop.trip);
+    for (const int trip : loops.of(at)) key = mix(key, trip);
     if (const int known = numbers_.find(key); known != none) return known;
     int counter = counters_.find(name);
     if (counter == none) {

@@ -153,22 +153,18 @@ class Resolver final : Rewriter {
 
   constexpr void survey_draws() {
     const auto needed = [this](int at) { return is_needed(at); };
-    if (has_loops_) enclosing_ = EnclosingLoops(from, graph.tables, needed);
-    draw_uses_ = DrawUses(from, graph.tables, enclosing_, needed);
-    const int draw = has_loops_ ? ambiguous_draw(from, scopes_, enclosing_, needed) : none;
-    if (draw == none) return;
-    graph.reject(concatenate(
-        "scan: the body reads a model's output that varies with the step only by the draw '",
-        stream_of(draw),
-        "'. Wrap that value in hold_draws(...) for one draw throughout, or in fresh_draws(...) to "
-        "compute it again at each step"));
+    if (has_loops_) draw_loops_ = DrawLoops(from, graph.tables, scopes_, needed);
+    draw_uses_ = DrawUses(from, graph.tables, draw_loops_, needed);
+    if (draw_loops_.ambiguous == none) return;
+    graph.reject(concatenate("scan: the draw '", stream_of(draw_loops_.ambiguous), "' ",
+                             draw_loops_.reason));
   }
 
   /// A backward loop visits the same positions, and so makes the same draws again.
   constexpr int draw_like(int at) {
     const bool is_normal = from.is<ops::DrawLike<true>>(at);
     ops::DrawKey key{stream_of(at), draw_uses_.of(at)};
-    for (const auto& loop : enclosing_.around(at)) key.trips.push(copy_of_trip(loop.trip));
+    for (const int trip : draw_loops_.of(at)) key.trips.push(copy_of_trip(trip));
     const TensorInfo type = graph.tables.types[from.nodes[at].type];
     const auto draw = is_normal ? ops::RandomNormal::draw : ops::RandomUniform::draw;
     return draw(*this, type, key).node();
@@ -207,9 +203,9 @@ class Resolver final : Rewriter {
 
   Vector<Facts> facts_;
   bool has_loops_ = false;
-  bool has_draws_ = false;    // of the `_like` kind
-  Scopes scopes_;             // of the old graph, if it has loops
-  EnclosingLoops enclosing_;  // likewise, if it has draws too
+  bool has_draws_ = false;  // of the `_like` kind
+  Scopes scopes_;           // of the old graph, if it has loops
+  DrawLoops draw_loops_;    // likewise, if it has draws too
   DrawUses draw_uses_;
   Ancestry ancestry_;  // of the latest y
   Vector<int> operands_;

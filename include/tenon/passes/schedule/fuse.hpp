@@ -204,7 +204,8 @@ class Fuser {
     for (int at = members.first[group]; at != none; at = members.next[at]) {
       const int variable = work_.items[at].variable;
       if (variable == none) continue;
-      // A scalar's copy would cost as much as the kernel that hoisting it saves.
+      // An update usually reads its own variable last, which hides the readers before it. A tensor
+      // gains from passing them, since a copy costs less than the fusion saves. A scalar does not.
       const int reader = is_scalar(work_.groups[group].space) ? settled_reader_[variable]
                                                               : hazards.last_reader[variable];
       for (const int hazard : {hazards.last_check, reader}) {
