@@ -343,8 +343,8 @@ class Graph {
 
     Definition definition(int value) override {
       if (!parts_->nodes.log.has_edits) return {&graph, value};
-      parts_->transcript.catch_up();
-      return typer_.emplace(parts_->nodes).definition(parts_->transcript.entry(value));
+      detail::Typer& typer = parts_->current_typer();
+      return typer.definition(parts_->transcript.entry(value));
     }
 
     int defined_operand(int value, int i) override {
@@ -355,7 +355,6 @@ class Graph {
 
    private:
     Parts* parts_;
-    std::optional<detail::Typer> typer_;
   };
 
   /// On the heap, so that Symbols and nodes survive a move of the Graph.

@@ -122,19 +122,19 @@ Symbol project(std::same_as<Symbol> auto step, const std::vector<GraphProjection
     fail<GraphError>("project: the first argument must be an optimiser's step");
   }
   std::vector<Symbol> operands{whole[0]};
-  std::vector<Text> assigned(std::size_t(whole.arity));  // by operand
+  HashMap positions;  // among the operands, by the variable's name
   for (int i = 1; i < whole.arity; ++i) {
     const Defined update(operands.emplace_back(whole[i]));
     if (update.op->id != op_id<ops::Assign> || !is_floating(update[0].element_type())) continue;
-    assigned[std::size_t(i)] = name_of_trained(update[0]);
+    positions.insert(name_of_trained(update[0]).hash(), i);
   }
-  const auto position_of = [&assigned](const GraphProjection& each) {
+  const auto position_of = [&positions](const GraphProjection& each) {
     const Text name = name_of_trained(each.parameter);
-    const auto found = std::ranges::find(assigned, name);
-    if (found == assigned.end()) {
+    const int found = positions.find(name.hash());
+    if (found == none) {
       fail<GraphError>(concatenate("project: the step does not train '", name, "'"));
     }
-    return std::size_t(found - assigned.begin());
+    return std::size_t(found);
   };
   // All are checked first, since a projection may declare state.
   std::ranges::for_each(projections, position_of);
