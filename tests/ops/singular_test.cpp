@@ -241,8 +241,8 @@ TEST_CASE("norms over no elements have gradients of 0, and leave the running sta
   for (const Tensor& g : plan({{"x", {float32, {0, 2}, {}}}})) check_values(g, {0, 0});
   check_values(plan.value("bn.running_mean", float32), {0, 0});
   check_values(plan.value("bn.running_var", float32), {1, 1});
-  plan({{"x", {float32, {1, 2}, {10, 20}}}});  // which has a mean, and no unbiased variance
-  check_values(plan.value("bn.running_mean", float32), {1, 2}, 1e-6);
+  plan({{"x", {float32, {1, 2}, {10, 20}}}});  // which has no unbiased variance
+  check_values(plan.value("bn.running_mean", float32), {0, 0});
   check_values(plan.value("bn.running_var", float32), {1, 1});
 }
 

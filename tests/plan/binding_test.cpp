@@ -241,7 +241,7 @@ TEST_CASE("a call with a bad input names it and changes nothing") {
   const auto snapshot = [&] {
     Floats all;
     for (const std::string& name : ws.tensors()) {
-      if (name == "adam.step" || name.starts_with("random.")) {
+      if (name.starts_with("adam.step") || name.starts_with("random.")) {
         all.push_back(float(ws.value<std::int64_t>(name).item()));
       } else {
         for (const float value : ws.value(name)) all.push_back(value);

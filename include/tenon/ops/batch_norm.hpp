@@ -103,7 +103,7 @@ struct RunningMoment : PerChannel {
     const Symbol kept = call[1] * (1 - momentum);
     const Symbol next = kept + reshaped(of_batch, call.type().shape) * momentum;
     // A plan that only takes gradients accepts a batch that is too small to have these.
-    return where(count_of(call.builder, x.shape(), samples(call)) > int(OfVariance), next, call[1]);
+    return where(count > 1, next, call[1]);
   }
 };
 

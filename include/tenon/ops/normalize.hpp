@@ -77,7 +77,7 @@ struct Moments {
     mean = estimate + error;
     centred = x - mean;
     // The first case also keeps inf - inf away, for equal values whose rounding error is huge.
-    variance = where(squares <= excess && excess > 0, 0, squares - excess);
+    variance = where(squares <= excess, 0, squares - excess);
   }
 
   constexpr Symbol averaged(Symbol x) const { return reduced<ReduceSum>(x, axes) / count; }
