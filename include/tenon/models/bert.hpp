@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 
 #include <tenon/nn/attention.hpp>
@@ -29,43 +30,78 @@ struct Bert {
 
 namespace detail {
 
-template <Name N, int Rows, int Columns>
-inline constexpr auto bert_weight =
-    parameter<N / "weight", float, Rows, Columns, init::normal(0, 0.02)>;
+template <Name Inner, int Rows, int Columns>
+constexpr VariableSpec bert_weight() {
+  const TensorInfo type{ElementType::float32, Shape::of({Rows, Columns})};
+  return {Role::parameter, Inner, type, init::normal(0, 0.02)};
+}
+
+template <int Out>
+constexpr VariableSpec bert_bias() {
+  return {Role::parameter, "bias", {ElementType::float32, Shape::of({Out})}};
+}
 
 template <Name N, int In, int Out>
 constexpr auto bert_dense(const auto& x) {
-  return nn::linear(x, bert_weight<N, Out, In>, parameter<N / "bias", float, Out>);
+  return emit_affine<ops::Linear, bert_weight<"weight", Out, In>, bert_bias<Out>>(
+      scope_for<N>(x), Static<true>{}, x);
 }
+
+/// The sum of each token's embeddings for its word, its type and its position.
+template <models::Bert Config>
+struct BertEmbeddingsLayer {
+  static constexpr Text fault(const TensorInfo& ids, const TensorInfo& /*type_ids*/) {
+    if (ids.shape.rank == 0) return input_fault("bert", "the ids need a length axis", ids);
+    if (ids.shape[ids.shape.rank - 1].largest() <= Config.max_position_embeddings) return {};
+    return input_fault("bert", "the length can exceed max_position_embeddings", ids);
+  }
+
+  template <Name Kind, int Rows>
+  static constexpr auto table(auto scope) {
+    return declare_in<bert_weight<Kind + "_embeddings.weight", Rows, Config.hidden_size>>(scope);
+  }
+
+  /// 0, 1, ... along the last axis of `ids`.
+  template <class Ids>
+  static constexpr auto positions_of([[maybe_unused]] const Ids& ids) {
+    if constexpr (std::same_as<Ids, Symbol>) {
+      const Shape length = Shape::of({ids.shape()[ids.rank() - 1]});
+      return source<ops::Arange>(ids.builder(), {ElementType::int64, length});
+    } else {
+      constexpr Extent length = OutputTypeOf<Ids>::info.shape[int(Ids::rank()) - 1];
+      return arange<std::int64_t, length>;
+    }
+  }
+
+  static constexpr auto forward(auto scope, const auto& ids, const auto& type_ids) {
+    const auto words = nn::embedding<nn::Embedding{Config.pad_token_id}>(
+        ids, table<"word", Config.vocab_size>(scope));
+    const auto types = nn::embedding(type_ids, table<"token_type", Config.type_vocab_size>(scope));
+    const auto positions =
+        nn::embedding(positions_of(ids), table<"position", Config.max_position_embeddings>(scope));
+    return words + types + positions;
+  }
+};
 
 template <models::Bert Config>
 class BertEncoder {
  public:
-  template <Name N, class Ids>
-  static constexpr auto embed(const Ids& ids, const auto& type_ids) {
-    constexpr Shape shape = OutputTypeOf<Ids>::info.shape;
-    constexpr Extent length = shape.rank > 0 ? shape[shape.rank - 1] : 0;
-    static_assert(shape.rank > 0 || any_rejected<Ids>, "tenon: bert: the ids need a length axis");
-    static_assert(length.largest() <= Config.max_position_embeddings,
-                  "tenon: bert: the length can exceed max_position_embeddings");
-    const auto words = nn::embedding<nn::Embedding{Config.pad_token_id}>(
-        ids, bert_weight<N / "word_embeddings", Config.vocab_size, width>);
-    const auto types = nn::embedding(
-        type_ids, bert_weight<N / "token_type_embeddings", Config.type_vocab_size, width>);
-    const auto positions = nn::embedding(
-        arange<std::int64_t, length>,
-        bert_weight<N / "position_embeddings", Config.max_position_embeddings, width>);
-    return drop<N>(normalize<N>(words + types + positions));
+  template <Name N>
+  static constexpr auto embed(const auto& ids, const auto& type_ids) {
+    return drop<N>(normalize<N>(apply_layer<N, BertEmbeddingsLayer<Config>>(ids, type_ids)));
   }
 
   template <Name N>
   static constexpr auto layer(const auto& x, const auto& is_token) {
     constexpr auto self = N / "attention.self";
     constexpr int inner = Config.intermediate_size;
-    const auto mixed = attend<self / "dropout", Config.num_attention_heads,
-                              Config.attention_probs_dropout_prob, false>(
-        bert_dense<self / "query", width, width>(x), bert_dense<self / "key", width, width>(x),
-        bert_dense<self / "value", width, width>(x), is_token);
+    const auto query = bert_dense<self / "query", width, width>(x);
+    const auto key = bert_dense<self / "key", width, width>(x);
+    const auto value = bert_dense<self / "value", width, width>(x);
+    const auto mixed =
+        attend(scope_for<self / "dropout">(x), Static<int(Config.num_attention_heads)>{},
+               Static<double(Config.attention_probs_dropout_prob)>{}, Static<false>{}, query, key,
+               value, is_token);
     const auto attended = join<N / "attention.output", width>(mixed, x);
     const auto expanded = gelu(bert_dense<N / "intermediate.dense", width, inner>(attended));
     return join<N / "output", inner>(expanded, attended);
@@ -99,9 +135,9 @@ namespace models {
 /// parameter names within `Scope`. The operands are [..., length].
 /// `attention_mask` is zero or false for padding.
 template <Bert Config, Name Scope = "">
-constexpr auto bert(const detail::TypedExpression auto& input_ids,
-                    const detail::TypedExpression auto& attention_mask,
-                    const detail::TypedExpression auto& token_type_ids) {
+constexpr auto bert(const TensorExpression auto& input_ids,
+                    const TensorExpression auto& attention_mask,
+                    const TensorExpression auto& token_type_ids) {
   using Encoder = detail::BertEncoder<Config>;
   const auto layer = [is_token = cast<bool>(attention_mask)]<Name N>(const auto& x) {
     return Encoder::template layer<N>(x, is_token);
@@ -110,22 +146,27 @@ constexpr auto bert(const detail::TypedExpression auto& input_ids,
       Encoder::template embed<Scope / "embeddings">(input_ids, token_type_ids));
 }
 
-/// The same with every token of type 0.
+/// BertModel's last hidden state, with every token of type 0.
 template <Bert Config, Name Scope = "">
-constexpr auto bert(const detail::TypedExpression auto& input_ids,
-                    const detail::TypedExpression auto& attention_mask) {
-  return bert<Config, Scope>(input_ids, attention_mask, zeros<std::int64_t>);
+constexpr auto bert(const TensorExpression auto& input_ids,
+                    const TensorExpression auto& attention_mask) {
+  using namespace detail;
+  const StaticType<TensorType<std::int64_t>> scalar{};
+  return bert<Config, Scope>(input_ids, attention_mask,
+                             full_of<0>(scope_for<Scope>(input_ids), scalar));
 }
 
-/// The same with no padding.
+/// BertModel's last hidden state, with every token of type 0 and no padding.
 template <Bert Config, Name Scope = "">
-constexpr auto bert(const detail::TypedExpression auto& input_ids) {
-  return bert<Config, Scope>(input_ids, ones<bool, 1>);
+constexpr auto bert(const TensorExpression auto& input_ids) {
+  using namespace detail;
+  const StaticType<TensorType<bool, 1>> flag{};
+  return bert<Config, Scope>(input_ids, full_of<1>(scope_for<Scope>(input_ids), flag));
 }
 
 /// BertModel's pooler_output, [..., hidden_size], from its last hidden state.
 template <Bert Config, Name Scope = "">
-constexpr auto bert_pooler(const detail::TypedExpression auto& hidden) {
+constexpr auto bert_pooler(const TensorExpression auto& hidden) {
   constexpr int width = Config.hidden_size;
   return tanh(detail::bert_dense<Scope / "pooler.dense", width, width>(
       squeeze<-2>(slice<-2, 0, 1>(hidden))));

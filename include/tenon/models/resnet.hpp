@@ -44,7 +44,7 @@ struct ResNet {
 /// The logits for images [batch, channels, height, width], under the parameter names of
 /// torchvision and timm, within `Scope`.
 template <ResNet Config = ResNet{}, Name Scope = "">
-constexpr auto resnet18(const detail::TypedExpression auto& images) {
+constexpr auto resnet18(const TensorExpression auto& images) {
   constexpr int base = Config.base_channels;
   const auto stem = detail::residual_conv<Scope / "conv1", base, 7, 2>(images);
   const auto pooled = nn::max_pool2d<3, nn::Pool{.stride = 2, .padding = 1}>(

@@ -78,12 +78,13 @@ namespace models {
 /// parameter names, within `Scope`. The classifier is sized by the image, so torchvision's weights
 /// take 224 x 224.
 template <Vgg Config = Vgg{}, Name Scope = "">
-constexpr auto vgg16(const detail::TypedExpression auto& images) {
+constexpr auto vgg16(const TensorExpression auto& images) {
   return detail::VggLayers<Config, Scope>::template logits<3>(images);
 }
 
+/// The logits of VGG-19, which is `vgg16` with a fourth convolution in its last three stages.
 template <Vgg Config = Vgg{}, Name Scope = "">
-constexpr auto vgg19(const detail::TypedExpression auto& images) {
+constexpr auto vgg19(const TensorExpression auto& images) {
   return detail::VggLayers<Config, Scope>::template logits<4>(images);
 }
 

@@ -43,7 +43,7 @@ struct WideResNet {
 
 /// The logits of Zagoruyko and Komodakis's WRN-Depth-Width for [batch, channels, height, width].
 template <int Depth, int Width, WideResNet Config = WideResNet{}, Name Scope = "">
-constexpr auto wide_resnet(const detail::TypedExpression auto& images) {
+constexpr auto wide_resnet(const TensorExpression auto& images) {
   static_assert(Depth >= 10 && (Depth - 4) % 6 == 0,
                 "tenon: wide_resnet: the depth must be 10, 16, 22, 28, ...");
   using detail::wide_group;

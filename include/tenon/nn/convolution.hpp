@@ -1,62 +1,53 @@
 #pragma once
 
-#include <tenon/nn/channels.hpp>
+#include <string_view>
+
 #include <tenon/nn/linear.hpp>
 #include <tenon/ops/convolution.hpp>
 
 namespace tenon {
 namespace detail {
 
-/// The sizes of a convolution layer's weight, given the type of its input.
-template <class Op, int Axes, int Out, nn::PerAxis Kernel, int Groups, class Type>
-struct FilterRule {
-  using Input = Channels<"convolution", Type, int(Type::rank()) - Axes - 1>;
-
+/// A convolution or a transposed convolution, `Op`, over `Axes` spatial axes.
+template <class Op, int Axes, int Out, nn::PerAxis Kernel, auto Options>
+struct ConvolutionLayer {
+  static constexpr bool is_transposed = requires { Options.output_padding; };
+  static constexpr int groups = Options.groups;
   static constexpr int rows = Axes == 1 ? 1 : Kernel.values[0];
   static constexpr int columns = Kernel.values[Kernel.count == 2 ? 1 : 0];
-  static constexpr std::string_view fault =
-      !Input::ok ? "the input must be floating, with a channel axis of static length"
-      : Kernel.count > Axes || rows < 1 || columns < 1
-          ? "the kernel must be one positive number, or one per axis"
-      : Groups < 1 || Out < 1 || Input::count % Groups != 0 || Out % Groups != 0
-          ? "'groups' must divide the input and output channels"
-          : "";
-  static constexpr bool ok = fault.empty();
-  static constexpr Verdict verdict =
-      ok ? Verdict()
-         : Verdict(concatenate(OpTraits<Op>::Base::name, ": ", fault, "; got ", Type::info));
 
-  template <Name N, int First, int Second, Index FanIn>
-  static constexpr auto filter() {
-    using T = typename Type::value_type;
-    if constexpr (Axes == 1) {
-      return parameter<N, T, First, Second, columns, default_uniform<FanIn>>;
-    } else {
-      return parameter<N, T, First, Second, rows, columns, default_uniform<FanIn>>;
+  static constexpr int channel_axis(const TensorInfo& x) { return x.shape.rank - Axes - 1; }
+
+  static constexpr Text fault(const TensorInfo& x) {
+    const std::string_view op = OpTraits<Op>::Base::name;
+    if (!can_size_by(x, channel_axis(x))) return channels_fault(op, x, channel_axis(x));
+    if (Kernel.count > Axes || rows < 1 || columns < 1) {
+      return input_fault(op, "the kernel must be one positive number, or one per axis", x);
     }
+    const auto divides = [](Index count, Index by) { return by > 0 && count % by == 0; };
+    if (Out > 0 && divides(Out, groups) && divides(x.shape[channel_axis(x)].fixed, groups))
+      return {};
+    return input_fault(op, "'groups' must divide the input and output channels", x);
+  }
+
+  static constexpr VariableSpec weight(const TensorInfo& x) {
+    const Index in = x.shape[channel_axis(x)].fixed;
+    const Index per_group = (is_transposed ? Out : in) / groups;
+    Shape shape = Shape::of({is_transposed ? in : Out, per_group});
+    if (Axes == 2) shape.push(rows);
+    shape.push(columns);
+    const Index fan_in = per_group * rows * columns;
+    return {Role::parameter, "weight", {x.element, shape}, default_uniform(fan_in)};
+  }
+
+  static constexpr VariableSpec bias(const TensorInfo& x) {
+    return {Role::parameter, "bias", {x.element, Shape::of({Out})}, weight(x).start};
+  }
+
+  static constexpr auto forward(auto scope, const auto& x) {
+    return emit_affine<Op, weight, bias>(scope, Static<bool(Options.bias)>{}, x, x);
   }
 };
-
-template <Name N, class Op, int Axes, int Out, nn::PerAxis Kernel, auto Options, class X>
-constexpr auto convolution_layer([[maybe_unused]] const X& x) {
-  constexpr int groups = Options.groups;
-  using Rule = FilterRule<Op, Axes, Out, Kernel, groups, OutputTypeOf<X>>;
-  if constexpr (!passes<Rule, X>()) {
-    return Rejected{};
-  } else {
-    using T = typename X::value_type;
-    constexpr bool transposed = requires { Options.output_padding; };
-    constexpr int first = transposed ? Rule::Input::count : Out;
-    constexpr int second = (transposed ? Out : Rule::Input::count) / groups;
-    constexpr Index fan_in = Index{second} * Rule::rows * Rule::columns;
-    constexpr auto weight = Rule::template filter<N / "weight", first, second, fan_in>();
-    if constexpr (Options.bias) {
-      return emit<Op>(x, weight, parameter<N / "bias", T, Out, default_uniform<fan_in>>);
-    } else {
-      return emit<Op>(x, weight);
-    }
-  }
-}
 
 }  // namespace detail
 
@@ -68,30 +59,33 @@ using tenon::conv2d;
 using tenon::conv_transpose1d;
 using tenon::conv_transpose2d;
 
-/// Declares `N.weight` [Out, in / groups, Kernel] and `N.bias` [Out].
+/// Convolves [batch, in, length] with `N.weight` [Out, in / groups, Kernel], and adds `N.bias`.
 template <Name N, int Out, PerAxis Kernel, Conv Options = Conv{}>
-constexpr auto conv1d(const detail::TypedExpression auto& x) {
-  return detail::convolution_layer<N, detail::Convolving<1, Options>, 1, Out, Kernel, Options>(x);
+constexpr auto conv1d(const TensorExpression auto& x) {
+  using Op = detail::Convolving<1, Options>;
+  return detail::apply_layer<N, detail::ConvolutionLayer<Op, 1, Out, Kernel, Options>>(x);
 }
 
-/// Declares `N.weight` [Out, in / groups, rows, columns] and `N.bias` [Out].
+/// Convolves [batch, in, height, width] with `N.weight` [Out, in / groups, rows, columns], and adds
+/// `N.bias`.
 template <Name N, int Out, PerAxis Kernel, Conv Options = Conv{}>
-constexpr auto conv2d(const detail::TypedExpression auto& x) {
-  return detail::convolution_layer<N, detail::Convolving<2, Options>, 2, Out, Kernel, Options>(x);
+constexpr auto conv2d(const TensorExpression auto& x) {
+  using Op = detail::Convolving<2, Options>;
+  return detail::apply_layer<N, detail::ConvolutionLayer<Op, 2, Out, Kernel, Options>>(x);
 }
 
-/// Declares `N.weight` [in, Out / groups, Kernel] and `N.bias` [Out].
+/// The adjoint of `conv1d`, with `N.weight` [in, Out / groups, Kernel] and `N.bias` [Out].
 template <Name N, int Out, PerAxis Kernel, ConvTranspose Options = ConvTranspose{}>
-constexpr auto conv_transpose1d(const detail::TypedExpression auto& x) {
+constexpr auto conv_transpose1d(const TensorExpression auto& x) {
   using Op = detail::TransposedConvolving<1, Options>;
-  return detail::convolution_layer<N, Op, 1, Out, Kernel, Options>(x);
+  return detail::apply_layer<N, detail::ConvolutionLayer<Op, 1, Out, Kernel, Options>>(x);
 }
 
-/// Declares `N.weight` [in, Out / groups, rows, columns] and `N.bias` [Out].
+/// The adjoint of `conv2d`, with `N.weight` [in, Out / groups, rows, columns] and `N.bias` [Out].
 template <Name N, int Out, PerAxis Kernel, ConvTranspose Options = ConvTranspose{}>
-constexpr auto conv_transpose2d(const detail::TypedExpression auto& x) {
+constexpr auto conv_transpose2d(const TensorExpression auto& x) {
   using Op = detail::TransposedConvolving<2, Options>;
-  return detail::convolution_layer<N, Op, 2, Out, Kernel, Options>(x);
+  return detail::apply_layer<N, detail::ConvolutionLayer<Op, 2, Out, Kernel, Options>>(x);
 }
 
 }  // namespace nn

@@ -3,7 +3,7 @@
 #include <concepts>
 #include <string_view>
 
-#include <tenon/expr/leaves.hpp>
+#include <tenon/nn/layer.hpp>
 #include <tenon/ops/directives.hpp>
 #include <tenon/ops/dropout.hpp>
 
@@ -14,6 +14,18 @@ namespace detail {
 constexpr Symbol uniform_like(std::string_view name, Symbol x) {
   const Text stream = concatenate(ops::random_scope.view(), name);
   return add_op<ops::DrawLike<false>>({{"stream", stream.view()}, {"to", ElementType::float32}}, x);
+}
+
+constexpr Symbol uniform_like(GraphScope scope, Symbol x) { return uniform_like(scope.name, x); }
+
+template <Name N>
+constexpr auto uniform_like(StaticScope<N> /*scope*/, const auto& x) {
+  return emit<ops::DrawLikeAs<false, N, Setting<"to", ElementType::float32>>>(x);
+}
+
+/// Dropout with probability `p`, by the random draw that has the scope's name.
+constexpr auto dropout_in(auto scope, auto p, const auto& x) {
+  return if_training(emit_with<ops::Dropout, "p">(p, x, uniform_like(scope, x)), x);
 }
 
 }  // namespace detail
@@ -29,8 +41,7 @@ constexpr auto dropout(const TensorExpression auto& x) {
   if constexpr (P == 0) {
     return x;
   } else {
-    const auto draw = emit<ops::DrawLikeAs<false, N, Setting<"to", ElementType::float32>>>(x);
-    return if_training(emit<With<ops::Dropout, Setting<"p", double(P)>>>(x, draw), x);
+    return dropout_in(StaticScope<N>{}, Static<double(P)>{}, x);
   }
 }
 

@@ -3,8 +3,9 @@
 #include <concepts>
 #include <cstdint>
 #include <limits>
+#include <type_traits>
 
-#include <tenon/expr/leaves.hpp>
+#include <tenon/nn/layer.hpp>
 #include <tenon/ops/gather.hpp>
 
 namespace tenon {
@@ -12,10 +13,25 @@ namespace detail {
 
 inline constexpr Index no_padding = std::numeric_limits<Index>::min();
 
-constexpr Initializer normal_but_for(Index padding, Index rows) {
-  if (padding == no_padding) return init::normal(0, 1);
-  return {Fill::padded_normal, double(padding < 0 ? padding + rows : padding), 0};
-}
+template <Index Padding>
+using EmbeddingOp = std::conditional_t<Padding == no_padding, ops::Embedding,
+                                       With<ops::Embedding, Setting<"padding_idx", Padding>>>;
+
+template <class T, int Count, int Features, Index Padding>
+struct EmbeddingLayer {
+  static constexpr Text fault(const TensorInfo& /*index*/) { return {}; }  // the op checks it
+
+  static constexpr VariableSpec weight() {
+    const TensorInfo type{element_type_of<T>, Shape::of({Count, Features})};
+    if (Padding == no_padding) return {Role::parameter, "weight", type, init::normal(0, 1)};
+    const double zero_row = double(Padding) + (Padding < 0 ? Count : 0);
+    return {Role::parameter, "weight", type, {Fill::padded_normal, zero_row, 0}};
+  }
+
+  static constexpr auto forward(auto scope, const auto& index) {
+    return emit<EmbeddingOp<Padding>>(index, declare_in<weight>(scope));
+  }
+};
 
 }  // namespace detail
 
@@ -30,20 +46,16 @@ struct Embedding {
 /// DataError if an index is negative or too large.
 template <Embedding Options = Embedding{}>
 constexpr auto embedding(const TensorExpression auto& index, const TensorExpression auto& weight) {
-  using namespace detail;
-  if constexpr (Options.padding_idx == no_padding) {
-    return emit<ops::Embedding>(index, weight);
-  } else {
-    return emit<With<ops::Embedding, Setting<"padding_idx", Options.padding_idx>>>(index, weight);
-  }
+  return detail::emit<detail::EmbeddingOp<Options.padding_idx>>(index, weight);
 }
 
-/// Declares `N.weight` [Count, Features], standard normal but for a padding row of zeros.
+/// The rows at `index` of `N.weight` [Count, Features], which starts standard normal but for a
+/// padding row of zeros.
 template <Name N, int Count, int Features, Embedding Options = Embedding{},
           std::floating_point T = float>
-constexpr auto embedding(const detail::TypedExpression auto& index) {
-  constexpr Initializer start = detail::normal_but_for(Options.padding_idx, Count);
-  return embedding<Options>(index, parameter<N / "weight", T, Count, Features, start>);
+constexpr auto embedding(const TensorExpression auto& index) {
+  using Layer = detail::EmbeddingLayer<T, Count, Features, Options.padding_idx>;
+  return detail::apply_layer<N, Layer>(index);
 }
 
 }  // namespace nn

@@ -1,34 +1,51 @@
 #pragma once
 
-#include <tenon/expr/leaves.hpp>
-#include <tenon/nn/channels.hpp>
+#include <string_view>
+
+#include <tenon/nn/layer.hpp>
 #include <tenon/ops/matmul.hpp>
 
 namespace tenon {
 namespace detail {
 
-/// 1 / sqrt(count), by Newton's method, since std::sqrt is not constexpr.
-constexpr double inverse_root(Index count) {
-  if (count <= 0) return 0;
-  auto root = double(count);
-  for (int i = 0; i < 64; ++i) root = (root + double(count) / root) / 2;
-  return 1 / root;
+/// PyTorch's default for weights and biases: uniform within 1 / sqrt(fan_in).
+constexpr Initializer default_uniform(Index fan_in) {
+  // By Newton's method, since std::sqrt is not constexpr.
+  auto root = double(fan_in);
+  for (int i = 0; fan_in > 0 && i < 64; ++i) {
+    const double next = (root + double(fan_in) / root) / 2;
+    if (next == root) break;
+    root = next;
+  }
+  const double limit = fan_in > 0 ? 1 / root : 0;
+  return init::uniform(-limit, limit);
 }
 
-/// PyTorch's default for weights and biases.
-template <Index FanIn>
-inline constexpr Initializer default_uniform =
-    init::uniform(-inverse_root(FanIn), inverse_root(FanIn));
+/// The length of the last axis.
+constexpr Index features_of(const TensorInfo& x) { return x.shape[x.shape.rank - 1].fixed; }
 
-/// The length of the last axis of the input to a layer, which sizes the layer's parameters.
-template <Name Layer, class Type>
-struct Features {
-  static constexpr Shape shape = Type::info.shape;
-  static constexpr bool ok = is_floating(Type::element_type()) && shape.rank > 0 &&
-                             shape[shape.rank - 1].is_static();
-  static constexpr Index count = ok ? shape[shape.rank - 1].fixed : 0;
-  static constexpr Verdict verdict{concatenate(
-      Layer, ": the input must be floating, with a last axis of static length; got ", Type::info)};
+constexpr Text features_fault(std::string_view layer, const TensorInfo& x) {
+  if (can_size_by(x, x.shape.rank - 1)) return {};
+  return input_fault(layer, "the input must be floating, with a last axis of static length", x);
+}
+
+template <int Out, bool HasBias>
+struct DenseLayer {
+  static constexpr Text fault(const TensorInfo& x) { return features_fault("linear", x); }
+
+  static constexpr VariableSpec weight(const TensorInfo& x) {
+    const Index in = features_of(x);
+    return {Role::parameter, "weight", {x.element, Shape::of({Out, in})}, default_uniform(in)};
+  }
+
+  static constexpr VariableSpec bias(const TensorInfo& x) {
+    const Index in = features_of(x);
+    return {Role::parameter, "bias", {x.element, Shape::of({Out})}, default_uniform(in)};
+  }
+
+  static constexpr auto forward(auto scope, const auto& x) {
+    return emit_affine<ops::Linear, weight, bias>(scope, Static<HasBias>{}, x, x);
+  }
 };
 
 }  // namespace detail
@@ -45,23 +62,10 @@ constexpr auto linear(const TensorExpression auto& x, const TensorExpression aut
   return detail::emit<detail::ops::Linear>(x, weight, bias...);
 }
 
-/// The same with parameters of its own. Declares `N.weight` [Out, in] and `N.bias` [Out].
-template <Name N, int Out, Linear Options = Linear{}, detail::TypedExpression X>
-constexpr auto linear([[maybe_unused]] const X& x) {
-  using Input = detail::Features<"linear", detail::OutputTypeOf<X>>;
-  if constexpr (!detail::passes<Input, X>()) {
-    return detail::Rejected{};
-  } else {
-    using T = typename X::value_type;
-    constexpr detail::Index in = Input::count;
-    constexpr auto weight = parameter<N / "weight", T, Out, in, detail::default_uniform<in>>;
-    if constexpr (Options.bias) {
-      return detail::emit<detail::ops::Linear>(
-          x, weight, parameter<N / "bias", T, Out, detail::default_uniform<in>>);
-    } else {
-      return detail::emit<detail::ops::Linear>(x, weight);
-    }
-  }
+/// `x W^T + b` over the last axis, which declares `N.weight` [Out, in] and `N.bias` [Out].
+template <Name N, int Out, Linear Options = Linear{}>
+constexpr auto linear(const TensorExpression auto& x) {
+  return detail::apply_layer<N, detail::DenseLayer<Out, Options.bias>>(x);
 }
 
 }  // namespace nn

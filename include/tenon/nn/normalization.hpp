@@ -1,29 +1,120 @@
 #pragma once
 
-#include <cstdint>
-#include <utility>
+#include <type_traits>
 
-#include <tenon/nn/channels.hpp>
+#include <tenon/nn/layer.hpp>
 #include <tenon/ops/batch_norm.hpp>
 
 namespace tenon {
+namespace nn {
+
+struct BatchNorm {
+  double eps = 1e-5;
+  double momentum = 0.1;
+  bool affine = true;
+};
+
+struct LayerNorm {
+  double eps = 1e-5;
+  int axes = 1;  // how many of the last axes are normalised together
+  bool bias = true;
+};
+
+struct RmsNorm {
+  double eps = 0;  // 0 stands for the machine epsilon of the element type
+  int axes = 1;
+};
+
+struct GroupNorm {
+  double eps = 1e-5;
+};
+
+}  // namespace nn
+
 namespace detail {
 
-template <Name Layer, class Type, int Axes>
-struct LastAxes {
-  static constexpr int leading = int(Type::rank()) - Axes;
-  static constexpr bool ok = is_floating(Type::element_type()) && Axes > 0 && leading >= 0 &&
-                             Type::info.shape.without(all_axes(leading)).bound() == 0;
-  static constexpr Verdict verdict{concatenate(
-      Layer, ": the input must be floating, with normalised axes of static length; got ",
-      Type::info)};
+/// The variables of a norm over [batch, channels, ...], which have one value for each channel.
+struct ChannelVariables {
+  static constexpr TensorInfo type(const TensorInfo& x) { return {x.element, {1, {x.shape[1]}}}; }
 
-  /// A parameter with the shape of those axes.
-  template <Name N, int Start>
-  static constexpr auto parameter_over = []<int... I>(std::integer_sequence<int, I...>) {
-    return parameter<N, typename Type::value_type, Type::info.shape[leading + I].fixed...,
-                     init::constant(Start)>;
-  }(std::make_integer_sequence<int, Axes>{});
+  static constexpr VariableSpec weight(const TensorInfo& channels) {
+    return {Role::parameter, "weight", channels, init::constant(1)};
+  }
+  static constexpr VariableSpec bias(const TensorInfo& channels) {
+    return {Role::parameter, "bias", channels};
+  }
+  static constexpr VariableSpec running_mean(const TensorInfo& channels) {
+    return {Role::buffer, "running_mean", channels};
+  }
+  static constexpr VariableSpec running_var(const TensorInfo& channels) {
+    return {Role::buffer, "running_var", channels, init::constant(1)};
+  }
+};
+
+template <nn::BatchNorm Options>
+struct BatchNormLayer {
+  static constexpr double eps = Options.eps;
+  static constexpr double momentum = Options.momentum;
+
+  static constexpr Text fault(const TensorInfo& x) { return channels_fault("batch_norm", x, 1); }
+
+  static constexpr VariableSpec num_batches_tracked() {
+    return {Role::buffer, "num_batches_tracked", {ElementType::int64, {}}};
+  }
+
+  static constexpr auto forward(auto scope, const auto& x) {
+    const auto channels = compute<ChannelVariables::type>(x);
+    const auto mean = declare_in<ChannelVariables::running_mean>(scope, channels);
+    const auto variance = declare_in<ChannelVariables::running_var>(scope, channels);
+    const auto batches = declare_in<num_batches_tracked>(scope);
+    // Read in both modes, so that a plan for inference declares it and a state dict loads whole.
+    const auto count = if_training(assign(batches, batches + constant<1>), batches);
+    if constexpr (Options.affine) {
+      const auto weight = declare_in<ChannelVariables::weight>(scope, channels);
+      const auto bias = declare_in<ChannelVariables::bias>(scope, channels);
+      return with_updates(tenon::batch_norm<eps, momentum>(x, mean, variance, weight, bias), count);
+    } else {
+      return with_updates(tenon::batch_norm<eps, momentum>(x, mean, variance), count);
+    }
+  }
+};
+
+template <int Groups, double Eps>
+struct GroupNormLayer {
+  static constexpr Text fault(const TensorInfo& x) { return channels_fault("group_norm", x, 1); }
+
+  static constexpr auto forward(auto scope, const auto& x) {
+    const auto channels = compute<ChannelVariables::type>(x);
+    const auto weight = declare_in<ChannelVariables::weight>(scope, channels);
+    return tenon::group_norm<Groups, Eps>(x, weight,
+                                          declare_in<ChannelVariables::bias>(scope, channels));
+  }
+};
+
+/// A layer norm or an RMS norm, `Op`, whose parameters have the shape of the last `Axes` axes.
+template <class Op, int Axes, bool HasBias>
+struct LastAxesNormLayer {
+  static constexpr TensorInfo last_axes(const TensorInfo& x) {
+    return {x.element, x.shape.without(all_axes(x.shape.rank - Axes))};
+  }
+
+  static constexpr Text fault(const TensorInfo& x) {
+    const bool has_axes = Axes > 0 && Axes <= x.shape.rank;
+    if (is_floating(x.element) && has_axes && last_axes(x).shape.bound() == 0) return {};
+    return input_fault(OpTraits<Op>::Base::name,
+                       "the input must be floating, with normalised axes of static length", x);
+  }
+
+  static constexpr VariableSpec weight(const TensorInfo& x) {
+    return {Role::parameter, "weight", last_axes(x), init::constant(1)};
+  }
+  static constexpr VariableSpec bias(const TensorInfo& x) {
+    return {Role::parameter, "bias", last_axes(x), init::constant(0)};
+  }
+
+  static constexpr auto forward(auto scope, const auto& x) {
+    return emit_affine<Op, weight, bias>(scope, Static<HasBias>{}, x, x);
+  }
 };
 
 }  // namespace detail
@@ -36,97 +127,36 @@ using tenon::group_norm;
 using tenon::layer_norm;
 using tenon::rms_norm;
 
-struct BatchNorm {
-  double eps = 1e-5;
-  double momentum = 0.1;
-  bool affine = true;
-};
-
-/// Over [batch, channels, ...]: by the batch's statistics in training mode, and otherwise by the
-/// buffers `N.running_mean` and `N.running_var`, which training updates along with
-/// `N.num_batches_tracked`. Declares `N.weight` and `N.bias` if affine.
-template <Name N, BatchNorm Options = BatchNorm{}, detail::TypedExpression X>
-constexpr auto batch_norm([[maybe_unused]] const X& x) {
-  using Input = detail::Channels<"batch_norm", detail::OutputTypeOf<X>, 1>;
-  if constexpr (!detail::passes<Input, X>()) {
-    return detail::Rejected{};
-  } else {
-    using T = typename X::value_type;
-    constexpr int size = Input::count;
-    constexpr double eps = Options.eps;
-    constexpr double momentum = Options.momentum;
-    constexpr auto mean = buffer<N / "running_mean", T, size>;
-    constexpr auto variance = buffer<N / "running_var", T, size, init::constant(1)>;
-    constexpr auto batches = buffer<N / "num_batches_tracked", std::int64_t>;
-    // Read in both modes, so that a plan for inference declares it and a state dict loads whole.
-    constexpr auto count = if_training(assign(batches, batches + constant<1>), batches);
-    if constexpr (Options.affine) {
-      constexpr auto weight = parameter<N / "weight", T, size, init::constant(1)>;
-      constexpr auto bias = parameter<N / "bias", T, size>;
-      return with_updates(tenon::batch_norm<eps, momentum>(x, mean, variance, weight, bias), count);
-    } else {
-      return with_updates(tenon::batch_norm<eps, momentum>(x, mean, variance), count);
-    }
-  }
+/// Normalises each channel of [batch, channels, ...]: by the batch's statistics in training mode,
+/// and otherwise by the buffers `N.running_mean` and `N.running_var`, which training updates along
+/// with `N.num_batches_tracked`. Declares `N.weight` and `N.bias` if affine.
+template <Name N, BatchNorm Options = BatchNorm{}>
+constexpr auto batch_norm(const TensorExpression auto& x) {
+  return detail::apply_layer<N, detail::BatchNormLayer<Options>>(x);
 }
 
-struct LayerNorm {
-  double eps = 1e-5;
-  int axes = 1;  // how many of the last axes are normalised together
-  bool bias = true;
-};
-
-/// Declares `N.weight` and `N.bias`, with the shape of the normalised axes.
-template <Name N, LayerNorm Options = LayerNorm{}, detail::TypedExpression X>
-constexpr auto layer_norm([[maybe_unused]] const X& x) {
-  using Input = detail::LastAxes<"layer_norm", detail::OutputTypeOf<X>, int(Options.axes)>;
-  constexpr double eps = Options.eps;
-  if constexpr (!detail::passes<Input, X>()) {
-    return detail::Rejected{};
-  } else if constexpr (Options.bias) {
-    return tenon::layer_norm<eps>(x, Input::template parameter_over<N / "weight", 1>,
-                                  Input::template parameter_over<N / "bias", 0>);
-  } else {
-    return tenon::layer_norm<eps>(x, Input::template parameter_over<N / "weight", 1>);
-  }
+/// Normalises over the last axes, then scales by `N.weight` and adds `N.bias`, of their shape.
+template <Name N, LayerNorm Options = LayerNorm{}>
+constexpr auto layer_norm(const TensorExpression auto& x) {
+  using namespace detail;
+  using Op = With<ops::LayerNorm, Setting<"eps", double(Options.eps)>>;
+  return apply_layer<N, LastAxesNormLayer<Op, int(Options.axes), Options.bias>>(x);
 }
 
-struct RmsNorm {
-  double eps = 0;  // 0 stands for the machine epsilon of the element type
-  int axes = 1;
-};
-
-/// Declares `N.weight`, with the shape of the normalised axes.
-template <Name N, RmsNorm Options = RmsNorm{}, detail::TypedExpression X>
-constexpr auto rms_norm([[maybe_unused]] const X& x) {
-  using Input = detail::LastAxes<"rms_norm", detail::OutputTypeOf<X>, int(Options.axes)>;
-  constexpr double eps = Options.eps;
-  if constexpr (!detail::passes<Input, X>()) {
-    return detail::Rejected{};
-  } else if constexpr (eps == 0) {
-    return tenon::rms_norm(x, Input::template parameter_over<N / "weight", 1>);
-  } else {
-    return tenon::rms_norm<eps>(x, Input::template parameter_over<N / "weight", 1>);
-  }
+/// Divides by the root mean square over the last axes, then scales by `N.weight`, of their shape.
+template <Name N, RmsNorm Options = RmsNorm{}>
+constexpr auto rms_norm(const TensorExpression auto& x) {
+  using namespace detail;
+  using Op = std::conditional_t<Options.eps == 0, With<ops::RmsNorm>,
+                                With<ops::RmsNorm, Setting<"eps", double(Options.eps)>>>;
+  return apply_layer<N, LastAxesNormLayer<Op, int(Options.axes), false>>(x);
 }
 
-struct GroupNorm {
-  double eps = 1e-5;
-};
-
-/// Over [batch, channels, ...]. Declares `N.weight` and `N.bias`, each [channels].
-template <Name N, int Groups, GroupNorm Options = GroupNorm{}, detail::TypedExpression X>
-constexpr auto group_norm([[maybe_unused]] const X& x) {
-  using Input = detail::Channels<"group_norm", detail::OutputTypeOf<X>, 1>;
-  if constexpr (!detail::passes<Input, X>()) {
-    return detail::Rejected{};
-  } else {
-    using T = typename X::value_type;
-    constexpr double eps = Options.eps;
-    return tenon::group_norm<Groups, eps>(
-        x, parameter<N / "weight", T, Input::count, init::constant(1)>,
-        parameter<N / "bias", T, Input::count>);
-  }
+/// Normalises each of `Groups` groups of the channels of [batch, channels, ...], then scales by
+/// `N.weight` and adds `N.bias`, each [channels].
+template <Name N, int Groups, GroupNorm Options = GroupNorm{}>
+constexpr auto group_norm(const TensorExpression auto& x) {
+  return detail::apply_layer<N, detail::GroupNormLayer<Groups, double(Options.eps)>>(x);
 }
 
 }  // namespace nn

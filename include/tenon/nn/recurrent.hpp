@@ -1,15 +1,15 @@
 #pragma once
 
-#include <array>
 #include <concepts>
+#include <initializer_list>
 #include <string_view>
 #include <tuple>
+#include <type_traits>
 #include <utility>
+#include <vector>
 
 #include <tenon/expr/scan.hpp>
-#include <tenon/nn/channels.hpp>
 #include <tenon/nn/linear.hpp>
-#include <tenon/nn/symbol_scope.hpp>
 #include <tenon/ops/window.hpp>
 
 namespace tenon {
@@ -44,6 +44,7 @@ namespace detail {
 struct GruCell {
   static constexpr Name name = "gru";
   static constexpr int gates = 3;
+  static constexpr int state_count = 1;
 
   static constexpr auto step(const auto& states, const auto& from_input, const auto& from_h) {
     const auto [input_r, input_z, input_n] = chunk<-1, gates>(from_input);
@@ -56,6 +57,7 @@ struct GruCell {
 struct LstmCell {
   static constexpr Name name = "lstm";
   static constexpr int gates = 4;
+  static constexpr int state_count = 2;
 
   static constexpr auto step(const auto& states, const auto& from_input, const auto& from_h) {
     const auto [i, f, g, o] = chunk<-1, gates>(from_input + from_h);
@@ -64,240 +66,188 @@ struct LstmCell {
   }
 };
 
-/// The body of the loop of one layer, whose rows are its inputs, already projected.
-template <class Cell>
-constexpr auto body_with(auto project_h) {
-  return [=](const auto& states, const auto& from_input) {
-    const auto next = Cell::step(states, from_input, project_h(std::get<0>(states)));
-    return std::pair{next, std::get<0>(next)};
-  };
-}
-
-/// The sizes and the rules of a stack of recurrent layers.
+/// The sizes of a stack of recurrent layers. Each layer makes one sweep over time in each
+/// direction, and sweep number i has row i of the states.
 struct RecurrentStack {
-  std::string_view cell;
+  int gates;
   int hidden;
   nn::Recurrent options;
   TensorInfo input;
 
-  constexpr int time() const { return input.shape.rank == 3 && options.batch_first ? 1 : 0; }
+  constexpr bool has_bias() const { return options.bias; }
+  constexpr int time_axis() const { return input.shape.rank == 3 && options.batch_first ? 1 : 0; }
+  constexpr bool is_single_step() const { return input.shape[time_axis()] == 1; }
   constexpr int directions() const { return options.bidirectional ? 2 : 1; }
+  constexpr int sweep(int layer, bool reversed) const {
+    return layer * directions() + (reversed ? 1 : 0);
+  }
 
-  /// The type of h and of c, for all layers.
+  /// The type of h and of c, for all sweeps.
   constexpr TensorInfo state_type() const {
     Shape shape = Shape::of({Index{options.num_layers} * directions()});
-    if (input.shape.rank == 3) shape.push(input.shape[1 - time()]);
+    if (input.shape.rank == 3) shape.push(input.shape[1 - time_axis()]);
     shape.push(hidden);
     return {input.element, shape};
   }
 
-  /// The rule that it breaks, or an empty text.
-  constexpr Text fault() const {
-    const int rank = input.shape.rank;
-    if (hidden < 1 || options.num_layers < 1) {
-      return complaint("the hidden size and the layers must be positive");
-    }
-    if (is_floating(input.element) && rank >= 2 && rank <= 3 && input.shape[rank - 1].is_static()) {
-      return {};
-    }
-    return complaint(
-        "the input must be floating, with axes for time, an optional batch, and static features");
-  }
-
-  constexpr Text fault_with_state(const TensorInfo& first) const {
-    if (first == state_type()) return {};
-    return concatenate("a recurrent layer's first state must be ", state_type(), "; got ", first);
-  }
-
-  constexpr Text complaint(std::string_view rule) const {
-    return concatenate(cell, ": ", rule, "; got ", input);
+  /// The weight or the bias, such as "weight_ih", with which a sweep projects `x` to its gates.
+  template <Name Kind>
+  constexpr VariableSpec parameter(int sweep, const TensorInfo& x) const {
+    Shape shape = Shape::of({Index{gates} * hidden});
+    if (Kind.view().starts_with("weight")) shape.push(features_of(x));
+    const std::string_view direction = sweep % directions() == 0 ? "" : "_reverse";
+    const Text name = concatenate(Kind.view(), "_l", sweep / directions(), direction);
+    return {Role::parameter, name, {x.element, shape}, default_uniform(hidden)};
   }
 };
 
-/// A stack of recurrent layers over an input of this type.
-template <Name N, class Cell, int Hidden, nn::Recurrent Options, class Type>
-struct Recurrence {
-  static constexpr RecurrentStack sizes{Cell::name, Hidden, Options, Type::info};
-  static constexpr bool ok = sizes.fault().empty();
-  static constexpr Verdict verdict{sizes.fault()};
-  static constexpr TensorInfo state_type = sizes.state_type();
+// The states of the sweeps are gathered in a tuple if their number is static, else in a vector.
 
-  /// The output at each step and the tuple of last states, given the tuple of first ones.
-  template <int Layer = 0>
-  static constexpr auto run(const auto& x, const auto& first, const auto&... lasts) {
-    if constexpr (Layer == Options.num_layers) {
-      return std::pair{x, transformed(first, [&](const auto& /*state*/, auto which) {
-                         return stack<0>(std::get<decltype(which)::value>(lasts)...);
-                       })};
-    } else if constexpr (Options.bidirectional) {
-      const auto ahead = sweep<Layer, ScanDirection::forward>(x, first);
-      const auto back = sweep<Layer, ScanDirection::backward>(x, first);
-      return run<Layer + 1>(concat<-1>(ahead.outputs, back.outputs), first, lasts..., ahead.carry,
-                            back.carry);
+template <class... States, class... More>
+constexpr auto appended(const std::tuple<States...>& list, const More&... more) {
+  return std::tuple_cat(list, std::tuple<More...>{more...});
+}
+
+template <class States>
+std::vector<States> appended(std::vector<States> list, const auto&... more) {
+  (list.push_back(more), ...);
+  return list;
+}
+
+/// Stacks state number `Which` of all the sweeps.
+template <int Which, class... States>
+constexpr auto stack_states(const std::tuple<States...>& list) {
+  return std::apply([](const auto&... each) { return stack<0>(std::get<Which>(each)...); }, list);
+}
+
+template <int Which, class States>
+Symbol stack_states(const std::vector<States>& list) {
+  Vector<int> rows;
+  for (const States& each : list) rows.push(std::get<Which>(each).node());
+  Builder& builder = std::get<Which>(list.front()).builder();
+  const int axis = builder.intern(Attributes{{"axis", 0}});
+  return {builder, builder.apply(op_def<ops::Stack>, rows.begin(), rows.size(), axis)};
+}
+
+/// The row of a stacked state that belongs to one sweep.
+template <class Sweep>
+constexpr auto state_of([[maybe_unused]] Sweep sweep, const auto& all) {
+  if constexpr (StaticValue<Sweep>) {
+    return squeeze<0>(slice<0, Sweep::value, Sweep::value + 1>(all));
+  } else {
+    return squeeze<0>(add_op<ops::Slice>({{"start", sweep}, {"stop", sweep + 1}}, all));
+  }
+}
+
+/// A stack of layers of `Cell`, under PyTorch's parameter names.
+template <class Cell>
+class RecurrentLayer {
+ public:
+  static constexpr RecurrentStack sizes_of(int hidden, const nn::Recurrent& options,
+                                           const TensorInfo& x) {
+    return {Cell::gates, hidden, options, x};
+  }
+
+  static constexpr Text fault(int hidden, const nn::Recurrent& options, const TensorInfo& x,
+                              const auto&... first) {
+    static_assert(sizeof...(first) == 0 || sizeof...(first) == Cell::state_count,
+                  "tenon: give a GRU h or nothing, and an LSTM h and c or nothing");
+    if (hidden < 1 || options.num_layers < 1) {
+      return input_fault(Cell::name, "the hidden size and the layers must be positive", x);
+    }
+    if (x.shape.rank < 2 || x.shape.rank > 3 || !can_size_by(x, x.shape.rank - 1)) {
+      return input_fault(
+          Cell::name,
+          "the input must be floating, with axes for time, an optional batch, and static features",
+          x);
+    }
+    const TensorInfo wanted = sizes_of(hidden, options, x).state_type();
+    for (const TensorInfo& given : std::initializer_list<TensorInfo>{first...}) {
+      if (given == wanted) continue;
+      return concatenate("a recurrent layer's first state must be ", wanted, "; got ", given);
+    }
+    return {};
+  }
+
+  static constexpr auto forward(auto scope, auto hidden, auto options, const auto& x,
+                                const auto&... given) {
+    const auto sizes = compute<sizes_of>(hidden, options, x);
+    const auto first = first_states(scope, sizes, given...);
+    const auto add_one = [&](const auto& below, auto layer) {
+      const auto ahead = sweep<ScanDirection::forward>(scope, sizes, layer, first, below.first);
+      const auto both_ways = [&](const auto& input) {
+        const auto back = sweep<ScanDirection::backward>(scope, sizes, layer, first, input);
+        return std::pair{concat<-1>(ahead.outputs, back.outputs),
+                         appended(below.second, ahead.carry, back.carry)};
+      };
+      const auto one_way = [&](const auto& /*input*/) {
+        return std::pair{ahead.outputs, appended(below.second, ahead.carry)};
+      };
+      return cond(compute<&nn::Recurrent::bidirectional>(options), both_ways, one_way, below.first);
+    };
+    using Lasts = std::conditional_t<StaticValue<decltype(options)>, std::tuple<>,
+                                     std::vector<std::remove_const_t<decltype(first)>>>;
+    const auto [output, lasts] =
+        fold_over(compute<&nn::Recurrent::num_layers>(options), std::pair{x, Lasts{}}, add_one);
+    if constexpr (Cell::state_count == 1) {
+      return nn::GruResult{output, stack_states<0>(lasts)};
     } else {
-      const auto ahead = sweep<Layer, ScanDirection::forward>(x, first);
-      return run<Layer + 1>(ahead.outputs, first, lasts..., ahead.carry);
+      return nn::LstmResult{output, stack_states<0>(lasts), stack_states<1>(lasts)};
     }
   }
 
  private:
-  /// `x W^T + b`, with the parameters whose names end in `Suffix`.
-  template <Name Suffix, class X>
-  static constexpr auto project(const X& x) {
-    using T = typename X::value_type;
-    constexpr Index in = Features<"linear", OutputTypeOf<X>>::count;
-    constexpr int out = Cell::gates * Hidden;
-    constexpr auto weight = parameter<N / ("weight" + Suffix), T, out, in, default_uniform<Hidden>>;
-    if constexpr (Options.bias) {
-      return emit<ops::Linear>(x, weight,
-                               parameter<N / ("bias" + Suffix), T, out, default_uniform<Hidden>>);
+  /// The tuple of the states that are given, or else of zeros.
+  static constexpr auto first_states([[maybe_unused]] auto scope, [[maybe_unused]] auto sizes,
+                                     const auto&... given) {
+    if constexpr (sizeof...(given) > 0) {
+      return std::tuple{given...};
+    } else if constexpr (const auto zero =
+                             full_of<0>(scope, compute<&RecurrentStack::state_type>(sizes));
+                         Cell::state_count == 1) {
+      return std::tuple{zero};
     } else {
-      return emit<ops::Linear>(x, weight);
+      return std::tuple{zero, zero};
     }
   }
 
-  template <int Layer, ScanDirection Way>
-  static constexpr auto suffix = [] {
-    if constexpr (Way == ScanDirection::forward) {
-      return "_l" + to_name<Layer>;
-    } else {
-      return "_l" + to_name<Layer> + "_reverse";
-    }
-  }();
+  /// `x W^T + b`, with the parameters of sweep `index` whose kinds end in `Suffix`.
+  template <Name Suffix>
+  static constexpr auto project(auto scope, auto sizes, auto index, const auto& x) {
+    return emit_affine<ops::Linear, &RecurrentStack::parameter<"weight" + Suffix>,
+                       &RecurrentStack::parameter<"bias" + Suffix>>(
+        scope, compute<&RecurrentStack::has_bias>(sizes), x, sizes, index, x);
+  }
 
   /// One layer in one direction. All its inputs are projected at once, ahead of the loop.
-  template <int Layer, ScanDirection Way>
-  static constexpr auto sweep(const auto& x, const auto& first) {
-    const auto own = transformed(first, [](const auto& all, auto /*which*/) {
-      constexpr int row = Layer * sizes.directions() + (Way == ScanDirection::backward ? 1 : 0);
-      return squeeze<0>(slice<0, row, row + 1>(all));
-    });
-    const auto body =
-        body_with<Cell>([](const auto& h) { return project<"_hh" + suffix<Layer, Way>>(h); });
-    const auto projected = project<"_ih" + suffix<Layer, Way>>(x);
-    if constexpr (sizes.input.shape[sizes.time()] == 1) {
-      // A single step needs no loop, whose carries would be copied in and out.
-      const auto [last, output] = body(own, squeeze<sizes.time()>(projected));
-      const auto outputs = unsqueeze<sizes.time()>(output);
-      return ScanResult<decltype(last), decltype(outputs)>{last, outputs};
-    } else {
-      return scan<sizes.time(), Way>(body, own, projected);
-    }
-  }
-};
-
-template <class Layers, class State>
-struct FirstStateRule {
-  static constexpr bool ok =
-      !Layers::ok || State::info == Layers::state_type;  // one error at a time
-  static constexpr Verdict verdict{Layers::sizes.fault_with_state(State::info)};
-};
-
-template <class T, auto... Dims>
-constexpr auto zeros_of(TensorType<T, Dims...> /*type*/) {
-  return zeros<T, Dims...>;
-}
-
-template <std::size_t Count, class... States>
-constexpr void require_all_or_none() {
-  static_assert(sizeof...(States) == 0 || sizeof...(States) == Count,
-                "tenon: give a GRU h or nothing, and an LSTM h and c or nothing");
-}
-
-/// Runs `Layers` from the `Count` states given, or with none from zeros.
-template <class Layers, std::size_t Count, class X, class... States>
-constexpr auto recur([[maybe_unused]] const X& x, [[maybe_unused]] const States&... first) {
-  require_all_or_none<Count, States...>();
-  if constexpr (!passes<Layers, X>() ||
-                !(passes<FirstStateRule<Layers, OutputTypeOf<States>>, States>() && ...)) {
-    return std::pair{Rejected{}, std::tuple<Rejected, Rejected>{}};
-  } else if constexpr (sizeof...(States) > 0) {
-    return Layers::run(x, std::tuple{first...});
-  } else if constexpr (constexpr auto zero = zeros_of(TensorTypeOf<Layers::state_type>{});
-                       Count == 1) {
-    return Layers::run(x, std::tuple{zero});
-  } else {
-    return Layers::run(x, std::tuple{zero, zero});
-  }
-}
-
-/// Recurrence over a Symbol, with sizes that are known only at run time. `X` is Symbol, and a
-/// parameter so that only the programs that use this compile it.
-template <class Cell, class X>
-class SymbolRecurrence {
- public:
-  SymbolRecurrence(std::string_view name, int hidden, const nn::Recurrent& options, X x)
-      : scope{name, x}, sizes{Cell::name, hidden, options, {x.element_type(), x.shape()}} {
-    require(sizes.fault());
-  }
-
-  static void require(const Text& fault) {
-    if (!fault.empty()) fail<GraphError>(fault);
-  }
-
-  /// The output at each step and the tuple of last states, from the `Count` given or from zeros.
-  template <std::size_t Count, class... States>
-  auto run(States... first) const {
-    require_all_or_none<Count, States...>();
-    (require(sizes.fault_with_state({first.element_type(), first.shape()})), ...);
-    if constexpr (sizeof...(States) > 0) {
-      return run_from(std::tuple{first...});
-    } else {
-      const TensorInfo type = sizes.state_type();
-      std::array<Symbol, Count> zeros{};
-      zeros.fill(ops::broadcasted(constant_of(builder(), 0, type.element), type.shape));
-      return run_from(std::tuple_cat(zeros));
-    }
-  }
-
-  SymbolScope scope;
-  RecurrentStack sizes;
-
- private:
-  Builder& builder() const { return scope.like.builder(); }
-
-  template <class... States>
-  auto run_from(const std::tuple<States...>& first) const {
-    Symbol x = scope.like;
-    std::array<Vector<int>, sizeof...(States)> lasts;
-    for (int layer = 0; layer < sizes.options.num_layers; ++layer) {
-      const auto outputs = [&](bool reversed) {
-        const auto swept = sweep(layer, reversed, x, first);
-        transformed(swept.carry,
-                    [&](Symbol last, auto which) { return lasts[which].push(last.node()); });
-        return swept.outputs;
-      };
-      const Symbol ahead = outputs(false);
-      x = sizes.options.bidirectional ? concat<-1>(ahead, outputs(true)) : ahead;
-    }
-    return std::pair{x, transformed(first, [&](Symbol /*state*/, auto which) {
-                       const Vector<int>& rows = lasts[which];
-                       return Symbol(builder(), builder().apply(op_def<ops::Stack>, rows.begin(),
-                                                                rows.size(), no_attributes));
-                     })};
-  }
-
-  Symbol project(std::string_view suffix, X x) const {
-    const Index out = Index{Cell::gates} * sizes.hidden;
-    const auto parameter = [&](std::string_view kind, const Shape& shape) {
-      const double limit = inverse_root(sizes.hidden);
-      return scope.declare(Role::parameter, concatenate(kind, suffix), shape,
-                           init::uniform(-limit, limit));
+  template <ScanDirection Way>
+  static constexpr auto sweep(auto scope, auto sizes, auto layer, const auto& first,
+                              const auto& x) {
+    const auto index =
+        compute<&RecurrentStack::sweep>(sizes, layer, Static < Way == ScanDirection::backward > {});
+    const auto own =
+        transformed(first, [&](const auto& all, auto /*which*/) { return state_of(index, all); });
+    const auto body = [&](const auto& states, const auto& from_input) {
+      const auto from_h = project<"_hh">(scope, sizes, index, std::get<0>(states));
+      const auto next = Cell::step(states, from_input, from_h);
+      return std::pair{next, std::get<0>(next)};
     };
-    const Symbol weight = parameter("weight", Shape::of({out, x.shape()[x.rank() - 1]}));
-    return sizes.options.bias ? emit<ops::Linear>(x, weight, parameter("bias", Shape::of({out})))
-                              : emit<ops::Linear>(x, weight);
+    return cond(
+        compute<&RecurrentStack::time_axis>(sizes),
+        [&](const auto& inputs) { return loop<1, Way>(sizes, body, own, inputs); },
+        [&](const auto& inputs) { return loop<0, Way>(sizes, body, own, inputs); },
+        project<"_ih">(scope, sizes, index, x));
   }
 
-  auto sweep(int layer, bool reversed, Symbol x, const auto& first) const {
-    const Index row = Index{layer} * sizes.directions() + (reversed ? 1 : 0);
-    const auto own = transformed(first, [row](auto all, auto /*which*/) {
-      return squeeze<0>(add_op<ops::Slice>({{"start", row}, {"stop", row + 1}}, all));
-    });
-    const Text suffix = concatenate("_l", layer, reversed ? "_reverse" : "");
-    const auto body =
-        body_with<Cell>([&](Symbol h) { return project(concatenate("_hh", suffix), h); });
-    return scan_symbols(body, own, project(concatenate("_ih", suffix), x), sizes.time(), reversed);
+  /// A scan, unless it has a single step, for which the carries would only be copied in and out.
+  template <int Axis, ScanDirection Way>
+  static constexpr auto loop(auto sizes, const auto& body, const auto& first, const auto& inputs) {
+    const auto once = [&](const auto& step) {
+      const auto [last, output] = body(first, squeeze<Axis>(step));
+      return ScanResult{last, unsqueeze<Axis>(output)};
+    };
+    const auto repeatedly = [&](const auto& steps) { return scan<Axis, Way>(body, first, steps); };
+    return cond(compute<&RecurrentStack::is_single_step>(sizes), once, repeatedly, inputs);
   }
 };
 
@@ -307,38 +257,34 @@ namespace nn {
 
 /// PyTorch's GRU over `x`, which is [time, batch, features] or [time, features]. An optional `h`
 /// replaces zeros as the first state. Declares `N.weight_ih_l0` and the rest.
-template <Name N, int Hidden, Recurrent Options = Recurrent{}, detail::TypedExpression X>
-constexpr auto gru(const X& x, const detail::TypedExpression auto&... h) {
+template <Name N, int Hidden, Recurrent Options = Recurrent{}>
+constexpr auto gru(const TensorExpression auto& x, const TensorExpression auto&... h) {
   using namespace detail;
-  const auto [output, last] =
-      recur<Recurrence<N, GruCell, Hidden, Options, OutputTypeOf<X>>, 1>(x, h...);
-  return GruResult{output, std::get<0>(last)};
+  return apply_layer<N, RecurrentLayer<GruCell>, GruResult<Rejected, Rejected>>(
+      Static<Hidden>{}, Static<Options>{}, x, h...);
 }
 
-/// PyTorch's LSTM, likewise. Its optional first states are h and c.
-template <Name N, int Hidden, Recurrent Options = Recurrent{}, detail::TypedExpression X>
-constexpr auto lstm(const X& x, const detail::TypedExpression auto&... h_and_c) {
+/// PyTorch's LSTM over `x`, which is [time, batch, features] or [time, features]. An optional h and
+/// c replace zeros as the first states. Declares `N.weight_ih_l0` and the rest.
+template <Name N, int Hidden, Recurrent Options = Recurrent{}>
+constexpr auto lstm(const TensorExpression auto& x, const TensorExpression auto&... h_and_c) {
   using namespace detail;
-  const auto [output, last] =
-      recur<Recurrence<N, LstmCell, Hidden, Options, OutputTypeOf<X>>, 2>(x, h_and_c...);
-  return LstmResult{output, std::get<0>(last), std::get<1>(last)};
+  return apply_layer<N, RecurrentLayer<LstmCell>, LstmResult<Rejected, Rejected, Rejected>>(
+      Static<Hidden>{}, Static<Options>{}, x, h_and_c...);
 }
 
-/// `gru` over Symbols, with sizes chosen at run time. Its parameters are declared in their graph.
+/// A GRU over Symbols, with its name, size and options chosen at run time.
 auto gru(std::string_view name, int hidden, const Recurrent& options, std::same_as<Symbol> auto x,
          std::same_as<Symbol> auto... h) {
   using namespace detail;
-  const auto [output, last] =
-      SymbolRecurrence<GruCell, decltype(x)>(name, hidden, options, x).template run<1>(h...);
-  return GruResult{output, std::get<0>(last)};
+  return add_layer<RecurrentLayer<GruCell>>(name, hidden, options, x, h...);
 }
 
+/// An LSTM over Symbols, with its name, size and options chosen at run time.
 auto lstm(std::string_view name, int hidden, const Recurrent& options, std::same_as<Symbol> auto x,
           std::same_as<Symbol> auto... h_and_c) {
   using namespace detail;
-  const auto [output, last] =
-      SymbolRecurrence<LstmCell, decltype(x)>(name, hidden, options, x).template run<2>(h_and_c...);
-  return LstmResult{output, std::get<0>(last), std::get<1>(last)};
+  return add_layer<RecurrentLayer<LstmCell>>(name, hidden, options, x, h_and_c...);
 }
 
 }  // namespace nn

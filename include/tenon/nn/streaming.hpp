@@ -13,49 +13,70 @@
 namespace tenon {
 namespace detail {
 
-/// The rule that these layers break as a stream, or an empty text.
-constexpr Text stream_fault(const RecurrentStack& sizes) {
-  if (!sizes.fault().empty()) return sizes.fault();
-  if (sizes.options.bidirectional) return sizes.complaint("a stream cannot be bidirectional");
-  if (sizes.state_type().shape.bound() == 0) return {};
-  return sizes.complaint("a stream's batch must be of static length");
-}
+template <class Cell>
+struct StreamingRecurrentLayer {
+  using Block = RecurrentLayer<Cell>;
 
-template <class Layers>
-struct StreamRule {
-  static constexpr bool ok = stream_fault(Layers::sizes).empty();
-  static constexpr Verdict verdict{stream_fault(Layers::sizes)};
+  static constexpr Text fault(int hidden, const nn::Recurrent& options, const TensorInfo& x) {
+    if (Text of_block = Block::fault(hidden, options, x); !of_block.empty()) return of_block;
+    if (options.bidirectional)
+      return input_fault(Cell::name, "a stream cannot be bidirectional", x);
+    if (Block::sizes_of(hidden, options, x).state_type().shape.bound() == 0) return {};
+    return input_fault(Cell::name, "a stream's batch must be of static length", x);
+  }
+
+  template <Name Inner>
+  static constexpr VariableSpec memory(int hidden, const nn::Recurrent& options,
+                                       const TensorInfo& x) {
+    return {Role::state, Inner, Block::sizes_of(hidden, options, x).state_type()};
+  }
+
+  static constexpr auto forward(auto scope, auto hidden, auto options, const auto& x) {
+    const auto h = declare_in<memory<"h">>(scope, hidden, options, x);
+    if constexpr (Cell::state_count == 1) {
+      const auto block = Block::forward(scope, hidden, options, x, h);
+      return with_updates(block.output, assign(h, block.h));
+    } else {
+      const auto c = declare_in<memory<"c">>(scope, hidden, options, x);
+      const auto block = Block::forward(scope, hidden, options, x, h, c);
+      return with_updates(block.output, assign(h, block.h), assign(c, block.c));
+    }
+  }
 };
 
-/// What a stream keeps of its past.
-template <Name N, class T, auto... Dims>
-constexpr auto memory_of(TensorType<T, Dims...> /*type*/) {
-  return state<N, T, Dims...>;
-}
+template <int Out, int Kernel, nn::Conv Options>
+struct StreamingConvolutionLayer {
+  using Block = ConvolutionLayer<Convolving<1, Options>, 1, Out, nn::PerAxis(Kernel), Options>;
+  static constexpr int past_samples = (Kernel - 1) * Options.dilation.values[0];
 
-Symbol memory_of(const auto& layers, std::string_view name) {
-  layers.require(stream_fault(layers.sizes));
-  return layers.scope.declare(Role::state, name, layers.sizes.state_type().shape);
-}
+  static constexpr Text fault(const TensorInfo& x) {
+    constexpr std::string_view layer = "streaming_conv1d";
+    if (x.shape.rank < 2 || x.shape.without(1 << (x.shape.rank - 1)).bound() != 0) {
+      return input_fault(
+          layer, "the input must be [batch, channels, time], with only time of run-time length", x);
+    }
+    if (Options.stride.values[0] != 1 || Options.padding.values[0] != 0 ||
+        Options.padding.values[1] != 0) {
+      return input_fault(layer, "it takes no stride and no padding", x);
+    }
+    return Block::fault(x);
+  }
 
-template <int Kernel, nn::Conv Options, class Type>
-struct CausalRule {
-  static constexpr Shape shape = Type::info.shape;
-  static constexpr int history = (Kernel - 1) * Options.dilation.values[0];
-  static constexpr std::string_view fault =
-      shape.rank < 2 || shape.without(1 << (shape.rank - 1)).bound() != 0
-          ? "the input must be [batch, channels, time], with only time of run-time length"
-      : Options.stride.values[0] != 1 || Options.padding.values[0] != 0 ||
-              Options.padding.values[1] != 0
-          ? "it takes no stride and no padding"
-          : "";
-  static constexpr bool ok = fault.empty();
-  static constexpr Verdict verdict{concatenate("streaming_conv1d: ", fault, "; got ", Type::info)};
-  static constexpr TensorInfo history_type = [] {
-    TensorInfo type = Type::info;
-    if (ok) type.shape[shape.rank - 1] = history;
-    return type;
-  }();
+  static constexpr VariableSpec history(TensorInfo x) {
+    x.shape[x.shape.rank - 1] = past_samples;
+    return {Role::state, "history", x};
+  }
+
+  static constexpr auto forward(auto scope, const auto& x) {
+    if constexpr (past_samples <= 0) {
+      return Block::forward(scope, x);
+    } else {
+      const auto past = declare_in<history>(scope, x);
+      const auto joined = concat<-1>(past, x);
+      const auto y = Block::forward(scope, joined);
+      return with_updates(y, assign(past, slice<-1, -past_samples>(joined)));
+    }
+  }
 };
 
 }  // namespace detail
@@ -63,69 +84,38 @@ struct CausalRule {
 namespace nn {
 
 /// The output of `gru`, which goes on from the state `N.h`.
-template <Name N, int Hidden, Recurrent Options = Recurrent{}, detail::TypedExpression X>
-constexpr auto streaming_gru([[maybe_unused]] const X& x) {
+template <Name N, int Hidden, Recurrent Options = Recurrent{}>
+constexpr auto streaming_gru(const TensorExpression auto& x) {
   using namespace detail;
-  using Layers = Recurrence<N, GruCell, Hidden, Options, OutputTypeOf<X>>;
-  if constexpr (!passes<StreamRule<Layers>, X>()) {
-    return Rejected{};
-  } else {
-    constexpr auto h = memory_of<N / "h">(TensorTypeOf<Layers::state_type>{});
-    const auto block = gru<N, Hidden, Options>(x, h);
-    return with_updates(block.output, assign(h, block.h));
-  }
+  return apply_layer<N, StreamingRecurrentLayer<GruCell>>(Static<Hidden>{}, Static<Options>{}, x);
 }
 
 /// The output of `lstm`, which goes on from the states `N.h` and `N.c`.
-template <Name N, int Hidden, Recurrent Options = Recurrent{}, detail::TypedExpression X>
-constexpr auto streaming_lstm([[maybe_unused]] const X& x) {
+template <Name N, int Hidden, Recurrent Options = Recurrent{}>
+constexpr auto streaming_lstm(const TensorExpression auto& x) {
   using namespace detail;
-  using Layers = Recurrence<N, LstmCell, Hidden, Options, OutputTypeOf<X>>;
-  if constexpr (!passes<StreamRule<Layers>, X>()) {
-    return Rejected{};
-  } else {
-    constexpr auto h = memory_of<N / "h">(TensorTypeOf<Layers::state_type>{});
-    constexpr auto c = memory_of<N / "c">(TensorTypeOf<Layers::state_type>{});
-    const auto block = lstm<N, Hidden, Options>(x, h, c);
-    return with_updates(block.output, assign(h, block.h), assign(c, block.c));
-  }
+  return apply_layer<N, StreamingRecurrentLayer<LstmCell>>(Static<Hidden>{}, Static<Options>{}, x);
 }
 
-/// Those two over a Symbol, with sizes chosen at run time.
+/// A streaming GRU over a Symbol, with its name, size and options chosen at run time.
 template <std::same_as<Symbol> X>
 Symbol streaming_gru(std::string_view name, int hidden, const Recurrent& options, X x) {
   using namespace detail;
-  const Symbol h = memory_of(SymbolRecurrence<GruCell, X>(name, hidden, options, x), "h");
-  const auto block = gru(name, hidden, options, x, h);
-  return with_updates(block.output, assign(h, block.h));
+  return add_layer<StreamingRecurrentLayer<GruCell>>(name, hidden, options, x);
 }
 
+/// A streaming LSTM over a Symbol, with its name, size and options chosen at run time.
 template <std::same_as<Symbol> X>
 Symbol streaming_lstm(std::string_view name, int hidden, const Recurrent& options, X x) {
   using namespace detail;
-  const SymbolRecurrence<LstmCell, X> layers(name, hidden, options, x);
-  const Symbol h = memory_of(layers, "h");
-  const Symbol c = memory_of(layers, "c");
-  const auto block = lstm(name, hidden, options, x, h, c);
-  return with_updates(block.output, assign(h, block.h), assign(c, block.c));
+  return add_layer<StreamingRecurrentLayer<LstmCell>>(name, hidden, options, x);
 }
 
 /// A causal `conv1d`: one whose input is padded on the left with (Kernel - 1) * dilation zeros. The
 /// state `N.history` holds that many of the latest samples.
-template <Name N, int Out, int Kernel, Conv Options = Conv{}, detail::TypedExpression X>
-constexpr auto streaming_conv1d([[maybe_unused]] const X& x) {
-  using namespace detail;
-  using Rule = CausalRule<Kernel, Options, OutputTypeOf<X>>;
-  if constexpr (!passes<Rule, X>()) {
-    return Rejected{};
-  } else if constexpr (Rule::history <= 0) {
-    return conv1d<N, Out, Kernel, Options>(x);
-  } else {
-    constexpr auto history = memory_of<N / "history">(TensorTypeOf<Rule::history_type>{});
-    const auto joined = concat<-1>(history, x);
-    return with_updates(conv1d<N, Out, Kernel, Options>(joined),
-                        assign(history, slice<-1, -Rule::history>(joined)));
-  }
+template <Name N, int Out, int Kernel, Conv Options = Conv{}>
+constexpr auto streaming_conv1d(const TensorExpression auto& x) {
+  return detail::apply_layer<N, detail::StreamingConvolutionLayer<Out, Kernel, Options>>(x);
 }
 
 }  // namespace nn
