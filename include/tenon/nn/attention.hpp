@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <functional>
 #include <string_view>
 #include <tuple>
 
@@ -84,9 +85,8 @@ class AttentionLayer {
 
   /// A bool padding mask is true for the keys to leave out, and an attention mask for the others.
   static constexpr auto as_attention_mask(const auto& padding) {
-    return cond(
-        compute<is_boolean>(padding), [](const auto& mask) { return !mask; },
-        [](const auto& mask) { return mask; }, padding);
+    const auto inverted = [](const auto& left_out) { return !left_out; };
+    return cond(compute<is_boolean>(padding), inverted, std::identity{}, padding);
   }
 
  public:
@@ -105,23 +105,23 @@ class AttentionLayer {
 
   static constexpr auto forward(auto scope, auto heads, auto options, const auto& query,
                                 const auto& key, const auto& value, const auto&... padding) {
-    const auto packed = [&](auto in) { return chunk<0, 3>(declare_in<in_weight>(in, query)); };
-    const auto separate = [&](auto in) {
-      return std::tuple{declare_in<own_weight<"q_proj_weight">>(in, query, query),
-                        declare_in<own_weight<"k_proj_weight">>(in, query, key),
-                        declare_in<own_weight<"v_proj_weight">>(in, query, value)};
+    const auto packed = [&](auto own) { return chunk<0, 3>(declare_in<in_weight>(own, query)); };
+    const auto separate = [&](auto own) {
+      return std::tuple{declare_in<own_weight<"q_proj_weight">>(own, query, query),
+                        declare_in<own_weight<"k_proj_weight">>(own, query, key),
+                        declare_in<own_weight<"v_proj_weight">>(own, query, value)};
     };
-    const auto weights = cond(compute<have_one_width>(query, key, value), packed, separate, scope);
-    const auto has_bias = compute<&Options::bias>(options);
+    const auto project = [&](const auto& matrices, const auto&... offsets) {
+      return std::tuple{nn::linear(query, std::get<0>(matrices), std::get<0>(offsets)...),
+                        nn::linear(key, std::get<1>(matrices), std::get<1>(offsets)...),
+                        nn::linear(value, std::get<2>(matrices), std::get<2>(offsets)...)};
+    };
+    const auto project_with_bias = [&](const auto& matrices) {
+      return project(matrices, chunk<0, 3>(declare_in<in_bias>(scope, query)));
+    };
 
-    const auto project = [&](const auto& w, const auto&... b) {
-      return std::tuple{nn::linear(query, std::get<0>(w), std::get<0>(b)...),
-                        nn::linear(key, std::get<1>(w), std::get<1>(b)...),
-                        nn::linear(value, std::get<2>(w), std::get<2>(b)...)};
-    };
-    const auto project_with_bias = [&](const auto& w) {
-      return project(w, chunk<0, 3>(declare_in<in_bias>(scope, query)));
-    };
+    const auto has_bias = compute<&Options::bias>(options);
+    const auto weights = cond(compute<have_one_width>(query, key, value), packed, separate, scope);
     const auto [q, k, v] = cond(has_bias, project_with_bias, project, weights);
     const auto mixed =
         attend(scope, heads, compute<&Options::dropout>(options),

@@ -78,8 +78,8 @@ struct RecurrentStack {
   constexpr int time_axis() const { return input.shape.rank == 3 && options.batch_first ? 1 : 0; }
   constexpr bool is_single_step() const { return input.shape[time_axis()] == 1; }
   constexpr int directions() const { return options.bidirectional ? 2 : 1; }
-  constexpr int sweep(int layer, bool reversed) const {
-    return layer * directions() + (reversed ? 1 : 0);
+  constexpr int sweep_index(int layer, ScanDirection way) const {
+    return layer * directions() + (way == ScanDirection::backward ? 1 : 0);
   }
 
   /// The type of h and of c, for all sweeps.
@@ -101,23 +101,34 @@ struct RecurrentStack {
   }
 };
 
-// The states of the sweeps are gathered in a tuple if their number is static, else in a vector.
+// The last states of the sweeps are gathered in a std::vector if their number is chosen at run
+// time. Otherwise their types may differ, and they form a StateList that starts as an empty tuple.
 
-template <class... States, class... More>
-constexpr auto appended(const std::tuple<States...>& list, const More&... more) {
-  return std::tuple_cat(list, std::tuple<More...>{more...});
+template <class Earlier, class States>
+struct StateList {
+  Earlier earlier;
+  States last;
+};
+
+template <class List, class States>
+constexpr auto appended(const List& list, const States& states) {
+  return StateList<List, States>{list, states};
 }
 
 template <class States>
-std::vector<States> appended(std::vector<States> list, const auto&... more) {
-  (list.push_back(more), ...);
+std::vector<States> appended(std::vector<States> list, const States& states) {
+  list.push_back(states);
   return list;
 }
 
 /// Stacks state number `Which` of all the sweeps.
-template <int Which, class... States>
-constexpr auto stack_states(const std::tuple<States...>& list) {
-  return std::apply([](const auto&... each) { return stack<0>(std::get<Which>(each)...); }, list);
+template <int Which, class Earlier, class States>
+constexpr auto stack_states(const StateList<Earlier, States>& list, const auto&... later) {
+  if constexpr (std::same_as<Earlier, std::tuple<>>) {
+    return stack<0>(std::get<Which>(list.last), later...);
+  } else {
+    return stack_states<Which>(list.earlier, std::get<Which>(list.last), later...);
+  }
 }
 
 template <int Which, class States>
@@ -173,14 +184,15 @@ class RecurrentLayer {
                                 const auto&... given) {
     const auto sizes = compute<sizes_of>(hidden, options, x);
     const auto first = first_states(scope, sizes, given...);
-    const auto add_one = [&](const auto& below, auto layer) {
+    // `below` is the output of the layer below, and the last states of all sweeps so far.
+    const auto run_layer = [&](const auto& below, auto layer) {
       const auto ahead = sweep<ScanDirection::forward>(scope, sizes, layer, first, below.first);
-      const auto both_ways = [&](const auto& input) {
-        const auto back = sweep<ScanDirection::backward>(scope, sizes, layer, first, input);
+      const auto both_ways = [&](const auto& layer_input) {
+        const auto back = sweep<ScanDirection::backward>(scope, sizes, layer, first, layer_input);
         return std::pair{concat<-1>(ahead.outputs, back.outputs),
-                         appended(below.second, ahead.carry, back.carry)};
+                         appended(appended(below.second, ahead.carry), back.carry)};
       };
-      const auto one_way = [&](const auto& /*input*/) {
+      const auto one_way = [&](const auto& /*layer_input*/) {
         return std::pair{ahead.outputs, appended(below.second, ahead.carry)};
       };
       return cond(compute<&nn::Recurrent::bidirectional>(options), both_ways, one_way, below.first);
@@ -188,7 +200,7 @@ class RecurrentLayer {
     using Lasts = std::conditional_t<StaticValue<decltype(options)>, std::tuple<>,
                                      std::vector<std::remove_const_t<decltype(first)>>>;
     const auto [output, lasts] =
-        fold_over(compute<&nn::Recurrent::num_layers>(options), std::pair{x, Lasts{}}, add_one);
+        fold_over(compute<&nn::Recurrent::num_layers>(options), std::pair{x, Lasts{}}, run_layer);
     if constexpr (Cell::state_count == 1) {
       return nn::GruResult{output, stack_states<0>(lasts)};
     } else {
@@ -223,8 +235,7 @@ class RecurrentLayer {
   template <ScanDirection Way>
   static constexpr auto sweep(auto scope, auto sizes, auto layer, const auto& first,
                               const auto& x) {
-    const auto index =
-        compute<&RecurrentStack::sweep>(sizes, layer, Static < Way == ScanDirection::backward > {});
+    const auto index = compute<&RecurrentStack::sweep_index>(sizes, layer, Static<Way>{});
     const auto own =
         transformed(first, [&](const auto& all, auto /*which*/) { return state_of(index, all); });
     const auto body = [&](const auto& states, const auto& from_input) {
@@ -234,19 +245,19 @@ class RecurrentLayer {
     };
     return cond(
         compute<&RecurrentStack::time_axis>(sizes),
-        [&](const auto& inputs) { return loop<1, Way>(sizes, body, own, inputs); },
-        [&](const auto& inputs) { return loop<0, Way>(sizes, body, own, inputs); },
+        [&](const auto& projected) { return loop<1, Way>(sizes, body, own, projected); },
+        [&](const auto& projected) { return loop<0, Way>(sizes, body, own, projected); },
         project<"_ih">(scope, sizes, index, x));
   }
 
-  /// A scan, unless it has a single step, for which the carries would only be copied in and out.
+  /// A scan along `Axis`. A single step needs no loop, whose carries would be copied in and out.
   template <int Axis, ScanDirection Way>
   static constexpr auto loop(auto sizes, const auto& body, const auto& first, const auto& inputs) {
-    const auto once = [&](const auto& step) {
-      const auto [last, output] = body(first, squeeze<Axis>(step));
-      return ScanResult{last, unsqueeze<Axis>(output)};
+    const auto once = [&](const auto& one_step) {
+      const auto stepped = body(first, squeeze<Axis>(one_step));
+      return ScanResult{stepped.first, unsqueeze<Axis>(stepped.second)};
     };
-    const auto repeatedly = [&](const auto& steps) { return scan<Axis, Way>(body, first, steps); };
+    const auto repeatedly = [&](const auto& rows) { return scan<Axis, Way>(body, first, rows); };
     return cond(compute<&RecurrentStack::is_single_step>(sizes), once, repeatedly, inputs);
   }
 };
