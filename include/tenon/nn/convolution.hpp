@@ -24,9 +24,8 @@ struct ConvolutionLayer {
     if (Kernel.count > Axes || rows < 1 || columns < 1) {
       return input_fault(op, "the kernel must be one positive number, or one per axis", x);
     }
-    const auto divides = [](Index count, Index by) { return by > 0 && count % by == 0; };
-    if (Out > 0 && divides(Out, groups) && divides(x.shape[channel_axis(x)].fixed, groups))
-      return {};
+    const Index in = x.shape[channel_axis(x)].fixed;
+    if (groups > 0 && Out > 0 && in % groups == 0 && Out % groups == 0) return {};
     return input_fault(op, "'groups' must divide the input and output channels", x);
   }
 

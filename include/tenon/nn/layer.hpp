@@ -20,7 +20,7 @@ namespace tenon::detail {
 /// A variable of a layer, named within the layer's scope.
 struct VariableSpec {
   Role role;
-  Name<32> name;  // padded with NULs
+  Name<32> name;  // of at most 31 characters, padded with NULs
   TensorInfo type;
   Initializer start;
 
@@ -80,7 +80,7 @@ Symbol declare_in(GraphScope scope, const auto&... args) {
   return leaf(*scope.builder, spec.role, name, spec.type, spec.start);
 }
 
-/// `Op(x, weight)`, or `Op(x, weight, bias)` if `has_bias`, which declares the two from `args`.
+/// `Op(x, weight)`, or `Op(x, weight, bias)` if `has_bias`, with variables specified by `args`.
 template <class Op, auto Weight, auto Bias, class HasBias>
 constexpr auto emit_affine(auto scope, [[maybe_unused]] HasBias has_bias, const auto& x,
                            const auto&... args) {

@@ -257,7 +257,7 @@ class RecurrentLayer {
       const auto stepped = body(first, squeeze<Axis>(one_step));
       return ScanResult{stepped.first, unsqueeze<Axis>(stepped.second)};
     };
-    const auto repeatedly = [&](const auto& rows) { return scan<Axis, Way>(body, first, rows); };
+    const auto repeatedly = [&](const auto& all) { return scan<Axis, Way>(body, first, all); };
     return cond(compute<&RecurrentStack::is_single_step>(sizes), once, repeatedly, inputs);
   }
 };
