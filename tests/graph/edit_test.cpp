@@ -139,6 +139,17 @@ TEST_CASE("what is added after an edit is not taken for the edited node") {
   check_values(results[2], {1, 2});
 }
 
+TEST_CASE("a layer that is added after an edit declares its variables afresh") {
+  Graph graph;
+  const Symbol x = graph.input<float>("x", {1, 2});
+  graph.add_output(x + 1);
+  nn::linear<"fc", 3>(x);
+  graph.remove_unused();
+  graph.add_output(nn::linear<"fc", 4>(x));
+  CHECK(graph.inputs().size() == 3);
+  CHECK(Runner(graph)({{"x", {float32, {1, 2}, {2, -3}}}})[1].values.size() == 4);
+}
+
 TEST_CASE("a bad node is named, with the line that added it") {
   Graph graph = backwards();
   const auto line = std::source_location::current().line() + 1;

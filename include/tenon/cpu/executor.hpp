@@ -140,8 +140,9 @@ class Executor : public KernelResources<Arch, may_convolve<Program>> {
       case StepKind::loops:
       case StepKind::matmul:
       case StepKind::convolution:
-        return kernels_.run(step.kernel, this->launch_of(frame, step, operands));
-      case StepKind::host: return call_host(frame.schedule, step, frame.addresses, frame.n);
+        kernels_.run(step.kernel, this->launch_of(frame, step, operands));
+        break;
+      case StepKind::host: call_host(frame.schedule, step, frame.addresses, frame.n); break;
     }
   }
 

@@ -83,10 +83,15 @@ class Program {
     }
     switch (unit.kernel.kind) {
       case StepKind::loops:
-        return unit.kernel.rank > unit.kernel.kept ? ReduceWriter(unit).run() : write_map(unit);
+        if (unit.kernel.rank > unit.kernel.kept) {
+          ReduceWriter(unit).run();
+        } else {
+          write_map(unit);
+        }
+        break;
       case StepKind::matmul:
-      case StepKind::convolution: return ProductWriter(unit).run();
-      case StepKind::host: return;
+      case StepKind::convolution: ProductWriter(unit).run(); break;
+      case StepKind::host: break;
     }
   }
 

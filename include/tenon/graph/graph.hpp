@@ -76,7 +76,7 @@ class Graph {
   /// again.
   template <detail::TypedExpression E>
   Symbol add(const E& expression, Location where = Location::current()) {
-    forget_what_edits_outdate();
+    parts().forget_what_edits_outdate();
     const int first = value_count();
     const int value = parts().lowering.lower(E::blueprint, expression.scalars.ref());
     parts().transcript.attribute(first, where);
@@ -353,6 +353,8 @@ class Graph {
       return parts_->symbol(parts_->transcript.entry(value).node->inputs()[std::size_t(i)]).node();
     }
 
+    void refresh_names() override { parts_->forget_what_edits_outdate(); }
+
    private:
     Parts* parts_;
   };
@@ -373,6 +375,16 @@ class Graph {
       transcript.catch_up();
       const std::size_t changed = std::exchange(nodes.log.lowest, detail::nowhere);
       return typer && !typer->has_met_any_from(changed) ? *typer : typer.emplace(nodes);
+    }
+
+    /// An edited node may no longer be the expression or the name that it was made for.
+    void forget_what_edits_outdate() {
+      if (!nodes.log.has_new_edits) return;
+      transcript.catch_up();
+      nodes.log.has_new_edits = false;
+      lowering.forget_nodes();
+      builder.forget_names();
+      transcript.forget_names();
     }
 
     Symbol symbol(const NodeEntry& output) {
@@ -409,15 +421,6 @@ class Graph {
     return nullptr;
   }
 
-  /// An edited node may no longer be the expression or the name that it was made for.
-  void forget_what_edits_outdate() {
-    if (!parts().nodes.log.has_new_edits) return;
-    nodes().log.has_new_edits = false;
-    parts().lowering.forget_nodes();
-    parts().builder.forget_names();
-    parts().transcript.forget_names();
-  }
-
   int value_count() const { return parts().builder.graph.nodes.size(); }
   int value_of(Symbol value) const { return detail::node_in(parts().builder, value, {}); }
 
@@ -429,7 +432,6 @@ class Graph {
     if (extents.size() > detail::max_rank) reject("a tensor has at most 6 axes");
     const detail::TensorInfo type{element, detail::Shape::of(extents)};
     if (const auto fault = leaf_fault(role, name, type, start); !fault.empty()) reject(fault);
-    forget_what_edits_outdate();
     const int first = value_count();
     const Symbol value = detail::leaf(parts().builder, role, name, type, start);
     parts().transcript.attribute(first, where);

@@ -76,6 +76,9 @@ class Builder {
   /// A node with the value of operand i of that definition.
   constexpr virtual int defined_operand(int node, int i) { return graph.input(node, i); }
 
+  /// Called before a leaf is declared, for a graph whose named nodes may have been edited.
+  constexpr virtual void refresh_names() {}
+
   constexpr int append(const NodeSpec& spec) {
     const int first = graph.edges.size();
     for (int i = 0; i < spec.arity; ++i) graph.edges.push(spec.inputs[i]);

@@ -59,6 +59,7 @@ constexpr const OpDef& leaf_op(Role role) {
 
 constexpr Symbol leaf(Builder& builder, Role role, std::string_view name, const TensorInfo& type,
                       const Initializer& initializer) {
+  builder.refresh_names();
   const int type_id = builder.intern(type);
   return {builder, builder.named(leaf_op(role), type_id, builder.label(name, role, initializer))};
 }

@@ -240,7 +240,10 @@ class ExecutionWorkload {
   /// Once a variable has been written, an exception from the user's code waits until the other
   /// kernels have run. So a training step is applied whole or not at all.
   void run_step(int step, detail::Index n, const std::function<void()>& launch) {
-    if (interruption_) return launch();
+    if (interruption_) {
+      launch();
+      return;
+    }
     int started = 0;
     bool has_ended = false;
     const auto launch_once = [&] {

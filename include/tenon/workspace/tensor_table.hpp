@@ -107,7 +107,10 @@ class TensorTable {
     const auto has_state = [this](std::string_view name) { return state_named(name) != nullptr; };
     if (const Text total = shared_step_count(variable.name, has_state); !total.empty()) {
       const Variable& count = *state_named(total);
-      if (count.type == variable.type) return variable.write(count.read());
+      if (count.type == variable.type) {
+        variable.write(count.read());
+        return;
+      }
     }
     const Initializer own = variable.initializer;
     for (const auto& [name, waiting] : waiting_hyperparameters) {

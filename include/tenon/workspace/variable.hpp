@@ -43,7 +43,10 @@ struct Variable : Residence {
 
   /// Gives it its first value, which depends only on its name and seed.
   TENON_NOINLINE void initialize() {
-    if (initializer.fill == Fill::seed) return write(&seed);
+    if (initializer.fill == Fill::seed) {
+      write(&seed);
+      return;
+    }
     void* const data = overwrite();
     const std::uint64_t key = seed + hash_of(name);
     visit_element(type.element, [&]<class T>(T /*zero*/) {
