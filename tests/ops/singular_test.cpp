@@ -35,7 +35,8 @@ Tensor vector_of(ElementType element, const Values& values) {
   return {element, {std::ssize(values)}, values};
 }
 
-Symbol ones_like(Symbol x) { return where(x == x, where(x > x, x, 1), 1); }
+// NOLINTNEXTLINE(misc-redundant-expression): it is false everywhere, in the shape of x
+Symbol ones_like(Symbol x) { return where(x > x, x, 1); }
 
 void check_same(double actual, double expected) {
   CAPTURE(actual, expected);
