@@ -45,6 +45,9 @@ target_compile_options(tenon INTERFACE
 include(cmake/extras.cmake)
 tenon_link_extras(tenon)
 
+include(cmake/compiled.cmake)
+tenon_define_compiled("${PROJECT_SOURCE_DIR}/src")
+
 include(cmake/devices.cmake)
 if(TENON_WITH_CUDA)
   tenon_find_cuda(GLOBAL)

@@ -1,5 +1,7 @@
-# Answers the COMPONENTS of find_package(tenon), for the installed package and for Conan's.
+# Defines tenon::compiled and answers the COMPONENTS of find_package(tenon), for the installed
+# package and for Conan's.
 
+include("${CMAKE_CURRENT_LIST_DIR}/compiled.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/devices.cmake")
 
 function(tenon_find_components)
@@ -32,4 +34,5 @@ function(tenon_find_components)
   endif()
 endfunction()
 
+tenon_define_compiled("${CMAKE_CURRENT_LIST_DIR}/src")
 tenon_find_components()

@@ -17,9 +17,10 @@ install(FILES LICENSE DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 install(FILES cmake/clang.flags cmake/gcc.flags DESTINATION "${CMAKE_INSTALL_DATADIR}/tenon")
 install(
   FILES "${PROJECT_BINARY_DIR}/tenonConfig.cmake" "${PROJECT_BINARY_DIR}/tenonConfigVersion.cmake"
-        cmake/components.cmake cmake/devices.cmake cmake/extras.cmake cmake/find.cmake
-        cmake/FindBoostHana.cmake
+        cmake/compiled.cmake cmake/components.cmake cmake/devices.cmake cmake/extras.cmake
+        cmake/find.cmake cmake/FindBoostHana.cmake
   DESTINATION "${package_dir}")
+install(DIRECTORY src DESTINATION "${package_dir}")
 
 if(PROJECT_IS_TOP_LEVEL) # a build has one CPack configuration, which is the parent's to write
   set(CPACK_GENERATOR TGZ)

@@ -14,7 +14,8 @@ required_conan_version = ">=2.0"
 # The files of flags that raise each compiler's constexpr limits, as the CMake target does.
 LIMITS = {"gcc": "gcc.flags", "clang": "clang.flags", "apple-clang": "clang.flags"}
 
-PACKAGED = ("include/*", "cmake/*.flags", "cmake/components.cmake", "cmake/devices.cmake")
+MODULES = ("cmake/compiled.cmake", "cmake/components.cmake", "cmake/devices.cmake")
+PACKAGED = ("include/*", "cmake/*.flags", *MODULES)
 
 
 class TenonRecipe(ConanFile):
@@ -52,7 +53,7 @@ class TenonRecipe(ConanFile):
         self.version = ".".join(re.findall(r"#define TENON_VERSION_\w+ (\d+)", header))
 
     def export_sources(self) -> None:
-        for pattern in (*PACKAGED, "LICENSE"):
+        for pattern in (*PACKAGED, "src/*", "LICENSE"):
             copy(self, pattern, self._checkout, self.export_sources_folder)
 
     def config_options(self) -> None:
@@ -84,6 +85,8 @@ class TenonRecipe(ConanFile):
     def package(self) -> None:
         for pattern in PACKAGED:
             copy(self, pattern, self.source_folder, self.package_folder)
+        # The consumer's own build compiles these, if it links tenon::compiled.
+        copy(self, "src/*", self.source_folder, Path(self.package_folder) / "cmake")
         copy(self, "LICENSE", self.source_folder, Path(self.package_folder) / "licenses")
 
     def package_info(self) -> None:
@@ -91,7 +94,8 @@ class TenonRecipe(ConanFile):
         self.cpp_info.set_property("cmake_target_name", "tenon::all")
         self.cpp_info.set_property("cmake_config_version_compat", "AnyNewerVersion")
         self.cpp_info.set_property("pkg_config_name", "tenon-all")
-        # Checks the COMPONENTS asked for, and finds the CUDA toolkit, which Conan does not package.
+        # Defines tenon::compiled, checks the COMPONENTS asked for, and finds the CUDA toolkit,
+        # which Conan does not package.
         self.cpp_info.set_property("cmake_build_modules", ["cmake/components.cmake"])
 
         core = self._add_component("core", target="tenon::tenon", pkg_config="tenon")

@@ -23,11 +23,12 @@ if(NOT BUILD_TESTING)
 endif()
 
 # Beside the tests, the examples take what those have compiled.
-target_include_directories(run_graph PRIVATE "${PROJECT_SOURCE_DIR}/tests")
-target_link_libraries(run_graph PRIVATE test_support)
+foreach(source IN LISTS sources heavy_sources)
+  cmake_path(GET source STEM name)
+  target_link_libraries(${name} PRIVATE test_tenon)
+endforeach()
 if(NOT MSVC)
-  target_compile_options(run_graph PRIVATE --include=support/run_graph.hpp
-    $<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${TENON_SANITIZE}>>>:-O1>)
+  target_compile_options(run_graph PRIVATE -O0)
 endif()
 if(TENON_SANITIZE)
   foreach(name IN ITEMS run_graph stream_audio train_mlp)

@@ -12,6 +12,13 @@ include_directories("${CMAKE_CURRENT_SOURCE_DIR}")
 add_compile_definitions("TENON_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\""
   "TENON_SHARED_DATA_DIR=\"${TENON_SHARED_DATA_DIR}\"")
 
+# Most tests take the compiled form, so that what they have in common is built once.
+tenon_add_library(test_tenon "${PROJECT_SOURCE_DIR}/src")
+tenon_configure_target(test_tenon)
+set(unoptimised $<$<NOT:$<CXX_COMPILER_ID:MSVC>>:-O0>) # for code in which no kernel is on trial
+set_source_files_properties(../src/device.cpp ../src/io.cpp ../src/mxnet.cpp
+  PROPERTIES COMPILE_OPTIONS ${unoptimised})
+
 include(precompile.cmake)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
@@ -20,34 +27,36 @@ tenon_configure_target(test_support)
 set_target_properties(test_support PROPERTIES UNITY_BUILD ${TENON_JOIN_TESTS}
   UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(*-include)")
 tenon_link_devices(test_support)
-target_link_libraries(test_support PRIVATE Catch2::Catch2)
-tenon_use_precompiled(test_support)
+target_link_libraries(test_support PUBLIC test_tenon PRIVATE Catch2::Catch2)
+tenon_use_precompiled(test_support UNOPTIMISED)
 
-# The reference does much of the tests' arithmetic, so it is optimised under the sanitizers too.
+# The reference does much of the tests' arithmetic, so it is always optimised.
 set_source_files_properties(support/reference.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
-  SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<BOOL:${TENON_SANITIZE}>:-O2>)
+  SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<NOT:$<CXX_COMPILER_ID:MSVC>>:-O2>)
 
-# tenon_add_test(<name> [PORTABLE] SOURCES <file>... [OPTIONS <flag>...] [LIBRARIES <target>...])
+# tenon_add_test(<name> [HEADER_ONLY | PORTABLE] SOURCES <file>... [OPTIONS <flag>...])
 #
 # Adds a Catch2 executable and registers its cases as "<name without _tests>: <case>". OPTIONS come
-# last on the compiler's command line, so they win. PORTABLE leaves out -march=native, and with it
-# the support library, which is built with that flag.
+# last on the compiler's command line, so they win. HEADER_ONLY leaves out the compiled form of Tenon
+# and the support library, so that they apply to all the code. PORTABLE also leaves out -march=native.
 function(tenon_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg PORTABLE "" "SOURCES;OPTIONS;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "HEADER_ONLY;PORTABLE" "" "SOURCES;OPTIONS")
   add_executable(${name} ${arg_SOURCES})
   if(arg_PORTABLE)
     tenon_configure_target(${name} PORTABLE)
+  elseif(arg_HEADER_ONLY)
+    tenon_configure_target(${name})
   else()
     tenon_configure_target(${name})
     target_link_libraries(${name} PRIVATE test_support)
-    if(name MATCHES "^(bulk|datasets|device|docs|graph|import|io|optim|plan|unoptimised)_")
+    if(name MATCHES "^(bulk|datasets|device|docs|graph|import|io|optim|plan)_")
       tenon_use_precompiled(${name} UNOPTIMISED) # no kernel is on trial there
     elseif(NOT arg_OPTIONS)
       tenon_use_precompiled(${name})
     endif()
   endif()
   target_compile_options(${name} PRIVATE ${arg_OPTIONS})
-  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} Catch2::Catch2WithMain)
+  target_link_libraries(${name} PRIVATE Catch2::Catch2WithMain)
 
   # Skips are told by Catch2's summary. Its exit code for them, 4, can also mean four failures.
   string(REGEX REPLACE "_tests?$" "" subject ${name})
@@ -65,12 +74,12 @@ endif()
 
 # As tenon_add_test, under TSan where that runs.
 function(tenon_add_threads_test name)
-  tenon_add_test(${name} ${ARGN})
   if(TENON_CAN_RUN_TSAN AND NOT TENON_SANITIZE)
-    set_target_properties(${name} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+    tenon_add_test(${name} HEADER_ONLY ${ARGN})
     target_compile_options(${name} PRIVATE -fsanitize=thread)
     target_link_options(${name} PRIVATE -fsanitize=thread)
   else()
+    tenon_add_test(${name} ${ARGN})
     string(REPLACE _tests ": under TSan" test ${name})
     add_test(NAME "${test}" COMMAND "${CMAKE_COMMAND}" -E echo skipped)
     set_tests_properties("${test}" PROPERTIES SKIP_REGULAR_EXPRESSION skipped)

@@ -31,5 +31,6 @@ class TenonTest(ConanFile):
 
     def test(self) -> None:
         if can_run(self):
-            program = Path(self.build_folder, self.cpp.build.bindir, "consumer")
-            self.run(f'"{program}"', env="conanrun")
+            for name in ("consumer", "consumer_compiled"):
+                program = Path(self.build_folder, self.cpp.build.bindir, name)
+                self.run(f'"{program}"', env="conanrun")

@@ -3,6 +3,7 @@
 // Large batches over several devices: model packages, DevContext and BulkLayer.
 
 #include <tenon/graph.hpp>
+#include <tenon/io.hpp>
 
 #include <tenon/core/begin_header.hpp>
 

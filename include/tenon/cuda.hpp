@@ -12,4 +12,8 @@
 #include <tenon/device/cuda/device.hpp>
 #include <tenon/device/cuda/span.hpp>
 
+#ifndef TENON_COMPILED
+#include <tenon/device/offloader_impl.hpp>
+#endif
+
 #include <tenon/core/end_header.hpp>

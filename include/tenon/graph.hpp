@@ -8,15 +8,24 @@
 #include <tenon/core/begin_header.hpp>
 
 #include <tenon/cpu/interpreter/kernel.hpp>
-#include <tenon/graph/bound.hpp>
-#include <tenon/graph/dot.hpp>
 #include <tenon/graph/graph.hpp>
 #include <tenon/graph/graph_plan.hpp>
-#include <tenon/graph/json/file.hpp>
 #include <tenon/graph/passes/graph_passes.hpp>
-#include <tenon/graph/passes/inline_calls.hpp>
-#include <tenon/graph/passes/partition.hpp>
 #include <tenon/graph/stored_graph.hpp>
+
+#ifdef TENON_COMPILED
+#include <tenon/cpu/interpreter/compiled.hpp>
+#else
+#include <tenon/graph/bound_impl.hpp>
+#include <tenon/graph/dot.hpp>
+#include <tenon/graph/graph_impl.hpp>
+#include <tenon/graph/json/file.hpp>
+#include <tenon/graph/passes/fold_batch_norm_impl.hpp>
+#include <tenon/graph/passes/inline_calls_impl.hpp>
+#include <tenon/graph/passes/partition_impl.hpp>
+#include <tenon/graph/schedule_impl.hpp>
+#include <tenon/graph/variable_notes_impl.hpp>
+#endif
 
 namespace tenon {
 

@@ -4,8 +4,12 @@
 
 #include <tenon/core/begin_header.hpp>
 
-#include <tenon/io/load.hpp>
 #include <tenon/io/npy.hpp>
-#include <tenon/io/save.hpp>
+#include <tenon/io/weights.hpp>
+
+#ifndef TENON_COMPILED
+#include <tenon/io/weights_impl.hpp>
+#include <tenon/workspace/workspace_impl.hpp>
+#endif
 
 #include <tenon/core/end_header.hpp>

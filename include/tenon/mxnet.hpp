@@ -7,7 +7,11 @@
 
 #include <tenon/core/begin_header.hpp>
 
-#include <tenon/import/mxnet/params.hpp>
-#include <tenon/import/mxnet/translate.hpp>
+#include <tenon/import/mxnet/import.hpp>
+
+#ifndef TENON_COMPILED
+#include <tenon/import/mxnet/params_impl.hpp>
+#include <tenon/import/mxnet/translate_impl.hpp>
+#endif
 
 #include <tenon/core/end_header.hpp>

@@ -10,4 +10,8 @@
 #include <tenon/device/auto.hpp>
 #include <tenon/device/opencl/device.hpp>
 
+#ifndef TENON_COMPILED
+#include <tenon/device/offloader_impl.hpp>
+#endif
+
 #include <tenon/core/end_header.hpp>

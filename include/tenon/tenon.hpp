@@ -26,6 +26,15 @@
 #include <tenon/plan/xtensor.hpp>
 #include <tenon/workspace/workspace.hpp>
 
+#ifdef TENON_COMPILED
+#include <tenon/cpu/compiled.hpp>
+#else
+#include <tenon/cpu/threads_impl.hpp>
+#include <tenon/plan/call_binder_impl.hpp>
+#include <tenon/plan/explain_impl.hpp>
+#include <tenon/workspace/workspace_impl.hpp>
+#endif
+
 namespace tenon {
 
 /// A plan that computes `Outputs`. Creates, in `ws`, the variables that are not there yet.

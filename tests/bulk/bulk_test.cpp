@@ -41,7 +41,7 @@ Floats waves(std::size_t count) {
 std::string obstacle_of(const auto& make) {
   Graph graph;
   graph.add_output(make(graph, graph.input<float>("x", {upto<5>, 4, 6})));
-  const detail::ValueGraph primitives = detail::optimize(detail::value_graph(graph));
+  const detail::ValueGraph primitives = detail::optimized_graph(graph);
   return detail::RowAnalysis(primitives).obstacle();
 }
 

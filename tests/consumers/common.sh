@@ -125,11 +125,12 @@ expect_flags() {
   done
 }
 
-# train BUILD PARTS: builds and runs the consumer of a configured project.
+# train BUILD PARTS: builds and runs the consumers of a configured project.
 train() {
   expect_flags "$1" "$2"
   cmake --build "$1"
-  expect_learned "$(cd "$1" && ./consumer)" "$2"
+  local program
+  for program in "$PWD/$1"/consumer*; do expect_learned "$(cd "$1" && "$program")" "$2"; done
 }
 
 # probe REQUEST OPTION...: configures a project that calls find_package(tenon REQUEST), in ./probe.

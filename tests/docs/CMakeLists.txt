@@ -5,12 +5,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 tenon_join_sources(docs_tests sources)
 
-# They compile much and compute little, so -O0 saves more than the precompiled headers that it costs.
-# The build with sanitizers has both.
-if(NOT TENON_SANITIZE AND NOT MSVC)
-  set(unoptimised -O0)
-endif()
-tenon_add_test(docs_tests SOURCES ${sources} OPTIONS ${unoptimised})
+tenon_add_test(docs_tests SOURCES ${sources})
 
 add_test(NAME "docs: each block of code is in a source, and each link leads somewhere"
   COMMAND "${CMAKE_COMMAND}" -P "${CMAKE_CURRENT_SOURCE_DIR}/check_pages.cmake")

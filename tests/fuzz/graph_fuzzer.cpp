@@ -134,7 +134,7 @@ extern "C" int LLVMFuzzerTestOneInput(const unsigned char* data, std::size_t siz
     std::abort();
   }
   if (size % 3 == 0) graph = inline_calls(graph);
-  const auto schedule = detail::make_schedule(detail::optimize(detail::value_graph(graph)));
+  const auto schedule = detail::schedule_of(detail::value_graph(graph));
   if (is_small(schedule)) {
     const auto& limits = schedule.limits;
     run(graph, schedule, size % 2 == 0 ? limits.bound : std::min(limits.least_size, limits.bound));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tenon/import/mxnet/params.hpp>
+#include <tenon/mxnet.hpp>
 
 #include <span>
 #include <stdexcept>

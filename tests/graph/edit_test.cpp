@@ -357,3 +357,13 @@ TEST_CASE("any partition of a training step computes the same") {
     }
   }
 }
+
+TEST_CASE("with_bound reads extents however they are spaced, and leaves notes alone") {
+  Graph graph;
+  GraphNode& x = graph.add_node("x", "null").set_attr("type", "float[2 * upto< 4 >]");
+  x.set_attr("__origin__", "upto<4>");
+  graph.add_output(graph.add_node("y", "reshape", {x}).set_attr("shape", "(upto<4>, 2)"));
+  Graph wide = graph.with_bound(9);
+  CHECK(wide.symbol(wide.outputs()[0]).shape() == detail::Shape::of({upto<9>, 2}));
+  CHECK(wide.find_node("x")->get_attr("__origin__") == "upto<4>");
+}

@@ -1,5 +1,7 @@
 // Graphs as JSON: what survives a round trip, what may be spelt in other ways, and what is refused.
 
+#include <tenon/graph/leaf_rules.hpp>
+
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -75,7 +77,7 @@ void check_round_trip(const Graph& graph) { check_same_results(graph, reloaded(g
 /// For models too large to run here: the same variables, kernels and memory.
 void check_same_schedule(const Graph& graph) {
   const auto summary = [](const Graph& source) {
-    const auto schedule = detail::make_schedule(detail::optimize(detail::value_graph(source)));
+    const auto schedule = detail::schedule_of(detail::value_graph(source));
     detail::Hash hash = 0;
     for (const auto& line : schedule.instructions) hash = detail::mix(hash, line.hash());
     for (const auto& layout : schedule.layouts) hash = detail::mix(hash, layout.hash());

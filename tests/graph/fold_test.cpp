@@ -113,6 +113,45 @@ TEST_CASE("a folded graph from a file follows the originals, whichever is declar
   pair.check_follows();
 }
 
+TEST_CASE("copies that are loaded beside their originals follow them, with no folded graph") {
+  const testing::ScratchFolder folder;
+  Workspace first;
+  const Graph folded = fold(first);
+  save(first, folder.path() / "both");
+
+  Workspace trainer;
+  load(trainer, folder.path() / "both");
+  run(*support::compile_on("cpu", training_step(to_graph<scores>()), trainer));
+  const support::Tensor expected = run(*support::compile_on("cpu", to_graph<scores>(), trainer));
+  save(trainer, folder.path() / "trained");
+
+  Workspace lean;
+  const auto plan = support::compile_on("cpu", folded, lean);
+  load(lean, folder.path() / "trained", {.allow_unexpected = true});
+  support::check_close(run(*plan), expected);
+
+  Workspace renamed;
+  load(renamed, folder.path() / "trained",
+       {.rename = [](const std::string& name) { return "m." + name; }});
+  renamed.set("m.z.weight", {0.0f, 0.0f});
+  renamed.set("m.z.bias", {3.0f, 4.0f});
+  CHECK(renamed.value("m.fc.bias_folded")[1] == 4);
+}
+
+TEST_CASE("a folded graph compiles after a load of the originals alone") {
+  const testing::ScratchFolder folder;
+  Workspace first;
+  const Graph folded = fold(first);
+  Workspace other;
+  other.seed(5);
+  const support::Tensor expected = run(*support::compile_on("cpu", to_graph<scores>(), other));
+  save(other, folder.path() / "originals");
+
+  Workspace ws;
+  load(ws, folder.path() / "originals");
+  support::check_close(run(*support::compile_on("cpu", folded, ws)), expected);
+}
+
 TEST_CASE("originals that have only their first values replace no copy that was given one") {
   const testing::ScratchFolder folder;
   Workspace trained;

@@ -160,7 +160,7 @@ TEST_CASE("each function and operator makes the op of its name") {
   names.insert(names.end(), {{"logical_and"}, {"logical_or"}, {"logical_not"}});
   REQUIRE(made.size() == names.size());
   for (std::size_t i = 0; i < made.size(); ++i) {
-    CHECK(std::string(detail::value_graph(graph).op_name(made[i].node())) == names[i].op);
+    CHECK(graph.get_node(made[i]).op() == names[i].op);
   }
 }
 

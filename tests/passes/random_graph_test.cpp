@@ -263,7 +263,7 @@ class Generator {
   void add_gradients() {
     const Symbol y = real(pick());
     const Symbol loss = sum(y * leaf(y.element_type(), shape_of(y)));
-    const detail::ValueGraph& written = detail::value_graph(graph);
+    const detail::ValueGraph& written = y.builder().graph;
     for (int count = 1 + below(3); count > 0; --count) {
       int x = y.node();
       for (int at = x; written.nodes[at].arity > 0 && !one_in(12);) {

@@ -30,7 +30,7 @@ void check_kernels(const Graph& graph, std::size_t expected, const support::Tria
 
 /// How many nodes of an op the optimised graph runs.
 int count_of(const Graph& graph, std::string_view op) {
-  const detail::ValueGraph optimized = detail::optimize(detail::value_graph(graph));
+  const detail::ValueGraph optimized = detail::optimized_graph(graph);
   const auto uses = count_uses(optimized);
   int count = 0;
   for (int at = 0; at < optimized.nodes.size(); ++at) {
@@ -247,7 +247,7 @@ TEST_CASE("the arena does not grow with depth") {
 
 TEST_CASE("equal layers share one kernel") {
   const Graph graph = stack_of_layers(16);
-  const auto schedule = detail::make_schedule(detail::optimize(detail::value_graph(graph)));
+  const auto schedule = detail::schedule_of(detail::value_graph(graph));
   CHECK(schedule.steps.size() == 16);
   CHECK(schedule.kernels.size() == 1);
 }

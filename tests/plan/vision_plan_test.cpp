@@ -75,7 +75,7 @@ TEST_CASE("a typed CNN trains as its Graph does, and allocates nothing") {
 
 TEST_CASE("ResNet-18's arena is within 1.15 times its largest set of live tensors") {
   const Graph graph = support::graph_of(models::resnet18(input<"x", float, 1, 3, 224, 224>));
-  const auto schedule = detail::make_schedule(detail::optimize(detail::value_graph(graph)));
+  const auto schedule = detail::schedule_of(detail::value_graph(graph));
   const std::int64_t peak = peak_live_bytes(schedule);
   CAPTURE(peak, schedule.limits.arena_bytes);
   CHECK(schedule.limits.arena_bytes * 100 <= peak * 115);

@@ -64,7 +64,7 @@ std::unique_ptr<AnyPlan> compile_on(std::string_view device, const tenon::Graph&
   }
   if (device == "nvrtc") {
     using namespace detail::device;
-    const auto schedule = detail::make_schedule(detail::optimize(detail::value_graph(graph)));
+    const auto schedule = detail::schedule_of(detail::value_graph(graph));
     const Program program(schedule, {cuda_dialect, 256, 132});
     CHECK(detail::cuda::Compiler(90).compile(program.source).starts_with("\177ELF"));
   }

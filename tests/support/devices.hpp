@@ -14,7 +14,7 @@
 #include <string_view>
 #include <utility>
 
-#include <tenon/graph/graph_plan.hpp>
+#include <tenon/graph.hpp>
 
 namespace support {
 

@@ -32,13 +32,14 @@ struct Leaf {
 using Leaves = std::map<std::string, Leaf>;
 
 /// The inputs and variables that a graph's outputs reach.
-Leaves leaves_of(const Graph& graph, tenon::detail::Builder& builder) {
-  const auto& written = tenon::detail::value_graph(graph);
+Leaves leaves_of(Graph& graph) {
+  const auto [written, nodes] = tenon::detail::typed_graph(graph);
   const auto uses = count_uses(written);
   Leaves leaves;
   for (int at = 0; at < written.nodes.size(); ++at) {
     if (uses[at] == 0 || written.nodes[at].op->kind != tenon::detail::OpKind::leaf) continue;
-    leaves.emplace(written.name(at), Leaf{{builder, at}, written.label(at).role});
+    leaves.emplace(written.name(at),
+                   Leaf{graph.symbol(*nodes[std::size_t(at)]), written.label(at).role});
   }
   return leaves;
 }
@@ -118,7 +119,7 @@ void Case::check(Graph& graph, const Symbols& outputs) const {
     const Symbol term = sum(y * add_input(graph, cotangent, y.element_type(), shape_of(y)));
     loss = loss ? *loss + term : term;
   }
-  const Leaves leaves = leaves_of(graph, outputs.front().builder());
+  const Leaves leaves = leaves_of(graph);
   const auto leaf_named = [&leaves](const std::string& name) {
     INFO("the graph must use " << name);
     REQUIRE(leaves.contains(name));

@@ -4,9 +4,6 @@
 
 #include "support/devices.hpp"
 
-template class tenon::detail::cpu::Kernels<tenon::detail::RunTimeProgram,
-                                           tenon::detail::cpu::NativeArch>;
-
 namespace support {
 namespace {
 

@@ -9,17 +9,12 @@
 
 #include "support/tensor.hpp"
 
-// The kernels of Graphs are compiled once, in run_graph.cpp.
-extern template class tenon::detail::cpu::Kernels<tenon::detail::RunTimeProgram,
-                                                  tenon::detail::cpu::NativeArch>;
-
 namespace support {
 
 /// "cpu", unless the environment's TENON_TEST_DEVICE names another of devices.hpp.
 std::string_view default_device();
 
-/// A Graph's plan and Workspace. The run-time kernels are slow to build, so tests reach them only
-/// through this class.
+/// A Graph's plan and Workspace.
 class Runner {
  public:
   explicit Runner(const tenon::Graph& graph, std::string_view device = default_device());

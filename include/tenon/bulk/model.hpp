@@ -57,7 +57,7 @@ struct Model {
 
   Model(const std::filesystem::path& path, std::span<const PlanMaker> lanes)
       : package(load_package(path)) {
-    const ValueGraph graph = optimize(value_graph(package.graph));
+    const ValueGraph graph = optimized_graph(package.graph);
     for (int at = 0; at < graph.nodes.size(); ++at) {
       if (graph.is<ops::Leaf<Role::input>>(at))
         inputs.push_back({std::string(graph.name(at)), graph.type(at)});

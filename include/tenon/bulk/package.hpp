@@ -10,8 +10,8 @@
 #include <vector>
 
 #include <tenon/graph/graph.hpp>
-#include <tenon/io/load.hpp>
-#include <tenon/passes/pipeline.hpp>
+#include <tenon/io/loader.hpp>
+#include <tenon/io/safetensors.hpp>
 
 // A model package is a checkpoint of a graph's variables, with the graph in its metadata.
 // docs/files.md defines the format, and files that are already written must stay readable.
@@ -24,7 +24,7 @@ inline constexpr std::string_view package_key = "tenon.package";
 /// Calls `visit(name, role, variable)` for each variable that a graph uses and `ws` holds. Only
 /// state may be absent, since it has a first value that means something.
 void visit_variables(const Graph& graph, const Workspace& ws, const auto& visit) {
-  const Schedule schedule = make_schedule(optimize(value_graph(graph)));
+  const Schedule schedule = schedule_of(value_graph(graph));
   for (int id = 0; id < schedule.buffers.size(); ++id) {
     if (schedule.buffers[id].storage != Storage::variable) continue;
     const Role role = schedule.buffers[id].role;

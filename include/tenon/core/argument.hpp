@@ -121,6 +121,7 @@ inline Index implied_size(const Argument& argument, const Shape& shape) {
 /// What a tensor type asks of an argument at one n.
 class Fit {
  public:
+  Fit() = default;
   constexpr Fit(const TensorInfo& type, Index n)
       : element_(type.element), rank_(type.shape.rank), size_(type.shape.volume_at(n)) {
     TENON_UNROLL(1)
@@ -129,9 +130,12 @@ class Fit {
 
   constexpr Index bytes() const { return size_ * bytes_of(element_); }
 
+  /// From now on it takes no flat memory.
+  void require_shape() { other_rank_ = rank_; }
+
   TENON_INLINE bool takes(const Argument& argument) const {
     bool same = argument.is_dense && argument.element == element_ && argument.size == size_ &&
-                (argument.rank == flat || argument.rank == rank_);
+                (argument.rank == other_rank_ || argument.rank == rank_);
     for (int axis = 0; same && axis < argument.rank; ++axis) {
       same = argument.shape[axis] == shape_[axis];
     }
@@ -139,9 +143,10 @@ class Fit {
   }
 
  private:
-  ElementType element_;
-  int rank_;
-  Index size_;
+  ElementType element_{};
+  int rank_ = 0;
+  int other_rank_ = flat;  // that it also takes
+  Index size_ = 0;
   Index shape_[max_rank]{};
 };
 
@@ -151,10 +156,10 @@ inline bool suits(const Argument& argument, const TensorInfo& type, Index n) {
 
 /// Throws a DataError that says how `argument` differs from the `type` of `subject`.
 /// `origin` is the input that settled n, if another one did.
-[[noreturn]] TENON_NOINLINE inline void reject_argument(const Argument& argument,
-                                                        const TensorInfo& type, Index n,
-                                                        std::string_view subject,
-                                                        std::string_view origin = {}) {
+[[noreturn]] TENON_SETUP inline void reject_argument(const Argument& argument,
+                                                     const TensorInfo& type, Index n,
+                                                     std::string_view subject,
+                                                     std::string_view origin = {}) {
   Text text = concatenate(subject, " is ", type);
   if (type.shape.bound() > 0 && n > type.shape.bound()) {
     text << " and cannot take more than " << type.shape.bound() << " rows";
@@ -177,9 +182,9 @@ inline bool suits(const Argument& argument, const TensorInfo& type, Index n) {
 }
 
 /// Throws the DataError for an argument that `needs_shape`, when no other settles n.
-[[noreturn]] TENON_NOINLINE inline void reject_shapeless(const Argument& argument,
-                                                         const TensorInfo& type,
-                                                         std::string_view subject) {
+[[noreturn]] TENON_SETUP inline void reject_shapeless(const Argument& argument,
+                                                      const TensorInfo& type,
+                                                      std::string_view subject) {
   fail<DataError>(concatenate(subject, " is ", type, ", so ", argument.size,
                               " elements with no shape are ambiguous; give them a shape, as in "
                               "TensorView<T>(elements, {rows, columns})"));

@@ -36,6 +36,52 @@
 #define TENON_EXPECTED(condition) (condition)
 #endif
 
+// g++ optimises an always_inline function's whole body again in each one that it passes through.
+// So the levels of a loop nest are TENON_NESTED, and only its TENON_FLATTEN root inlines them.
+// clang's flatten reaches one level alone, and its always_inline costs no such time.
+#if defined(__GNUC__) && !defined(__clang__)
+#define TENON_NESTED inline
+#define TENON_NESTED_LAMBDA
+#define TENON_FLATTEN [[gnu::flatten]]
+#else
+#define TENON_NESTED TENON_INLINE
+#define TENON_NESTED_LAMBDA TENON_INLINE_LAMBDA
+#define TENON_FLATTEN
+#endif
+
+// TENON_SETUP marks code that makes a plan or words an error, and that is quicker to compile when
+// optimised for size. `cold` would not do, since g++ spreads it to the user's calling function.
+#if defined(__clang__) && defined(__OPTIMIZE__)
+#define TENON_SETUP [[gnu::noinline, clang::minsize]]
+#elif defined(__GNUC__) && defined(__OPTIMIZE__)
+#define TENON_SETUP [[gnu::noinline, gnu::optimize("Os")]]
+#else
+#define TENON_SETUP
+#endif
+
+// Code that is the same for every model is defined in the *_impl.hpp files, and marked TENON_IMPL.
+// The top-level headers include those, unless TENON_COMPILED says that a library has their code.
+#ifdef TENON_COMPILED
+#define TENON_IMPL
+#else
+#define TENON_IMPL inline
+#endif
+
+// A program must be all of one form, or it would have two definitions of that code. Each unit
+// defines a symbol that the linker cannot merge with the other form's: an ELF linker refuses one
+// that is thread-local in some units alone.
+#if defined(__ELF__) && defined(TENON_COMPILED)
+// NOLINTNEXTLINE(misc-definitions-in-headers)
+[[gnu::weak, gnu::visibility("hidden")]] thread_local char tenon_compiled_mixed_with_header_only;
+#elif defined(__ELF__)
+// NOLINTNEXTLINE(misc-definitions-in-headers)
+[[gnu::weak, gnu::visibility("hidden")]] char tenon_compiled_mixed_with_header_only;
+#elif defined(_MSC_VER) && defined(TENON_COMPILED)
+#pragma detect_mismatch("tenon_form", "compiled")
+#elif defined(_MSC_VER)
+#pragma detect_mismatch("tenon_form", "header-only")
+#endif
+
 namespace tenon::detail {
 
 /// Every size, stride and element index.

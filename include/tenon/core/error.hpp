@@ -65,7 +65,7 @@ inline constinit std::atomic<ErrorHandler> error_handler = nullptr;
 
 /// The one place that throws.
 template <class Failure>
-[[noreturn]] void fail(std::string_view message) {
+[[noreturn]] TENON_SETUP void fail(std::string_view message) {
 #if TENON_EXCEPTIONS
   throw Failure(std::string(message));
 #else

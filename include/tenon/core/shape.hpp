@@ -163,4 +163,10 @@ constexpr std::string_view shape_fault(const Shape& shape) {
   return "";
 }
 
+/// The same for any number of extents.
+constexpr std::string_view shape_fault(std::span<const Extent> extents) {
+  return extents.size() > max_rank ? "a tensor has at most 6 axes"
+                                   : shape_fault(Shape::of(extents));
+}
+
 }  // namespace tenon::detail

@@ -24,13 +24,13 @@ class Text {
   constexpr bool empty() const { return chars_.empty(); }
   constexpr Hash hash() const { return hash_of(view()); }
 
-  TENON_NOINLINE constexpr Text& operator<<(std::string_view text) {
+  TENON_SETUP constexpr Text& operator<<(std::string_view text) {
     chars_.append(text);
     return *this;
   }
 
   template <std::integral Integer>
-  TENON_NOINLINE constexpr Text& operator<<(Integer number) {
+  TENON_SETUP constexpr Text& operator<<(Integer number) {
     auto magnitude = std::uint64_t(number);
     if (std::cmp_less(number, 0)) {
       chars_.push('-');
@@ -50,7 +50,7 @@ class Text {
 
 /// Joins strings, integers and anything else with an operator<< for Text.
 template <class... Parts>
-TENON_NOINLINE constexpr Text concatenate(const Parts&... parts) {
+TENON_SETUP constexpr Text concatenate(const Parts&... parts) {
   Text text;
   (text << ... << parts);
   return text;

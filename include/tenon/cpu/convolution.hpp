@@ -60,7 +60,7 @@ constexpr Index convolution_scratch_bytes(const auto& schedule) {
 }
 
 template <class Arch>
-constexpr Derivation convolution_derivation(const Schedule& schedule, const Kernel& kernel) {
+constexpr Derivation convolution_derivation(const auto& schedule, const Kernel& kernel) {
   const Convolution& sizes = schedule.convolutions[kernel.convolution];
   const int factor = steady_filter(sizes, kernel);
   if (factor == none || kernel.element != ElementType::float32) return {};

@@ -39,7 +39,7 @@ struct BasicCpu {
   struct Executor : detail::cpu::Executor<Program, Arch> {
     Executor(const BasicCpu& device, const detail::Schedule& schedule,
              std::pmr::memory_resource& resource)
-        : detail::cpu::Executor<Program, Arch>(schedule, device.threads, device.flush_denormals,
+        : detail::cpu::Executor<Program, Arch>(schedule, {device.threads, device.flush_denormals},
                                                resource) {}
   };
 };

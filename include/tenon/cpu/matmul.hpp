@@ -118,7 +118,7 @@ constexpr Derivation packed_weights(const Kernel& kernel, const Layout* layouts,
 }
 
 template <class Arch>
-constexpr Derivation matmul_derivation(const Schedule& schedule, const Kernel& kernel) {
+constexpr Derivation matmul_derivation(const auto& schedule, const Kernel& kernel) {
   const Layout* const layouts = &schedule.layouts[kernel.first_layout];
   return visit_floating(kernel.element, [&]<class T>(T /*zero*/) {
     return packed_weights<Arch, T>(kernel, layouts, schedule.limits.bound);

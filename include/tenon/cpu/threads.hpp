@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include <tenon/cpu/float_mode.hpp>
-#include <tenon/cpu/fork.hpp>
 #include <tenon/cpu/interval.hpp>
 #include <tenon/cpu/launch.hpp>
 
@@ -15,24 +14,7 @@ inline constexpr Index least_work_of_a_thread = 200'000;
 /// Calls `run(context, part)` for each part, on the team's threads and in this thread's
 /// floating-point mode. Without OpenMP the parts take turns on this thread, which gives the same
 /// bits.
-TENON_NOINLINE inline void run_parts(const Team& team, int parts, void (*run)(const void*, int),
-                                     const void* context) {
-  if (ForkWatch::has_lost_workers()) {
-    for (int part = 0; part < parts; ++part) run(context, part);
-    return;
-  }
-  const FloatMode mode = FloatMode::current();
-  // A worker that OpenMP starts now inherits this thread's mode, and keeps it for life.
-  const ScopedFloatMode inherited(team.flushes_denormals ? mode.flushing(false) : mode);
-#ifdef _OPENMP
-  // Always the whole team, since libgomp allocates when a team's size changes.
-#pragma omp parallel for schedule(static, 1) num_threads(team.size)
-#endif
-  for (int part = 0; part < parts; ++part) {
-    const ScopedFloatMode own(mode);
-    run(context, part);
-  }
-}
+void run_parts(const Team& team, int parts, void (*run)(const void*, int), const void* context);
 
 /// How many threads share_out gives `count` items that make `work` multiply-adds in all.
 TENON_INLINE int parts_for(const Launch& launch, Index count, Index work) {

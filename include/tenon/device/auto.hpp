@@ -69,7 +69,7 @@ class Dispatch {
         const Index middle = first_ + (last - first_) / 2;
         gains(middle) ? last = middle : first_ = middle + 1;
       }
-      offloader_ = std::make_unique<Offloader>(std::move(queue), schedule, cache);
+      offloader_ = make_offloader(std::move(queue), schedule, cache);
     } catch (const DeviceError& error) {
       reason_ = fill("the accelerator cannot be used ($)", {error.what()});
     }

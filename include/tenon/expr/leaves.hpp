@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <span>
 #include <type_traits>
 #include <utility>
 
@@ -22,24 +23,25 @@ struct Declaration {
   TensorInfo type;
   Initializer initializer;
   std::string_view fault;
-
-  constexpr void take(const Extent& extent) {
-    if (type.shape.rank == max_rank) {
-      fault = "a tensor has at most 6 axes";
-    } else {
-      type.shape.push(extent);
-    }
-  }
-  constexpr void take(const Initializer& given) { initializer = given; }
 };
 
 template <class T, auto... Arguments>
 struct Declared {
   static constexpr Declaration value = [] {
-    Declaration declaration{{element_type_of<T>, {}}, {}, ""};
-    (declaration.take(Arguments), ...);
-    if (declaration.fault.empty()) declaration.fault = shape_fault(declaration.type.shape);
-    return declaration;
+    Initializer start{};
+    Extent extents[sizeof...(Arguments) + 1]{};
+    std::size_t rank = 0;
+    [[maybe_unused]] const auto take = [&](const auto& argument) {
+      if constexpr (Dimension<decltype(argument)>) {
+        extents[rank++] = argument;
+      } else {
+        start = argument;
+      }
+    };
+    (take(Arguments), ...);
+    const std::string_view fault = shape_fault(std::span(extents, rank));
+    return Declaration{
+        {element_type_of<T>, Shape::of({extents, fault.empty() ? rank : 0})}, start, fault};
   }();
   static constexpr Verdict verdict{value.fault};
   static_assert(sizeof(std::conditional_t<value.fault.empty(), int, CompileError<verdict>>) > 0);
@@ -55,13 +57,16 @@ using TypeFor = typename Declared<T, Dims...>::type;
 template <class E>
 using Registered = Resolved<HandleOf<E::blueprint.hash, E>>;
 
+template <Role R, Name Identity, class Given>
+inline constexpr Verdict leaf_verdict{
+    leaf_fault(R, Identity, Given::info, Given::value.initializer)};
+
 template <Role R, Name Identity, class T, auto... Arguments>
 consteval auto make_leaf() {
   using Given = Declared<T, Arguments...>;
-  static_assert(R == Role::input || Given::value.type.shape.bound() == 0,
-                "tenon: only an input can have an upto<N> extent");
-  static_assert(can_fill(Given::value.initializer, element_type_of<T>),
-                "tenon: the initialiser does not suit the element type");
+  if constexpr (!leaf_verdict<R, Identity, Given>.ok()) {
+    static_assert(sizeof(CompileError<leaf_verdict<R, Identity, Given>>) > 0);
+  }
   return Registered<Operation<Named<ops::Leaf<R>, Identity, R, Given::value.initializer>,
                               typename Given::type>>{};
 }

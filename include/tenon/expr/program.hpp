@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstddef>
-#include <span>
 #include <utility>
 
 #include <tenon/core/compile_error.hpp>
@@ -46,9 +45,6 @@ constexpr StagedSchedule stage_schedule(ValueGraph graph) {
   return staged;
 }
 
-template <class T>
-using ConstantList = std::span<const T>;
-
 /// The schedule of typed outputs, as constants. `Source::graph()` lowers them.
 template <class Source>
 struct Program {
@@ -65,21 +61,17 @@ struct Program {
     return items;
   }();
 
-  /// The same schedule as a run-time value.
-  TENON_NOINLINE static Schedule schedule() {
+  template <auto... Members>
+  static constexpr BasicSchedule<ListView> view{
+      staged.limits, {trimmed<Members>.data(), (staged.*Members).count}...};
+
+  /// The same schedule, for use at run time.
+  static Schedule schedule() {
     using S = StagedSchedule;
-    static constexpr BasicSchedule<ConstantList> constant{
-        staged.limits,         trimmed<&S::steps>,
-        trimmed<&S::operands>, trimmed<&S::loops>,
-        trimmed<&S::advances>, trimmed<&S::host_calls>,
-        trimmed<&S::kernels>,  trimmed<&S::instructions>,
-        trimmed<&S::layouts>,  trimmed<&S::convolutions>,
-        trimmed<&S::buffers>,  trimmed<&S::types>,
-        trimmed<&S::outputs>,  trimmed<&S::literals>,
-        trimmed<&S::names>};
-    Schedule copy{};
-    constant.copy_to(copy, [](const auto& from, auto& to) { to.append(from); });
-    return copy;
+    return {view<&S::steps, &S::operands, &S::loops, &S::advances, &S::host_calls, &S::kernels,
+                 &S::instructions, &S::layouts, &S::convolutions, &S::buffers, &S::types,
+                 &S::outputs, &S::literals, &S::names>,
+            nullptr};
   }
 };
 

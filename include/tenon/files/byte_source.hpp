@@ -12,6 +12,7 @@
 #include <type_traits>
 #include <vector>
 
+#include <tenon/core/quoting.hpp>
 #include <tenon/files/byte_reader.hpp>
 #include <tenon/files/dtype.hpp>
 #include <tenon/files/failed_download.hpp>
@@ -22,16 +23,6 @@ namespace tenon::detail {
 
 /// NumPy's own limit.
 inline constexpr std::size_t max_stored_rank = 64;
-
-/// Text from a file, made fit for a message: short, and free of control characters.
-inline std::string excerpt(std::string_view text) {
-  constexpr std::size_t longest = 200;
-  std::string result(text.substr(0, longest));
-  std::ranges::replace_if(result, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
-  return text.size() > longest ? result + "..." : result;
-}
-
-inline std::string in_quotes(std::string_view text) { return '\'' + excerpt(text) + '\''; }
 
 /// A file, or its content in the caller's memory, to be read at any offset.
 class ByteSource {

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include <tenon/graph/graph.hpp>
+#include <tenon/graph/typer.hpp>
 #include <tenon/passes/pipeline.hpp>
 
 namespace tenon {
@@ -16,7 +16,7 @@ namespace detail {
 /// For each node of a graph, the kernels that do its work, numbered as in a plan's explain().
 template <class = void>
 std::vector<std::vector<int>> kernels_by_node(const Graph& graph) {
-  ValueGraph written = value_graph(graph);
+  auto [written, written_nodes] = typed_graph(graph);
   for (int at = 0; at < written.nodes.size(); ++at) written.origins.push(at);
   ValueGraph optimized = optimize(std::move(written));
   const Vector<int> origins = optimized.origins;
@@ -34,7 +34,7 @@ std::vector<std::vector<int>> kernels_by_node(const Graph& graph) {
   for (int number = 0; const auto& step : steps) {
     ++number;
     for (const int value : step.second) {
-      auto& own = kernels[node_of_value(graph, value)->index()];
+      auto& own = kernels[written_nodes[std::size_t(value)]->index()];
       if (own.empty() || own.back() != number) own.push_back(number);
     }
   }

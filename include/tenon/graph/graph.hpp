@@ -1,31 +1,20 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
-#include <cstdint>
-#include <cstdio>
-#include <map>
+#include <filesystem>
+#include <iosfwd>
 #include <memory>
-#include <mutex>
 #include <optional>
-#include <ostream>
 #include <source_location>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include <tenon/expr/custom.hpp>
-#include <tenon/expr/lower.hpp>
-#include <tenon/graph/listing.hpp>
+#include <tenon/graph/node_list.hpp>
 #include <tenon/workspace/workspace_access.hpp>
 
 namespace tenon {
-
-namespace detail {
-inline const ValueGraph& value_graph(const Graph& graph);
-inline const GraphNode* node_of_value(const Graph& graph, int value);
-}  // namespace detail
 
 /// A tensor program built, loaded or edited at run time. It goes through the same passes as a
 /// typed one, and what would be a compile error there is a GraphError here.
@@ -37,35 +26,39 @@ class Graph {
   using Location = std::source_location;
 
  public:
-  Graph() = default;
-  Graph(Graph&&) = default;
-  Graph& operator=(Graph&&) = default;
-  ~Graph() = default;
+  Graph();
+  Graph(Graph&& other) noexcept;
+  Graph& operator=(Graph&& other) noexcept;
+  ~Graph();
 
   /// A copy has nodes of its own, and takes none of the original's Symbols.
-  Graph(const Graph& other) { parts_->nodes.copy_from(other.nodes()); }
+  Graph(const Graph& other);
   Graph& operator=(const Graph& other) { return this == &other ? *this : *this = Graph(other); }
 
   // Building from Symbols
 
+  /// A tensor that is fed at each call. Its extents may use upto<N>.
   template <TensorElement T>
   Symbol input(std::string_view name, const std::vector<Extent>& shape = {},
                Location where = Location::current()) {
     return leaf(detail::Role::input, name, detail::element_type_of<T>, shape, {}, where);
   }
 
+  /// A variable that is trained, saved and shared.
   template <TensorElement T>
   Symbol parameter(std::string_view name, const std::vector<Extent>& shape = {},
                    const Initializer& start = {}, Location where = Location::current()) {
     return leaf(detail::Role::parameter, name, detail::element_type_of<T>, shape, start, where);
   }
 
+  /// A variable that is saved and shared but not trained.
   template <TensorElement T>
   Symbol buffer(std::string_view name, const std::vector<Extent>& shape = {},
                 const Initializer& start = {}, Location where = Location::current()) {
     return leaf(detail::Role::buffer, name, detail::element_type_of<T>, shape, start, where);
   }
 
+  /// A variable that is private to its Workspace, and that a plan's reset() restores.
   template <TensorElement T>
   Symbol state(std::string_view name, const std::vector<Extent>& shape = {},
                const Initializer& start = {}, Location where = Location::current()) {
@@ -76,11 +69,7 @@ class Graph {
   /// again.
   template <detail::TypedExpression E>
   Symbol add(const E& expression, Location where = Location::current()) {
-    parts().forget_what_edits_outdate();
-    const int first = value_count();
-    const int value = parts().lowering.lower(E::blueprint, expression.scalars.ref());
-    parts().transcript.attribute(first, where);
-    return {parts().builder, value};
+    return add_expression(E::blueprint, expression.scalars.ref(), where);
   }
 
   /// Applies an op by name, for attributes known only now: `apply("sum", {x}, {{"axes", {0, 2}}})`.
@@ -93,60 +82,32 @@ class Graph {
   /// The same, for an op with several outputs.
   std::vector<Symbol> apply_all(std::string_view op, const std::vector<Symbol>& operands,
                                 const std::vector<NodeAttribute>& attributes = {},
-                                Location where = Location::current()) {
-    const detail::OpDef* def = detail::find_applicable(op, parts().nodes.custom_ops);
-    if (def == nullptr) detail::fail<GraphError>(detail::concatenate("there is no op '", op, "'"));
-    const int first = value_count();
-    auto outputs = add_values(*def, operands,
-                              parts().builder.intern(detail::Attributes(attributes)), detail::none);
-    parts().transcript.attribute(first, where);
-    return outputs;
-  }
+                                Location where = Location::current());
 
   /// Lets `apply`, and nodes that were loaded or added by name, find a custom op.
   template <class Op>
   void define() {
-    const detail::OpDef& def = detail::op_def<detail::CustomOp<Op>>;
-    const detail::OpDef* known = detail::find_nameable(def.name, parts().nodes.custom_ops);
-    if (known == nullptr && def.name != detail::variable_op) {
-      parts().nodes.custom_ops.push_back(&def);
-      parts().typer.reset();
-    } else if (known == nullptr || known->id != def.id) {
-      detail::fail<GraphError>(detail::concatenate("there is already an op '", def.name, "'"));
-    }
+    define(detail::op_def<detail::CustomOp<Op>>);
   }
 
   /// One node that holds a copy of `body` as its subgraph. The operands are body's inputs in the
   /// order they were declared, the results are its outputs, and variables are shared by name.
   std::vector<Symbol> call(const Graph& body, const std::vector<Symbol>& operands,
-                           Location where = Location::current()) {
-    auto copy = std::make_shared<const Graph>(body);
-    detail::Tables& tables = parts().builder.graph.tables;
-    const int subgraph = tables.subgraphs.push(
-        body.parts().nodes.log.has_edits ? detail::value_graph(*copy) : detail::value_graph(body));
-    const int label = parts().builder.label("");
-    tables.labels[label].subgraph = subgraph;
-    const int first = value_count();
-    auto outputs =
-        add_values(detail::op_def<detail::ops::Subgraph>, operands, detail::no_attributes, label);
-    parts().transcript.attribute(first, where, std::move(copy));
-    return outputs;
-  }
+                           Location where = Location::current());
 
-  void add_output(Symbol value) { parts().builder.graph.outputs.push(value_of(value)); }
+  /// Makes `value` the next output.
+  void add_output(Symbol value) { add_output(entry(value)); }
 
   // Between Symbols and nodes
 
-  NodeEntry entry(Symbol value) const {
-    const int own = value_of(value);
-    nodes();
-    return parts().transcript.entry(own);
-  }
+  /// The output of a node that `value` stands for.
+  NodeEntry entry(Symbol value) const;
 
+  /// The node that `value` stands for, to be edited.
   GraphNode& get_node(Symbol value) { return get_node(*entry(value).node); }
 
   /// Checks the node and all that it reads. The Symbol keeps the type that the node has now.
-  Symbol symbol(const NodeEntry& output) { return parts().symbol(output); }
+  Symbol symbol(const NodeEntry& output);
 
   // Editing
 
@@ -159,85 +120,43 @@ class Graph {
     return node.set_inputs(std::move(inputs));
   }
 
+  /// Makes `output` the next output.
   void add_output(const NodeEntry& output) {
     nodes().index_of(*output.node);
     nodes().heads.push_back(output);
-    nodes().log.has_edits = true;
   }
 
+  /// Replaces all the outputs.
   void set_outputs(std::vector<NodeEntry> outputs) {
     for (const NodeEntry& output : outputs) nodes().index_of(*output.node);
     nodes().heads = std::move(outputs);
-    nodes().log.has_edits = true;
   }
 
   /// Gives each output the name at its position, by an "identity" node where it has another.
-  void set_output_names(const std::vector<std::string>& names) {
-    std::vector<NodeEntry> heads = outputs();
-    if (names.size() != heads.size()) {
-      detail::fail<GraphError>(detail::spell(
-          "the graph has ", heads.size(), " output(s), but is given ", names.size(), " name(s)"));
-    }
-    std::map<std::string_view, const GraphNode*> added;
-    for (std::size_t i = 0; i < heads.size(); ++i) {
-      if (detail::output_name(heads[i]) == names[i]) continue;
-      const GraphNode*& node = added[names[i]];
-      if (node == nullptr || node->inputs()[0] != heads[i]) {
-        node = &add_node(names[i], detail::ops::Identity::name, {heads[i]}, Location());
-      }
-      heads[i] = *node;
-    }
-    set_outputs(std::move(heads));
-  }
+  void set_output_names(const std::vector<std::string>& names);
 
   /// Makes the outputs and the nodes that read `old` read `next`, but for those that `next` needs.
-  void replace_uses(NodeEntry old, NodeEntry next) {
-    detail::NodeList& all = nodes();
-    all.index_of(*old.node);
-    std::vector<bool> spared(all.size());
-    detail::Descent(all).from(*next.node,
-                              [&](const GraphNode& node) { spared[node.index()] = true; });
-    for (std::size_t at = 0; at < all.size(); ++at) {
-      for (std::size_t i = 0; !spared[at] && i < all[at].inputs().size(); ++i) {
-        if (all[at].inputs()[i] == old) all[at].set_input(i, next);
-      }
-    }
-    std::ranges::replace(all.heads, old, next);
-    all.log.has_edits = true;
-  }
+  void replace_uses(NodeEntry old, NodeEntry next);
 
   /// Drops the nodes that no output needs, and numbers the others anew.
-  void remove_unused() {
-    std::vector<bool> kept(size());
-    for (const GraphNode* node : detail::needed(nodes())) kept[node->index()] = true;
-    nodes().keep_only(kept);
-    parts().transcript.forget_names();
-  }
+  void remove_unused();
 
   /// Makes a buffer of each variable that `aux` holds, and a parameter of each other one that
   /// `args` holds, with the types that they have there.
-  void set_params(const Workspace& args, const Workspace& aux = {}) {
-    for (std::size_t at = 0; at < size(); ++at) {
-      GraphNode& node = get_node(at);
-      const bool is_aux = aux.has_tensor(node.name());
-      if (!node.is_variable() || !(is_aux || args.has_tensor(node.name()))) continue;
-      const auto& tensor = detail::WorkspaceAccess::get(is_aux ? aux : args, node.name());
-      node.set_attr("role", name_of(is_aux ? detail::Role::buffer : detail::Role::parameter));
-      node.set_attr("type", detail::spell(tensor.type));
-    }
-  }
+  void set_params(const Workspace& args, const Workspace& aux = {});
 
   /// The N of its inputs' upto<N>, or 0 if their shapes are fixed.
-  inline std::size_t bound() const;
+  std::size_t bound() const;
 
   /// A copy with another N in every upto<N>.
-  inline Graph with_bound(std::size_t bound) const;
+  Graph with_bound(std::size_t bound) const;
 
   // Looking
 
   /// The number of nodes.
   std::size_t size() const { return nodes().size(); }
 
+  /// The node with this index(). Throws GraphError if there is none.
   const GraphNode& get_node(std::size_t index) const { return nodes()[checked(index)]; }
   GraphNode& get_node(std::size_t index) { return nodes()[checked(index)]; }
 
@@ -257,6 +176,7 @@ class Graph {
     return variables;
   }
 
+  /// In the order they were added.
   std::vector<NodeEntry> outputs() const { return nodes().heads; }
 
   /// Those of their nodes, with `_output1` and so on after the name for a further output.
@@ -267,9 +187,10 @@ class Graph {
   }
 
   /// The graph's own attributes. Each value is JSON text, such as `["int",10800]`.
-  const TextMap& attrs() const { return parts().nodes.attrs; }
-  TextMap& attrs() { return parts().nodes.attrs; }
+  const TextMap& attrs() const { return nodes().attrs; }
+  TextMap& attrs() { return nodes().attrs; }
 
+  /// One of those, or nothing.
   std::optional<std::string_view> get_attr(std::string_view key) const {
     const auto found = attrs().find(key);
     if (found == attrs().end()) return {};
@@ -277,7 +198,7 @@ class Graph {
   }
 
   /// Whether it was loaded from a file without Tenon's format version, and so has MXNet's ops.
-  bool is_mxnet() const { return parts().nodes.is_mxnet; }
+  bool is_mxnet() const { return nodes().dialect == detail::unversioned_dialect; }
 
   /// All nodes, producers first. Throws if there is a cycle.
   std::vector<const GraphNode*> topological_sort() const { return detail::sorted(nodes()); }
@@ -293,21 +214,17 @@ class Graph {
   }
 
   /// Throws if a node breaks a rule. An unknown op or attribute, or a missing type, breaks none.
-  void check() const {
-    const std::scoped_lock lock(parts().mutex);
-    detail::Typer(nodes()).check_all();
-  }
+  void check() const;
 
   // Text
 
   /// Writes one line for each node to the standard output.
-  void print(std::size_t indent = 0) const {
-    const std::string text = detail::listing(nodes(), indent);
-    std::fwrite(text.data(), 1, text.size(), stdout);
-  }
+  void print(std::size_t indent = 0) const;
 
-  friend std::ostream& operator<<(std::ostream& out, const Graph& graph) {
-    return out << detail::listing(graph.nodes(), 0);
+  /// Writes the same lines to a stream.
+  template <class Traits>
+  friend auto& operator<<(std::basic_ostream<char, Traits>& out, const Graph& graph) {
+    return out << graph.listing(0);
   }
 
   // These are templates only so that they cost a compiler nothing where they are not called.
@@ -319,95 +236,33 @@ class Graph {
   /// The text of a graph file, which docs/graph_files.md defines.
   template <class = void>
   std::string to_json() const;
+
+  /// Reads such a text. Throws GraphError if it is malformed, or if a node breaks a rule.
   template <class = void>
   static Graph from_json(std::string_view text);
 
-  /// MXNet's names for those two.
-  template <class = void>
-  std::string to_string() const;
-  template <class = void>
-  static Graph from_string(std::string_view text);
+  /// Other names for those two.
+  template <class Late = void>
+  std::string to_string() const {
+    return to_json<Late>();
+  }
+  template <class Late = void>
+  static Graph from_string(std::string_view text) {
+    return from_json<Late>(text);
+  }
 
  private:
-  friend const detail::ValueGraph& detail::value_graph(const Graph& graph);
-  friend const GraphNode* detail::node_of_value(const Graph& graph, int value);
   friend const detail::NodeList& detail::nodes_of(const Graph& graph);
   friend detail::NodeList& detail::nodes_of(Graph& graph);
 
   struct Parts;
 
-  /// What Symbols belong to. After an edit, it looks up what they read in the nodes.
-  class SymbolBuilder final : public detail::Builder {
-   public:
-    explicit SymbolBuilder(Parts& parts) : parts_(&parts) {}
-
-    Definition definition(int value) override {
-      if (!parts_->nodes.log.has_edits) return {&graph, value};
-      detail::Typer& typer = parts_->current_typer();
-      return typer.definition(parts_->transcript.entry(value));
-    }
-
-    int defined_operand(int value, int i) override {
-      if (!parts_->nodes.log.has_edits) return graph.input(value, i);
-      parts_->transcript.catch_up();
-      return parts_->symbol(parts_->transcript.entry(value).node->inputs()[std::size_t(i)]).node();
-    }
-
-    void refresh_names() override { parts_->forget_what_edits_outdate(); }
-
-   private:
-    Parts* parts_;
-  };
-
-  /// On the heap, so that Symbols and nodes survive a move of the Graph.
-  ///
-  /// Until the first edit the builder holds the whole program, and the passes read it as it is.
-  /// From then on the nodes do, and the builder only gives new Symbols their types.
-  struct Parts {
-    SymbolBuilder builder{*this};
-    detail::Lowering lowering{builder};
-    detail::NodeList nodes;
-    detail::Transcript transcript{builder.graph, nodes};
-    std::optional<detail::Typer> typer;
-    std::recursive_mutex mutex;  // const members fill in the transcript and the typer
-
-    detail::Typer& current_typer() {
-      transcript.catch_up();
-      const std::size_t changed = std::exchange(nodes.log.lowest, detail::nowhere);
-      return typer && !typer->has_met_any_from(changed) ? *typer : typer.emplace(nodes);
-    }
-
-    /// An edited node may no longer be the expression or the name that it was made for.
-    void forget_what_edits_outdate() {
-      if (!nodes.log.has_new_edits) return;
-      transcript.catch_up();
-      nodes.log.has_new_edits = false;
-      lowering.forget_nodes();
-      builder.forget_names();
-      transcript.forget_names();
-    }
-
-    Symbol symbol(const NodeEntry& output) {
-      const detail::TensorInfo type = current_typer().type(output);
-      const Symbol value = detail::source<detail::ops::Uninitialized>(builder, type);
-      transcript.stand_for(output);
-      nodes.log.has_edits = true;
-      return value;
-    }
-  };
-
-  Parts& parts() const {
-    if (!parts_) detail::fail<GraphError>("a graph was used after being moved from");
-    return *parts_;
-  }
-
-  detail::NodeList& nodes() const {
-    const std::scoped_lock lock(parts().mutex);
-    parts().transcript.catch_up();
-    return parts().nodes;
-  }
-
-  detail::Typer& typer() const { return parts().current_typer(); }
+  Parts& parts() const;
+  detail::NodeList& nodes() const;
+  std::string listing(std::size_t indent) const;
+  void define(const detail::OpDef& def);
+  Symbol add_expression(const detail::Blueprint& root, const detail::ScalarsRef& scalars,
+                        const Location& where);
 
   std::size_t checked(std::size_t index) const {
     if (index >= size()) detail::fail<GraphError>(detail::spell("the graph has no node ", index));
@@ -421,46 +276,10 @@ class Graph {
     return nullptr;
   }
 
-  int value_count() const { return parts().builder.graph.nodes.size(); }
-  int value_of(Symbol value) const { return detail::node_in(parts().builder, value, {}); }
-
   Symbol leaf(detail::Role role, std::string_view name, ElementType element,
-              const std::vector<Extent>& extents, const Initializer& start, const Location& where) {
-    const auto reject = [&](std::string_view rule) {
-      detail::fail<GraphError>(detail::concatenate(name_of(role), " '", name, "': ", rule));
-    };
-    if (extents.size() > detail::max_rank) reject("a tensor has at most 6 axes");
-    const detail::TensorInfo type{element, detail::Shape::of(extents)};
-    if (const auto fault = leaf_fault(role, name, type, start); !fault.empty()) reject(fault);
-    const int first = value_count();
-    const Symbol value = detail::leaf(parts().builder, role, name, type, start);
-    parts().transcript.attribute(first, where);
-    return value;
-  }
+              const std::vector<Extent>& extents, const Initializer& start, const Location& where);
 
-  std::vector<Symbol> add_values(const detail::OpDef& op, const std::vector<Symbol>& operands,
-                                 int attributes, int label) {
-    detail::Builder& builder = parts().builder;
-    detail::Vector<int> inputs;
-    for (const Symbol& operand : operands) inputs.push(value_of(operand));
-    detail::NodeSpec spec{&op, inputs.begin(), inputs.size(), detail::none, attributes, label};
-    detail::Keys keys;
-    const auto [type, output_count] = builder.infer(spec, 0, &keys);
-    spec.type = type;
-    const detail::Attributes& given = builder.graph.tables.attributes[attributes];
-    for (int i = 0; i < given.size(); ++i) {
-      const std::string fault = detail::attribute_fault(op.name, keys, given.key(i));
-      if (!fault.empty()) detail::fail<GraphError>(fault);
-    }
-    const int node = builder.add(spec);
-    std::vector<Symbol> outputs{{builder, node}};
-    for (int i = 1; i < output_count; ++i) {
-      outputs.emplace_back(builder, further_output(builder, node, i));
-    }
-    return outputs;
-  }
-
-  std::unique_ptr<Parts> parts_ = std::make_unique<Parts>();
+  std::unique_ptr<Parts> parts_;  // on the heap, so that Symbols and nodes survive a move
 };
 
 /// The graph whose outputs are these typed expressions.
@@ -471,28 +290,30 @@ Graph to_graph(std::source_location where = std::source_location::current()) {
   return graph;
 }
 
-inline GraphNode& GraphNode::add_subgraph(Graph subgraph) {
-  subgraphs_.push_back(std::make_shared<const Graph>(std::move(subgraph)));
-  return edited();
-}
+/// Writes a graph file. It replaces the file whole, or throws FileError and leaves it as it was.
+template <class Late = void>
+void save_graph(const Graph& graph, const std::filesystem::path& path);
+
+/// Like Graph::from_json, but what is wrong is a FileError that names the file.
+template <class Late = void>
+Graph load_graph(const std::filesystem::path& path);
 
 namespace detail {
 
 inline const NodeList& nodes_of(const Graph& graph) { return graph.nodes(); }
 inline NodeList& nodes_of(Graph& graph) { return graph.nodes(); }
 
-/// What the passes read. Good until the graph changes.
-inline const ValueGraph& value_graph(const Graph& graph) {
-  const std::scoped_lock lock(graph.parts().mutex);
-  return graph.parts().nodes.log.has_edits ? graph.typer().graph() : graph.parts().builder.graph;
-}
+/// A graph as the passes read it.
+struct TypedGraph {
+  ValueGraph values;
+  std::vector<const GraphNode*> origins;  // of each value
+};
 
-/// The GraphNode behind a node of value_graph(graph), or null.
-inline const GraphNode* node_of_value(const Graph& graph, int value) {
-  const std::scoped_lock lock(graph.parts().mutex);
-  return graph.nodes().log.has_edits ? graph.typer().origin(value)
-                                     : graph.parts().transcript.entry(value).node;
-}
+// These throw GraphError unless all that the outputs need can be typed.
+TypedGraph typed_graph(const Graph& graph);
+inline ValueGraph value_graph(const Graph& graph) { return typed_graph(graph).values; }
+ValueGraph optimized_graph(const Graph& graph);
+Schedule schedule_of(ValueGraph written);
 
 }  // namespace detail
 }  // namespace tenon

@@ -10,8 +10,7 @@
 
 #include <tenon/expr/binding.hpp>
 #include <tenon/graph/graph.hpp>
-#include <tenon/graph/passes/folded_weights.hpp>
-#include <tenon/passes/pipeline.hpp>
+#include <tenon/graph/variable_notes.hpp>
 #include <tenon/plan/plan_base.hpp>
 
 namespace tenon {
@@ -52,12 +51,14 @@ class GraphInput {
 /// The results of one call of a GraphPlan, good until the next call or a move of the plan.
 class GraphResults {
  public:
-  explicit GraphResults(const detail::CallBinder& memory) : memory_(&memory) {}
+  explicit GraphResults(const detail::CallBinder& binder) : binder_(&binder) {}
 
-  std::size_t size() const { return std::size_t(memory_->schedule().outputs.size()); }
+  /// The number of outputs.
+  std::size_t size() const { return std::size_t(binder_->schedule().outputs.size()); }
 
   ElementType element_type(std::size_t output) const { return type(output).element; }
 
+  /// A view of an output. Throws DataError unless its elements are of type T.
   template <TensorElement T>
   TensorView<T> get(std::size_t output = 0) const {
     if (element_type(output) != detail::element_type_of<T>) {
@@ -65,7 +66,7 @@ class GraphResults {
                                                   ", not of ",
                                                   detail::name_of(detail::element_type_of<T>)));
     }
-    return memory_->output<T, dynamic_rank>(output);
+    return binder_->output<T, dynamic_rank>(int(output));
   }
 
  private:
@@ -73,10 +74,10 @@ class GraphResults {
     if (output >= size()) {
       detail::fail<DataError>(detail::concatenate("the plan has no output ", output));
     }
-    return memory_->schedule().type(memory_->schedule().outputs[int(output)]);
+    return binder_->schedule().type(binder_->schedule().outputs[int(output)]);
   }
 
-  const detail::CallBinder* memory_;
+  const detail::CallBinder* binder_;
 };
 
 /// The compiled form of a Graph. It means what a Plan means, and no longer needs the Graph.
@@ -84,12 +85,16 @@ template <Device D>
 class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
  public:
   GraphPlan(const Graph& graph, Workspace& ws, const D& device = {})
-      : GraphPlan(graph, ws, device, detail::FoldedWeights(graph, ws)) {}
+      : GraphPlan::PlanBase(prepare(graph, ws), ws, device),
+        graph_(graph),
+        inputs_(std::size_t(this->binder().input_count())),
+        targets_(std::size_t(this->binder().schedule().outputs.size())) {}
 
   /// The graph as it was when it was compiled.
   const Graph& graph() const { return graph_; }
 
-  std::size_t arena_bytes() const { return this->arena_bytes_of(this->memory().schedule()); }
+  /// The bytes that hold its results and all that it computes on the way.
+  std::size_t arena_bytes() const { return this->arena_bytes_of(this->binder().schedule()); }
 
   /// Runs it: `plan({{"x", xs}, {"y", ys}})`. Every input must be fed exactly once. Each
   /// `into<i>(memory)` that follows has output i written to the caller's memory.
@@ -109,14 +114,6 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
   }
 
  private:
-  GraphPlan(const Graph& graph, Workspace& ws, const D& device, const detail::FoldedWeights& folded)
-      : GraphPlan::PlanBase(schedule_of(graph), ws, device),
-        graph_(graph),
-        inputs_(this->memory().input_count()),
-        targets_(std::size_t(this->memory().schedule().outputs.size())) {
-    folded.follow_in(ws);
-  }
-
   void aim(std::size_t output, const detail::Argument& target) {
     if (output >= targets_.size()) {
       detail::fail<DataError>(detail::concatenate("the plan has no output ", output));
@@ -130,14 +127,14 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
   GraphResults call(std::span<const GraphInput> feeds) {
     for (const GraphInput& feed : feeds) {
       std::size_t at = 0;
-      while (at < inputs_.size() && this->memory().input_name(at) != feed.name_) ++at;
+      while (at < inputs_.size() && this->binder().input_name(int(at)) != feed.name_) ++at;
       if (at == inputs_.size()) {
         detail::fail<DataError>(detail::concatenate("the plan has no input '", feed.name_, "'"));
       }
       inputs_[at] = feed.argument();
     }
     for (std::size_t at = 0; at < inputs_.size(); ++at) {
-      const std::string_view name = this->memory().input_name(at);
+      const std::string_view name = this->binder().input_name(int(at));
       const auto count = std::ranges::count(feeds, name, &GraphInput::name_);
       if (count != 1) {
         detail::fail<DataError>(
@@ -145,13 +142,13 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
       }
     }
     this->run_alone(inputs_, targets_);
-    return GraphResults(this->memory());
+    return GraphResults(this->binder());
   }
 
-  static detail::Schedule schedule_of(const Graph& graph) {
-    const detail::ValueGraph& written = detail::value_graph(graph);
-    if (written.outputs.empty()) detail::fail<GraphError>("the graph has no outputs");
-    return detail::make_schedule(detail::optimize(written));
+  static detail::Schedule prepare(const Graph& graph, Workspace& ws) {
+    detail::Schedule schedule = detail::schedule_of(detail::value_graph(graph));
+    detail::apply_variable_notes(graph, ws);
+    return schedule;
   }
 
   Graph graph_;

@@ -20,22 +20,6 @@ using Sources =
     ops::OpList<ops::Constant, ops::Literal, ops::Arange, ops::Eye, ops::Iota, ops::Length,
                 ops::RandomUniform, ops::RandomNormal, ops::Trip, ops::Uninitialized>;
 
-/// The rule that a leaf breaks, or an empty string.
-inline std::string_view leaf_fault(Role role, std::string_view name, const TensorInfo& type,
-                                   const Initializer& start) {
-  if (name.empty()) return "a name cannot be empty";
-  if (const std::string_view fault = shape_fault(type.shape); !fault.empty()) return fault;
-  if (role != Role::input && type.shape.bound() != 0) {
-    return "only an input can have an upto<N> extent";
-  }
-  if (!can_fill(start, type.element)) return "the initialiser does not suit the element type";
-  if (start.fill == Fill::padded_normal &&
-      !(type.shape.rank == 2 && start.first >= 0 && start.first < double(type.shape[0].fixed))) {
-    return "padded_normal needs the number of a row of a matrix";
-  }
-  return "";
-}
-
 inline Role role_of(const GraphNode& variable) {
   const std::string_view text = variable.get_attr("role").value_or(name_of(Role::input));
   for (const Role role : {Role::input, Role::parameter, Role::buffer, Role::state}) {

@@ -5,27 +5,9 @@
 #include <string_view>
 #include <utility>
 
-#include <tenon/graph/transcript.hpp>
-#include <tenon/graph/typer.hpp>
+#include <tenon/graph/symbol_builder.hpp>
 
 namespace tenon::detail {
-
-/// With JSON's escapes, so that it is one line and holds no bare quote.
-inline std::string escaped(std::string_view text) {
-  constexpr std::string_view hex = "0123456789abcdef";
-  std::string result;
-  for (const char c : text) {
-    const auto code = static_cast<unsigned char>(c);
-    if (c == '"' || c == '\\' || c == '\n') {
-      result.append({'\\', c == '\n' ? 'n' : c});
-    } else if (code < ' ') {
-      result.append("\\u00").append({hex[code / 16], hex[code % 16]});
-    } else {
-      result.push_back(c);
-    }
-  }
-  return result;
-}
 
 inline std::string reference_to(const NodeEntry& entry) {
   const std::size_t index = entry.node->index();

@@ -40,7 +40,8 @@ class LoopRules {
     if (is_exit) check_exit(spec);
     if (ops::is_derivative(*spec.op)) {
       require(std::ranges::includes(bindings(spec.inputs[0]), open_among(bindings(spec.inputs[1]))),
-              "the second operand lies in a loop that the first is outside of");
+              "the second operand lies in a loop that the first is outside of, and has no gradient "
+              "outside that body");
     }
   }
 

@@ -21,14 +21,11 @@ class NamedCall {
   NamedCall(Workspace& ws, const Schedule& schedule, std::span<const std::string> inputs,
             std::span<const std::string> outputs, bool names_targets = false)
       : ws_(ws), names_targets_(names_targets) {
-    std::vector<int> buffers;
-    for (int id = 0; id < schedule.buffers.size(); ++id) {
-      if (schedule.buffers[id].storage != Storage::input) continue;
-      const Variable& variable = WorkspaceAccess::get(ws, inputs[buffers.size()]);
+    for (const std::string& name : inputs) {
+      const Variable& variable = WorkspaceAccess::get(ws, name);
       arguments_.push_back(dense_argument(variable.read(), variable.type, 0));
-      buffers.push_back(id);
     }
-    const Index n = checked_size(schedule, arguments_, [&](std::size_t i) { return buffers[i]; });
+    const Index n = checked_size(schedule, arguments_);
     for (const std::string& name : outputs) {
       TensorInfo type = schedule.type(schedule.outputs[int(results_.size())]);
       for (int axis = 0; axis < type.shape.rank; ++axis) type.shape[axis] = type.shape[axis].at(n);
@@ -41,7 +38,7 @@ class NamedCall {
     table().add(created_);
     for (std::size_t i = 0; i < results_.size(); ++i) {
       if (results_[i] == nullptr) continue;
-      results_[i]->write(PlanAccess::memory(plan).delivery(i).target);
+      results_[i]->write(PlanAccess::binder(plan).delivery(int(i)).target);
     }
   }
 

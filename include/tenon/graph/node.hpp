@@ -15,6 +15,7 @@
 #include <vector>
 
 #include <tenon/core/error.hpp>
+#include <tenon/core/quoting.hpp>
 #include <tenon/graph/spelling.hpp>
 #include <tenon/ir/op_def.hpp>
 
@@ -46,18 +47,9 @@ inline constexpr std::string_view variable_op = "null";
 
 /// What the nodes of one graph tell it.
 struct EditLog {
-  bool has_edits = false;
-  bool has_new_edits = false;    // since the last expression or leaf was added
+  bool has_edits = false;        // since the last expression or leaf was added
   std::size_t lowest = nowhere;  // the first node to have changed since the types were worked out
 };
-
-/// A name or a value, made fit for a message: short, and on one line.
-inline std::string cited(std::string_view text) {
-  constexpr std::size_t longest = 200;
-  std::string shown(text.substr(0, longest));
-  std::ranges::replace_if(shown, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
-  return spell("'", shown, text.size() > longest ? "...'" : "'");
-}
 
 /// Whether an attribute is a note for other tools, as `__lr_mult__` is, and means nothing to an op.
 inline bool is_note(std::string_view key) { return key.starts_with("__") && key.ends_with("__"); }
@@ -176,7 +168,7 @@ class GraphNode {
     return edited();
   }
 
-  inline GraphNode& add_subgraph(Graph subgraph);
+  GraphNode& add_subgraph(Graph subgraph);
 
   /// Throws a GraphError that names this node.
   [[noreturn]] void reject(std::string_view cause) const {
@@ -191,14 +183,14 @@ class GraphNode {
       : op_(op), name_(name), index_(index), log_(&log) {}
 
   std::string title() const {
-    std::string text = detail::spell("node ", detail::cited(name_));
+    std::string text = detail::spell("node ", detail::in_quotes(name_));
     if (location_.line() == 0) return text;
     return detail::spell(text, " (added at ", location_.file_name(), ":", location_.line(), ")");
   }
 
   [[noreturn]] void reject_attribute(std::string_view key, std::string_view wanted) const {
-    reject(detail::spell("the attribute ", detail::cited(key), " must be ", wanted, "; got ",
-                         detail::cited(get_attr(key).value_or(""))));
+    reject(detail::spell("the attribute ", detail::in_quotes(key), " must be ", wanted, "; got ",
+                         detail::in_quotes(get_attr(key).value_or(""))));
   }
 
   void require_neighbour(const NodeEntry& input) const {
@@ -206,7 +198,7 @@ class GraphNode {
   }
 
   GraphNode& edited() {
-    log_->has_edits = log_->has_new_edits = true;
+    log_->has_edits = true;
     log_->lowest = std::min(log_->lowest, index_);
     return *this;
   }

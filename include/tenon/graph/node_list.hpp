@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -12,19 +13,25 @@
 
 namespace tenon::detail {
 
+/// The dialect of a graph file that has no format version, as docs/graph_files.md defines.
+inline constexpr std::string_view unversioned_dialect = "MXNet";
+
 /// A graph as it was written. Its nodes are in the order they were added, which edits can make
 /// other than topological.
 class NodeList {
  public:
   std::vector<NodeEntry> heads;
   TextMap attrs;
-  bool is_mxnet = false;
+  std::string dialect;  // the system whose ops the nodes have, or empty for Tenon
   std::vector<const OpDef*> custom_ops;
   EditLog log;
 
   NodeList() = default;
   NodeList(const NodeList&) = delete;
   NodeList& operator=(const NodeList&) = delete;
+
+  /// Whether its ops are another system's, which share names with Tenon's and not always meanings.
+  bool is_foreign() const { return !dialect.empty(); }
 
   std::size_t size() const { return nodes_.size(); }
   GraphNode& operator[](std::size_t index) { return *nodes_[index]; }
@@ -49,7 +56,7 @@ class NodeList {
   /// Makes an empty list equal to `other`.
   void copy_from(const NodeList& other) {
     attrs = other.attrs;
-    is_mxnet = other.is_mxnet;
+    dialect = other.dialect;
     custom_ops = other.custom_ops;
     for (const auto& node : other.nodes_) add_like(*node);
     const auto translated = [&](std::vector<NodeEntry> entries) {
@@ -75,7 +82,7 @@ class NodeList {
       (node->index_ == nowhere ? removed_ : rest).push_back(std::move(node));
     }
     nodes_ = std::move(rest);
-    log = {.has_edits = true, .has_new_edits = true, .lowest = 0};
+    log = {.has_edits = true, .lowest = 0};
   }
 
  private:

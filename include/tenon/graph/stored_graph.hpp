@@ -15,20 +15,19 @@
 #include <vector>
 
 #include <tenon/graph/named_call.hpp>
-#include <tenon/graph/passes/folded_weights.hpp>
-#include <tenon/graph/passes/inline_calls.hpp>
+#include <tenon/graph/passes/graph_passes.hpp>
 #include <tenon/graph/select.hpp>
 #include <tenon/graph/stored_operator.hpp>
-#include <tenon/passes/pipeline.hpp>
+#include <tenon/graph/variable_notes.hpp>
 
 // Workspace::create_graph, and what run_graph runs.
 namespace tenon {
 namespace detail {
 
-/// The name that each node of value_graph(graph) is stored under. Leaves keep their own. If others
+/// The name that each value of a graph is stored under. Leaves keep their own. If others
 /// share one, the last output has it, or else the last node, and the rest get `#2` and so on.
-inline std::vector<std::string> node_names(const Graph& graph) {
-  const ValueGraph& values = value_graph(graph);
+inline std::vector<std::string> node_names(const TypedGraph& graph) {
+  const ValueGraph& values = graph.values;
   std::vector<std::string> names(std::size_t(values.nodes.size()));
   std::set<std::string> taken;
   std::map<std::string, int> repeats;
@@ -40,7 +39,7 @@ inline std::vector<std::string> node_names(const Graph& graph) {
     std::string& name = names[std::size_t(at)];
     if (!name.empty()) return;
     const Index output = values.is<ops::Output>(at) ? values.attributes(at).integer("index") : 0;
-    const std::string stem = output_name({*node_of_value(graph, at), std::size_t(output)});
+    const std::string stem = output_name({*graph.origins[std::size_t(at)], std::size_t(output)});
     name = stem;
     while (!taken.insert(name).second) name = stem + "#" + std::to_string(++repeats[stem] + 1);
   };
@@ -53,8 +52,8 @@ inline std::vector<std::string> node_names(const Graph& graph) {
 template <Device D>
 class StoredGraphOn final : public StoredGraph {
  public:
-  StoredGraphOn(const Graph& graph, Workspace& ws, const D& device)
-      : written_(value_graph(graph)), names_(node_names(graph)), device_(device) {
+  StoredGraphOn(const TypedGraph& graph, Workspace& ws, const D& device)
+      : written_(graph.values), names_(node_names(graph)), device_(device) {
     if (written_.outputs.empty()) fail<GraphError>("the graph has no outputs");
     adopt_inputs(variant_for({}, ws), ws);
   }
@@ -62,7 +61,7 @@ class StoredGraphOn final : public StoredGraph {
   void run(Workspace& ws, std::string_view include, std::string_view exclude, int stream) override {
     const Variant& variant = variant_for(Key(include, exclude, stream), ws);
     if (!variant.plan) return;
-    NamedCall(ws, PlanAccess::memory(*variant.plan).schedule(), variant.inputs, variant.outputs)
+    NamedCall(ws, PlanAccess::binder(*variant.plan).schedule(), variant.inputs, variant.outputs)
         .run(*variant.plan);
     adopt_inputs(variant, ws);
   }
@@ -128,7 +127,7 @@ class StoredGraphOn final : public StoredGraph {
                           stored.insert(node).second;
       variant.outputs.emplace_back(is_new ? name_of(node) : "");
     }
-    Schedule schedule = make_schedule(optimize(std::move(selection.graph)));
+    Schedule schedule = schedule_of(std::move(selection.graph));
     variant.inputs = buffer_names(schedule, Storage::input);
     for (const std::string& name : variant.inputs) {
       if (!ws.has_tensor(name)) require_leaf(name, ws);
@@ -162,9 +161,10 @@ class StoredGraphOn final : public StoredGraph {
 template <std::same_as<Graph> G, Device D>
 std::string Workspace::create_graph(const G& graph, std::string_view name, const D& device) {
   detail::value_graph(graph);  // checks each call's operands, while there are calls
-  const detail::FoldedWeights folded(graph, *this);
-  auto stored = std::make_shared<detail::StoredGraphOn<D>>(inline_calls(graph), *this, device);
-  folded.follow_in(*this);
+  const Graph flat = inline_calls(graph);
+  detail::apply_variable_notes(flat, *this);
+  auto stored =
+      std::make_shared<detail::StoredGraphOn<D>>(detail::typed_graph(flat), *this, device);
   std::string unique = unique_name(name, "", "Graph", true);
   while (graphs_.contains(unique)) unique = unique_name(name, "", "Graph", true);
   graphs_.emplace(unique, std::move(stored));

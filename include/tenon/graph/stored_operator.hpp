@@ -8,7 +8,6 @@
 
 #include <tenon/graph/graph.hpp>
 #include <tenon/graph/named_call.hpp>
-#include <tenon/passes/pipeline.hpp>
 
 // Workspace::run_operator.
 namespace tenon {
@@ -28,7 +27,7 @@ struct OperatorDef {
 namespace detail {
 
 template <Device D>
-class StoredOperatorOn final : public StoredOperator {
+class StoredOperatorOn final : public Attachment {
  public:
   StoredOperatorOn(const OperatorDef& def, std::vector<TensorInfo> types, Workspace& ws,
                    const D& device)
@@ -42,7 +41,7 @@ class StoredOperatorOn final : public StoredOperator {
   }
 
   void run(const OperatorDef& def, Workspace& ws) {
-    const Schedule& schedule = PlanAccess::memory(plan_).schedule();
+    const Schedule& schedule = PlanAccess::binder(plan_).schedule();
     if (def.outputs.size() != std::size_t(schedule.outputs.size())) {
       fail<GraphError>(concatenate(op_, ": it has ", schedule.outputs.size(),
                                    " output(s), but is given ", def.outputs.size(), " name(s)"));
@@ -67,7 +66,7 @@ class StoredOperatorOn final : public StoredOperator {
     for (const Symbol result : graph.apply_all(def.op, operands, def.attributes)) {
       graph.add_output(result);
     }
-    return make_schedule(optimize(value_graph(graph)));
+    return detail::schedule_of(value_graph(graph));
   }
 
   std::string op_;

@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
+#include <tenon/graph/graph.hpp>
 #include <tenon/graph/leaf_rules.hpp>
 #include <tenon/graph/loop_rules.hpp>
-#include <tenon/graph/node_list.hpp>
 #include <tenon/ops/registry.hpp>
 
 namespace tenon::detail {
@@ -41,7 +41,7 @@ inline std::string attribute_fault(std::string_view op, const Keys& keys, std::s
   for (const std::string_view own : std::set(keys.begin(), keys.end())) {
     known.append(known.empty() ? "; it has " : ", ").append(own);
   }
-  return spell(op, " has no attribute ", cited(key), known);
+  return spell(op, " has no attribute ", in_quotes(key), known);
 }
 
 /// A node for an output, other than the first, of `node`.
@@ -104,18 +104,15 @@ class Typer {
     }
   }
 
-  /// With the heads as its outputs. A second call writes nothing.
-  const ValueGraph& graph() {
+  /// The variables and what the heads need, in the order they were written, since that settles the
+  /// order in which gradients are summed.
+  TypedGraph finish() && {
     meet_variables();
-    Vector<int> outputs;
-    for (const NodeEntry& head : nodes_->heads) outputs.push(result(head));
-    if (!(outputs == builder_.graph.outputs)) builder_.graph.outputs = std::move(outputs);
-    return builder_.graph;
-  }
-
-  /// The written node behind a node of graph(), or null.
-  const GraphNode* origin(int value) const {
-    return std::size_t(value) < origins_.size() ? origins_[std::size_t(value)] : nullptr;
+    std::vector<const GraphNode*> order = needed(*nodes_);
+    std::ranges::sort(order, {}, &GraphNode::index);
+    for (const GraphNode* node : order) meet(*node);
+    for (const NodeEntry& head : nodes_->heads) builder_.graph.outputs.push(result(head));
+    return {std::move(builder_.graph), std::move(origins_)};
   }
 
  private:
@@ -136,8 +133,8 @@ class Typer {
   };
 
   [[noreturn]] void leave_untyped(const std::string& cause) const {
-    throw Untyped(nodes_->is_mxnet ? cause + "; a graph of MXNet's has to be translated first"
-                                   : cause);
+    if (!nodes_->is_foreign()) throw Untyped(cause);
+    throw Untyped(spell(cause, "; a graph of ", nodes_->dialect, "'s has to be translated first"));
   }
 
   /// The order of a subgraph's inputs is that of its variables.
@@ -188,17 +185,15 @@ class Typer {
     return own != nullptr ? own : find_nameable(node.op(), custom_ops_);
   }
 
-  /// MXNet's ops of the same names may take other operands.
   bool has_wrong_arity(const GraphNode& node) const {
     const OpDef& op = *op_of(node);
     const auto arity = std::ssize(node.inputs());
-    return !nodes_->is_mxnet && (arity < op.min_arity || arity > op.max_arity);
+    return !nodes_->is_foreign() && (arity < op.min_arity || arity > op.max_arity);
   }
 
   Typed translate(const GraphNode& node) {
     if (node.is_variable()) return {variable(node)};
-    // Its ops share names with Tenon's, and not always meanings.
-    if (nodes_->is_mxnet) leave_untyped("its op is MXNet's");
+    if (nodes_->is_foreign()) leave_untyped(spell("its op is ", nodes_->dialect, "'s"));
     const OpDef* const op = op_of(node);
     if (op == nullptr) return {unknown(node)};
     if (has_wrong_arity(node)) {
@@ -271,7 +266,7 @@ class Typer {
     };
     if (!parse_type(node.get_attr("type").value_or("")) ||
         !std::ranges::all_of(node.inputs(), is_typed)) {
-      leave_untyped("there is no op " + cited(node.op()));
+      leave_untyped("there is no op " + in_quotes(node.op()));
     }
     const Vector<int> inputs = operands(node);
     const NodeSpec spec{&op_def<ops::Unknown>, inputs.begin(),
@@ -316,10 +311,7 @@ class Typer {
     Typer body(nodes_of(node.subgraph()), custom_ops_);
     body.meet_variables();
     if (!body.faults_.empty()) body.raise(0);
-    const int subgraph = builder_.graph.tables.subgraphs.push(body.graph());
-    const int label = builder_.label("");
-    builder_.graph.tables.labels[label].subgraph = subgraph;
-    return label;
+    return builder_.label(std::move(body).finish().values);
   }
 
   [[noreturn]] void raise(int fault) const {
@@ -333,7 +325,9 @@ class Typer {
     const int node = value(head);
     if (!loops_.is_outside(node) || builder_.graph.is<ops::Scan>(node) ||
         builder_.graph.is<ops::Uninitialized>(node)) {
-      head.node->reject("a part of a loop can leave it only through scan_final or scan_output");
+      head.node->reject(
+          "a value of a loop's body can leave it only through what it returns, by scan_final or "
+          "scan_output");
     }
     return node;
   }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstddef>
-#include <functional>
 #include <map>
 #include <memory>
 #include <memory_resource>
@@ -15,23 +14,13 @@
 
 #include <tenon/io/checksum.hpp>
 #include <tenon/io/contents.hpp>
+#include <tenon/io/load_checks.hpp>
+#include <tenon/io/weights.hpp>
 #include <tenon/ops/random.hpp>
+#include <tenon/workspace/step_counts.hpp>
 #include <tenon/workspace/workspace_access.hpp>
 
-namespace tenon {
-
-struct LoadOptions {
-  /// Variables that the file lacks keep their values. Those declared later get their initialisers'.
-  bool allow_missing = false;
-  /// Tensors for which there is no variable are skipped.
-  bool allow_unexpected = false;
-  /// From a name in the file to that of its variable. An empty result skips the tensor.
-  std::function<std::string(const std::string&)> rename{};
-  /// Loads a file that was edited on purpose, and so no longer matches its checksums.
-  bool ignore_checksum = false;
-};
-
-namespace detail {
+namespace tenon::detail {
 
 /// One load. It matches names and types, then reads every value, and only then changes anything.
 class Loader {
@@ -43,6 +32,7 @@ class Loader {
     find_missing();
     place_undeclared();
     for (auto& [name, transfer] : transfers_) match_type(name, transfer);
+    if (!file_.stamp.foldings.empty()) find_folded_weights();
     report();
   }
 
@@ -75,6 +65,10 @@ class Loader {
         Entry& entry = table().entries.find(name)->second;
         if (entry.variable->has_formula() == follows) commit(transfer, entry);
       }
+    }
+    for (auto& [name, formula] : folded_) {
+      std::move(formula).follow_in(table());
+      table().get(name).variable->read();  // now, and not in a first call
     }
   }
 
@@ -204,7 +198,8 @@ class Loader {
       transfer.target = creates_ ? Target::created : Target::held;
       if (transfer.role == Role::state) {
         const std::string_view rate = owning_rate(name, known);
-        const bool is_foreign = declared.contains(rate) && is_foreign_state(name, rate, declared);
+        const bool is_foreign =
+            declared.contains(rate) && StateName(name, rate).is_foreign(declared);
         if (holds_state && !is_foreign) continue;
       } else {
         if (creates_) continue;
@@ -218,20 +213,42 @@ class Loader {
     for (const std::string& name : unexpected) transfers_.erase(name);
   }
 
+  /// A copy that is loaded with all its originals follows them, even where its graph never comes.
+  void find_folded_weights() {
+    std::map<std::string_view, std::string> loaded_as{{"", ""}};
+    for (const auto& [name, transfer] : transfers_) {
+      if (transfer.target != Target::held) loaded_as.emplace(transfer.stored_name, name);
+    }
+    for (auto [stored_name, folding] : file_.stamp.foldings) {
+      const auto is_loaded = [&](const auto& operand) { return loaded_as.contains(operand.name); };
+      const auto copy = loaded_as.find(stored_name);
+      if (copy == loaded_as.end() || copy->second.empty() ||
+          !std::ranges::all_of(folding.operands, is_loaded))
+        continue;
+      const std::string& name = copy->second;
+      for (auto& operand : folding.operands) operand.name = loaded_as.at(operand.name);
+      if (const TensorInfo& type = transfers_.at(name).type; folding.suits(type)) {
+        folded_.try_emplace(name, name, type, std::move(folding));
+      } else {
+        fault("malformed", name, ": the metadata does not say how it was folded");
+      }
+    }
+  }
+
   /// Unless declared variables took all the file's weights, the model may be yet to come, and must
   /// then be checked against the file. A file that fills every weight supersedes earlier ones.
   void record_file() {
     bool awaits_model = creates_ || skips_weights_;
-    std::vector<std::string> names;
+    StrictFile loaded{Text(file_.file), {}};
     for (const auto& [name, transfer] : transfers_) {
       if (transfer.role == Role::state) continue;
-      names.push_back(name);
+      loaded.names.push(Text(name));
       awaits_model = awaits_model || table().get(name).is_undeclared;
     }
-    names.insert(names.end(), skipped_.begin(), skipped_.end());
-    if (!lacks_weights_) table().strict_files.clear();
-    if (awaits_model && !options_->allow_missing)
-      table().strict_files[file_.file] = std::move(names);
+    for (const std::string& name : skipped_) loaded.names.push(Text(name));
+    if (!lacks_weights_) table().strict_files = {};
+    if (awaits_model && !options_->allow_missing) table().require_weights_from(loaded);
+    table().check_against_files = check_against_files;
   }
 
   /// Sets `type` to that of a variable made for the tensor. Returns why none can be, or nothing.
@@ -292,8 +309,8 @@ class Loader {
   bool skips_weights_ = false;                 // as unexpected
   std::map<std::string, Transfer> transfers_;  // by the variable's name
   std::vector<std::string> skipped_;           // by `rename`, or as unexpected weights
+  std::map<std::string, FoldedWeight> folded_;
   std::string faults_;
 };
 
-}  // namespace detail
-}  // namespace tenon
+}  // namespace tenon::detail

@@ -1,15 +1,18 @@
 #pragma once
 
 #include <charconv>
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
 #include <system_error>
 
 #include <tenon/core/initializer.hpp>
 #include <tenon/files/byte_source.hpp>
+#include <tenon/workspace/folded_weight.hpp>
 
 // What Tenon records in the __metadata__ of a safetensors file. docs/files.md defines the format,
 // and files that are already written must stay readable.
@@ -43,6 +46,7 @@ struct Stamp {
   std::uint64_t seed = 0;
   std::map<std::string, Role> roles;
   std::map<std::string, std::uint64_t> own_seeds;  // of state that reset() draws from another seed
+  std::map<std::string, Folding> foldings{};       // of the copies that follow other weights
 
   Role role_of(const std::string& name) const {
     const auto found = roles.find(name);
@@ -70,6 +74,9 @@ struct Stamp {
     for (const auto& [name, own] : own_seeds) {
       metadata.emplace(std::string(seed_prefix) + name, std::to_string(own));
     }
+    for (const auto& [name, folding] : foldings) {
+      metadata.emplace(std::string(fold_prefix) + name, text_of(folding));
+    }
     return metadata;
   }
 
@@ -96,6 +103,9 @@ struct Stamp {
       if (key.starts_with(seed_prefix)) {
         stamp.own_seeds[key.substr(seed_prefix.size())] = metadata_number(source, key, value);
       }
+      if (key.starts_with(fold_prefix)) {
+        stamp.foldings[key.substr(fold_prefix.size())] = folding_in(value);
+      }
     }
     return stamp;
   }
@@ -105,6 +115,28 @@ struct Stamp {
   static constexpr std::string_view seed_key = "tenon.seed";
   static constexpr std::string_view seed_prefix = "tenon.seed.";
   static constexpr std::string_view role_prefix = "tenon.role.";
+  static constexpr std::string_view fold_prefix = "tenon.fold.";
+
+  static std::string text_of(const Folding& folding) {
+    using Json = nlohmann::json;
+    Json list = Json::array({folding.groups});
+    for (const auto& [name, number] : folding.operands)
+      list.push_back(name.empty() ? Json(number) : Json(name));
+    return list.dump(-1, ' ', false, Json::error_handler_t::replace);
+  }
+
+  /// A malformed one has no operands, and so suits no tensor.
+  static Folding folding_in(std::string_view text) {
+    const auto list = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
+    if (!list.is_array() || list.empty() || !list[0].is_number_integer()) return {};
+    Folding folding{list[0].get<Index>(), {}};
+    for (std::size_t at = 1; at < list.size(); ++at) {
+      const auto& item = list[at];
+      folding.operands.push_back({item.is_string() ? item.get<std::string>() : "",
+                                  item.is_number() ? item.get<double>() : std::nan("")});
+    }
+    return folding;
+  }
 
   static Role role_named(std::string_view name, const ByteSource& source) {
     for (const Role role : {Role::parameter, Role::buffer, Role::state}) {

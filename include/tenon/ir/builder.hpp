@@ -76,9 +76,6 @@ class Builder {
   /// A node with the value of operand i of that definition.
   constexpr virtual int defined_operand(int node, int i) { return graph.input(node, i); }
 
-  /// Called before a leaf is declared, for a graph whose named nodes may have been edited.
-  constexpr virtual void refresh_names() {}
-
   constexpr int append(const NodeSpec& spec) {
     const int first = graph.edges.size();
     for (int i = 0; i < spec.arity; ++i) graph.edges.push(spec.inputs[i]);
@@ -145,8 +142,15 @@ class Builder {
         {graph.tables.names.intern(Text(name)), none, role, initializer});
   }
 
+  /// The label of a call.
+  constexpr int label(ValueGraph subgraph) {
+    const int id = label("");
+    graph.tables.labels[id].subgraph = graph.tables.subgraphs.push(std::move(subgraph));
+    return id;
+  }
+
   /// The node of a leaf or a random op, whose identity is its name: all mentions share one node.
-  constexpr int named(const OpDef& op, int type, int label) {
+  constexpr virtual int named(const OpDef& op, int type, int label) {
     const Label wanted = graph.tables.labels[label];
     const int known = by_name_.find(Hash(wanted.name));
     if (known == none) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string_view>
 
@@ -207,7 +208,7 @@ struct ScheduleLimits {
   bool has_checks;  // a step may throw, though none after a variable is written
 };
 
-/// `List` is Vector, except while the compiler carries a schedule out of constant evaluation.
+/// The lists of a schedule, each kept in a `List`.
 template <template <class> class List>
 struct BasicSchedule {
   ScheduleLimits limits;
@@ -256,6 +257,26 @@ struct BasicSchedule {
   }
 };
 
-using Schedule = BasicSchedule<Vector>;
+/// A schedule as the passes write it.
+using ScheduleDraft = BasicSchedule<Vector>;
+
+/// A read-only list that is stored elsewhere.
+template <class T>
+struct ListView {
+  const T* items;
+  int count;
+
+  constexpr int size() const { return count; }
+  constexpr bool empty() const { return count == 0; }
+  constexpr const T* begin() const { return items; }
+  constexpr const T* end() const { return items + count; }
+  constexpr const T& operator[](int i) const { return items[i]; }
+};
+
+/// A schedule as plans and devices read it. Copies share the lists, which for a typed program are
+/// constants and otherwise belong to `storage`.
+struct Schedule : BasicSchedule<ListView> {
+  std::shared_ptr<const void> storage;
+};
 
 }  // namespace tenon::detail

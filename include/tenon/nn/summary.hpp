@@ -1,12 +1,11 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <string>
 #include <string_view>
-#include <vector>
 
+#include <tenon/core/text_table.hpp>
 #include <tenon/expr/parameters.hpp>
 #include <tenon/workspace/workspace_access.hpp>
 
@@ -16,34 +15,19 @@ namespace detail {
 /// A table of variables, with the totals for each role.
 class VariableTable {
  public:
+  VariableTable() { rows_.add_row({"name", "shape", "count", "role"}); }
+
   /// Further mentions of a name are ignored.
   void add(std::string_view name, Role role, const TensorInfo& type) {
-    for (const Row& row : rows_) {
-      if (row.name == name) return;
-    }
+    if (const int known = names_.size(); names_.intern(Text(name)) < known) return;
     const Index count = type.shape.largest_volume();
-    rows_.push_back(
-        {std::string(name), std::string(concatenate(type).view()), grouped(count), name_of(role)});
+    rows_.add_row({name, concatenate(type), grouped(count), name_of(role)});
     Total& total = totals_[std::size_t(role)];
     total = {total.tensors + 1, total.elements + count, total.bytes + type.largest_bytes()};
   }
 
   std::string text() const {
-    std::vector<Row> lines{{"name", "shape", "count", "role"}};
-    lines.insert(lines.end(), rows_.begin(), rows_.end());
-    const auto width = [&](std::string Row::* column) {
-      std::size_t widest = 0;
-      for (const Row& line : lines) widest = std::max(widest, (line.*column).size());
-      return widest + 2;
-    };
-    const std::size_t names = width(&Row::name);
-    const std::size_t figures = width(&Row::shape) + width(&Row::count) - 2;
-    std::string table;
-    for (const Row& line : lines) {
-      table.append(line.name).append(names - line.name.size(), ' ').append(line.shape);
-      table.append(figures - line.shape.size() - line.count.size(), ' ').append(line.count);
-      table.append("  ").append(line.role).append("\n");
-    }
+    std::string table = rows_.text();
     for (const Role role : {Role::parameter, Role::buffer, Role::state}) {
       const Total& total = totals_[std::size_t(role)];
       if (total.tensors == 0 && role != Role::parameter) continue;
@@ -56,13 +40,6 @@ class VariableTable {
   }
 
  private:
-  struct Row {
-    std::string name;
-    std::string shape;
-    std::string count;
-    std::string_view role;
-  };
-
   struct Total {
     Index tensors;
     Index elements;
@@ -79,7 +56,8 @@ class VariableTable {
     return concatenate(grouped(number), " ", noun, number == 1 ? "" : "s");
   }
 
-  std::vector<Row> rows_;
+  TextTable rows_{"llrl"};
+  Pool<Text> names_;
   std::array<Total, 4> totals_{};
 };
 

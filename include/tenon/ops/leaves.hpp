@@ -57,9 +57,24 @@ constexpr const OpDef& leaf_op(Role role) {
   }
 }
 
+/// The rule that a leaf breaks, or an empty string.
+constexpr std::string_view leaf_fault(Role role, std::string_view name, const TensorInfo& type,
+                                      const Initializer& start) {
+  if (name.empty()) return "a name cannot be empty";
+  if (const std::string_view fault = shape_fault(type.shape); !fault.empty()) return fault;
+  if (role != Role::input && type.shape.bound() != 0) {
+    return "only an input can have an upto<N> extent";
+  }
+  if (!can_fill(start, type.element)) return "the initialiser does not suit the element type";
+  if (start.fill == Fill::padded_normal &&
+      !(type.shape.rank == 2 && start.first >= 0 && start.first < double(type.shape[0].fixed))) {
+    return "padded_normal needs the number of a row of a matrix";
+  }
+  return "";
+}
+
 constexpr Symbol leaf(Builder& builder, Role role, std::string_view name, const TensorInfo& type,
                       const Initializer& initializer) {
-  builder.refresh_names();
   const int type_id = builder.intern(type);
   return {builder, builder.named(leaf_op(role), type_id, builder.label(name, role, initializer))};
 }

@@ -37,11 +37,8 @@ constexpr Vector<int> import_graph(Builder& builder, const ValueGraph& from, con
     int label = none;
     if (node.label != none) {
       const Label& old = from.label(at);
-      label = builder.label(from.name(at), old.role, old.initializer);
-      if (old.subgraph != none) {
-        builder.graph.tables.labels[label].subgraph =
-            builder.graph.tables.subgraphs.push(from.tables.subgraphs[old.subgraph]);
-      }
+      label = old.subgraph != none ? builder.label(from.tables.subgraphs[old.subgraph])
+                                   : builder.label(from.name(at), old.role, old.initializer);
     }
     Vector<int> inputs;
     for (int i = 0; i < node.arity; ++i) inputs.push(copies[from.input(at, i)]);

@@ -23,6 +23,26 @@ inline void require_setting(bool holds, std::string_view rule) {
   if (!holds) fail<DataError>(rule);
 }
 
+/// A learning rate that can be set before its variable exists.
+struct PendingRate final : Watcher {
+  std::string name;
+  double first_value = 0;
+  std::weak_ptr<Variable> variable;
+
+  bool notify(const TensorTable& table) override {
+    const Entry* entry = table.find(name);
+    if (entry == nullptr) return false;
+    variable = entry->variable;
+    Variable& rate = *entry->variable;
+    if (rate.has_first_value()) {  // and not a checkpoint's
+      const Initializer own = std::exchange(rate.initializer, init::constant(first_value));
+      rate.initialize();
+      rate.initializer = own;
+    }
+    return true;
+  }
+};
+
 }  // namespace detail
 
 namespace optim {
@@ -105,7 +125,11 @@ class Scheduler {
     }
     declare<count>(ws);
     count_ = table.get(count.name()).variable;
-    if (entry == nullptr) rate_ = table.waiting_hyperparameters.emplace(name, rate_).first->second;
+    if (entry == nullptr) {
+      const auto& pending = table.watchers.emplace("rate " + name, rate_).first->second;
+      rate_ = std::static_pointer_cast<detail::PendingRate>(pending);
+    }
+    rate_->name = name;
     rate_->first_value = rate;
   }
 
@@ -149,7 +173,7 @@ class Scheduler {
   double initial_rate_;
   RateSchedule schedule_;
   std::shared_ptr<detail::Variable> count_;
-  std::shared_ptr<detail::Hyperparameter> rate_ = std::make_shared<detail::Hyperparameter>();
+  std::shared_ptr<detail::PendingRate> rate_ = std::make_shared<detail::PendingRate>();
 };
 
 }  // namespace optim

@@ -25,7 +25,7 @@ constexpr ValueGraph optimize(ValueGraph graph) {
 }
 
 /// From an optimised graph to its kernels and memory plan.
-constexpr Schedule make_schedule(ValueGraph graph) {
+constexpr ScheduleDraft make_schedule(ValueGraph graph) {
   WorkList work = itemize(std::move(graph));
   fuse(work);
   place_updates(work);

@@ -43,8 +43,8 @@ struct RemoteCall {
 using StepHook = std::function<void(int step, Index n, const std::function<void()>& launch)>;
 
 /// Throws the DataError of a failed `check` instruction.
-[[noreturn]] TENON_NOINLINE inline void reject_index(const Schedule& schedule, int origin,
-                                                     Index value, Index length) {
+[[noreturn]] TENON_SETUP inline void reject_index(const Schedule& schedule, int origin, Index value,
+                                                  Index length) {
   Text text = concatenate("index ", value, " is out of range for an axis of length ", length);
   if (origin != none) {
     text << "; it comes from " << name_of(schedule.buffers[origin].role) << " '"
@@ -53,7 +53,7 @@ using StepHook = std::function<void(int step, Index n, const std::function<void(
   fail<DataError>(text);
 }
 
-[[noreturn]] TENON_NOINLINE inline void reject_device_memory(std::string_view subject) {
+[[noreturn]] TENON_SETUP inline void reject_device_memory(std::string_view subject) {
   fail<DataError>(concatenate(subject, " is in CUDA memory, but the plan does not run on CUDA"));
 }
 

@@ -1,14 +1,11 @@
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <cstddef>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <tenon/ir/schedule.hpp>
-#include <tenon/ops/registry.hpp>
 
 namespace tenon::detail {
 
@@ -21,141 +18,13 @@ struct StepSummary {
   Index bytes = 0;  // each operand's distinct elements, once
 };
 
-/// The name to show for an instruction, or nothing for one that only moves data.
-inline std::string_view op_name(const Instruction& line) {
-  std::string_view name;
-  const auto take_name = [&name]<class Op>(Op /*op*/) { name = Op::name; };
-  switch (line.action) {
-    case Action::compute: ops::Arithmetic::visit(line.bits, take_name); return name;
-    case Action::accumulate: ops::Reductions::visit(line.bits, take_name); return name;
-    case Action::cast: return ops::Cast::name;
-    case Action::check: return ops::CheckIndex::name;
-    case Action::take: return ops::Take::name;
-    case Action::add_at: return ops::AddAt::name;
-    case Action::put: return ops::Put::name;
-    default: return name;
-  }
-}
-
-/// What a host call computes is its own business, so it counts no FLOPs.
-inline StepSummary summarize_host_call(const Schedule& schedule, const Step& step, Index n) {
-  const HostCall& call = schedule.host_calls[step.host];
-  StepSummary summary{"host", "-", {call.op->name}};
-  for (int i = 0; i < step.operand_count; ++i) {
-    const TensorInfo& type = schedule.types[call.types[i]];
-    summary.bytes += type.shape.volume_at(n) * bytes_of(type.element);
-  }
-  return summary;
-}
-
-inline StepSummary summarize(const Schedule& schedule, const Step& step, Index n) {
-  if (!step.has_kernel()) return summarize_host_call(schedule, step, n);
-  const Kernel& kernel = schedule.kernels[step.kernel];
-  StepSummary summary;
-  Index outer = 1;
-  Index all = 1;
-  for (int axis = 0; axis < kernel.rank; ++axis) {
-    const Index extent = kernel.extents[axis].at(n);
-    summary.loops += (axis == kernel.kept ? " / " : axis > 0 ? "x" : "") + std::to_string(extent);
-    all *= extent;
-    if (axis < kernel.kept) outer *= extent;
-  }
-  if (kernel.kept == 0) summary.loops.insert(0, "1");
-  switch (kernel.kind) {
-    case StepKind::loops: summary.kind = kernel.stages > 0 ? "reduce" : "map"; break;
-    case StepKind::matmul:
-      summary.kind = "matmul";
-      summary.loops += " / " + std::to_string(kernel.depth.at(n));
-      summary.ops.emplace_back("matmul");
-      summary.flops = 2 * all * kernel.depth.at(n);
-      break;
-    case StepKind::convolution: {
-      constexpr std::string_view passes[] = {"conv_input_gradient", "conv_weight_gradient", "conv"};
-      const Convolution& convolution = schedule.convolutions[kernel.convolution];
-      summary.kind = "conv";
-      summary.ops.push_back(passes[convolution.result]);
-      summary.flops = 2 * convolution.multiply_adds(n);
-      break;
-    }
-    case StepKind::host: break;
-  }
-  for (const Instruction& line : schedule.body(kernel)) {
-    if (op_name(line).empty()) continue;
-    summary.ops.push_back(op_name(line));
-    summary.flops += line.section == 0 ? 1 : is_inner(line.section) ? all : outer;
-  }
-  if (summary.ops.empty()) summary.ops.emplace_back("copy");
-  for (int i = 0; i < kernel.operand_count; ++i) {
-    const int buffer = schedule.operands[step.first_operand + i].buffer;
-    if (buffer == none) continue;
-    Index elements =
-        kernel.convolution != none && i < 2 ? schedule.type(buffer).shape.volume_at(n) : 1;
-    for (int axis = 0; axis < kernel.rank; ++axis) {
-      const bool is_depth = kernel.has_product() && i < 2 && axis == kernel.rank - 1 - i;
-      if (schedule.layouts[kernel.first_layout + i].strides[axis].is(0)) continue;
-      elements *= (is_depth ? kernel.depth : kernel.extents[axis]).at(n);
-    }
-    summary.bytes += elements * bytes_of(schedule.type(buffer).element);
-  }
-  return summary;
-}
+StepSummary summarize(const Schedule& schedule, const Step& step, Index n);
 
 /// The names, with each repeat counted in: "mul x3, add".
-inline std::string tally(const std::vector<std::string_view>& names) {
-  std::string text;
-  for (auto name = names.begin(); name != names.end(); ++name) {
-    if (std::find(names.begin(), name, *name) != name) continue;
-    const auto count = std::count(name, names.end(), *name);
-    text.append(text.empty() ? "" : ", ").append(*name);
-    if (count > 1) text.append(" x").append(std::to_string(count));
-  }
-  return text;
-}
+std::string tally(const std::vector<std::string_view>& names);
 
 /// A table of the steps, then their totals and the arena's size. A step in a loop is counted once
 /// for each trip.
-inline std::string explain(const Schedule& schedule, std::string_view device,
-                           std::size_t arena_bytes) {
-  using Row = std::array<std::string, 6>;
-  constexpr std::array is_number{true, false, false, true, true, false};
-  std::vector<Row> rows{{"#", "kernel", "loops", "FLOPs", "bytes", "fused ops"}};
-  Index flops = 0;
-  Index bytes = 0;
-  for (int step = 0; step < schedule.steps.size(); ++step) {
-    StepSummary summary = summarize(schedule, schedule.steps[step], schedule.limits.bound);
-    for (const Loop& loop : schedule.loops) {
-      if (step < loop.first_step || step >= loop.end_step) continue;
-      const Index trips = loop.trips.at(schedule.limits.bound);
-      summary.kind.append(" x").append(std::to_string(trips));
-      summary.flops *= trips;
-      summary.bytes *= trips;
-    }
-    rows.push_back({std::to_string(rows.size()), summary.kind, summary.loops,
-                    std::to_string(summary.flops), std::to_string(summary.bytes),
-                    tally(summary.ops)});
-    flops += summary.flops;
-    bytes += summary.bytes;
-  }
-  std::array<std::size_t, 6> widths{};
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i + 1 < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string table;
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i + 1 < row.size(); ++i) {
-      const std::size_t padding = widths[i] - row[i].size();
-      table.append(is_number[i] ? padding : 0, ' ')
-          .append(row[i])
-          .append(is_number[i] ? 2 : padding + 2, ' ');
-    }
-    table.append(row.back()).append("\n");
-  }
-  Text totals = concatenate(schedule.steps.size(),
-                            schedule.steps.size() == 1 ? " kernel on " : " kernels on ", device);
-  if (schedule.limits.bound > 0) totals << " at n = " << schedule.limits.bound;
-  totals << ": " << flops << " FLOPs, " << bytes << " bytes moved, arena " << arena_bytes
-         << " bytes\n";
-  return table.append(totals.view());
-}
+std::string explain(const Schedule& schedule, std::string_view device, std::size_t arena_bytes);
 
 }  // namespace tenon::detail

@@ -21,15 +21,15 @@ class FastCall {
       schedule.limits.bound == 0 && buffer_count <= 32 && schedule.limits.arena_bytes <= 16 * 1024;
 
   /// Whether the call is a usual one. The arguments are those of CallBinder::accept, as arrays.
-  TENON_INLINE bool accept(const CallBinder& memory, const auto& inputs, const auto& targets) {
-    std::byte* const base = memory.arena();
+  TENON_INLINE bool accept(const CallBinder& binder, const auto& inputs, const auto& targets) {
+    std::byte* const base = binder.arena();
     if (base == nullptr || !all_buffers([&]<int Id>() TENON_INLINE_LAMBDA {
           return place<Id>(base, inputs, targets);
         })) {
       return false;
     }
     // After the arguments, since the compiler forgets what it knows of them at an atomic load.
-    const auto* const variables = memory.variables().data();
+    const auto* const variables = binder.variables().data();
     all_buffers([&]<int Id>() TENON_INLINE_LAMBDA {
       if constexpr (storage<Id> == Storage::variable) {
         addresses_[Id] = const_cast<void*>(variables[Id]->read());
@@ -44,11 +44,11 @@ class FastCall {
   }
 
   /// Runs the accepted call. A kernel that throws does so before any variable is written.
-  TENON_INLINE void run(const CallBinder& memory, auto& executor) const {
-    executor.run(Frame{memory.schedule(), addresses_, 0, memory.variables().data()});
+  TENON_INLINE void run(const CallBinder& binder, auto& executor) const {
+    executor.run(Frame{binder.schedule(), addresses_, 0, binder.variables().data()});
     all_buffers([&]<int Id>() TENON_INLINE_LAMBDA {
       if constexpr (storage<Id> == Storage::variable && is_written<Id>) {
-        memory.variables()[Id]->publish();
+        binder.variables()[Id]->publish();
       }
       return true;
     });

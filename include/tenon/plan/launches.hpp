@@ -28,7 +28,7 @@ class LaunchWalker {
 
   /// Runs the steps from `step` to `end`. No loop before `loop` opens among them.
   void walk(int step, int end, int loop, const Trip* open) {
-    const Vector<Loop>& loops = schedule_.loops;
+    const auto& loops = schedule_.loops;
     while (step < end) {
       while (loop < loops.size() && loops[loop].first_step < step) ++loop;
       if (loop == loops.size() || loops[loop].first_step > step) {

@@ -25,32 +25,36 @@ consteval auto checked_program() {
   if constexpr (any_rejected<decltype(Outputs)...>) {
     return RejectedProgram{};
   } else {
-    using Checked = ProgramOf<Outputs...>;
-    return std::conditional_t<Checked::verdict.ok(), Checked, RejectedProgram>{};
+    return ProgramOf<Outputs...>{};
   }
 }
-
-template <auto... Outputs>
-using CheckedProgram = decltype(checked_program<Outputs...>());
 
 /// Whether a pass rejects outputs whose ops were all accepted. Users of this report the error
 /// themselves, since each level of nesting adds lines to it.
 template <auto... Outputs>
-inline constexpr bool fails_a_pass = !any_rejected<decltype(Outputs)...> &&
-                                     std::same_as<CheckedProgram<Outputs...>, RejectedProgram>;
+consteval bool fails_a_pass() {
+  if constexpr (any_rejected<decltype(Outputs)...>) {
+    return false;
+  } else {
+    return !ProgramOf<Outputs...>::verdict.ok();
+  }
+}
 
 template <class... Types>
 struct Results {
   static constexpr std::size_t count = sizeof...(Types);
 
-  static auto of(const CallBinder& memory) {
+  using Tuple = std::tuple<TensorView<typename Types::value_type, Types::rank()>...>;
+  using Views = std::conditional_t<count == 1, std::tuple_element_t<0, Tuple>, Tuple>;
+
+  static Views of(const CallBinder& binder) {
     return gather([&]<class Type, std::size_t I>() {
-      return memory.output<typename Type::value_type, Type::rank()>(I);
+      return binder.output<typename Type::value_type, Type::rank()>(int(I));
     });
   }
 
   template <class Program>
-  TENON_INLINE static auto of(const FastCall<Program>& call) {
+  TENON_INLINE static Views of(const FastCall<Program>& call) {
     return gather([&]<class Type, std::size_t I>() TENON_INLINE_LAMBDA {
       using T = typename Type::value_type;
       return TensorView<T, Type::rank()>(static_cast<const T*>(call.template result<I>()),
@@ -59,19 +63,17 @@ struct Results {
   }
 
  private:
-  /// One view, or a tuple of them.
-  TENON_INLINE static auto gather(const auto& view) {
+  TENON_INLINE static Views gather(const auto& view) {
     return [&]<std::size_t... I>(std::index_sequence<I...>) TENON_INLINE_LAMBDA {
-      if constexpr (count == 1) {
-        return (view.template operator()<Types, I>(), ...);
-      } else {
-        return std::tuple { view.template operator()<Types, I>()... };
-      }
+      return Views { view.template operator()<Types, I>()... };
     }(std::make_index_sequence<count>{});
   }
 };
 
 /// A typed plan, under a name that does not spell out its outputs.
+///
+/// Only function bodies read the program's schedule. g++ compiles those last and one at a time, and
+/// so can free what the passes of one program left behind before it runs those of the next.
 template <class D, class Program, class Result>
 class TypedPlan : public PlanBase<D, Program> {
  public:
@@ -82,19 +84,21 @@ class TypedPlan : public PlanBase<D, Program> {
       : PlanBase<D, Program>(Program::schedule(), ws, device) {}
 
   /// Runs it, with each input bound as `x = values`. The views returned are good until the next
-  /// call. The return type is deduced, so that clang traces an error to the user's line.
+  /// call.
   template <class... Args>
-  auto operator()([[maybe_unused]] const Args&... args) & {
+  TENON_FLATTEN typename Result::Views operator()([[maybe_unused]] const Args&... args) & {
     using Rule = CallRule<Program, Args...>;
-    if constexpr (Rule::verdict.ok()) {
+    if constexpr (!Program::verdict.ok()) {
+      // The constructor has reported it.
+    } else if constexpr (Rule::verdict.ok()) {
       constexpr auto inputs = std::make_index_sequence<Rule::input_count>{};
       if constexpr (FastCall<Program>::is_possible && !TypedPlan::runs_remotely) {
         // These arguments are apart from those below, so that they can stay in registers.
         FastCall<Program> call;
-        if (call.accept(this->memory(), inputs_among<Rule>(inputs, args...),
+        if (call.accept(this->binder(), inputs_among<Rule>(inputs, args...),
                         targets_among(args...))) [[likely]] {
           const RunningFlag::Hold hold(this->running(), /*exact=*/false);
-          call.run(this->memory(), this->executor());
+          call.run(this->binder(), this->executor());
           return Result::of(call);
         }
       }
@@ -102,7 +106,7 @@ class TypedPlan : public PlanBase<D, Program> {
     } else {
       static_assert(sizeof(CompileError<Rule::verdict>) > 0);
     }
-    return Result::of(this->memory());
+    return Result::of(this->binder());
   }
 
   /// Does not compile. A deleted function could not say why.
@@ -111,7 +115,7 @@ class TypedPlan : public PlanBase<D, Program> {
     static_assert(sizeof...(Args) == std::dynamic_extent,
                   "tenon: call: a temporary plan cannot be called, since its views would dangle; "
                   "name the plan, or use evaluate");
-    return Result::of(this->memory());
+    return Result::of(this->binder());
   }
 
  private:
@@ -159,8 +163,8 @@ class TypedPlan<D, RejectedProgram, Results<Types...>> {
 };
 
 template <class D, auto... Outputs>
-using TypedPlanOf =
-    TypedPlan<D, CheckedProgram<Outputs...>, Results<OutputTypeOf<decltype(Outputs)>...>>;
+using TypedPlanOf = TypedPlan<D, decltype(checked_program<Outputs...>()),
+                              Results<OutputTypeOf<decltype(Outputs)>...>>;
 
 }  // namespace detail
 
@@ -173,7 +177,7 @@ class Plan : public detail::TypedPlanOf<D, Outputs...> {
   /// instantiates it at once, while an error can still be traced to the user's line.
   constexpr explicit Plan(Workspace& ws, const D& device = {})
       : detail::TypedPlanOf<D, Outputs...>(ws, device) {
-    if constexpr (detail::fails_a_pass<Outputs...>) {
+    if constexpr (detail::fails_a_pass<Outputs...>()) {
       static_assert(sizeof(detail::CompileError<detail::ProgramOf<Outputs...>::verdict>) > 0);
     }
   }
@@ -182,7 +186,7 @@ class Plan : public detail::TypedPlanOf<D, Outputs...> {
 /// Creates the variables that `Outputs` use and `ws` lacks, without making a plan.
 template <auto... Outputs>
 void declare([[maybe_unused]] Workspace& ws) {
-  if constexpr (detail::fails_a_pass<Outputs...>) {
+  if constexpr (detail::fails_a_pass<Outputs...>()) {
     static_assert(sizeof(detail::CompileError<detail::ProgramOf<Outputs...>::verdict>) > 0);
   } else if constexpr (!detail::any_rejected<decltype(Outputs)...>) {
     detail::WorkspaceAccess::declare(ws, detail::ProgramOf<Outputs...>::schedule());

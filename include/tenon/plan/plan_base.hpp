@@ -24,19 +24,19 @@ class PlanBase {
   /// Gives each `state` that this plan writes its first value again, an optimiser's too. Random
   /// draws go on from where they are. With a scope such as "lstm", only "lstm" and
   /// "lstm.something".
-  void reset(std::string_view scope = {}) { memory_.reset(scope); }
+  void reset(std::string_view scope = {}) { binder_.reset(scope); }
 
   /// Reads and writes the parameters and buffers of `other` from now on, and keeps its own state.
   /// Allocates nothing. Throws WorkspaceError, and changes nothing, if `other` lacks one.
-  void use_weights(const Workspace& other) { memory_.use_weights(other); }
+  void use_weights(const Workspace& other) { binder_.use_weights(other); }
 
   /// The number of kernels that a call runs.
-  std::size_t kernel_count() const { return std::size_t(memory_.schedule().steps.size()); }
+  std::size_t kernel_count() const { return std::size_t(binder_.schedule().steps.size()); }
 
   /// A table of the kernels: what fused into each, its FLOPs and bytes, and the arena's size. With
   /// an accelerator, also what runs where.
   std::string explain() const {
-    const Schedule& schedule = memory_.schedule();
+    const Schedule& schedule = binder_.schedule();
     std::string text = detail::explain(schedule, D::name, arena_bytes_of(schedule));
     if constexpr (runs_remotely) text += executor_.explain(schedule);
     return text;
@@ -44,13 +44,13 @@ class PlanBase {
 
  protected:
   /// Variables are created last, so a plan that cannot be built leaves none behind.
-  TENON_NOINLINE PlanBase(Schedule schedule, Workspace& ws, const D& device)
+  TENON_SETUP PlanBase(Schedule schedule, Workspace& ws, const D& device)
       : device_(device),
-        memory_(std::move(schedule), WorkspaceAccess::resource(ws), runs_on_host<D, Program>),
-        executor_(device, memory_.schedule(), WorkspaceAccess::resource(ws)) {
-    memory_.attach(ws);
+        binder_(std::move(schedule), WorkspaceAccess::resource(ws), runs_on_host<D, Program>),
+        executor_(device, binder_.schedule(), WorkspaceAccess::resource(ws)) {
+    binder_.attach(ws);
     if constexpr (requires { &Executor::attach; }) {
-      executor_.attach(memory_.schedule(), memory_.variables());
+      executor_.attach(binder_.schedule(), binder_.variables());
     }
   }
   ~PlanBase() = default;
@@ -69,21 +69,21 @@ class PlanBase {
   TENON_NOINLINE void run_alone(std::span<const Argument> inputs,
                                 std::span<const Argument* const> targets,
                                 const std::same_as<StepHook> auto&... hook) {
-    const RemoteCall call = memory_.accept(inputs, targets);
+    const RemoteCall call = binder_.accept(inputs, targets);
     if constexpr (runs_on_host<D, Program> && runs_remotely) {
       if (executor_.offloads(call)) return executor_.run(call, hook...);
     }
     if constexpr (runs_on_host<D, Program>) {
-      const Frame frame = memory_.host_frame(inputs);
-      const CallBinder::HostWrites writes(memory_);
+      const Frame frame = binder_.host_frame(inputs);
+      const CallBinder::HostWrites writes(binder_);
       executor_.run(frame, hook...);
-      memory_.deliver();
+      binder_.deliver();
     } else {
       executor_.run(call, hook...);
     }
   }
 
-  const CallBinder& memory() const { return memory_; }
+  const CallBinder& binder() const { return binder_; }
 
   using Executor = typename D::template Executor<Program>;
   static constexpr bool runs_remotely =
@@ -96,7 +96,7 @@ class PlanBase {
   friend struct PlanAccess;
 
   D device_;
-  CallBinder memory_;
+  CallBinder binder_;
   Executor executor_;
   RunningFlag running_;
 };
@@ -109,14 +109,14 @@ struct PlanAccess {
   }
 
   template <class D, class Program>
-  static const CallBinder& memory(const PlanBase<D, Program>& plan) {
-    plan.memory_.require_unmoved();
-    return plan.memory_;
+  static const CallBinder& binder(const PlanBase<D, Program>& plan) {
+    plan.binder_.require_unmoved();
+    return plan.binder_;
   }
 
   template <class D, class Program>
   static std::size_t arena_bytes(const PlanBase<D, Program>& plan) {
-    return plan.arena_bytes_of(memory(plan).schedule());
+    return plan.arena_bytes_of(binder(plan).schedule());
   }
 
   /// `inputs` are in the order of their buffers.

@@ -33,7 +33,7 @@ class RunningFlag {
   };
 
  private:
-  [[noreturn]] TENON_NOINLINE static void reject() {
+  [[noreturn]] TENON_SETUP static void reject() {
     fail<Error>(
         "a plan was called while it was running; give each thread a plan of its own, in a "
         "Workspace that shares the weights by merge_from");

@@ -1,18 +1,19 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <iomanip>
-#include <locale>
 #include <map>
 #include <nlohmann/json.hpp>
-#include <sstream>
 #include <string>
 #include <vector>
 
+#include <tenon/core/quoting.hpp>
+#include <tenon/core/text_table.hpp>
 #include <tenon/files/atomic_file.hpp>
 #include <tenon/workload/task.hpp>
 
@@ -66,27 +67,18 @@ class Profiler {
       total = {total.name, total.runs + row.runs, total.seconds + row.seconds,
                total.flops + row.flops, total.bytes + row.bytes};
     }
-    std::ostringstream table;
-    table.imbue(std::locale::classic());
-    table << "     runs     total ms       us/run   share    GFLOP/s       GB/s  task\n"
-          << std::fixed;
+    detail::TextTable table("rrrrrrl");
+    table.add_row({"runs", "total ms", "us/run", "share", "GFLOP/s", "GB/s", "task"});
     const auto print = [&](const Row& row) {
-      const auto cell = [&table](int width, int decimals, double amount, double per) {
-        table << ' ' << std::setw(width) << std::setprecision(decimals)
-              << (per > 0 ? amount / per : 0);
-      };
-      table << std::setw(9) << row.runs;
-      cell(12, 3, row.seconds, 1e-3);
-      cell(12, 2, row.seconds, 1e-6 * double(row.runs));
-      cell(6, 1, 100 * row.seconds, total.seconds);
-      table << '%';
-      cell(10, 2, row.flops, 1e9 * row.seconds);
-      cell(10, 2, row.bytes, 1e9 * row.seconds);
-      table << "  " << on_one_line(row.name) << '\n';
+      table.add_row({std::to_string(row.runs), ratio(row.seconds, 1e-3, 3),
+                     ratio(row.seconds, 1e-6 * double(row.runs), 2),
+                     ratio(100 * row.seconds, total.seconds, 1) + "%",
+                     ratio(row.flops, 1e9 * row.seconds, 2), ratio(row.bytes, 1e9 * row.seconds, 2),
+                     detail::escaped(row.name)});
     };
     std::ranges::for_each(rows_, print);
     print(total);
-    return table.str();
+    return table.text();
   }
 
   /// JSON for chrome://tracing and Perfetto. Bytes of a name that are not UTF-8 become U+FFFD.
@@ -130,9 +122,12 @@ class Profiler {
     return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   }
 
-  static std::string on_one_line(const std::string& name) {
-    const bool is_plain = std::ranges::none_of(name, [](unsigned char c) { return c < ' '; });
-    return is_plain ? name : to_text(name);
+  static std::string ratio(double amount, double per, int decimals) {
+    std::array<char, 320> digits{};  // enough for any double
+    char* const first = digits.data();
+    return {first, std::to_chars(first, first + digits.size(), per > 0 ? amount / per : 0,
+                                 std::chars_format::fixed, decimals)
+                       .ptr};
   }
 
   std::size_t row_of(const std::string& name) {

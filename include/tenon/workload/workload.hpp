@@ -169,21 +169,21 @@ class ExecutionWorkload {
   template <class P>
   void open(const std::shared_ptr<P>& plan) {
     using Access = detail::PlanAccess;
-    memory_ = &Access::memory(*plan);
+    binder_ = &Access::binder(*plan);
     graph_ = detail::source_graph(*plan);
     const auto& device = Access::device(*plan);
-    ctx_ = {device.name, device, Access::arena_bytes(*plan), &memory_->resource()};
+    ctx_ = {device.name, device, Access::arena_bytes(*plan), &binder_->resource()};
     call_ = [plan](std::span<const detail::Argument> arguments, const detail::StepHook& hook) {
       hook ? Access::run(*plan, arguments, hook) : Access::run(*plan, arguments);
     };
-    list_contents(memory_->schedule());
+    list_contents(binder_->schedule());
   }
 
   void list_contents(const detail::Schedule& schedule) {
-    arguments_.resize(memory_->input_count());
-    for (std::size_t i = 0; i < arguments_.size(); ++i) {
+    arguments_.resize(std::size_t(binder_->input_count()));
+    for (int i = 0; i < binder_->input_count(); ++i) {
       inputs_.push_back(
-          {std::string(memory_->input_name(i)), memory_->input_type(i), *ctx_.resource});
+          {std::string(binder_->input_name(i)), binder_->input_type(i), *ctx_.resource});
     }
     for (const int buffer : schedule.outputs) {
       outputs_.push_back(
@@ -233,7 +233,7 @@ class ExecutionWorkload {
     call_(arguments_, executor_ || is_interleaved ? detail::StepHook(hook) : nullptr);
     if (interruption_) std::rethrow_exception(interruption_);
     for (std::size_t i = 0; i < result_count_; ++i) {
-      outputs_[i].hold(memory_->delivery(i).target, memory_->size());
+      outputs_[i].hold(binder_->delivery(int(i)).target, binder_->size());
     }
   }
 
@@ -274,7 +274,7 @@ class ExecutionWorkload {
   }
 
   bool writes_variable(int step) const {
-    const detail::Schedule& schedule = memory_->schedule();
+    const detail::Schedule& schedule = binder_->schedule();
     const detail::Step& own = schedule.steps[step];
     const auto* const first = schedule.operands.begin() + own.first_operand;
     return std::any_of(first, first + own.operand_count, [&](const detail::StepOperand& operand) {
@@ -320,7 +320,7 @@ class ExecutionWorkload {
   }
 
   std::function<void(std::span<const detail::Argument>, const detail::StepHook&)> call_;
-  const detail::CallBinder* memory_ = nullptr;
+  const detail::CallBinder* binder_ = nullptr;
   std::vector<detail::Argument> arguments_;  // of the plan's inputs
   std::size_t result_count_ = 0;             // of the plan's outputs
   Graph graph_;

@@ -24,7 +24,7 @@ class DerivedCopies {
   }
 
   /// Makes room for a form, unless there is some already.
-  TENON_NOINLINE void reserve(Hash form, Index bytes, std::pmr::memory_resource& resource) {
+  TENON_SETUP void reserve(Hash form, Index bytes, std::pmr::memory_resource& resource) {
     // Threads that share weights compile at once, and the owner's resource need not allow for that.
     static std::mutex mutex;
     const std::scoped_lock lock(mutex);

@@ -15,7 +15,7 @@ class NearNames {
   explicit NearNames(std::string_view wanted)
       : wanted_(wanted), least_(std::clamp(int(wanted.size()) / 3, 1, 3)) {}
 
-  void offer(std::string_view name) {
+  TENON_SETUP void offer(std::string_view name) {
     const int distance = distance_to(name);
     if (distance > least_) return;
     if (distance < least_) nearest_.clear();

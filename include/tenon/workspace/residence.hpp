@@ -134,6 +134,8 @@ class Residence {
 
   bool has_formula() const { return has_formula_.load(std::memory_order_acquire); }
 
+  const Formula* formula() const { return has_formula() ? formula_.get() : nullptr; }
+
   /// See DerivedCopies. They use the memory resource of the variable's owner.
   void reserve_derived(Hash form, Index size) { derived_.reserve(form, size, owned_.resource()); }
 
@@ -212,7 +214,7 @@ class Residence {
     reject_lost("a call that was writing it failed");
   }
 
-  [[noreturn]] void reject_lost(std::string_view cause) const {
+  [[noreturn]] TENON_SETUP void reject_lost(std::string_view cause) const {
     fail<DeviceError>(concatenate("variable '", name, "' was lost on its device (", cause,
                                   "); set or load it again"));
   }

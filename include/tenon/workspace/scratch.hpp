@@ -7,11 +7,12 @@
 
 #include <tenon/ir/device.hpp>
 #include <tenon/workspace/allocation.hpp>
+#include <tenon/workspace/attachment.hpp>
 
 namespace tenon::detail {
 
 /// A block of memory on one device that only grows, and loses its contents when it does.
-class Scratch {
+class Scratch : public Attachment {
  public:
   template <Device D>
   void* reserve(std::size_t count, std::size_t width, std::pmr::memory_resource& resource) {

@@ -11,8 +11,7 @@ namespace tenon::detail {
 /// Throws DataError if the tensor called `name` cannot have this shape.
 inline TensorInfo checked_type(std::string_view name, ElementType element,
                                std::span<const Extent> extents) {
-  const std::string_view fault =
-      extents.size() > max_rank ? "a tensor has at most 6 axes" : shape_fault(Shape::of(extents));
+  const std::string_view fault = shape_fault(extents);
   if (!fault.empty()) fail<DataError>(concatenate("tensor '", name, "': ", fault));
   return {element, Shape::of(extents)};
 }

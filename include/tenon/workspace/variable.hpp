@@ -15,9 +15,9 @@
 
 namespace tenon::detail {
 
-TENON_NOINLINE inline Allocation allocate_tensor(std::string_view name, const TensorInfo& type,
-                                                 std::pmr::memory_resource& resource,
-                                                 Zeroed zeroed = Zeroed::yes) {
+TENON_SETUP inline Allocation allocate_tensor(std::string_view name, const TensorInfo& type,
+                                              std::pmr::memory_resource& resource,
+                                              Zeroed zeroed = Zeroed::yes) {
   return allocate_for([&] { return concatenate("'", name, "', ", type); }, type.largest_bytes(),
                       resource, zeroed);
 }
@@ -37,9 +37,10 @@ struct Variable : Residence {
   Role role;
   TensorInfo type;
   Initializer initializer;
-  std::uint64_t seed;                   // of its Workspace when it was made
-  std::atomic<bool> is_shared = false;  // with another Workspace or its plans, so never a state
-  bool is_followed = false;             // by another's Formula, so that it can have none itself
+  std::uint64_t seed;                     // of its Workspace when it was made
+  std::atomic<bool> is_shared = false;    // with another Workspace or its plans, so never a state
+  bool is_followed = false;               // by another's Formula, so that it can have none itself
+  std::atomic<bool> needs_value = false;  // since its first one means nothing
 
   /// Gives it its first value, which depends only on its name and seed.
   TENON_NOINLINE void initialize() {
@@ -60,6 +61,8 @@ struct Variable : Residence {
 
   /// Whether nothing has been set, loaded or computed into it.
   bool has_first_value() const { return version() == initial_version_; }
+
+  bool lacks_value() const { return needs_value && has_first_value() && !is_borrowed(); }
 
  private:
   TENON_NOINLINE static double uniform(std::uint64_t index, std::uint64_t key, int bits) {

@@ -1,12 +1,9 @@
 #pragma once
 
-#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <initializer_list>
-#include <map>
 #include <memory>
 #include <memory_resource>
 #include <optional>
@@ -33,15 +30,10 @@ namespace detail {
 
 struct WorkspaceAccess;
 
-/// These two are made in headers of their own, which spares typed programs the run-time kernels.
-struct StoredGraph {
-  virtual ~StoredGraph() = default;
+/// What Workspace::create_graph keeps.
+struct StoredGraph : Attachment {
   virtual void run(Workspace& ws, std::string_view include, std::string_view exclude,
                    int stream) = 0;
-};
-
-struct StoredOperator {
-  virtual ~StoredOperator() = default;
 };
 
 }  // namespace detail
@@ -60,6 +52,7 @@ class Workspace {
   explicit Workspace(std::pmr::memory_resource* resource) : Workspace({}, resource) {}
   Workspace(Workspace&&) = default;
   Workspace& operator=(Workspace&&) = default;
+  ~Workspace();
 
   const std::string& name() const { return table_.owner; }
 
@@ -96,48 +89,20 @@ class Workspace {
   }
 
   /// Restarts all random draws from this seed. Variables that exist keep their values.
-  void seed(std::uint64_t seed) {
-    seed_ = seed;
-    for (const detail::Entries* entries : {&table_.entries, &table_.held}) {
-      for (const auto& entry : *entries) {
-        detail::Variable& variable = *entry.second.variable;
-        const detail::Fill fill = variable.initializer.fill;
-        if (fill != detail::Fill::seed && fill != detail::Fill::draw_count) continue;
-        variable.seed = seed;
-        variable.initialize();
-      }
-    }
-  }
+  void seed(std::uint64_t seed);
 
   /// Shares the tensors that `other` owns now, and their aliases, without copying. State stays
   /// apart. Names that are here already win, but a parameter may not hide a merged tensor.
-  void merge_from(const Workspace& other) {
-    auto counters = counters_;
-    for (const auto& [key, count] : other.counters_) counters[key] = std::max(counters[key], count);
-    table_.merge_from(other.table_);
-    counters_ = std::move(counters);
-  }
+  void merge_from(const Workspace& other);
 
   /// Drops its tensors, aliases, graphs, cached operators and scratch, and forgets the files that
   /// were loaded. Plans and handles keep the tensors that they use.
-  void clear() {
-    table_.clear();
-    graphs_.clear();
-    operators_.clear();
-    scratch_.clear();
-  }
+  void clear();
 
   /// `x_1`, `x_2`..., or `x`, `x_1`... if `zero_based`, with the suffix last. Each scope counts
   /// each `name + suffix` apart.
   std::string unique_name(std::string_view name, std::string_view suffix = {},
-                          std::string_view scope = {}, bool zero_based = false) {
-    std::size_t& count = counters_[key_of(scope, detail::concatenate(name, suffix))];
-    if (count == 0 && !zero_based) count = 1;
-    detail::Text text(name);
-    if (count > 0) text << "_" << count;
-    ++count;
-    return std::string((text << suffix).view());
-  }
+                          std::string_view scope = {}, bool zero_based = false);
 
   /// Scratch memory on a device, shared by all who ask for this name. It only grows, and growing
   /// moves it and drops its contents.
@@ -148,8 +113,10 @@ class Workspace {
 
   template <TensorElement T, Device D>
   T* data(std::size_t count, std::string_view name = "BufferShared") {
-    detail::Scratch& scratch = scratch_[key_of(D::name, name)];
-    return static_cast<T*>(scratch.reserve<D>(count, sizeof(T), *resource_));
+    auto& scratch = scratch_[key_of(D::name, name)];
+    if (!scratch) scratch = std::make_shared<detail::Scratch>();
+    return static_cast<T*>(
+        static_cast<detail::Scratch&>(*scratch).reserve<D>(count, sizeof(T), *resource_));
   }
 
   /// Compiles a graph whose inputs are tensors here, and returns the name it is stored under:
@@ -161,24 +128,10 @@ class Workspace {
   /// stores the results under their nodes' names. An empty pattern is no filter. Each stream has
   /// its own arena and its own queue on an accelerator.
   void run_graph(std::string_view name, std::string_view include = {},
-                 std::string_view exclude = {}, int stream = 0) {
-    const auto found = graphs_.find(name);
-    if (found == graphs_.end()) {
-      detail::NearNames suggestions(name);
-      for (const auto& graph : graphs_) suggestions.offer(graph.first);
-      table_.reject(detail::concatenate("has no graph '", name, "'", suggestions.advice("")));
-    }
-    if (stream < 0) detail::fail<DataError>("a stream's number cannot be negative");
-    found->second->run(*this, include, exclude, stream);
-  }
+                 std::string_view exclude = {}, int stream = 0);
 
   /// The names of its stored graphs, in order.
-  std::vector<std::string> graphs() const {
-    std::vector<std::string> names;
-    names.reserve(graphs_.size());
-    for (const auto& graph : graphs_) names.push_back(graph.first);
-    return names;
-  }
+  std::vector<std::string> graphs() const;
 
   /// Runs one op on named tensors, and stores its results. Needs <tenon/graph.hpp>.
   template <class Late = void, Device D = typename detail::DefaultDevice<Late>::type>
@@ -240,9 +193,6 @@ class Workspace {
  private:
   friend struct detail::WorkspaceAccess;
 
-  template <class Value>
-  using ByName = std::map<std::string, Value, std::less<>>;
-
   static std::string key_of(std::string_view scope, std::string_view name) {
     return std::string(detail::concatenate(scope.size(), " ", scope, name).view());
   }
@@ -258,27 +208,9 @@ class Workspace {
 
   std::shared_ptr<detail::Variable> make(std::string_view name, detail::Role role,
                                          const detail::TensorInfo& type,
-                                         const Initializer& initializer) const {
-    return std::make_shared<detail::Variable>(name, role, type, initializer, seed_, *resource_);
-  }
+                                         const Initializer& initializer) const;
 
-  NamedTensor create(std::string_view alias, const detail::TensorInfo& type) {
-    const std::string_view name = table_.resolve(alias);
-    if (name.empty()) table_.reject("cannot take an empty name");
-    if (type.shape.bound() > 0) {
-      detail::fail<DataError>(
-          detail::concatenate("tensor '", name, "' cannot have an upto<N> extent"));
-    }
-    if (!has_tensor(name)) {
-      const auto variable = make(name, detail::Role::buffer, type, {});
-      if (table_.held.contains(name)) table_.initialize(*variable);
-      detail::Entries created;
-      created.emplace(name, detail::Entry{variable, false, true});
-      table_.add(created);
-    }
-    table_.require_type(get(name), type);
-    return get_tensor(name);
-  }
+  NamedTensor create(std::string_view alias, const detail::TensorInfo& type);
 
   static void require_fit(const detail::Variable& variable, const detail::Argument& argument) {
     if (detail::suits(argument, variable.type, 0)) return;
@@ -308,25 +240,15 @@ class Workspace {
     }
   }
 
-  void relocate(detail::Variable& variable, const detail::Argument& memory) const {
-    require_fit(variable, memory);
-    for (const auto& [name, entry] : table_.entries) {
-      if (entry.variable.get() != &variable &&
-          entry.variable->region().overlaps({memory.data, variable.bytes})) {
-        detail::fail<DataError>(detail::concatenate("the memory for '", variable.name,
-                                                    "' overlaps that of '", name, "'"));
-      }
-    }
-    variable.borrow(const_cast<void*>(memory.data));
-  }
+  void relocate(detail::Variable& variable, const detail::Argument& memory) const;
 
   detail::TensorTable table_;
   std::pmr::memory_resource* resource_ = std::pmr::get_default_resource();
   std::uint64_t seed_ = 0;
-  ByName<std::size_t> counters_;
-  ByName<detail::Scratch> scratch_;
-  ByName<std::shared_ptr<detail::StoredGraph>> graphs_;
-  ByName<std::shared_ptr<detail::StoredOperator>> operators_;
+  detail::ByName<std::size_t> counters_;
+  detail::Attachments scratch_;
+  detail::Attachments graphs_;
+  detail::Attachments operators_;
 };
 
 }  // namespace tenon

@@ -7,7 +7,7 @@ need_dependencies
 parent() { cmake -S "$here/projects/parent" -DTENON_SOURCE="$snapshot" -B "$@"; }
 
 # They are installed.
-parent installed -DCMAKE_PREFIX_PATH="$prefixes" -DDEVICES="${devices// /;}"
+parent installed -DCMAKE_PREFIX_PATH="$prefixes" -DDEVICES="${devices// /;}" -DCOMPILED=ON
 train installed "$extras $devices"
 
 # The parent installs Tenon only if it asks to.

@@ -1,4 +1,4 @@
-#include <tenon/import/mxnet/params.hpp>
+#include <tenon/mxnet.hpp>
 #include <tenon/tenon.hpp>
 
 #include <array>

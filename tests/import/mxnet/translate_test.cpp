@@ -1,3 +1,4 @@
+#include <tenon/graph/leaf_rules.hpp>
 #include <tenon/mxnet.hpp>
 
 #include <algorithm>
@@ -249,7 +250,8 @@ TEST_CASE("an unknown length is inferred or refused, and never broadcast by mist
     symbol.find_node("it")->set_input(1,
                                       symbol.add_node("first", "_ones").set_attr("shape", shape));
     Graph graph = mxnet::translate(symbol, inputs);
-    return detail::mx::dims_of(graph.symbol(graph.outputs()[0]));
+    const detail::Shape found = graph.symbol(graph.outputs()[0]).shape();
+    return std::vector<Extent>(found.begin(), found.end());
   };
   using Extents = std::vector<Extent>;
   CHECK(beside_x("broadcast_add", "(0, 3)", {{"x", {2, 1}}}) == Extents{2, 3});
@@ -433,4 +435,29 @@ TEST_CASE("loaded weights settle shapes, and must be present and fit") {
                     ContainsSubstring("'w' must be [2, 3, 2], but is [3]"));
   CHECK_THROWS_WITH(translate(one_op("relu", "", 1), {{"data", {3}}}),
                     ContainsSubstring("no variable 'data'"));
+}
+
+TEST_CASE("a translated weight that was never loaded or set stops a call") {
+  const Graph translated = mxnet::translate(one_op("elemwise_mul", "", 2), {{"x", {2}}});
+  const Graph graph = GENERATE_REF(translated, Graph::from_json(translated.to_json()));
+  const std::vector<float> x{1, 2};
+  const auto has_no_value = ContainsSubstring("the weight 'w' has no value");
+  Workspace ws;
+  auto plan = compile(graph, ws);
+  CHECK_THROWS_WITH(plan({{"x", x}}), has_no_value);
+  ws.create_tensor<float>("x", {2});
+  CHECK_THROWS_WITH(ws.run_graph(ws.create_graph(graph)), has_no_value);
+  ws.set("w", {0.0f, 3.0f});
+  CHECK(plan({{"x", x}}).get<float>()[1] == 6);
+
+  Workspace unloaded;
+  compile(graph, unloaded);
+  plan.use_weights(unloaded);
+  CHECK_THROWS_WITH(plan({{"x", x}}), has_no_value);
+
+  Graph from_scratch = graph;
+  from_scratch.parameter<float>("w", {2}, init::constant(5));
+  Workspace fresh;
+  auto initialised = compile(from_scratch, fresh);
+  CHECK(initialised({{"x", x}}).get<float>()[1] == 10);
 }

@@ -377,7 +377,7 @@ class TiledKernel {
   Index bytes_of_a_thread_ = 0;
 };
 
-/// Its members are not inline, so that `extern template` can leave them to one translation unit.
+/// Its members are not inline, so that `extern template` can leave them to the compiled library.
 template <class Arch>
 class Kernels<RunTimeProgram, Arch> {
  public:

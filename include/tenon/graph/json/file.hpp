@@ -19,21 +19,11 @@ std::string Graph::to_json() const {
 template <class Late>
 Graph Graph::from_json(std::string_view text) {
   Graph graph = detail::GraphReader<Late>::read(detail::JsonLimits<Late>::parse(text));
-  if (!graph.is_mxnet()) graph.typer().check_all();
+  if (!graph.nodes().is_foreign()) graph.check();
   return graph;
 }
 
 template <class Late>
-std::string Graph::to_string() const {
-  return to_json<Late>();
-}
-template <class Late>
-Graph Graph::from_string(std::string_view text) {
-  return from_json<Late>(text);
-}
-
-/// Replaces the file whole, or leaves it as it was. A graph with no nodes is a FileError.
-template <class Late = void>
 void save_graph(const Graph& graph, const std::filesystem::path& path) {
   const std::string text = graph.to_json<Late>();
   detail::AtomicFile file(path);
@@ -42,8 +32,7 @@ void save_graph(const Graph& graph, const std::filesystem::path& path) {
   file.commit();
 }
 
-/// Like Graph::from_json, but what is wrong is a FileError that names the file.
-template <class Late = void>
+template <class Late>
 Graph load_graph(const std::filesystem::path& path) {
   detail::ByteSource source(path);
   try {

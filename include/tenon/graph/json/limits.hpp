@@ -49,7 +49,7 @@ class JsonLimits {
 
   bool key(const std::string& text) {
     if (keys_.back().insert(text).second) return true;
-    fail<GraphError>("a JSON object has the key " + cited(text) + " twice");
+    fail<GraphError>("a JSON object has the key " + in_quotes(text) + " twice");
   }
 
   bool null() { return count(); }
@@ -62,7 +62,7 @@ class JsonLimits {
 
   static bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
                           const std::exception& error) {
-    fail<GraphError>("not valid JSON: " + cited(error.what()));
+    fail<GraphError>("not valid JSON: " + in_quotes(error.what()));
   }
 
  private:

@@ -17,7 +17,7 @@ inline constexpr std::uint64_t graph_format_version = 1;
 inline constexpr std::string_view graph_version_key = "tenon_version";
 inline constexpr std::size_t most_graph_nodes = 1'000'000;
 
-/// Reads one graph, or one subgraph, of a file of Tenon's or MXNet's.
+/// Reads one graph, or one subgraph, of a graph file.
 template <class = void>
 class GraphReader {
   using Json = nlohmann::json;
@@ -45,7 +45,7 @@ class GraphReader {
     return value.is_string() ? value.get<std::string>() : value.dump();
   }
 
-  static std::string shown(const Json& value) { return cited(value.dump()); }
+  static std::string shown(const Json& value) { return in_quotes(value.dump()); }
 
   const Json& list(std::string_view key, bool is_required) const {
     const Json& value = member(root_, key);
@@ -57,8 +57,7 @@ class GraphReader {
 
   void fill(bool within_tenon) {
     if (!root_.is_object()) reject("a graph must be a JSON object");
-    nodes_.log.has_edits = true;
-    nodes_.is_mxnet = !within_tenon;
+    nodes_.dialect = within_tenon ? "" : unversioned_dialect;
     read_attrs();
     const Json& nodes = list("nodes", true);
     if (nodes.size() > most_graph_nodes) reject("a graph has at most 1,000,000 nodes");
@@ -85,7 +84,7 @@ class GraphReader {
     for (const auto& [key, value] : attrs.get_ref<const Json::object_t&>()) {
       if (key == graph_version_key) {
         require_known_version(value);
-        nodes_.is_mxnet = false;
+        nodes_.dialect.clear();
       } else {
         nodes_.attrs.emplace(key, value.dump());
       }
@@ -122,7 +121,7 @@ class GraphReader {
     if (!subgraphs.is_null() && !subgraphs.is_array()) node.reject("'subgraphs' must be an array");
     for (const Json& subgraph : subgraphs) {
       try {
-        node.add_subgraph(read(subgraph, !nodes_.is_mxnet));
+        node.add_subgraph(read(subgraph, !nodes_.is_foreign()));
       } catch (const GraphError& error) {
         node.reject(spell("in its subgraph, ", error.what()));
       }
@@ -173,7 +172,7 @@ class GraphReader {
     const auto [node, output] = edge(numbers);
     const bool is_counted = has_output_counts_ || node->is_variable();
     if (output < (is_counted ? NodeAccess::output_count(*node) : any_number)) return "";
-    return spell(shown(numbers), " dangles: node ", cited(node->name()), " has no such output");
+    return spell(shown(numbers), " dangles: node ", in_quotes(node->name()), " has no such output");
   }
 
   NodeEntry edge(const Json& numbers) const {

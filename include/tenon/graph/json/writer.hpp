@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <tenon/graph/json/reader.hpp>
+#include <tenon/graph/typer.hpp>
 
 namespace tenon::detail {
 
@@ -47,7 +48,7 @@ class GraphWriter {
     try {
       return nlohmann::json(text).dump();
     } catch (const nlohmann::json::type_error&) {
-      fail<GraphError>("a file can hold only UTF-8, which " + cited(text) + " is not");
+      fail<GraphError>("a file can hold only UTF-8, which " + in_quotes(text) + " is not");
     }
   }
 
@@ -104,7 +105,7 @@ class GraphWriter {
     if (known == nullptr && !node.is_variable()) {
       custom_ops_.push_back(own);
     } else if (known == nullptr || known->id != own->id) {
-      node.reject("a file cannot tell its custom op from another named " + cited(own->name));
+      node.reject("a file cannot tell its custom op from another named " + in_quotes(own->name));
     }
   }
 
@@ -121,14 +122,14 @@ class GraphWriter {
 
   std::string graph_attrs() const {
     std::string list;
-    if (!nodes_.is_mxnet) {
+    if (!nodes_.is_foreign()) {
       list = spell("\"", graph_version_key, R"(": ["int", )", graph_format_version, "]");
     }
     for (const auto& [key, value] : nodes_.attrs) {
       if (key == graph_version_key) continue;
       if (!nlohmann::json::accept(value)) {
-        fail<GraphError>("the graph's attribute " + cited(key) + " must be JSON text; got " +
-                         cited(value));
+        fail<GraphError>("the graph's attribute " + in_quotes(key) + " must be JSON text; got " +
+                         in_quotes(value));
       }
       append_item(list, quote(key) + ": " + value);
     }

@@ -62,7 +62,7 @@ class PassResource {
 
   void require_free(std::string_view name) const {
     if (is_free(name)) return;
-    detail::fail<GraphError>("a pass cannot allocate " + detail::cited(name) +
+    detail::fail<GraphError>("a pass cannot allocate " + detail::in_quotes(name) +
                              ": the name is taken");
   }
 
@@ -75,7 +75,14 @@ class PassResource {
             {static_cast<T*>(made_.back()->overwrite()), std::size_t(type.shape.largest_volume())}};
   }
 
-  void commit() { detail::WorkspaceAccess::add_undeclared(*ws_, made_); }
+  /// Adds all or none. The first declaration of each settles its role and initialiser.
+  void commit() {
+    detail::Entries created;
+    for (const auto& variable : made_) {
+      created.emplace(variable->name, detail::Entry{variable, false, true});
+    }
+    detail::WorkspaceAccess::table(*ws_).add(created);
+  }
 
   Graph* graph_;
   Workspace* ws_;

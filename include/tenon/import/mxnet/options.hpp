@@ -166,7 +166,7 @@ class Options {
   }
 
   [[noreturn]] void unsupported(std::string_view key) const {
-    refuse(cited(key), " = ", cited(all_->find(key)->second), " is not supported");
+    refuse(in_quotes(key), " = ", in_quotes(all_->find(key)->second), " is not supported");
   }
 
  private:
@@ -182,7 +182,7 @@ class Options {
   }
 
   [[noreturn]] void malformed(std::string_view key, std::string_view kind) const {
-    refuse("'", key, "' must be ", kind, "; got ", cited(all_->find(key)->second));
+    refuse("'", key, "' must be ", kind, "; got ", in_quotes(all_->find(key)->second));
   }
 
   const TextMap* all_;

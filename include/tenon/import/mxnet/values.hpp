@@ -20,10 +20,8 @@ inline Dims dims_of(const Shape& shape) { return {shape.begin(), shape.end()}; }
 inline Dims dims_of(Symbol x) { return dims_of(x.shape()); }
 
 inline Shape shape_of(const Dims& dims) {
-  require(dims.size() <= max_rank, "a tensor has at most 6 axes");
-  const Shape shape = Shape::of(dims);
-  require(shape_fault(shape).empty(), shape_fault(shape));
-  return shape;
+  require(shape_fault(dims).empty(), shape_fault(dims));
+  return Shape::of(dims);
 }
 
 /// What the edges of a symbol stand for in the Graph that is being built. A variable is declared
@@ -39,9 +37,9 @@ class Values {
   void add_input(const std::string& name, const Dims& shape, std::optional<ElementType> element) {
     const auto variables = symbol_->inputs();
     const auto found = std::ranges::find(variables, name, &GraphNode::name);
-    require(found != variables.end(), "the graph has no variable ", cited(name),
+    require(found != variables.end(), "the graph has no variable ", in_quotes(name),
             " to take as an input");
-    require(!variables_.contains(name), "input ", cited(name), " is given twice");
+    require(!variables_.contains(name), "input ", in_quotes(name), " is given twice");
     const Symbol fed = declare(name, Role::input, element.value_or(ElementType::float32), shape);
     if (element) return;
     blaming(**found, [&] {
@@ -62,11 +60,11 @@ class Values {
   Symbol at(const NodeEntry& edge) {
     const GraphNode& node = *edge.node;
     require(edge.output < (node.is_variable() ? 1 : results_[node.index()].size()), "output ",
-            edge.output, " of ", cited(node.name()), " is absent or not supported");
+            edge.output, " of ", in_quotes(node.name()), " is absent or not supported");
     if (!node.is_variable()) return results_[node.index()][edge.output];
     if (variables_.contains(node.name())) return variables_.at(node.name());
     const std::optional<Dims> shape = recorded_shape(node);
-    require(shape.has_value(), cited(node.name()),
+    require(shape.has_value(), in_quotes(node.name()),
             weights_ != nullptr ? " is neither an input nor among the weights"
                                 : " is not an input, and its shape does not follow from theirs");
     return add_weight(node.name(), Role::parameter, Options(node.attrs()).declared_element(),
@@ -78,14 +76,14 @@ class Values {
     const GraphNode& node = *edge.node;
     const Shape wanted = shape_of(shape);
     if (node.is_variable() && !variables_.contains(node.name())) {
-      require(weights_ == nullptr || weights_->has_tensor(node.name()), cited(node.name()), ", ",
-              wanted, ", is neither an input nor among the weights");
+      require(weights_ == nullptr || weights_->has_tensor(node.name()), in_quotes(node.name()),
+              ", ", wanted, ", is neither an input nor among the weights");
       add_weight(node.name(), role, element, shape);
     }
     const Symbol value = at(edge);
-    require(value.shape() == wanted, cited(node.name()), " must be ", wanted, ", but is ",
+    require(value.shape() == wanted, in_quotes(node.name()), " must be ", wanted, ", but is ",
             value.shape());
-    require(is_floating(element) || !is_floating(value.element_type()), cited(node.name()),
+    require(is_floating(element) || !is_floating(value.element_type()), in_quotes(node.name()),
             " must be of ", name_of(element), ", but is of ", name_of(value.element_type()));
     return ops::cast_to(value, element);
   }

@@ -106,8 +106,13 @@ class Resolver final : Rewriter {
   /// Nodes that were left out have no say in how small n can be.
   constexpr void recompute_least_size() {
     graph.tables.least_size = 0;
+    HashMap seen;  // signatures, which equal layers share
     for (int at = 0; at < graph.nodes.size(); ++at) {
       const Node& node = graph.nodes[at];
+      Hash key = mix(node.op->id, node.type, node.attributes);
+      for (int i = 0; i < node.arity; ++i) key = mix(key, graph.nodes[graph.input(at, i)].type);
+      if (seen.find(key) != none) continue;
+      seen.insert(key, at);
       intern(TensorInfo(graph.type(at)));
       if (node.op->kind != OpKind::composite || node.arity == 0) continue;
       infer({node.op, &graph.edges[node.first_input], node.arity, node.type, node.attributes,

@@ -58,6 +58,20 @@ class Itemizer final : Placer {
     return work_.types[node.type].shape.rank == 1;
   }
 
+  struct LastUses {
+    Vector<int> reader;  // of each item
+    int check = none;    // the last item that may throw
+
+    constexpr void catch_up(const Vector<Item>& items) {
+      while (reader.size() < items.size()) {
+        const int at = reader.push(none);
+        const Item& item = items[at];
+        if (item.may_throw()) check = at;
+        for (int i = 0; i < item.arity; ++i) reader[item.reads[i].item] = at;
+      }
+    }
+  };
+
   constexpr void place_results() {
     Vector<Update> edits;
     Vector<Update> others;
@@ -68,9 +82,12 @@ class Itemizer final : Placer {
       work_.schedule.outputs.push(work_.items[item].buffer);
     }
     for (const Update& update : others) hand_over(update.value, update.variable);
+    LastUses last;
     for (const Update& update : edits) {
       const int copy = work_.items[places_[update.value].item].storage;
-      if (is_last_use_of_variable(copy)) {
+      last.catch_up(work_.items);
+      // Nothing after this copy of the variable may read the old value, or fail.
+      if (last.check <= copy && last.reader[work_.items[copy].variable] <= copy) {
         work_.items[copy].work = Work::memory;
         work_.items[copy].arity = 0;
       } else {
@@ -98,18 +115,6 @@ class Itemizer final : Placer {
       return false;
     }
     copy.variable = variable;
-    return true;
-  }
-
-  /// Whether nothing after this copy of a variable reads the old value or can fail.
-  constexpr bool is_last_use_of_variable(int copy) const {
-    for (int at = copy + 1; at < work_.items.size(); ++at) {
-      const Item& item = work_.items[at];
-      if (item.may_throw()) return false;
-      for (int i = 0; i < item.arity; ++i) {
-        if (item.reads[i].item == work_.items[copy].variable) return false;
-      }
-    }
     return true;
   }
 

@@ -150,6 +150,18 @@ class Placer {
 
   constexpr Place view(int at) {
     const int x = graph_.input(at, 0);
+    if (graph_.is<ops::Reshape>(at) && places_[x].layout == dense) return places_[x];
+    const Node& node = graph_.nodes[at];
+    const Hash key =
+        mix(node.op->id, node.type, node.attributes, graph_.nodes[x].type, places_[x].layout);
+    const int known = known_layouts_.find(key);
+    if (known != none) return {places_[x].item, known, places_[x].advance};
+    const Place place = new_view(x, at);
+    if (place.item == places_[x].item) known_layouts_.insert(key, place.layout);
+    return place;
+  }
+
+  constexpr Place new_view(int x, int at) {
     if (graph_.is<ops::Reshape>(at)) return reshape(x, at);
     Layout layout{};
     if (graph_.is<ops::BroadcastTo>(at)) {
@@ -168,7 +180,6 @@ class Placer {
   }
 
   constexpr Place reshape(int x, int at) {
-    if (places_[x].layout == dense) return places_[x];
     const Shape& from = graph_.type(x).shape;
     const Shape& to = graph_.type(at).shape;
     const Layout layout = layout_of(x);
@@ -196,6 +207,16 @@ class Placer {
     if (place.layout == dense && work_.spaces[space].rank == 0) {
       return {place.item, uniform, in_order ? all_axes(loops.rank) : opaque, none};
     }
+    const Hash key = mix(0, place.layout, graph_.nodes[node].type, graph_.nodes[reader].type);
+    int known = known_reads_.find(key);
+    if (known == none) known = known_reads_.insert(key, reads_.push(strided_read(node, reader)));
+    return {place.item, reads_[known].layout, in_order ? reads_[known].spread : opaque,
+            place.advance};
+  }
+
+  /// The layout and the broadcast axes of such a read, which depend only on layouts and types.
+  constexpr Read strided_read(int node, int reader) {
+    const Shape& loops = work_.spaces[space_of(reader)];
     const Shape& shape = graph_.type(reader).shape;
     const Shape& own = graph_.type(node).shape;
     AxisSet spread = 0;
@@ -206,7 +227,7 @@ class Placer {
       ++loop;
     }
     const int layout = work_.layouts.intern(realigned(broadcast_layout(node, shape), shape, loops));
-    return {place.item, layout, in_order ? spread : opaque, place.advance};
+    return {none, layout, spread, none};
   }
 
   constexpr Place copy(int node) {
@@ -263,7 +284,12 @@ class Placer {
     Item item = item_for(Work::product, at);
     for (; item.arity < 2; ++item.arity) {
       const int x = graph_.input(at, item.arity);
-      const int layout = work_.layouts.intern(broadcast_layout(x, graph_.type(at).shape));
+      const Hash key = mix(item.op, item.type, graph_.nodes[x].type, places_[x].layout);
+      int layout = known_layouts_.find(key);
+      if (layout == none) {
+        layout = work_.layouts.intern(broadcast_layout(x, graph_.type(at).shape));
+        known_layouts_.insert(key, layout);
+      }
       item.reads[item.arity] = {places_[x].item, layout, opaque, places_[x].advance};
     }
     const Shape& left = graph_.type(graph_.input(at, 0)).shape;
@@ -366,6 +392,10 @@ class Placer {
   Vector<Place> places_;
   Vector<int> space_of_type_;
   WorkList work_;
+  // Equal layers have equal layouts, and working one out is slow in constant evaluation.
+  HashMap known_layouts_;
+  HashMap known_reads_;
+  Vector<Read> reads_;
   int first_in_loop_ = 0;  // items before this one do not run at each trip of the open loop
 };
 

@@ -57,7 +57,7 @@ class BestFit {
 
 class MemoryPlanner {
  public:
-  constexpr explicit MemoryPlanner(Schedule& schedule)
+  constexpr explicit MemoryPlanner(ScheduleDraft& schedule)
       : schedule_(schedule), lives_(schedule.buffers.size(), {none, none, false, false, false}) {
     for (const TensorInfo& type : schedule.types) {
       bytes_.push(round_up(type.largest_bytes(), memory_alignment));
@@ -178,7 +178,7 @@ class MemoryPlanner {
     return none;
   }
 
-  Schedule& schedule_;
+  ScheduleDraft& schedule_;
   Vector<Life> lives_;
   Vector<int> pinned_;
   Vector<Index> bytes_;  // of each type
@@ -186,6 +186,6 @@ class MemoryPlanner {
 };
 
 /// Gives each literal, output and temporary its place in one arena, sized for the bound.
-constexpr void plan_memory(Schedule& schedule) { MemoryPlanner(schedule).run(); }
+constexpr void plan_memory(ScheduleDraft& schedule) { MemoryPlanner(schedule).run(); }
 
 }  // namespace tenon::detail

@@ -89,7 +89,7 @@ struct WorkList {
   Pool<Layout> layouts;
   Pool<TensorInfo> types;
   Pool<Convolution> convolutions;
-  Schedule schedule{};
+  ScheduleDraft schedule{};
   int segment = 0;  // the latest
 
   constexpr int add_buffer(Storage storage, int type) {

@@ -178,7 +178,7 @@ class KernelWriter {
   }
 
   WorkList& work_;
-  Schedule& schedule_;
+  ScheduleDraft& schedule_;
   BodyWriter body_;
   HashMap kernels_;
 };

@@ -33,6 +33,15 @@ foreach(device IN LISTS DEVICES)
   target_link_libraries(consumer PRIVATE tenon::${device})
 endforeach()
 
+if(COMPILED) # with an instruction set that the library can learn only from this target
+  add_executable(consumer_compiled "${TENON_SOURCE}/conan/test_package/consumer.cpp")
+  target_compile_options(consumer_compiled PRIVATE -march=native)
+  target_link_libraries(consumer_compiled PRIVATE tenon::compiled)
+  foreach(device IN LISTS DEVICES)
+    target_link_libraries(consumer_compiled PRIVATE tenon::${device})
+  endforeach()
+endif()
+
 function(expect what found expected)
   if(NOT found STREQUAL expected)
     message(SEND_ERROR "${what}: expected \"${expected}\" and found \"${found}\"")
@@ -42,7 +51,7 @@ endfunction()
 get_directory_property(targets DIRECTORY "${TENON_SOURCE}" BUILDSYSTEM_TARGETS)
 get_directory_property(tests DIRECTORY "${TENON_SOURCE}" TESTS)
 get_directory_property(folders DIRECTORY "${TENON_SOURCE}" SUBDIRECTORIES)
-expect("Tenon's targets" "${targets}" tenon)
+expect("Tenon's targets" "${targets}" "tenon;tenon_compiled")
 expect("Tenon's tests and subfolders" "${tests}${folders}" "")
 expect("The parent's settings"
   "${CMAKE_CXX_FLAGS}|${CMAKE_BUILD_TYPE}|${CMAKE_PREFIX_PATH}|${BUILD_TESTING}"

@@ -10,9 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include <tenon/graph/passes/folded_weights.hpp>
-#include <tenon/graph/passes/inline_calls.hpp>
-#include <tenon/graph/passes/pass_resource.hpp>
+#include <tenon/graph/passes/graph_passes.hpp>
+#include <tenon/graph/passes/inline_calls_impl.hpp>
 
 namespace tenon::detail {
 
@@ -61,7 +60,7 @@ class BatchNormFolder {
     }
   }
 
-  /// The number that fills a tensor, as 1 does the fixed gamma of MXNet's BatchNorm.
+  /// The number that fills a tensor, as 1 does the gain of a norm that has a fixed one.
   static std::optional<double> filling(const GraphNode& node) {
     if (node.op() != "broadcast_to" || node.inputs()[0].node->op() != "constant") return {};
     return node.inputs()[0].node->number("value");
@@ -187,14 +186,14 @@ inline void skip_identities(Graph& graph) {
   graph.set_outputs(skipped(graph.outputs()));
 }
 
-/// Makes the graph one for inference alone, and folds what batch norms it can. The option "suffix"
-/// ends the names of the new weights.
-inline void fold_batch_norm(Graph& graph, const TextMap& options, PassResource& resource) {
+TENON_IMPL void fold_batch_norm(Graph& graph, const TextMap& options, PassResource& resource) {
   for (const auto& option : options) {
     if (option.first == "suffix") continue;
-    fail<GraphError>("fold_batch_norm has no option " + cited(option.first));
+    fail<GraphError>("fold_batch_norm has no option " + in_quotes(option.first));
   }
-  if (graph.is_mxnet()) fail<GraphError>("fold_batch_norm: translate a graph of MXNet's first");
+  if (const NodeList& nodes = nodes_of(graph); nodes.is_foreign()) {
+    fail<GraphError>(spell("fold_batch_norm: translate a graph of ", nodes.dialect, "'s first"));
+  }
   graph.check();
   graph = inline_calls(std::move(graph));
   graph.check();  // of a subgraph whose operands have no types, nothing has been checked yet

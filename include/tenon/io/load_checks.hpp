@@ -1,12 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <set>
 #include <string_view>
 
 #include <tenon/ir/schedule.hpp>
-#include <tenon/workspace/tensor_table.hpp>
+#include <tenon/workspace/folded_weight.hpp>
 
 // A load checks a file against the variables that are declared. These functions check the other
 // order: a declaration against the files that were loaded before it.
@@ -25,27 +26,33 @@ inline std::string_view owning_rate(std::string_view name, const NameSet& states
   return {};
 }
 
-/// Whether the optimiser of `rate`, with the state `declared`, has no use for its state `name`: it
-/// has no such field, as `N.field` or as `N.field.<parameter>`. The field `scheduler` is always of
-/// use, since a Scheduler may yet be made.
-inline bool is_foreign_state(std::string_view name, std::string_view rate,
-                             const NameSet& declared) {
-  const std::size_t start = rate.size() - std::string_view("lr").size();
-  const std::string_view field = name.substr(0, name.find('.', start));
-  if (field.substr(start) == "scheduler" || declared.contains(field)) return false;
-  const Text prefix = concatenate(field, ".");
-  const auto next = declared.lower_bound(prefix.view());
-  return next == declared.end() || !next->starts_with(prefix.view());
-}
+/// The parts of an optimiser's state, which is called `N.field` or `N.field.<parameter>`.
+struct StateName {
+  std::string_view field;      // with the `N.`
+  std::string_view parameter;  // or empty
+  bool is_schedulers;          // and so of use to any optimiser, since one may yet be made
 
-/// Whether the state `name` is `N.field.<parameter>` for a parameter that is not there, as when a
-/// load has renamed the parameter alone.
-inline bool is_orphan(std::string_view name, std::string_view rate, const TensorTable& table) {
-  const std::string_view rest = name.substr(rate.size() - std::string_view("lr").size());
-  const std::size_t dot = rest.find('.');
-  return dot != std::string_view::npos && !rest.starts_with("scheduler.") &&
-         table.find(rest.substr(dot + 1)) == nullptr;
-}
+  /// `rate` is the `N.lr` of the optimiser.
+  StateName(std::string_view name, std::string_view rate) {
+    const std::size_t start = rate.size() - std::string_view("lr").size();
+    field = name.substr(0, name.find('.', start));
+    parameter = name.substr(std::min(field.size() + 1, name.size()));
+    is_schedulers = field.substr(start) == "scheduler";
+  }
+
+  /// Whether an optimiser with the state `declared` has no such field.
+  bool is_foreign(const NameSet& declared) const {
+    if (is_schedulers || declared.contains(field)) return false;
+    const Text prefix = concatenate(field, ".");
+    const auto next = declared.lower_bound(prefix.view());
+    return next == declared.end() || !next->starts_with(prefix.view());
+  }
+
+  /// Whether its parameter is not there, as when a load has renamed the parameter alone.
+  bool is_orphan(const TensorTable& table) const {
+    return !is_schedulers && !parameter.empty() && table.find(parameter) == nullptr;
+  }
+};
 
 inline NameSet declared_state(const TensorTable& table) {
   NameSet names;
@@ -56,15 +63,15 @@ inline NameSet declared_state(const TensorTable& table) {
 }
 
 /// Throws if the schedule would create a parameter or buffer that a loaded file should have given.
-TENON_NOINLINE inline void require_loaded_weights(const TensorTable& table,
-                                                  const Schedule& schedule) {
+inline void require_loaded_weights(const TensorTable& table, const Schedule& schedule) {
   if (table.strict_files.empty()) return;
   NameSet used;
   Text faults;
   for (int id = 0; id < schedule.buffers.size(); ++id) {
     if (schedule.buffers[id].storage != Storage::variable) continue;
     const std::string_view name = table.resolve(schedule.name(id));
-    if (table.find(name) != nullptr || table.held.contains(name)) {
+    if (table.find(name) != nullptr || table.held.contains(name) ||
+        FoldedWeight::awaits_declaration(table, schedule.name(id))) {
       used.insert(name);
     } else if (schedule.buffers[id].role != Role::state && used.insert(name).second) {
       faults << "\n  missing '" << name << "', " << schedule.type(id);
@@ -74,7 +81,7 @@ TENON_NOINLINE inline void require_loaded_weights(const TensorTable& table,
   Text files;
   for (const auto& [file, names] : table.strict_files) {
     files << (files.empty() ? "" : " and ") << file;
-    for (const auto& name : names) {
+    for (const std::string_view name : names) {
       const Entry* entry = table.find(name);
       if (entry == nullptr) {
         faults << "\n  unused '" << name << "', which the load skipped";
@@ -92,8 +99,7 @@ TENON_NOINLINE inline void require_loaded_weights(const TensorTable& table,
 
 /// Throws if the schedule is a training step whose optimiser would resume from only a part of the
 /// state that a checkpoint has for it, as plain Adam would from that of AMSGrad.
-TENON_NOINLINE inline void require_same_optimiser(const TensorTable& table,
-                                                  const Schedule& schedule) {
+inline void require_same_optimiser(const TensorTable& table, const Schedule& schedule) {
   NameSet waiting;
   for (const Entries* entries : {&table.entries, &table.held}) {
     for (const auto& [name, entry] : *entries) {
@@ -118,7 +124,7 @@ TENON_NOINLINE inline void require_same_optimiser(const TensorTable& table,
   for (const std::string_view name : waiting) {
     const std::string_view rate = owning_rate(name, known);
     if (!own.contains(rate) || declared.contains(name)) continue;
-    if (is_foreign_state(name, rate, declared) || is_orphan(name, rate, table)) {
+    if (const StateName state(name, rate); state.is_foreign(declared) || state.is_orphan(table)) {
       faults << "\n  unexpected '" << name << "'";
     }
   }
@@ -126,6 +132,11 @@ TENON_NOINLINE inline void require_same_optimiser(const TensorTable& table,
   table.reject(concatenate(
       "was loaded from a checkpoint whose optimiser had other options or parameters:", faults,
       "\nTo go on without that state, load with {.allow_unexpected = true}"));
+}
+
+inline void check_against_files(const TensorTable& table, const Schedule& schedule) {
+  require_loaded_weights(table, schedule);
+  require_same_optimiser(table, schedule);
 }
 
 }  // namespace tenon::detail

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <concepts>
 #include <cstddef>
 #include <functional>
 #include <map>
@@ -10,7 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include <tenon/graph/graph.hpp>
+#include <tenon/graph/passes/graph_passes.hpp>
+#include <tenon/graph/typer.hpp>
 
 namespace tenon {
 namespace detail {
@@ -19,10 +19,10 @@ namespace detail {
 ///
 /// A node's level is at least that of each node it reads, and higher unless the two may share a
 /// region. Regions are connected within one level, so a path that leaves one can only climb.
-template <class Supported>
 class Regions {
  public:
-  Regions(const NodeList& nodes, Typer& typer, Supported& supported)
+  Regions(const NodeList& nodes, Typer& typer,
+          const std::function<bool(const GraphNode&)>& supported)
       : order_(needed(nodes)), facts_(nodes.size()) {
     for (const NodeEntry& head : nodes.heads) of(*head.node).modes |= inferring;
     for (std::size_t at = order_.size(); at-- > 0;) spread_needs(*order_[at]);
@@ -152,12 +152,12 @@ struct Cutout {
   std::vector<NodeEntry> results;
 };
 
-template <class Supported>
 class Partitioner {
  public:
   explicit Partitioner(Graph& graph) : graph_(graph), nodes_(nodes_of(graph)), typer_(nodes_) {}
 
-  void run(Supported& supported, const std::function<bool(const Graph&)>& accept) {
+  void run(const std::function<bool(const GraphNode&)>& supported,
+           const std::function<bool(const Graph&)>& accept) {
     const auto regions = Regions(nodes_, typer_, supported).list();
     find_exports(regions);
     std::vector<Cutout> accepted;
@@ -208,7 +208,7 @@ class Partitioner {
   Cutout cut_out(const std::vector<const GraphNode*>& region) {
     Cutout cutout;
     NodeList& body = nodes_of(cutout.body);
-    body.is_mxnet = nodes_.is_mxnet;
+    body.dialect = nodes_.dialect;
     body.custom_ops = nodes_.custom_ops;
     std::map<std::size_t, const GraphNode*> copies;
     std::map<Key, const GraphNode*> inputs;
@@ -245,15 +245,11 @@ class Partitioner {
 
 }  // namespace detail
 
-/// `graph` with each connected group of `supported` nodes moved into the subgraph of one "call"
-/// node. A group is cut where it would close a cycle, and is left as it was if `accept` says no.
-/// Variables, constants, draws, loops, and the nodes that make derivatives, assigns and modes stay
-/// outside. The outputs keep their names.
-template <std::predicate<const GraphNode&> Supported>
-[[nodiscard]] Graph partition(Graph graph, Supported supported,
-                              const std::function<bool(const Graph&)>& accept = {}) {
+TENON_IMPL Graph detail::partition(Graph graph,
+                                   const std::function<bool(const GraphNode&)>& supported,
+                                   const std::function<bool(const Graph&)>& accept) {
   const std::vector<std::string> names = graph.output_names();
-  detail::Partitioner<Supported>(graph).run(supported, accept);
+  Partitioner(graph).run(supported, accept);
   graph.set_output_names(names);
   return graph;
 }

@@ -1,14 +1,14 @@
 #pragma once
 
-#include <optional>
 #include <ranges>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include <tenon/graph/passes/inline_calls.hpp>
+#include <tenon/graph/passes/graph_passes.hpp>
 #include <tenon/import/mxnet/arithmetic.hpp>
+#include <tenon/import/mxnet/import.hpp>
 #include <tenon/import/mxnet/inference.hpp>
 #include <tenon/import/mxnet/layers.hpp>
 #include <tenon/import/mxnet/pooling.hpp>
@@ -18,32 +18,19 @@
 #include <tenon/import/mxnet/spatial.hpp>
 #include <tenon/import/mxnet/upgrade.hpp>
 
-namespace tenon {
-namespace mxnet {
-
-/// A variable of the file that each call feeds. Its shape may use upto<N>.
-struct Input {
-  std::string name;
-  std::vector<Extent> shape;
-  /// Without one it is fed as float, and converted if its `__dtype__` is an integer type.
-  std::optional<ElementType> element{};
-};
-
-}  // namespace mxnet
-
-namespace detail::mx {
+namespace tenon::detail::mx {
 
 inline const Rule& rule_for(std::string_view op) {
   static const auto rules =
       by_name<Rule>({same_shape_rules, broadcast_rules, reduction_rules, shape_rules, spatial_rules,
                      pooling_rules, layer_rules, sequence_rules});
   const auto found = rules.find(op);
-  require(found != rules.end(), "the op ", cited(op), " is not supported");
+  require(found != rules.end(), "the op ", in_quotes(op), " is not supported");
   return *found->second;
 }
 
-inline Graph translated(const Graph& written, const std::vector<mxnet::Input>& inputs,
-                        const Workspace* weights) {
+TENON_IMPL Graph translated(const Graph& written, const std::vector<mxnet::Input>& inputs,
+                            const Workspace* weights) {
   require(written.is_mxnet(), "only a graph from a file of MXNet's can be translated");
   const Graph symbol = upgraded(inline_calls(written));
   Values values(symbol, weights);
@@ -69,29 +56,12 @@ inline Graph translated(const Graph& written, const std::vector<mxnet::Input>& i
   for (const auto& [value, name] : std::views::reverse(names)) {
     if (GraphNode& node = graph.get_node(value); !node.is_variable()) node.set_name(name);
   }
+  for (const GraphNode* variable : graph.inputs()) {
+    const bool is_weight = variable->get_attr("role") != name_of(Role::input);
+    if (is_weight) graph.get_node(*variable).set_attr(needs_value_note, "1");
+  }
   graph.set_output_names(written.output_names());
   return std::move(graph);
 }
 
-}  // namespace detail::mx
-
-namespace mxnet {
-
-/// The graph of an MXNet symbol file, in Tenon's ops and with every shape settled. Its outputs are
-/// the file's heads, under their names. Each variable that they need and that is not among `inputs`
-/// becomes a parameter, or if it is a moving statistic a buffer, that starts at zero.
-///
-/// Throws GraphError, naming the node, for an op or an attribute that it cannot honour.
-inline Graph translate(const Graph& symbol, const std::vector<Input>& inputs) {
-  return detail::mx::translated(symbol, inputs, nullptr);
-}
-
-/// The same, for weights that are already loaded. Each must be there in the shape that its op
-/// needs, and they settle the shapes that follow from nothing else.
-inline Graph translate(const Graph& symbol, const std::vector<Input>& inputs,
-                       const Workspace& weights) {
-  return detail::mx::translated(symbol, inputs, &weights);
-}
-
-}  // namespace mxnet
-}  // namespace tenon
+}  // namespace tenon::detail::mx

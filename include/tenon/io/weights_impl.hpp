@@ -5,9 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include <tenon/io/safetensors.hpp>
-#include <tenon/io/stamp.hpp>
-#include <tenon/workspace/workspace_access.hpp>
+#include <tenon/io/loader.hpp>
+#include <tenon/io/shards.hpp>
 
 namespace tenon {
 namespace detail {
@@ -21,6 +20,11 @@ inline void save_workspace(const Workspace& ws, const std::filesystem::path& pat
     if (variable.role == Role::state && !is_checkpoint) return;
     stamp.record(variable.name, variable.role, variable.seed);
     variables.push_back(&variable);
+    if (const auto* folded = static_cast<const FoldedWeight*>(variable.formula())) {
+      for (auto& operand : (stamp.foldings[variable.name] = folded->folding()).operands) {
+        operand.name = std::string(WorkspaceAccess::table(ws).resolve(operand.name));
+      }
+    }
   };
   for (const std::string& name : WorkspaceAccess::saved_names(ws)) {
     add(WorkspaceAccess::get(ws, name));
@@ -38,17 +42,23 @@ inline void save_workspace(const Workspace& ws, const std::filesystem::path& pat
 
 }  // namespace detail
 
-/// Writes the parameters and buffers of `ws`, merged ones included, as a safetensors file.
-///
-/// Throws FileError if there are none. If it throws, or the process dies, whatever was at `path` is
-/// left whole.
-inline void save(const Workspace& ws, const std::filesystem::path& path) {
+TENON_IMPL void save(const Workspace& ws, const std::filesystem::path& path) {
   detail::save_workspace(ws, path, false);
 }
 
-/// Like save, with the state and the seed too, so that training resumes with the same bits.
-inline void save_checkpoint(const Workspace& ws, const std::filesystem::path& path) {
+TENON_IMPL void save_checkpoint(const Workspace& ws, const std::filesystem::path& path) {
   detail::save_workspace(ws, path, true);
+}
+
+TENON_IMPL void load(Workspace& ws, const std::filesystem::path& path, const LoadOptions& options) {
+  detail::Loader{ws, detail::model_contents(path, options.ignore_checksum), options}.run();
+}
+
+TENON_IMPL void load(Workspace& ws, std::span<const unsigned char> content,
+                     const LoadOptions& options) {
+  const bool unchecked = options.ignore_checksum;
+  detail::Loader{ws, detail::safetensors_contents(detail::ByteSource{content}, unchecked), options}
+      .run();
 }
 
 }  // namespace tenon

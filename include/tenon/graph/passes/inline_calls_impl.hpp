@@ -8,7 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include <tenon/graph/graph.hpp>
+#include <tenon/graph/leaf_rules.hpp>
+#include <tenon/graph/passes/graph_passes.hpp>
+#include <tenon/ops/registry.hpp>
 
 namespace tenon {
 namespace detail {
@@ -44,7 +46,7 @@ class CallInliner {
     if (call.subgraph_count() != 1) call.reject("call needs one subgraph");
     Entries results = paste(call.subgraph(), call);
     if (results.empty()) call.reject("the subgraph must have an output");
-    if (!nodes_.is_mxnet) keep_assigns(call, results);
+    if (!nodes_.is_foreign()) keep_assigns(call, results);
     results_.emplace(&call, std::move(results));
   }
 
@@ -145,9 +147,7 @@ inline void remove_unused_ops(Graph& graph) {
 
 }  // namespace detail
 
-/// `graph` with the nodes of each "call" in place of it, at any depth. It computes the same, and
-/// has no ops but those that its outputs need.
-[[nodiscard]] inline Graph inline_calls(Graph graph) {
+TENON_IMPL Graph inline_calls(Graph graph) {
   const std::vector<std::string> names = graph.output_names();
   detail::remove_unused_ops(graph);  // which also finds cycles
   detail::CallInliner(detail::nodes_of(graph)).run();

@@ -12,7 +12,8 @@
 #include <utility>
 #include <vector>
 
-#include <tenon/io/load.hpp>
+#include <tenon/import/mxnet/import.hpp>
+#include <tenon/io/loader.hpp>
 
 namespace tenon {
 namespace detail::mx {
@@ -133,15 +134,13 @@ class ParamsReader {
 
 namespace mxnet {
 
-/// Like tenon::load, from a .params file. Names lose their `arg:` or `aux:` before any `rename`.
-inline void load_params(Workspace& ws, const std::filesystem::path& path,
-                        const LoadOptions& options = {}) {
+TENON_IMPL void load_params(Workspace& ws, const std::filesystem::path& path,
+                            const LoadOptions& options) {
   detail::Loader{ws, detail::mx::ParamsReader::read(detail::ByteSource{path}), options}.run();
 }
 
-/// The same from the content of such a file.
-inline void load_params(Workspace& ws, std::span<const unsigned char> content,
-                        const LoadOptions& options = {}) {
+TENON_IMPL void load_params(Workspace& ws, std::span<const unsigned char> content,
+                            const LoadOptions& options) {
   detail::Loader{ws, detail::mx::ParamsReader::read(detail::ByteSource{content}), options}.run();
 }
 

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <tenon/cpu/device.hpp>
+
+// The products that the library tenon::compiled has, for the instruction set that it was built for.
+namespace tenon::detail::cpu {
+
+extern template void run_matmul<NativeArch, float>(const Launch&, BodyRunner, void*);
+extern template void run_matmul<NativeArch, double>(const Launch&, BodyRunner, void*);
+extern template void run_convolution<NativeArch, float>(const Launch&, BodyRunner, void*);
+extern template void run_convolution<NativeArch, double>(const Launch&, BodyRunner, void*);
+
+}  // namespace tenon::detail::cpu

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <tenon/cpu/device.hpp>
+#include <tenon/cpu/interpreter/kernel.hpp>
+
+// The run-time kernels that the library tenon::compiled has.
+namespace tenon::detail::cpu {
+
+extern template class Kernels<RunTimeProgram, NativeArch>;
+extern template KernelResources resources_for<RunTimeProgram, NativeArch>(
+    const Schedule&, const TeamOptions&, std::pmr::memory_resource&);
+
+}  // namespace tenon::detail::cpu

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <memory_resource>
+#include <span>
+
+#include <tenon/cpu/launch.hpp>
+
+namespace tenon::detail::cpu {
+
+struct TeamOptions {
+  int threads;
+  bool flush_denormals;
+};
+
+/// What a plan's kernels use besides their operands.
+class KernelResources {
+ public:
+  /// Each thread gets `scratch_bytes` or more. `derivations` has one for each kernel.
+  KernelResources(const Schedule& schedule, const TeamOptions& options, Index scratch_bytes,
+                  std::span<const Derivation> derivations, std::pmr::memory_resource& resource);
+
+  /// Makes room for derived weights. Where there is none, kernels do without.
+  void attach(const Schedule& schedule, std::span<const std::shared_ptr<Variable>> variables) const;
+
+ protected:
+  const Team& team() const { return team_; }
+
+  TENON_INLINE Launch launch_of(const Frame& frame, const Step& step,
+                                const StepOperand* operands) const {
+    return {frame, frame.schedule.kernels[step.kernel], operands, derivations_[step.kernel], team_};
+  }
+
+ private:
+  Team team_;
+  Allocation scratch_;
+  Vector<Derivation> derivations_;
+};
+
+}  // namespace tenon::detail::cpu

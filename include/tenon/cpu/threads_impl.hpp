@@ -1,0 +1,149 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <new>
+
+#include <tenon/cpu/fork.hpp>
+#include <tenon/cpu/loop/sharing.hpp>
+#include <tenon/cpu/resources.hpp>
+
+// Starts a plan's threads, gives each its scratch, and shares kernels among them.
+namespace tenon::detail::cpu {
+
+TENON_NOINLINE TENON_IMPL void run_parts(const Team& team, int parts, void (*run)(const void*, int),
+                                         const void* context) {
+  if (ForkWatch::has_lost_workers()) {
+    for (int part = 0; part < parts; ++part) run(context, part);
+    return;
+  }
+  const FloatMode mode = FloatMode::current();
+  // A worker that OpenMP starts now inherits this thread's mode, and keeps it for life.
+  const ScopedFloatMode inherited(team.flushes_denormals ? mode.flushing(false) : mode);
+#ifdef _OPENMP
+  // Always the whole team, since libgomp allocates when a team's size changes.
+#pragma omp parallel for schedule(static, 1) num_threads(team.size)
+#endif
+  for (int part = 0; part < parts; ++part) {
+    const ScopedFloatMode own(mode);
+    run(context, part);
+  }
+}
+
+/// The bytes of an operand of a step of which each thread needs its own copy.
+inline Index private_bytes(const Schedule& schedule, const Kernel& kernel, int operand,
+                           const StepOperand& place) {
+  if (!place.written || !is_spill_row(kernel, schedule.layouts[kernel.first_layout + operand])) {
+    return 0;
+  }
+  return round_up(schedule.type(place.buffer).largest_bytes(), memory_alignment);
+}
+
+/// The scratch that share_loops needs for each thread.
+inline Index spill_scratch_bytes(const Schedule& schedule) {
+  Index most = 0;
+  for (const Step& step : schedule.steps) {
+    Index bytes = 0;
+    for (int i = 0; step.has_kernel() && i < step.operand_count; ++i) {
+      bytes += private_bytes(schedule, schedule.kernels[step.kernel], i,
+                             schedule.operands[step.first_operand + i]);
+    }
+    most = (std::max)(most, bytes);
+  }
+  return most;
+}
+
+/// Calls `body` with a launch whose spill rows are in the thread's scratch.
+void with_own_spill_rows(const Launch& launch, const auto& body) {
+  void* addresses[most_operands];
+  StepOperand operands[most_operands];
+  auto* spare = static_cast<std::byte*>(launch.scratch);
+  for (int i = 0; i < launch.kernel.operand_count; ++i) {
+    operands[i] = launch.operands[i];
+    if (operands[i].buffer == none) continue;
+    const Index bytes = private_bytes(launch.frame.schedule, launch.kernel, i, operands[i]);
+    addresses[i] = bytes > 0 ? spare : launch.frame.addresses[operands[i].buffer];
+    operands[i].buffer = i;
+    spare += bytes;
+  }
+  Frame frame = launch.frame;
+  frame.addresses = addresses;
+  body(Launch{frame, launch.kernel, operands, launch.derivation, launch.team, launch.scratch,
+              launch.threads, launch.thread});
+}
+
+TENON_NOINLINE TENON_IMPL void share_loops(const Launch& launch, BodyRunner body, void* state) {
+  const Kernel& kernel = launch.kernel;
+  Box whole{};
+  Index volume = 1;
+  for (int axis = 0; axis < kernel.rank; ++axis) {
+    volume *= whole.end[axis] = kernel.extents[axis].at(launch.frame.n);
+  }
+  if (launch.threads == 1) {
+    body(state, launch, whole);
+    return;
+  }
+
+  // The outermost axis that shares out about evenly, or else the one with the most shares.
+  int cut = 0;
+  Index step = 1;
+  Index shares = 1;
+  for (int axis = 0; axis < kernel.kept && shares < Index{4} * launch.threads; ++axis) {
+    const Index unit = axis == kernel.vector_axis() ? share_of_vector_axis : 1;
+    if (const Index count = round_up(whole.end[axis], unit) / unit; count > shares) {
+      cut = axis;
+      step = unit;
+      shares = count;
+    }
+  }
+  // Threads that each take a part of every row read memory in short runs, and so gain less.
+  const bool cuts_rows = kernel.rank > 1 && cut == kernel.vector_axis();
+  const Index work =
+      volume * cost_of(kernel, launch.frame.schedule.body(kernel)) / (cuts_rows ? 2 : 1);
+  share_out(launch, shares, work, [&](const Launch& own, Interval run) {
+    Box box = whole;
+    box.begin[cut] = run.begin * step;
+    if (run.end < shares) box.end[cut] = run.end * step;
+    if (own.thread == 0) {
+      body(state, own, box);
+    } else {
+      with_own_spill_rows(own, [&](const Launch& apart) { body(state, apart, box); });
+    }
+  });
+}
+
+TENON_SETUP TENON_IMPL KernelResources::KernelResources(const Schedule& schedule,
+                                                        const TeamOptions& options,
+                                                        Index scratch_bytes,
+                                                        std::span<const Derivation> derivations,
+                                                        std::pmr::memory_resource& resource)
+    : derivations_(derivations) {
+  constexpr int most_threads = 1024;
+  const int threads = options.threads;
+  if (threads < 1 || threads > most_threads) {
+    fail<DataError>(
+        concatenate("Cpu: threads must be from 1 to ", most_threads, ", not ", threads));
+  }
+  if (threads > 1) scratch_bytes = std::max(scratch_bytes, spill_scratch_bytes(schedule));
+  scratch_bytes = round_up(scratch_bytes, memory_alignment);
+  scratch_ = Allocation(threads * scratch_bytes, resource);
+  team_ = {threads, options.flush_denormals, scratch_.data(), scratch_bytes};
+  // OpenMP starts its threads now, and not in the first call.
+  if (threads > 1) run_parts(team_, 0, nullptr, nullptr);
+}
+
+TENON_SETUP TENON_IMPL void KernelResources::attach(
+    const Schedule& schedule, std::span<const std::shared_ptr<Variable>> variables) const {
+  const auto reserve = [&] {
+    for (const Step& step : schedule.steps) {
+      if (!step.has_kernel() || derivations_[step.kernel].factor == none) continue;
+      const Derivation& derivation = derivations_[step.kernel];
+      const StepOperand* operands = &schedule.operands[step.first_operand];
+      variables[std::size_t(operands[derivation.factor].buffer)]->reserve_derived(
+          derivation.form_at(operands), derivation.bytes);
+    }
+  };
+  try_catch<std::bad_alloc>(reserve, [](const std::bad_alloc& /*no_room*/) {});
+}
+
+}  // namespace tenon::detail::cpu

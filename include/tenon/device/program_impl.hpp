@@ -1,0 +1,61 @@
+#pragma once
+
+#include <vector>
+
+#include <tenon/device/program.hpp>
+#include <tenon/device/source/map.hpp>
+#include <tenon/device/source/product.hpp>
+#include <tenon/device/source/reduce.hpp>
+
+namespace tenon::detail::device {
+
+inline void write_functions(Unit& unit, const LibraryProduct& product) {
+  if (!product.library.empty()) {
+    if (product.bias == none && !unit.body().empty()) write_map(unit);
+    return;
+  }
+  switch (unit.kernel.kind) {
+    case StepKind::loops:
+      if (unit.kernel.rank > unit.kernel.kept) {
+        ReduceWriter(unit).run();
+      } else {
+        write_map(unit);
+      }
+      break;
+    case StepKind::matmul:
+    case StepKind::convolution: ProductWriter(unit).run(); break;
+    case StepKind::host: break;
+  }
+}
+
+TENON_IMPL Program::Program(const Schedule& schedule, const Target& target,
+                            const LibraryChoice& choose) {
+  std::vector<int> mentions(std::size_t(schedule.buffers.size()));
+  for (const StepOperand& operand : schedule.operands) {
+    if (operand.buffer != none) ++mentions[std::size_t(operand.buffer)];
+  }
+  // A step that stops leaves its other results unwritten too, so all after it must stop as well.
+  bool may_stop = false;
+  for (const Step& step : schedule.steps) {
+    Task& task = tasks.emplace_back();
+    if (!step.has_kernel()) continue;
+    Unit unit(schedule, step, mentions, target);
+    for (int i = 0; i < step.operand_count; ++i) may_stop = may_stop || unit.is_guarded(i);
+    unit.is_stoppable = may_stop;
+    // A library would write even after a check has failed.
+    const bool may_delegate = choose && unit.kernel.has_product() && !unit.is_guarded(2);
+    if (may_delegate) task.product = choose(unit);
+    write_functions(unit, task.product);
+    for (const Unit::Function& function : unit.functions) {
+      task.launches.push_back({add(function.text, target), function.grid});
+    }
+    task.scratch_bytes = unit.scratch_bytes;
+  }
+  const auto uses = [this](std::string_view call) {
+    return source.find(call) != std::string::npos;
+  };
+  source = fill("$$$$$", {target.dialect, common_prelude, uses("philox(") ? philox_function() : "",
+                          uses("sorted(") ? sort_function : "", source});
+}
+
+}  // namespace tenon::detail::device

@@ -1,0 +1,212 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include <tenon/plan/call_binder.hpp>
+
+namespace tenon::detail {
+
+TENON_NOINLINE TENON_IMPL Index checked_size(const Schedule& schedule,
+                                             std::span<const Argument> inputs) {
+  const ScheduleLimits& limits = schedule.limits;
+  const auto subject = [&](int id) { return concatenate("input '", schedule.name(id), "'"); };
+  const auto next_input = [&](int id) {
+    while (schedule.buffers[++id].storage != Storage::input) {
+    }
+    return id;
+  };
+  Index n = limits.bound;
+  int source = none;  // the input that settles n
+  for (int id = none; const Argument& argument : inputs.first(n > 0 ? inputs.size() : 0)) {
+    id = next_input(id);
+    const Index implied = implied_size(argument, schedule.type(id).shape);
+    if (implied == none) continue;
+    if (implied > n) reject_argument(argument, schedule.type(id), implied, subject(id));
+    n = implied;
+    source = id;
+    break;
+  }
+  for (int id = none; const Argument& argument : inputs) {
+    id = next_input(id);
+    const TensorInfo& type = schedule.type(id);
+    if (source == none && needs_shape(argument, type.shape)) {
+      reject_shapeless(argument, type, subject(id));
+    }
+    if (!suits(argument, type, n)) {
+      reject_argument(argument, type, n, subject(id),
+                      source == none || source == id ? "" : schedule.name(source));
+    }
+  }
+  if (n < limits.least_size) {
+    fail<DataError>(concatenate(subject(source), " has too few rows: n is ", n,
+                                ", and this plan needs at least ", limits.least_size));
+  }
+  return n;
+}
+
+TENON_SETUP TENON_IMPL CallBinder::CallBinder(Schedule schedule,
+                                              std::pmr::memory_resource& resource,
+                                              bool runs_on_host)
+    : schedule_(std::move(schedule)), addresses_(schedule_.buffers.size(), nullptr) {
+  Index largest_written = 0;
+  for (int id = 0; id < schedule_.buffers.size(); ++id) {
+    const Buffer& buffer = schedule_.buffers[id];
+    if (buffer.storage == Storage::variable) {
+      (buffer.written ? written_ids_ : unwritten_ids_).push(id);
+    }
+    if (runs_on_host && (buffer.storage == Storage::output || buffer.written)) {
+      largest_written = std::max(largest_written, schedule_.type(id).largest_bytes());
+    }
+  }
+  Index bytes = runs_on_host ? schedule_.limits.arena_bytes : 0;
+  const auto reserve = [&bytes](Index room) {
+    return std::exchange(bytes, bytes + round_up(room, memory_alignment));
+  };
+  for (int id = 0; id < schedule_.buffers.size(); ++id) {
+    if (schedule_.buffers[id].storage != Storage::input) continue;
+    const Index room = std::min(schedule_.type(id).largest_bytes(), largest_written);
+    inputs_.push({id, reserve(room), room, {schedule_.type(id), 0}, {}});
+  }
+  for (const int id : schedule_.outputs) {
+    outputs_.push({id, nullptr, 0, false});
+    const TensorInfo& type = schedule_.type(id);
+    results_.push(
+        {runs_on_host ? schedule_.buffers[id].offset : reserve(type.largest_bytes()), {type, 0}});
+  }
+  arena_ = allocate_for([this] { return describe_arena(); }, bytes, resource);
+  for (int id = 0; runs_on_host && id < schedule_.buffers.size(); ++id) {
+    if (schedule_.buffers[id].in_arena()) {
+      address(id) = arena_.data() + schedule_.buffers[id].offset;
+    }
+    if (schedule_.buffers[id].storage == Storage::literal)
+      write_literal(schedule_, id, address(id));
+  }
+}
+
+TENON_IMPL CallBinder::~CallBinder() = default;
+
+TENON_SETUP TENON_IMPL void CallBinder::attach(Workspace& ws) {
+  variables_ = WorkspaceAccess::declare(ws, schedule_);
+}
+
+TENON_NOINLINE TENON_IMPL RemoteCall CallBinder::accept(std::span<const Argument> inputs,
+                                                        std::span<const Argument* const> targets) {
+  require_unmoved();
+  bool as_before = is_settled_;
+  for (int i = 0; i < inputs_.size(); ++i) {
+    as_before = as_before && inputs_[i].fit.takes(inputs[std::size_t(i)]);
+  }
+  if (!as_before) [[unlikely]]
+    settle_size(inputs);
+  for (int i = 0; i < outputs_.size(); ++i) {
+    accept_output(i, targets.empty() ? nullptr : targets[std::size_t(i)]);
+  }
+  return {schedule_, n_, inputs, outputs_, variables_};
+}
+
+TENON_NOINLINE TENON_IMPL Frame CallBinder::host_frame(std::span<const Argument> inputs) {
+  for (const int id : written_ids_) address(id) = variable(id).modify();
+  for (const int id : unwritten_ids_) address(id) = const_cast<void*>(variable(id).read());
+  for (int i = 0; i < inputs_.size(); ++i) bind_input(inputs_[i], inputs[std::size_t(i)]);
+  for (int i = 0; i < outputs_.size(); ++i) bind_output(i);
+  return {schedule_, addresses_.begin(), n_, variables_.begin()};
+}
+
+TENON_IMPL void CallBinder::reset(std::string_view scope) const {
+  bool found = scope.empty();
+  for (const int id : written_ids_) {
+    const Buffer& buffer = schedule_.buffers[id];
+    if (buffer.role != Role::state || !is_within(schedule_.name(id), scope)) continue;
+    if (buffer.initializer.fill == Fill::draw_count && scope.empty()) continue;
+    variable(id).initialize();
+    found = true;
+  }
+  if (!found) fail<WorkspaceError>(concatenate("the plan writes no state within '", scope, "'"));
+}
+
+TENON_IMPL void CallBinder::use_weights(const Workspace& other) {
+  const auto find = [&](int id) {
+    WorkspaceAccess::get(other, schedule_.name(id));
+    return WorkspaceAccess::find(other, schedule_, id);
+  };
+  for (const bool checked : {false, true}) {
+    for (int id = 0; id < schedule_.buffers.size(); ++id) {
+      const Buffer& buffer = schedule_.buffers[id];
+      if (buffer.storage != Storage::variable || buffer.role == Role::state) continue;
+      auto found = find(id);
+      if (!checked) continue;
+      found->is_shared = true;
+      variables_[id] = std::move(found);
+    }
+  }
+  is_settled_ = has_values_ = false;
+}
+
+TENON_SETUP TENON_IMPL Text CallBinder::describe_arena() const {
+  int largest = none;
+  for (int id = 0; id < schedule_.buffers.size(); ++id) {
+    if (!schedule_.buffers[id].in_arena()) continue;
+    const Index bytes = schedule_.type(id).largest_bytes();
+    if (largest == none || bytes > schedule_.type(largest).largest_bytes()) largest = id;
+  }
+  Text role("an intermediate value");
+  for (int i = 0; i < schedule_.outputs.size(); ++i) {
+    if (schedule_.outputs[i] == largest) role = concatenate("output ", i);
+  }
+  const TensorInfo& type = schedule_.type(largest);
+  Text text = concatenate("the plan's arena, whose largest tensor is ", role, ", ", type, " of ",
+                          type.largest_bytes(), " bytes");
+  for (const Input& input : inputs_) {
+    if (schedule_.type(input.buffer).shape != type.shape) continue;
+    return text << ", shaped like input '" << schedule_.name(input.buffer) << "'";
+  }
+  return text;
+}
+
+TENON_NOINLINE TENON_IMPL void CallBinder::settle_size(std::span<const Argument> inputs) {
+  if (!has_values_) require_values();
+  has_values_ = true;
+  n_ = checked_size(schedule_, inputs);
+  is_settled_ = true;
+  for (Input& input : inputs_) {
+    input.fit = {schedule_.type(input.buffer), n_};
+    input.given.bytes = input.fit.bytes();
+    is_settled_ = is_settled_ && input.given.bytes > 0;
+    if (schedule_.type(input.buffer).shape.volume().degree > 1) input.fit.require_shape();
+  }
+  for (int i = 0; i < outputs_.size(); ++i) {
+    results_[i].fit = {schedule_.type(outputs_[i].buffer), n_};
+    outputs_[i].bytes = results_[i].fit.bytes();
+  }
+}
+
+TENON_SETUP TENON_IMPL void CallBinder::stage(const Input& input, bool is_on_device) {
+  const std::string_view name = schedule_.name(input.buffer);
+  if (is_on_device) reject_device_memory(concatenate("input '", name, "'"));
+  if (input.given.bytes > input.staging_bytes) {
+    fail<DataError>(
+        concatenate("input '", name, "' partly overlaps a variable that the call writes"));
+  }
+  address(input.buffer) = arena_.data() + input.staging_offset;
+  input.given.copy_to(address(input.buffer));
+}
+
+TENON_NOINLINE TENON_IMPL void CallBinder::check_target(int index, const Argument& target) const {
+  const TensorInfo& type = schedule_.type(outputs_[index].buffer);
+  if (!results_[index].fit.takes(target) &&
+      !(target.rank == flat && suits(target, type, schedule_.limits.bound))) {
+    reject_argument(target, type, n_, concatenate("output ", index));
+  }
+  const Region region{target.data, outputs_[index].bytes};
+  for (int other = 0; other < index; ++other) {
+    if (outputs_[other].target != own_result(other) &&
+        region.overlaps({outputs_[other].target, outputs_[other].bytes})) {
+      fail<DataError>(
+          concatenate("outputs ", other, " and ", index, " are given overlapping memory"));
+    }
+  }
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <tenon/workspace/declaration_impl.hpp>
+#include <tenon/workspace/tensor_table_impl.hpp>
+#include <tenon/workspace/workspace.hpp>
+
+namespace tenon {
+
+TENON_IMPL Workspace::~Workspace() = default;
+
+TENON_IMPL void Workspace::seed(std::uint64_t seed) {
+  seed_ = seed;
+  for (const detail::Entries* entries : {&table_.entries, &table_.held}) {
+    for (const auto& entry : *entries) {
+      detail::Variable& variable = *entry.second.variable;
+      const detail::Fill fill = variable.initializer.fill;
+      if (fill != detail::Fill::seed && fill != detail::Fill::draw_count) continue;
+      variable.seed = seed;
+      variable.initialize();
+    }
+  }
+}
+
+TENON_IMPL void Workspace::merge_from(const Workspace& other) {
+  auto counters = counters_;
+  for (const auto& [key, count] : other.counters_) counters[key] = std::max(counters[key], count);
+  table_.merge_from(other.table_);
+  counters_ = std::move(counters);
+}
+
+TENON_IMPL void Workspace::clear() {
+  detail::TensorTable empty;
+  empty.owner = std::move(table_.owner);
+  table_ = std::move(empty);
+  for (detail::Attachments* kept : {&graphs_, &operators_, &scratch_}) kept->clear();
+}
+
+TENON_IMPL std::string Workspace::unique_name(std::string_view name, std::string_view suffix,
+                                              std::string_view scope, bool zero_based) {
+  std::size_t& count = counters_[key_of(scope, detail::concatenate(name, suffix))];
+  if (count == 0 && !zero_based) count = 1;
+  detail::Text text(name);
+  if (count > 0) text << "_" << count;
+  ++count;
+  return std::string((text << suffix).view());
+}
+
+TENON_IMPL void Workspace::run_graph(std::string_view name, std::string_view include,
+                                     std::string_view exclude, int stream) {
+  const auto found = graphs_.find(name);
+  if (found == graphs_.end()) {
+    detail::NearNames suggestions(name);
+    for (const auto& graph : graphs_) suggestions.offer(graph.first);
+    table_.reject(detail::concatenate("has no graph '", name, "'", suggestions.advice("")));
+  }
+  if (stream < 0) detail::fail<DataError>("a stream's number cannot be negative");
+  static_cast<detail::StoredGraph&>(*found->second).run(*this, include, exclude, stream);
+}
+
+TENON_IMPL std::vector<std::string> Workspace::graphs() const {
+  std::vector<std::string> names;
+  names.reserve(graphs_.size());
+  for (const auto& graph : graphs_) names.push_back(graph.first);
+  return names;
+}
+
+TENON_IMPL NamedTensor Workspace::create(std::string_view alias, const detail::TensorInfo& type) {
+  const std::string_view name = table_.resolve(alias);
+  if (name.empty()) table_.reject("cannot take an empty name");
+  if (type.shape.bound() > 0) {
+    detail::fail<DataError>(
+        detail::concatenate("tensor '", name, "' cannot have an upto<N> extent"));
+  }
+  if (!has_tensor(name)) {
+    const auto variable = make(name, detail::Role::buffer, type, {});
+    if (table_.held.contains(name)) table_.initialize(*variable);
+    detail::Entries created;
+    created.emplace(name, detail::Entry{variable, false, true});
+    table_.add(created);
+  }
+  table_.require_type(get(name), type);
+  return get_tensor(name);
+}
+
+TENON_IMPL void Workspace::relocate(detail::Variable& variable,
+                                    const detail::Argument& memory) const {
+  require_fit(variable, memory);
+  for (const auto& [name, entry] : table_.entries) {
+    if (entry.variable.get() != &variable &&
+        entry.variable->region().overlaps({memory.data, variable.bytes})) {
+      detail::fail<DataError>(detail::concatenate("the memory for '", variable.name,
+                                                  "' overlaps that of '", name, "'"));
+    }
+  }
+  variable.borrow(const_cast<void*>(memory.data));
+}
+
+TENON_SETUP TENON_IMPL std::shared_ptr<detail::Variable> Workspace::make(
+    std::string_view name, detail::Role role, const detail::TensorInfo& type,
+    const Initializer& initializer) const {
+  return std::make_shared<detail::Variable>(name, role, type, initializer, seed_, *resource_);
+}
+
+}  // namespace tenon

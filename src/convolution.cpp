@@ -1,0 +1,10 @@
+// The convolution kernels, which take their sizes at run time.
+
+#include <tenon/tenon.hpp>
+
+namespace tenon::detail::cpu {
+
+template void run_convolution<NativeArch, float>(const Launch&, BodyRunner, void*);
+template void run_convolution<NativeArch, double>(const Launch&, BodyRunner, void*);
+
+}  // namespace tenon::detail::cpu

@@ -1,0 +1,18 @@
+// The kernels of Graphs.
+
+#include <tenon/core/config.hpp>
+
+#if TENON_EXCEPTIONS
+
+#include <tenon/graph.hpp>
+
+namespace tenon::detail::cpu {
+
+template class Kernels<RunTimeProgram, NativeArch>;
+template KernelResources resources_for<RunTimeProgram, NativeArch>(const Schedule&,
+                                                                   const TeamOptions&,
+                                                                   std::pmr::memory_resource&);
+
+}  // namespace tenon::detail::cpu
+
+#endif
