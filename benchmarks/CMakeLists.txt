@@ -41,10 +41,10 @@ endif()
 add_benchmark_library(peer_eigen native/eigen.cpp)
 target_link_libraries(peer_eigen PRIVATE Eigen3::Eigen)
 
-# benchmarks/compile_time.py takes the commands for these from compile_commands.json.
+# benchmarks/compile_time.py takes the command for these from compile_commands.json.
 add_library(compile_time_cases OBJECT EXCLUDE_FROM_ALL
-  compile_time/digits.cpp compile_time/eigen_matmul.cpp compile_time/residual.cpp
-  compile_time/resnet18.cpp compile_time/wide_resnet.cpp)
+  compile_time/digits.cpp compile_time/eigen_matmul.cpp compile_time/graph_loader.cpp
+  compile_time/residual.cpp compile_time/resnet18.cpp compile_time/wide_resnet.cpp)
 tenon_configure_target(compile_time_cases PORTABLE)
 target_link_libraries(compile_time_cases PRIVATE Eigen3::Eigen)
 # Tenon's OpenMP flag would add Eigen's threads to the unit, and so flatter every ratio.

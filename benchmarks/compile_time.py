@@ -11,6 +11,7 @@ from pathlib import Path
 
 from builds import Build
 
+SOURCES = Path(__file__).resolve().parent / "compile_time"
 RELEASE = ("-O3", "-DNDEBUG")
 DEBUGGABLE = ("-O2", "-g")
 
@@ -19,7 +20,9 @@ DEBUGGABLE = ("-O2", "-g")
 class Case:
     name: str
     source: str
-    flags: tuple[str, ...]
+    flags: tuple[str, ...] = RELEASE
+    # As tenon::compiled builds it: without the library's code, and after a precompiled header.
+    is_compiled: bool = False
 
 
 def residual(depth: int, width: int = 64) -> Case:
@@ -27,25 +30,25 @@ def residual(depth: int, width: int = 64) -> Case:
     return Case(f"{depth} blocks of width {width}", "residual.cpp", flags)
 
 
-UNIT = Case("Eigen matmul", "eigen_matmul.cpp", RELEASE)
+UNIT = Case("Eigen matmul", "eigen_matmul.cpp")
 CASES = [
     UNIT,
-    Case("README program", "digits.cpp", RELEASE),
-    Case("ResNet-18 inference", "resnet18.cpp", RELEASE),
-    Case("WideResNet-16-4 training", "wide_resnet.cpp", RELEASE),
+    Case("README program", "digits.cpp"),
+    Case("README program, compiled", "digits.cpp", is_compiled=True),
+    Case("Graph loader, compiled", "graph_loader.cpp", is_compiled=True),
+    Case("ResNet-18 inference", "resnet18.cpp"),
+    Case("ResNet-18, compiled", "resnet18.cpp", is_compiled=True),
+    Case("WideResNet-16-4 training", "wide_resnet.cpp"),
     *map(residual, (8, 16, 32, 64)),
     residual(8, 1024),
 ]
 
 
-def commands(build: Path) -> dict[str, list[str]]:
-    """CMake's command for each source, without its optimisation flags or its output file."""
-    found = {}
-    for entry in json.loads((build / "compile_commands.json").read_text()):
-        words = [word for word in shlex.split(entry["command"]) if word not in RELEASE]
-        words[words.index("-o") + 1] = str(build / "compile_time.o")
-        found[Path(entry["file"]).name] = words
-    return found
+def common_command(build: Path) -> list[str]:
+    """CMake's command for these sources, without its optimisation flags or its files."""
+    entries = json.loads((build / "compile_commands.json").read_text())
+    words = shlex.split(next(e["command"] for e in entries if e["file"].endswith(UNIT.source)))
+    return [word for word in words[: words.index("-o")] if word not in RELEASE]
 
 
 def cost(command: list[str]) -> tuple[float, float]:
@@ -57,20 +60,37 @@ def cost(command: list[str]) -> tuple[float, float]:
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def report(build: Build, round_count: int, march: str) -> None:
+def precompile(build: Build, command: list[str]) -> list[str]:
+    """Precompiles tenon.hpp as CMake does. Returns the flags of a source that starts from it."""
+    header = build.folder / "precompiled.hpp"
+    header.write_text("#pragma GCC system_header\n#include <tenon/tenon.hpp>\n")
+    options = ["-fpch-instantiate-templates"] if "clang" in build.name else []
+    output = ["-x", "c++-header", str(header), "-o", f"{header}.gch"]
+    seconds, _ = cost([*command, "-DTENON_COMPILED", *options, *output])
+    print(f"Precompiling tenon.hpp takes {seconds:.1f} s, once for each target")
+    return ["-DTENON_COMPILED", "-Winvalid-pch", "-include", str(header)]
+
+
+def report(build: Build, round_count: int, march: str, own_sources: list[str]) -> None:
+    """With `own_sources`, it times those in the compiled form, in place of the usual cases."""
     build.configure()
-    base = commands(build.folder)
-    rounds = [
-        {case: cost([*base[case.source], *case.flags, f"-march={march}"]) for case in CASES}
-        for _ in range(round_count)
-    ]
-    seconds = {case: statistics.median(costs[case][0] for costs in rounds) for case in CASES}
+    base = [*common_command(build.folder), f"-march={march}"]
+    compiled = precompile(build, [*base, *RELEASE])
+    own = [Case(Path(file).name, os.path.abspath(file), is_compiled=True) for file in own_sources]
+    cases = [UNIT, *own] if own else CASES
+
+    def command(case: Case) -> list[str]:
+        files = ["-c", str(SOURCES / case.source), "-o", str(build.folder / "compile_time.o")]
+        return [*base, *case.flags, *(compiled if case.is_compiled else []), *files]
+
+    rounds = [{case: cost(command(case)) for case in cases} for _ in range(round_count)]
+    seconds = {case: statistics.median(costs[case][0] for costs in rounds) for case in cases}
     print(f"{'program':<26}{'seconds':>8}{'units':>7}{'MiB':>7}")
-    for case in CASES:
+    for case in cases:
         memory = max(costs[case][1] for costs in rounds)
         print(
             f"{case.name:<26}{seconds[case]:>8.1f}{seconds[case] / seconds[UNIT]:>7.2f}{memory:>7.0f}"
         )
-    print(
-        f"From 32 blocks to 64: {seconds[residual(64)] / seconds[residual(32)]:.2f} times as long"
-    )
+    if not own:
+        growth = seconds[residual(64)] / seconds[residual(32)]
+        print(f"From 32 blocks to 64: {growth:.2f} times as long")

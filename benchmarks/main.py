@@ -24,7 +24,8 @@ def argument_parser() -> argparse.ArgumentParser:
         epilog="cases: " + ", ".join(case.name for case in cases.CASES),
     )
     add = parser.add_argument
-    add("cases", nargs="*", metavar="CASE", help="a name, or a pattern such as 'gemm_*'")
+    a_case = "a name, or a pattern such as 'gemm_*'; with --compile-time, a source file"
+    add("cases", nargs="*", metavar="CASE", help=a_case)
     add("--json", type=Path, metavar="FILE", help="also write the rows here")
     add("--threads", type=int, metavar="N", help="default: 1, and then 2 for the largest cases")
     add("--rounds", type=int, default=3, help="of --compile-time (default: %(default)s)")
@@ -74,14 +75,14 @@ def main() -> None:
     options = parser.parse_intermixed_args()
     if not (options.compile_time or options.size):
         report_speed(parser, options)
-    elif options.cases or options.json or options.threads is not None:
+    elif options.json or options.threads is not None or (options.size and options.cases):
         parser.error("cases, --json and --threads are for measuring speed")
     elif options.size:
         report_size()
     elif options.rounds < 1:
         parser.error("--rounds must be at least 1")
     else:
-        compile_time.report(builds.for_tenon(), options.rounds, options.march)
+        compile_time.report(builds.for_tenon(), options.rounds, options.march, options.cases)
 
 
 if __name__ == "__main__":

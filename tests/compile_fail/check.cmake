@@ -3,7 +3,8 @@
 # Passes if SOURCE fails to compile, and the compiler's output
 #   - has exactly one error, which holds the text of each `// error: <text>` comment in SOURCE,
 #   - points at the line marked `// here`,
-#   - has fewer than 30 lines, which do not spell out the whole of a deep model.
+#   - has fewer than 30 lines, which do not spell out the whole of a deep model. g++ must
+#     stay under 15 lines and 4,000 bytes, paths aside, if SOURCE has a comment `// brief`.
 cmake_minimum_required(VERSION 3.25)
 
 set(line_limit 30)
@@ -59,6 +60,11 @@ if(at EQUAL -1)
   message(SEND_ERROR "the output does not point at ${file}:${line}")
 endif()
 
+if(source MATCHES "// brief" AND output MATCHES "required from here")
+  set(line_limit 15)
+  set(character_limit 4000)
+  string(REGEX REPLACE "/[^ \n]*/(tenon|compile_fail)/" "" output "${output}")
+endif()
 count_matches(lines "\n" "${output}")
 string(LENGTH "${output}" characters)
 if(lines GREATER_EQUAL line_limit OR characters GREATER character_limit)

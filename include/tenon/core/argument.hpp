@@ -122,7 +122,7 @@ inline Index implied_size(const Argument& argument, const Shape& shape) {
 class Fit {
  public:
   Fit() = default;
-  constexpr Fit(const TensorInfo& type, Index n)
+  TENON_NOINLINE constexpr Fit(const TensorInfo& type, Index n)
       : element_(type.element), rank_(type.shape.rank), size_(type.shape.volume_at(n)) {
     TENON_UNROLL(1)
     for (int axis = 0; axis < rank_; ++axis) shape_[axis] = type.shape[axis].at(n);

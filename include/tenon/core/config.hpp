@@ -24,13 +24,11 @@
 // TENON_IS_CONSTANT(x) tells whether the optimiser knows x. TENON_EXPECTED(x) is the
 // condition x, which all but always holds. They affect only speed.
 #ifdef __GNUC__
-#define TENON_NOINLINE [[gnu::noinline]]
 #define TENON_PRAGMA(text) _Pragma(#text)
 #define TENON_UNROLL(times) TENON_PRAGMA(GCC unroll times)
 #define TENON_IS_CONSTANT(value) __builtin_constant_p(value)
 #define TENON_EXPECTED(condition) (__builtin_expect_with_probability(condition, 1, 1.0) != 0)
 #else
-#define TENON_NOINLINE
 #define TENON_UNROLL(times)
 #define TENON_IS_CONSTANT(value) false
 #define TENON_EXPECTED(condition) (condition)
@@ -49,12 +47,22 @@
 #define TENON_FLATTEN
 #endif
 
+// Unlike noinline, noipa also keeps g++ from compiling a specialised copy of the function for each
+// caller.
+#if defined(__clang__)
+#define TENON_NOINLINE [[gnu::noinline]]
+#elif defined(__GNUC__)
+#define TENON_NOINLINE [[gnu::noipa]]
+#else
+#define TENON_NOINLINE
+#endif
+
 // TENON_SETUP marks code that makes a plan or words an error, and that is quicker to compile when
 // optimised for size. `cold` would not do, since g++ spreads it to the user's calling function.
 #if defined(__clang__) && defined(__OPTIMIZE__)
 #define TENON_SETUP [[gnu::noinline, clang::minsize]]
 #elif defined(__GNUC__) && defined(__OPTIMIZE__)
-#define TENON_SETUP [[gnu::noinline, gnu::optimize("Os")]]
+#define TENON_SETUP [[gnu::noipa, gnu::optimize("Os")]]
 #else
 #define TENON_SETUP
 #endif

@@ -32,7 +32,7 @@ class HashMap {
  public:
   /// The index stored for `key`, or `none`.
   constexpr int find(Hash key) const {
-    if (buckets_ == 0) return none;
+    if (entries_.empty()) return none;
     for (int at = heads_[int(key % buckets_)]; at != none;) {
       const Entry& entry = entries_[at];
       if (entry.key == key) return entry.value;
@@ -43,7 +43,8 @@ class HashMap {
 
   /// Stores `value` for a key that is absent, and returns it.
   constexpr int insert(Hash key, int value) {
-    if (unsigned(entries_.size()) == 2 * buckets_) rehash(buckets_ == 0 ? 16 : 4 * buckets_);
+    const auto size = unsigned(entries_.size());
+    if (size == 0 || size == 2 * buckets_) rehash(size == 0 ? 16 : 4 * buckets_);
     int& head = heads_[int(key % buckets_)];
     head = entries_.push({key, value, head});
     return value;

@@ -49,7 +49,7 @@ struct Shape {
     return 0;
   }
 
-  constexpr Size volume() const {
+  TENON_NOINLINE constexpr Size volume() const {
     Size volume = Size::of(1);
     TENON_UNROLL(1)
     for (int axis = 0; axis < rank; ++axis) volume = volume * Size::of(extents[axis]);
@@ -63,7 +63,7 @@ struct Shape {
     return volume;
   }
 
-  constexpr Index largest_volume() const { return volume_at(bound()); }
+  TENON_NOINLINE constexpr Index largest_volume() const { return volume_at(bound()); }
 
   constexpr AxisSet unit_axes() const {
     AxisSet axes = 0;

@@ -67,7 +67,7 @@ class Vector {
     for (const T& value : values) data_[size_++] = value;
   }
 
-  TENON_NOINLINE constexpr void reserve(int capacity) {
+  TENON_SETUP constexpr void reserve(int capacity) {
     if (capacity <= capacity_) return;
     T* const grown = new T[unsigned(capacity)];
     for (int i = 0; i < size_; ++i) grown[i] = static_cast<T&&>(data_[i]);

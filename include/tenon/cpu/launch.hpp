@@ -43,6 +43,16 @@ struct Launch {
     return static_cast<T*>(frame.addresses[operands[operand].buffer]) + operands[operand].offset;
   }
 
+  /// The same for elements of this many bytes, or null for 0.
+  template <Index Bytes>
+  TENON_INLINE void* address_of([[maybe_unused]] int operand) const {
+    if constexpr (Bytes == 0) {
+      return nullptr;
+    } else {
+      return address<std::byte[std::size_t{Bytes}]>(operand);
+    }
+  }
+
   /// The factor that the kernel's Derivation names, as `fill(void*)` wrote it after the variable's
   /// latest change. This may be null at any call, and the kernel must then give the same bits.
   TENON_INLINE const void* derived(const auto& fill) const { return derived(derivation, fill); }

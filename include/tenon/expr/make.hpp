@@ -15,10 +15,19 @@ using Rejected = Operation<ops::Unknown, TensorType<float>>;
 template <class... Es>
 inline constexpr bool any_rejected = (std::same_as<std::remove_cvref_t<Es>, Rejected> || ...);
 
-/// Deps that spell out more nodes than this are replaced by handles.
-inline constexpr int longest_spelling = 12;
+/// Stands for the result of an op that breaks a rule, until `emit` reports it. Each function that
+/// an error passes through prints the operands' types once more.
+template <const Verdict& Message>
+struct Broken {
+  using Report = CompileError<Message>;
+  using Result = Rejected;
+};
 
-template <class E, bool Long = (E::spelled > longest_spelling)>
+/// An operation whose type would be longer than this, in about the length of one op's name and
+/// output type, has handles for its deps. That bounds the length of symbols and of diagnostics.
+inline constexpr int longest_spelling = 8;
+
+template <class E, bool IsLong>
 struct DepFor {
   using type = E;
 };
@@ -103,11 +112,11 @@ constexpr auto make_operation(OpTag<Op> tag, [[maybe_unused]] const Args&... arg
     constexpr ElementType element = scalar_element<Op, Args...>({static_element<Args>()...});
     return make_operation(tag, as_operation<Op, element>(args)...);
   } else if constexpr (!Rule<Op, OutputTypeOf<Args>...>::outcome.ok) {
-    static_assert(sizeof(CompileError<Rule<Op, OutputTypeOf<Args>...>::verdict>) > 0);
-    return Rejected{};
+    return Broken<Rule<Op, OutputTypeOf<Args>...>::verdict>{};
   } else {
     using Type = TensorTypeOf<Rule<Op, OutputTypeOf<Args>...>::type>;
-    using Result = Operation<Op, Type, typename DepFor<Args>::type...>;
+    constexpr bool is_long = (1 + ... + Args::spelled) > longest_spelling;
+    using Result = Operation<Op, Type, typename DepFor<Args, is_long>::type...>;
     // Naming it here instantiates it now, one level deep, and not later from the top of the model.
     [[maybe_unused]] constexpr Hash hash = Result::blueprint.hash;
     Result result{};

@@ -80,17 +80,25 @@ struct LeafTraits<Named<ops::Leaf<R>, Identity, R, Start>> {
   static constexpr auto name = Identity;
 };
 
-/// The number of nodes that a dep adds to the name of a type.
+/// How much an op or a dep adds to the name of a type, where a plain op adds 1.
+template <class Op>
+inline constexpr int op_spelling = 1;
+template <class Op, Name Identity, Role R, Initializer Start>
+inline constexpr int op_spelling<Named<Op, Identity, R, Start>> =
+    Start.fill == Fill::unspecified ? 2 : 3;
+template <class Op, class... Each>
+inline constexpr int op_spelling<With<Op, Each...>> = 1 + sizeof...(Each);
+
 template <class Dep>
-inline constexpr int spelled_nodes = Dep::spelled;
+inline constexpr int dep_spelling = Dep::spelled;
 template <Hash Key>
-inline constexpr int spelled_nodes<Handle<Key>> = 1;
+inline constexpr int dep_spelling<Handle<Key>> = 1;
 
 }  // namespace detail
 
 /// A node of a typed expression: `Op` applied to `Deps`, giving an `OutputType`. It holds no
-/// tensor data and refers to nothing, so it can be copied, returned and kept freely. Among `Deps`
-/// a long type is replaced by a short handle; deps() gives the operations themselves.
+/// tensor data and refers to nothing, so it can be copied, returned and kept freely. Where its type
+/// would be long, `Deps` are short handles; deps() gives the operations themselves.
 template <class Op, class OutputType, class... Deps>
 struct Operation {
   using is_tensor_expression = void;
@@ -151,7 +159,7 @@ struct Operation {
 
   // The rest is Tenon's own, and public only because a template argument can have nothing private.
   using Leaf = detail::LeafTraits<Op>;
-  static constexpr int spelled = (1 + ... + detail::spelled_nodes<Deps>);
+  static constexpr int spelled = (detail::op_spelling<Op> + ... + detail::dep_spelling<Deps>);
   static constexpr int room = std::same_as<Op, detail::PlainScalar>
                                   ? 0
                                   : detail::room_for({detail::Resolved<Deps>::room...});

@@ -28,6 +28,18 @@ struct OpList {
     return none;
   }
 
+  /// The name of the op with this id, which must be among them.
+  static constexpr std::string_view name_of(Hash id) {
+    constexpr std::string_view names[] = {Ops::name...};
+    return names[index_of(id)];
+  }
+
+  /// Its cost, likewise.
+  static constexpr Cost cost_of(Hash id) {
+    constexpr Cost costs[] = {Ops::cost...};
+    return costs[index_of(id)];
+  }
+
   /// Calls `visitor` with the op that has this id. Returns whether there was one.
   template <class Visitor>
   static constexpr bool visit(Hash id, Visitor&& visitor) {

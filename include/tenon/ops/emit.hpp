@@ -163,7 +163,13 @@ template <class Op, class... Args>
 constexpr auto emit(const Args&... args) {
   using Traits = OpTraits<Op>;
   if constexpr (!(std::same_as<Args, Symbol> || ...)) {
-    return make_operation(OpTag<Op>{}, args...);
+    using Made = decltype(make_operation(OpTag<Op>{}, args...));
+    if constexpr (TensorExpression<Made>) {
+      return make_operation(OpTag<Op>{}, args...);
+    } else {
+      static_assert(sizeof(typename Made::Report) > 0);
+      return typename Made::Result{};
+    }
   } else if constexpr (Traits::has_attributes) {
     return add_op<typename Traits::Base>(Traits::attributes(), args...);
   } else {

@@ -52,13 +52,6 @@ struct IsReduction : std::bool_constant<Op::kind == OpKind::reduction> {};
 using Arithmetic = Selected<Registry, HasArithmetic>;
 using Reductions = Selected<Registry, IsReduction>;
 
-/// How long the op with this id takes, which must be among Arithmetic.
-constexpr Cost cost_of_op(Hash id) {
-  Cost cost = Cost::slow;
-  Arithmetic::visit(id, [&cost]<class Op>(Op /*op*/) { cost = Op::cost; });
-  return cost;
-}
-
 /// The op that a run-time graph may use under this name, or null. A template, so that a typed
 /// program defines only the ops that it uses.
 template <class All = Registry>

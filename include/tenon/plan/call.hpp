@@ -57,13 +57,13 @@ using StepHook = std::function<void(int step, Index n, const std::function<void(
   fail<DataError>(concatenate(subject, " is in CUDA memory, but the plan does not run on CUDA"));
 }
 
-inline void write_literal(const Schedule& schedule, int id, void* target) {
+TENON_SETUP inline void write_literal(const Schedule& schedule, int id, void* target) {
   const Buffer& buffer = schedule.buffers[id];
-  visit_element(schedule.type(id).element, [&]<class T>(T /*zero*/) {
-    for (int i = 0; i < buffer.count; ++i) {
+  for (int i = 0; i < buffer.count; ++i) {
+    visit_element(schedule.type(id).element, [&]<class T>(T /*zero*/) {
       static_cast<T*>(target)[i] = from_bits<T>(schedule.literals[buffer.first + i]);
-    }
-  });
+    });
+  }
 }
 
 /// Whether a plan of the device may run on the host, and so needs its whole arena there.

@@ -85,7 +85,8 @@ TENON_SETUP TENON_IMPL CallBinder::CallBinder(Schedule schedule,
   }
 }
 
-TENON_IMPL CallBinder::~CallBinder() = default;
+// NOLINTNEXTLINE(modernize-use-equals-default): g++ warns of the attribute on a defaulted one
+TENON_SETUP TENON_IMPL CallBinder::~CallBinder() {}
 
 TENON_SETUP TENON_IMPL void CallBinder::attach(Workspace& ws) {
   variables_ = WorkspaceAccess::declare(ws, schedule_);

@@ -14,17 +14,15 @@ namespace tenon::detail {
 
 /// The name to show for an instruction, or nothing for one that only moves data.
 inline std::string_view op_name(const Instruction& line) {
-  std::string_view name;
-  const auto take_name = [&name]<class Op>(Op /*op*/) { name = Op::name; };
   switch (line.action) {
-    case Action::compute: ops::Arithmetic::visit(line.bits, take_name); return name;
-    case Action::accumulate: ops::Reductions::visit(line.bits, take_name); return name;
+    case Action::compute: return ops::Arithmetic::name_of(line.bits);
+    case Action::accumulate: return ops::Reductions::name_of(line.bits);
     case Action::cast: return ops::Cast::name;
     case Action::check: return ops::CheckIndex::name;
     case Action::take: return ops::Take::name;
     case Action::add_at: return ops::AddAt::name;
     case Action::put: return ops::Put::name;
-    default: return name;
+    default: return {};
   }
 }
 

@@ -45,10 +45,7 @@ class Workspace {
 
   /// Variables, and the arenas of plans, are allocated from `resource`, which must outlive them.
   explicit Workspace(std::string name,
-                     std::pmr::memory_resource* resource = std::pmr::get_default_resource())
-      : resource_(resource != nullptr ? resource : std::pmr::get_default_resource()) {
-    table_.owner = std::move(name);
-  }
+                     std::pmr::memory_resource* resource = std::pmr::get_default_resource());
   explicit Workspace(std::pmr::memory_resource* resource) : Workspace({}, resource) {}
   Workspace(Workspace&&) = default;
   Workspace& operator=(Workspace&&) = default;
@@ -193,6 +190,8 @@ class Workspace {
  private:
   friend struct detail::WorkspaceAccess;
 
+  std::size_t& counter(std::string_view key);
+
   static std::string key_of(std::string_view scope, std::string_view name) {
     return std::string(detail::concatenate(scope.size(), " ", scope, name).view());
   }
@@ -245,7 +244,8 @@ class Workspace {
   detail::TensorTable table_;
   std::pmr::memory_resource* resource_ = std::pmr::get_default_resource();
   std::uint64_t seed_ = 0;
-  detail::ByName<std::size_t> counters_;
+  detail::Pool<detail::Text> counter_keys_;
+  detail::Vector<std::size_t> counters_;
   detail::Attachments scratch_;
   detail::Attachments graphs_;
   detail::Attachments operators_;

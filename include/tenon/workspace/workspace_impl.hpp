@@ -13,7 +13,13 @@
 
 namespace tenon {
 
-TENON_IMPL Workspace::~Workspace() = default;
+TENON_SETUP TENON_IMPL Workspace::Workspace(std::string name, std::pmr::memory_resource* resource)
+    : resource_(resource != nullptr ? resource : std::pmr::get_default_resource()) {
+  table_.owner = std::move(name);
+}
+
+// NOLINTNEXTLINE(modernize-use-equals-default): g++ warns of the attribute on a defaulted one
+TENON_SETUP TENON_IMPL Workspace::~Workspace() {}
 
 TENON_IMPL void Workspace::seed(std::uint64_t seed) {
   seed_ = seed;
@@ -29,10 +35,16 @@ TENON_IMPL void Workspace::seed(std::uint64_t seed) {
 }
 
 TENON_IMPL void Workspace::merge_from(const Workspace& other) {
-  auto counters = counters_;
-  for (const auto& [key, count] : other.counters_) counters[key] = std::max(counters[key], count);
   table_.merge_from(other.table_);
-  counters_ = std::move(counters);
+  for (int at = 0; at < other.counters_.size(); ++at) {
+    std::size_t& count = counter(other.counter_keys_[at]);
+    count = std::max(count, other.counters_[at]);
+  }
+}
+
+TENON_IMPL std::size_t& Workspace::counter(std::string_view key) {
+  const int at = counter_keys_.intern(detail::Text(key));
+  return counters_[at < counters_.size() ? at : counters_.push(0)];
 }
 
 TENON_IMPL void Workspace::clear() {
@@ -44,7 +56,7 @@ TENON_IMPL void Workspace::clear() {
 
 TENON_IMPL std::string Workspace::unique_name(std::string_view name, std::string_view suffix,
                                               std::string_view scope, bool zero_based) {
-  std::size_t& count = counters_[key_of(scope, detail::concatenate(name, suffix))];
+  std::size_t& count = counter(key_of(scope, detail::concatenate(name, suffix)));
   if (count == 0 && !zero_based) count = 1;
   detail::Text text(name);
   if (count > 0) text << "_" << count;

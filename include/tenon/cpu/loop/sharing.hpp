@@ -30,8 +30,9 @@ constexpr Index cost_of(const Kernel& kernel, std::span<const Instruction> body)
   for (const Instruction& line : body) {
     if (is_ordered(line)) return 0;
     if (!repeats_most(kernel, line.section)) continue;
-    cost +=
-        line.action == Action::compute && ops::cost_of_op(line.bits) != Cost::quick ? slow_op : 1;
+    cost += line.action == Action::compute && ops::Arithmetic::cost_of(line.bits) != Cost::quick
+                ? slow_op
+                : 1;
   }
   return cost;
 }

@@ -27,6 +27,17 @@ struct Descriptor {
     return hash;
   }
 
+  /// The width of an operand's elements, or 0 if the body touches no memory through it.
+  constexpr Index element_bytes(int operand) const {
+    for (int at = 0; at < Lines; ++at) {
+      const Instruction& line = lines[at];
+      if (line.operand != operand || line.action == Action::index || line.action == Action::check)
+        continue;
+      return bytes_of(line.element);
+    }
+    return 0;
+  }
+
   /// The first line that is not before `section`.
   constexpr int start_of(int section) const {
     int line = 0;

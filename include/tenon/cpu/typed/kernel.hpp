@@ -41,6 +41,11 @@ struct ValueOf<Action::accumulate, Type, Op, Arch, Long> {
   using type = Accumulator<ops::Reductions::Find<Op>, ElementOf<Type>, Arch, Long>;
 };
 
+/// Takes the place of a count of lanes that does not matter.
+struct AnyLanes {
+  TENON_INLINE explicit AnyLanes(auto /*count*/) {}
+};
+
 template <class Short, class Arch>
 class CompiledKernel {
   static constexpr const auto& d = Resolved<Short>::value;
@@ -165,7 +170,7 @@ class CompiledKernel {
 
   TENON_NESTED CompiledKernel(const Launch& launch, Column* first_column)
       : launch_(launch), n_(launch.frame.n), columns_(first_column) {
-    find_operands(Lines{});
+    find_operands(std::make_integer_sequence<int, kernel.operand_count>{});
   }
 
   template <int... A>
@@ -193,16 +198,9 @@ class CompiledKernel {
   }
 
   /// Read once, ahead of the loops, since the compiler must assume that any store changes them.
-  template <int... I>
-  TENON_NESTED void find_operands(std::integer_sequence<int, I...> /*lines*/) {
-    (find_operand<d.lines[I].action, d.lines[I].element, d.lines[I].operand>(), ...);
-  }
-
-  template <Action A, ElementType Type, int Operand>
-  TENON_NESTED void find_operand() {
-    if constexpr (Operand != none && A != Action::index && A != Action::check) {
-      bases_[Operand] = launch_.address<Stored<ElementOf<Type>>>(Operand);
-    }
+  template <int... Operand>
+  TENON_NESTED void find_operands(std::integer_sequence<int, Operand...> /*operands*/) {
+    ((bases_[Operand] = launch_.template address_of<d.element_bytes(Operand)>(Operand)), ...);
   }
 
   /// Where an operand is for one of the interleaved copies, which lie along the last axis.
@@ -243,6 +241,12 @@ class CompiledKernel {
     }
   }
 
+  /// Whether a line is the same for any number of lanes and of copies, and so is compiled once.
+  static constexpr bool is_plain(int line) {
+    const Action action = d.lines[line].action;
+    return (action == Action::compute && !is_long_chain(d.lines[line])) || action == Action::cast;
+  }
+
   /// Each line runs for all the copies before the next does.
   template <int Section, int Copies = 1>
   TENON_NESTED void run([[maybe_unused]] auto count) {
@@ -253,7 +257,9 @@ class CompiledKernel {
       prefetch_streams<Copies>(Lines{});
     }
     [&]<int... I>(std::integer_sequence<int, I...>) TENON_NESTED_LAMBDA {
-      (execute<first + I / Copies, I % Copies, Copies>(count), ...);
+      (execute<first + I / Copies, I % Copies, (is_plain(first + I / Copies) ? 1 : Copies)>(
+           std::conditional_t<is_plain(first + I / Copies), AnyLanes, decltype(count)>(count)),
+       ...);
     }(std::make_integer_sequence<int, (d.start_of(Section + 1) - first) * Copies>{});
   }
 
@@ -279,15 +285,24 @@ class CompiledKernel {
     }
   }
 
+  static constexpr int register_of(int line, int copy) {
+    const bool is_copied = !tactics.in_column[line] && tactics.interleaves(d.lines[line].section) &&
+                           d.lines[line].action != Action::accumulate;
+    return is_copied ? copy * lines + line : line;
+  }
+
+  template <bool InColumn>
+  TENON_NESTED auto& file() {
+    if constexpr (InColumn) {
+      return *column_;
+    } else {
+      return registers_;
+    }
+  }
+
   template <int I, int Copy>
   TENON_NESTED auto& value() {
-    if constexpr (tactics.in_column[I]) {
-      return held<I>(*column_);
-    } else {
-      constexpr bool is_copied =
-          tactics.interleaves(d.lines[I].section) && d.lines[I].action != Action::accumulate;
-      return held<(is_copied ? Copy * lines + I : I)>(registers_);
-    }
+    return held<register_of(I, Copy)>(file<tactics.in_column[I]>());
   }
 
   /// `Count` copies of a value, from number `Copy` on, as Twins.
@@ -319,9 +334,13 @@ class CompiledKernel {
     constexpr int first = d.lines[I].arguments[0];
     using T = ElementOf<d.lines[I].element>;
     using Last = ElementOf<d.lines[d.lines[I].arguments[arity > 0 ? arity - 1 : 0]].element>;
-    [[maybe_unused]] auto& result = value<I, Copy>();
-    [[maybe_unused]] auto& a = value<(arity > 0 ? first : I), Copy>();
-    [[maybe_unused]] auto& b = value<(arity > 1 ? d.lines[I].arguments[1] : I), Copy>();
+    // As value() does. A function for each line and copy would be a quarter of all that is
+    // compiled.
+    constexpr int x = arity > 0 ? first : I;
+    constexpr int y = arity > 1 ? d.lines[I].arguments[1] : I;
+    [[maybe_unused]] auto& result = held<register_of(I, Copy)>(file<tactics.in_column[I]>());
+    [[maybe_unused]] auto& a = held<register_of(x, Copy)>(file<tactics.in_column[x]>());
+    [[maybe_unused]] auto& b = held<register_of(y, Copy)>(file<tactics.in_column[y]>());
     if constexpr (action == Action::constant) {
       constexpr T constant = from_bits<T>(d.lines[I].bits);
       result = splat<T, Arch>(constant);

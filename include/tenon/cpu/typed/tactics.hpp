@@ -17,7 +17,7 @@ inline constexpr Index prefetch_distance = 2048;
 /// Whether a line is a long chain of instructions, which is quicker on several packs in step.
 constexpr bool is_long_chain(const Instruction& line) {
   return line.action == Action::compute && line.element == ElementType::float32 &&
-         ops::cost_of_op(line.bits) == Cost::long_chain;
+         ops::Arithmetic::cost_of(line.bits) == Cost::long_chain;
 }
 
 /// Whether a load or a store is of every other float.
