@@ -34,16 +34,14 @@
 #define TENON_EXPECTED(condition) (condition)
 #endif
 
-// g++ optimises an always_inline function's whole body again in each one that it passes through.
-// So the levels of a loop nest are TENON_NESTED, and only its TENON_FLATTEN root inlines them.
-// clang's flatten reaches one level alone, and its always_inline costs no such time.
+// g++ optimises an always_inline body again in each function that it passes through. One that is
+// TENON_INLINE_LATE stays a call until it reaches a TENON_FLATTEN caller. clang's flatten goes only
+// one level deep, and its always_inline costs no such time.
 #if defined(__GNUC__) && !defined(__clang__)
-#define TENON_NESTED inline
-#define TENON_NESTED_LAMBDA
+#define TENON_INLINE_LATE inline
 #define TENON_FLATTEN [[gnu::flatten]]
 #else
-#define TENON_NESTED TENON_INLINE
-#define TENON_NESTED_LAMBDA TENON_INLINE_LAMBDA
+#define TENON_INLINE_LATE TENON_INLINE
 #define TENON_FLATTEN
 #endif
 

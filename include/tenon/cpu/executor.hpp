@@ -9,6 +9,7 @@
 #include <tenon/cpu/resources.hpp>
 #include <tenon/cpu/typed/kernel.hpp>
 #include <tenon/expr/program.hpp>
+#include <tenon/plan/fast_call.hpp>
 #include <tenon/plan/launches.hpp>
 
 namespace tenon::detail::cpu {
@@ -70,11 +71,11 @@ class Executor : public KernelResources {
         kernels_(schedule, options.threads, resource) {}
 
   /// Inlined, so that the addresses of a FastCall reach its kernels in registers.
-  TENON_FLATTEN TENON_NESTED void run(const Frame& frame) {
+  TENON_INLINE void run(const Frame& frame) {
     const FlushDenormals mode(team().flushes_denormals);
     if constexpr (ShortProgram<Program>) {
       repeat(Fixed<Program::staged.steps.size()>{},
-             [&](auto step) TENON_NESTED_LAMBDA { launch_directly<step>(frame); });
+             [&](auto step) TENON_INLINE_LAMBDA { launch_directly<step>(frame); });
     } else {
       for_each_launch(frame.schedule, frame.n,
                       [&](int at, const auto* operands) { launch(frame, at, operands); });
@@ -105,15 +106,15 @@ class Executor : public KernelResources {
   }
 
   template <int At>
-  TENON_NESTED void launch_directly(const Frame& frame) {
+  TENON_INLINE void launch_directly(const Frame& frame) {
     constexpr Step step = Program::staged.steps[At];
     constexpr const auto& operands = Program::template trimmed<&StagedSchedule::operands>;
-    using Compiled = KernelOf<Program, step.kernel, Arch>;
     const Launch launch = launch_of(frame, step, operands.data() + step.first_operand);
-    if constexpr (Compiled::is_brief) {
-      Compiled::launch_inline(launch);
+    if constexpr (FastCall<Program>::is_possible &&
+                  is_brief(Program::staged.kernels[step.kernel])) {
+      KernelOf<Program, step.kernel, Arch, true>::launch_inline(launch);
     } else {
-      Compiled::launch(launch);
+      KernelOf<Program, step.kernel, Arch>::launch(launch);
     }
   }
 

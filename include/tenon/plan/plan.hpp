@@ -86,7 +86,7 @@ class TypedPlan : public PlanBase<D, Program> {
   /// Runs it, with each input bound as `x = values`. The views returned are good until the next
   /// call.
   template <class... Args>
-  TENON_FLATTEN typename Result::Views operator()([[maybe_unused]] const Args&... args) & {
+  typename Result::Views operator()([[maybe_unused]] const Args&... args) & {
     using Rule = CallRule<Program, Args...>;
     if constexpr (!Program::verdict.ok()) {
       // The constructor has reported it.

@@ -14,13 +14,13 @@ template <int Value>
 using Fixed = std::integral_constant<int, Value>;
 
 template <class Body, int... I>
-TENON_NESTED void repeat(std::integer_sequence<int, I...> /*times*/,
+TENON_INLINE void repeat(std::integer_sequence<int, I...> /*times*/,
                          [[maybe_unused]] const Body& body) {
   (body(Fixed<I>{}), ...);
 }
 
 template <int Count, class Body>
-TENON_NESTED void repeat(Fixed<Count> /*times*/, const Body& body) {
+TENON_INLINE void repeat(Fixed<Count> /*times*/, const Body& body) {
   repeat(std::make_integer_sequence<int, Count>{}, body);
 }
 
@@ -31,7 +31,7 @@ void repeat(int times, const Body& body) {
 
 /// Calls `body` at each position of the axes [First, End).
 template <int First, int End, class Body>
-TENON_NESTED void sweep(Fixed<First> /*first*/, Fixed<End> end, const Box& box, Index* at,
+TENON_INLINE void sweep(Fixed<First> /*first*/, Fixed<End> end, const Box& box, Index* at,
                         const Body& body) {
   if constexpr (First >= End) {
     body();
@@ -54,22 +54,22 @@ void sweep(int first, int end, const Box& box, Index* at, const Body& body) {
 /// the vector axis into the strips that it likes. It runs an outer section once for a strip, and an
 /// inner one all along the last axis.
 template <bool VectorisesReduced, class Engine>
-TENON_NESTED void run_loops(Engine& engine, const Box& box) {
-  const auto run_stages = [&](Interval strip) TENON_NESTED_LAMBDA {
-    repeat(engine.stages(), [&](auto stage) TENON_NESTED_LAMBDA {
+TENON_INLINE void run_loops(Engine& engine, const Box& box) {
+  const auto run_stages = [&](Interval strip) TENON_INLINE_LAMBDA {
+    repeat(engine.stages(), [&](auto stage) TENON_INLINE_LAMBDA {
       engine.run_outer(stage, strip);
       sweep(engine.kept(), engine.last_axis(), box, engine.at,
-            [&]() TENON_NESTED_LAMBDA { engine.run_inner(stage, strip, box); });
+            [&]() TENON_INLINE_LAMBDA { engine.run_inner(stage, strip, box); });
     });
     engine.run_outer(engine.stages(), strip);
   };
   engine.run_setup();
   if constexpr (VectorisesReduced) {
     sweep(Fixed<0>{}, engine.kept(), box, engine.at,
-          [&]() TENON_NESTED_LAMBDA { run_stages({0, 1}); });
+          [&]() TENON_INLINE_LAMBDA { run_stages({0, 1}); });
   } else {
     sweep(Fixed<0>{}, engine.vector_axis(), box, engine.at,
-          [&]() TENON_NESTED_LAMBDA { engine.for_each_strip(box, run_stages); });
+          [&]() TENON_INLINE_LAMBDA { engine.for_each_strip(box, run_stages); });
   }
 }
 

@@ -27,7 +27,7 @@ template <int Line>
 struct Register<Line, void> {};
 
 template <int Line, class Value>
-TENON_NESTED Value& held(Register<Line, Value>& slot) {
+TENON_INLINE Value& held(Register<Line, Value>& slot) {
   return slot.value;
 }
 
@@ -46,7 +46,8 @@ struct AnyLanes {
   TENON_INLINE explicit AnyLanes(auto /*count*/) {}
 };
 
-template <class Short, class Arch>
+/// With `IsInlined` it becomes a part of its caller, through launch_inline.
+template <class Short, class Arch, bool IsInlined>
 class CompiledKernel {
   static constexpr const auto& d = Resolved<Short>::value;
   static constexpr Kernel kernel = d.kernel;
@@ -59,11 +60,9 @@ class CompiledKernel {
  public:
   Index at[max_rank]{};
 
-  static constexpr bool is_brief = tactics.is_brief;
-
   TENON_FLATTEN TENON_NOINLINE static void launch(const Launch& launch) { launch_inline(launch); }
 
-  TENON_NESTED static void launch_inline(const Launch& launch) {
+  TENON_INLINE static void launch_inline(const Launch& launch) {
     static_assert(kernel.kind == StepKind::loops || kernel.kind == StepKind::matmul ||
                   kernel.kind == StepKind::convolution);
     if constexpr (kernel.kind == StepKind::convolution) {
@@ -91,10 +90,10 @@ class CompiledKernel {
   static constexpr Fixed<axis> vector_axis() { return {}; }
   static constexpr Fixed<last> last_axis() { return {}; }
 
-  TENON_NESTED void run_setup() { run<0>(Index{1}); }
+  TENON_INLINE void run_setup() { run<0>(Index{1}); }
 
   template <int Stage>
-  TENON_NESTED void run_outer(Fixed<Stage> /*stage*/, [[maybe_unused]] Interval strip) {
+  TENON_INLINE void run_outer(Fixed<Stage> /*stage*/, [[maybe_unused]] Interval strip) {
     if constexpr (kernel.vectorises_reduced) {
       run<outer_section(Stage)>(Index{1});
     } else {
@@ -103,7 +102,7 @@ class CompiledKernel {
   }
 
   template <int Stage>
-  TENON_NESTED void run_inner(Fixed<Stage> /*stage*/, [[maybe_unused]] Interval strip,
+  TENON_INLINE void run_inner(Fixed<Stage> /*stage*/, [[maybe_unused]] Interval strip,
                               const Box& box) {
     constexpr int section = inner_section(Stage);
     const Index end = box.end[last];
@@ -125,7 +124,7 @@ class CompiledKernel {
   }
 
   /// A reduction takes as many packs at once as it has columns for.
-  TENON_NESTED void for_each_strip(const Box& box, const auto& body) {
+  TENON_INLINE void for_each_strip(const Box& box, const auto& body) {
     const Index end = box.end[axis];
     if constexpr (kernel.stages == 0 || is_within(axis, columns * width)) {
       body(Interval{box.begin[axis], end});
@@ -168,19 +167,19 @@ class CompiledKernel {
 
   static constexpr Index columns = tactics.columns(sizeof(Column));
 
-  TENON_NESTED CompiledKernel(const Launch& launch, Column* first_column)
+  TENON_INLINE CompiledKernel(const Launch& launch, Column* first_column)
       : launch_(launch), n_(launch.frame.n), columns_(first_column) {
     find_operands(std::make_integer_sequence<int, kernel.operand_count>{});
   }
 
   template <int... A>
-  TENON_NESTED static Box whole_box(const Launch& launch, std::integer_sequence<int, A...>) {
+  TENON_INLINE static Box whole_box(const Launch& launch, std::integer_sequence<int, A...>) {
     return {{}, {size_at<kernel.extents[A]>(launch.frame.n)...}};
   }
 
   /// A copy of `box`, in which the compiler can see the bounds of the axes that are never cut.
   template <int... A>
-  TENON_NESTED static Box known(const Launch& launch, const Box& box,
+  TENON_INLINE static Box known(const Launch& launch, const Box& box,
                                 std::integer_sequence<int, A...> /*axes*/) {
     return {{(tactics.is_cut[A] ? box.begin[A] : 0)...},
             {(tactics.is_cut[A] ? box.end[A] : size_at<kernel.extents[A]>(launch.frame.n))...}};
@@ -191,7 +190,7 @@ class CompiledKernel {
     run_over(launch, known(launch, box, Axes{}));
   }
 
-  TENON_NESTED static void run_over(const Launch& launch, const Box& box) {
+  TENON_INLINE static void run_over(const Launch& launch, const Box& box) {
     Column waiting[std::size_t(columns)];  // not a member: an indexed one would pin all to memory
     CompiledKernel engine(launch, waiting);
     run_loops<kernel.vectorises_reduced>(engine, box);
@@ -199,13 +198,13 @@ class CompiledKernel {
 
   /// Read once, ahead of the loops, since the compiler must assume that any store changes them.
   template <int... Operand>
-  TENON_NESTED void find_operands(std::integer_sequence<int, Operand...> /*operands*/) {
+  TENON_INLINE void find_operands(std::integer_sequence<int, Operand...> /*operands*/) {
     ((bases_[Operand] = launch_.template address_of<d.element_bytes(Operand)>(Operand)), ...);
   }
 
   /// Where an operand is for one of the interleaved copies, which lie along the last axis.
   template <int Operand, int... A>
-  TENON_NESTED Index position(int copy, std::integer_sequence<int, A...> /*axes*/) const {
+  TENON_INLINE Index position(int copy, std::integer_sequence<int, A...> /*axes*/) const {
     return (size_at<d.layouts[Operand].offset>(n_) + ... +
             ((at[A] + (A != last   ? 0
                        : A == axis ? copy * width
@@ -216,7 +215,7 @@ class CompiledKernel {
   /// Runs a section on each pack of a strip, for `Rows` positions of the last axis. Groups of
   /// packs, single packs and a tail are each compiled only if the extent calls for them.
   template <int Section, int Rows = 1>
-  TENON_NESTED void run_packs([[maybe_unused]] Interval strip) {
+  TENON_INLINE void run_packs([[maybe_unused]] Interval strip) {
     constexpr bool in_groups = axis == last && tactics.interleaves(Section);
     if constexpr (d.start_of(Section) < d.start_of(Section + 1)) {
       at[axis] = strip.begin;
@@ -247,30 +246,45 @@ class CompiledKernel {
     return (action == Action::compute && !is_long_chain(d.lines[line])) || action == Action::cast;
   }
 
-  /// Each line runs for all the copies before the next does.
   template <int Section, int Copies = 1>
-  TENON_NESTED void run([[maybe_unused]] auto count) {
+  TENON_INLINE void run([[maybe_unused]] auto count) {
     constexpr int first = d.start_of(Section);
+    constexpr auto all =
+        std::make_integer_sequence<int, (d.start_of(Section + 1) - first) * Copies>{};
     if constexpr (Section == tactics.prefetching) {
       // Or clang keeps a pointer for each operand and each prefetch, and spills them.
       at[axis] = pinned(at[axis]);
       prefetch_streams<Copies>(Lines{});
     }
-    [&]<int... I>(std::integer_sequence<int, I...>) TENON_NESTED_LAMBDA {
-      (execute<first + I / Copies, I % Copies, (is_plain(first + I / Copies) ? 1 : Copies)>(
-           std::conditional_t<is_plain(first + I / Copies), AnyLanes, decltype(count)>(count)),
-       ...);
-    }(std::make_integer_sequence<int, (d.start_of(Section + 1) - first) * Copies>{});
+    if constexpr (IsInlined || all.size() == 0) {
+      run_lines<first, Copies>(count, all);
+    } else {
+      run_lines_late<first, Copies>(count, all);
+    }
+  }
+
+  /// Each line runs for all the copies before the next does.
+  template <int First, int Copies, class Count, int... I>
+  TENON_INLINE void run_lines([[maybe_unused]] Count count,
+                              std::integer_sequence<int, I...> /*all*/) {
+    (execute<First + I / Copies, I % Copies, (is_plain(First + I / Copies) ? 1 : Copies)>(
+         std::conditional_t<is_plain(First + I / Copies), AnyLanes, Count>(count)),
+     ...);
+  }
+
+  template <int First, int Copies>
+  TENON_INLINE_LATE void run_lines_late(auto count, auto all) {
+    run_lines<First, Copies>(count, all);
   }
 
   template <int Copies, int... I>
-  TENON_NESTED void prefetch_streams(std::integer_sequence<int, I...> /*lines*/) const {
+  TENON_INLINE void prefetch_streams(std::integer_sequence<int, I...> /*lines*/) const {
     (prefetch_stream<tactics.streams[I] ? d.lines[I].operand : none, d.lines[I].element, Copies>(),
      ...);
   }
 
   template <int Operand, ElementType Type, int Copies>
-  TENON_NESTED void prefetch_stream() const {
+  TENON_INLINE void prefetch_stream() const {
     if constexpr (Operand != none) {
       using T = Stored<ElementOf<Type>>;
       constexpr int packs_in_line = std::max(int(memory_alignment / width / Index{sizeof(T)}), 1);
@@ -292,7 +306,7 @@ class CompiledKernel {
   }
 
   template <bool InColumn>
-  TENON_NESTED auto& file() {
+  TENON_INLINE auto& file() {
     if constexpr (InColumn) {
       return *column_;
     } else {
@@ -301,13 +315,13 @@ class CompiledKernel {
   }
 
   template <int I, int Copy>
-  TENON_NESTED auto& value() {
+  TENON_INLINE auto& value() {
     return held<register_of(I, Copy)>(file<tactics.in_column[I]>());
   }
 
   /// `Count` copies of a value, from number `Copy` on, as Twins.
   template <int I, int Copy, int Count>
-  TENON_NESTED auto join() {
+  TENON_INLINE auto join() {
     if constexpr (Count == 1) {
       return value<I, Copy>();
     } else {
@@ -317,7 +331,7 @@ class CompiledKernel {
 
   /// The inverse of join.
   template <int I, int Copy, int Count = tactics.in_step>
-  TENON_NESTED void part(auto joined) {
+  TENON_INLINE void part(auto joined) {
     if constexpr (Count == 1) {
       value<I, Copy>() = joined;
     } else {
@@ -327,7 +341,7 @@ class CompiledKernel {
   }
 
   template <int I, int Copy, int Copies, class Count>
-  TENON_NESTED void execute([[maybe_unused]] Count count) {
+  TENON_INLINE void execute([[maybe_unused]] Count count) {
     constexpr Action action = d.lines[I].action;
     constexpr int operand = d.lines[I].operand;
     constexpr int arity = d.lines[I].arity;
@@ -408,8 +422,8 @@ class CompiledKernel {
       registers_;
 };
 
-template <class Program, int K, class Arch>
-using KernelOf = CompiledKernel<KernelHandle<describe<Program, K>()>, Arch>;
+template <class Program, int K, class Arch, bool IsInlined = false>
+using KernelOf = CompiledKernel<KernelHandle<describe<Program, K>()>, Arch, IsInlined>;
 
 /// The kernels of a typed program.
 template <class Program, class Arch>

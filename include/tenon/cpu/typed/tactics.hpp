@@ -38,6 +38,17 @@ constexpr bool starts_pair(const Kernel& kernel, std::span<const Instruction> bo
          (at == 0 || !starts_pair(kernel, body, layouts, at - 1));
 }
 
+/// Whether a kernel is so short that a call, and looking up operands, would show.
+constexpr bool is_brief(const Kernel& kernel) {
+  constexpr Index most = 256;
+  Index volume = 1;
+  for (int axis = 0; axis < kernel.rank; ++axis) {
+    const Size& extent = kernel.extents[axis];
+    volume = (std::min)(volume * (extent.degree > 0 ? most + 1 : extent.terms[0]), most + 1);
+  }
+  return volume <= most;
+}
+
 /// How a typed kernel arranges its loops. Each choice costs compile time, and so is made only for
 /// the kernels that gain from it.
 template <std::size_t Lines>
@@ -66,7 +77,6 @@ struct Tactics {
 
   bool is_paired[Lines]{};     // the line before starts_pair, and so does its work
   bool sums_are_long = false;  // longer than a summation_block
-  bool is_brief = false;       // so short that a call, and looking up operands, would show
   bool may_share = false;      // among threads
   bool is_cut[max_rank]{};     // a box may hold only a part of the axis
 
@@ -78,9 +88,8 @@ struct Tactics {
     Index volume = 1;
     for (int i = 0; i < kernel.rank; ++i) volume = product(volume, longest(kernel.extents[i]));
     packs_ = packs(longest(kernel.extents[axis]), width);
-    is_brief = volume <= 256;
     if (kernel.stages == 0 && packs_ < 4) interleaving = 2;
-    in_step = is_brief && kernel.has_product() && registers == 16 ? 2 : interleaving;
+    in_step = is_brief(kernel) && kernel.has_product() && registers == 16 ? 2 : interleaving;
     may_share = kernel.kept > 0 && cost_of(kernel, body) * volume >= 2 * least_work_of_a_thread;
     for (int i = 0; i < kernel.kept; ++i) {
       is_cut[i] = kernel.has_product() ||
