@@ -45,12 +45,11 @@
 #define TENON_FLATTEN
 #endif
 
-// Unlike noinline, noipa also keeps g++ from compiling a specialised copy of the function for each
-// caller.
+// noclone keeps g++ from compiling a specialised copy of the function for each caller.
 #if defined(__clang__)
 #define TENON_NOINLINE [[gnu::noinline]]
 #elif defined(__GNUC__)
-#define TENON_NOINLINE [[gnu::noipa]]
+#define TENON_NOINLINE [[gnu::noinline, gnu::noclone]]
 #else
 #define TENON_NOINLINE
 #endif

@@ -57,6 +57,14 @@ class CompiledKernel {
   static constexpr Tactics tactics{kernel, d.lines, d.layouts, width, vector_registers<Arch>};
   static constexpr int interleaving = tactics.interleaving;
 
+  // Unless the position is pinned, a compiler keeps a pointer for each operand and each prefetch,
+  // and may spill them. Within a row that has several stages, g++ does better with those pointers.
+#ifdef __clang__
+  static constexpr bool pins_position = true;
+#else
+  static constexpr bool pins_position = kernel.stages < 2;
+#endif
+
  public:
   Index at[max_rank]{};
 
@@ -252,8 +260,7 @@ class CompiledKernel {
     constexpr auto all =
         std::make_integer_sequence<int, (d.start_of(Section + 1) - first) * Copies>{};
     if constexpr (Section == tactics.prefetching) {
-      // Or clang keeps a pointer for each operand and each prefetch, and spills them.
-      at[axis] = pinned(at[axis]);
+      if constexpr (pins_position) at[axis] = pinned(at[axis]);
       prefetch_streams<Copies>(Lines{});
     }
     if constexpr (IsInlined || all.size() == 0) {
