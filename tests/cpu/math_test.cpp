@@ -28,6 +28,7 @@ using Batch = xsimd::batch<T>;
 template <class T>
 using Limits = std::numeric_limits<T>;
 
+namespace vector_math = tenon::detail::cpu::vector_math;
 constexpr tenon::detail::cpu::VectorMath math;
 
 #ifdef __FAST_MATH__
@@ -71,8 +72,9 @@ Exact sigmoidl(Exact x) { return 1 / (1 + call<expl>(-x, 0)); }
 
 Exact dividel(Exact a, Exact b) { return a / b; }
 
-#define UNARY(name) #name, [](Batch<T> x, Batch<T>) { return math.name(x); }, call<name##l>
-#define BINARY(name) #name, [](Batch<T> x, Batch<T> y) { return math.name(x, y); }, call<name##l>
+#define UNARY(name) #name, [](Batch<T> x, Batch<T>) { return vector_math::name(x); }, call<name##l>
+#define BINARY(name) \
+  #name, [](Batch<T> x, Batch<T> y) { return vector_math::name(x, y); }, call<name##l>
 
 template <class T>
 std::vector<Function<T>> functions() {
@@ -83,7 +85,11 @@ std::vector<Function<T>> functions() {
   const std::vector<Range> angles{{-7, 7}, {-3e4, 3e4}, {1e3, 2e7, true}};
   return {
       {BINARY(divide), 0.501, {{-4, 4}}, true},
-      {UNARY(sqrt), 0.501, {{0, 4}}},
+      {"sqrt",
+       [](Batch<T> x, Batch<T>) { return vector_math::square_root(x); },
+       call<sqrtl>,
+       0.501,
+       {{0, 4}}},
       {UNARY(exp), single ? 3 : 1.5, {{-2, 2}, exp_range, overflow_edge}},
       {UNARY(expm1), 3, {{-2, 2}, {-45, 45}, overflow_edge}},
       {UNARY(log), 2, {{0.5, 2}, {0, 100}}},
@@ -270,29 +276,29 @@ TEMPLATE_TEST_CASE("angles next to multiples of pi / 2 keep their digits", "[cpu
 
 TEMPLATE_TEST_CASE("exact points and limits are exact", "[cpu][math]", float, double) {
   using B = Batch<TestType>;
-  CHECK(all_equal(math.exp(B(0)), 1));
-  CHECK(all_equal(math.exp(B(-1000)), 0));
-  CHECK(all_equal(math.log(B(1)), 0));
-  CHECK(all_equal(math.sigmoid(B(0)), 0.5));
-  CHECK(all_equal(math.sigmoid(B(100)), 1));
-  CHECK(all_equal(math.sigmoid(B(-1000)), 0));
-  CHECK(xsimd::all(math.abs(math.sigmoid(B(-100))) < B(Limits<float>::min())));
-  CHECK(all_equal(math.tanh(B(45)), 1));
-  CHECK(all_equal(math.tanh(B(-45)), -1));
-  CHECK(all_equal(math.erf(B(45)), 1));
-  CHECK(all_equal(math.expm1(B(-1000)), -1));
-  CHECK(all_equal(math.cos(B(0)), 1));
-  CHECK(all_equal(math.cosh(B(0)), 1));
-  CHECK(all_equal(math.pow(B(0), B(0)), 1));
-  CHECK(all_equal(math.pow(B(0), B(2)), 0));
-  CHECK(all_equal(math.pow(B(-3), B(3)), -27));
+  CHECK(all_equal(vector_math::exp(B(0)), 1));
+  CHECK(all_equal(vector_math::exp(B(-1000)), 0));
+  CHECK(all_equal(vector_math::log(B(1)), 0));
+  CHECK(all_equal(vector_math::sigmoid(B(0)), 0.5));
+  CHECK(all_equal(vector_math::sigmoid(B(100)), 1));
+  CHECK(all_equal(vector_math::sigmoid(B(-1000)), 0));
+  CHECK(xsimd::all(math.abs(vector_math::sigmoid(B(-100))) < B(Limits<float>::min())));
+  CHECK(all_equal(vector_math::tanh(B(45)), 1));
+  CHECK(all_equal(vector_math::tanh(B(-45)), -1));
+  CHECK(all_equal(vector_math::erf(B(45)), 1));
+  CHECK(all_equal(vector_math::expm1(B(-1000)), -1));
+  CHECK(all_equal(vector_math::cos(B(0)), 1));
+  CHECK(all_equal(vector_math::cosh(B(0)), 1));
+  CHECK(all_equal(vector_math::pow(B(0), B(0)), 1));
+  CHECK(all_equal(vector_math::pow(B(0), B(2)), 0));
+  CHECK(all_equal(vector_math::pow(B(-3), B(3)), -27));
   for (const char* name : {"sqrt", "expm1", "log1p", "tanh", "erf", "sin", "tan", "asin", "atan",
                            "atan2", "sinh", "asinh", "atanh"}) {
     INFO(name);
     CHECK(all_equal(function_named<TestType>(name).vector(B(0), B(0)), 0));
   }
 #ifndef __FAST_MATH__
-  CHECK(all_equal(math.exp(B(-Limits<TestType>::infinity())), 0));
+  CHECK(all_equal(vector_math::exp(B(-Limits<TestType>::infinity())), 0));
 #endif
 }
 
@@ -322,15 +328,15 @@ TEST_CASE("batches that go through a function in step get the bits of each alone
     for (std::size_t i = 0; i + 2 * B::size <= xs.size(); i += 2 * B::size) {
       const B a = B::load_unaligned(&xs[i]);
       const B b = B::load_unaligned(&xs[i + B::size]);
-      const auto both = f(tenon::detail::cpu::vector_math::Twin(a, b));
+      const auto both = f(vector_math::Twin(a, b));
       count += int(xsimd::any(both.first != f(a)) || xsimd::any(both.second != f(b)));
     }
     return count;
   };
-  CHECK(differences([](auto x) { return math.exp(x); }) == 0);
-  CHECK(differences([](auto x) { return math.sigmoid(x); }) == 0);
-  CHECK(differences([](auto x) { return math.tanh(x * decltype(x)(0.125F)); }) == 0);
-  CHECK(differences([](auto x) { return math.erf(x * decltype(x)(0.0625F)); }) == 0);
+  CHECK(differences([](auto x) { return vector_math::exp(x); }) == 0);
+  CHECK(differences([](auto x) { return vector_math::sigmoid(x); }) == 0);
+  CHECK(differences([](auto x) { return vector_math::tanh(x * decltype(x)(0.125F)); }) == 0);
+  CHECK(differences([](auto x) { return vector_math::erf(x * decltype(x)(0.0625F)); }) == 0);
 }
 
 TEMPLATE_TEST_CASE("abs, maximum, minimum and select", "[cpu][math]", float, double, std::int32_t,

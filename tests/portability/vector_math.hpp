@@ -42,36 +42,37 @@ void check_function(const std::string& name, xsimd::batch<T> (*function)(xsimd::
 
 template <class T>
 void check_vector_math() {
+  namespace vector_math = tenon::detail::cpu::vector_math;
   using Math = tenon::detail::cpu::VectorMath;
   using Batch = xsimd::batch<T>;
   constexpr auto check = check_function<T>;
-  check("sqrt", Math::sqrt, std::sqrt, 0, 1e6);
-  check("exp", Math::exp, std::exp, -80, 80);
-  check("expm1", Math::expm1, std::expm1, -3, 3);
-  check("log", Math::log, std::log, 0, 50);
-  check("log1p", Math::log1p, std::log1p, -1, 3);
-  check("erf", Math::erf, std::erf, -7, 7);
-  check("sin", Math::sin, std::sin, -100, 100);
-  check("cos", Math::cos, std::cos, -100, 100);
-  check("tan", Math::tan, std::tan, -10, 10);
-  check("asin", Math::asin, std::asin, -1, 1);
-  check("acos", Math::acos, std::acos, -1, 1);
-  check("atan", Math::atan, std::atan, -20, 20);
-  check("sinh", Math::sinh, std::sinh, -20, 20);
-  check("cosh", Math::cosh, std::cosh, -20, 20);
-  check("tanh", Math::tanh, std::tanh, -50, 50);
-  check("asinh", Math::asinh, std::asinh, -20, 20);
-  check("acosh", Math::acosh, std::acosh, 1, 20);
-  check("atanh", Math::atanh, std::atanh, -1, 1);
-  check("sigmoid", Math::sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, -50, 50);
+  check("sqrt", vector_math::square_root, std::sqrt, 0, 1e6);
+  check("exp", vector_math::exp, std::exp, -80, 80);
+  check("expm1", vector_math::expm1, std::expm1, -3, 3);
+  check("log", vector_math::log, std::log, 0, 50);
+  check("log1p", vector_math::log1p, std::log1p, -1, 3);
+  check("erf", vector_math::erf, std::erf, -7, 7);
+  check("sin", vector_math::sin, std::sin, -100, 100);
+  check("cos", vector_math::cos, std::cos, -100, 100);
+  check("tan", vector_math::tan, std::tan, -10, 10);
+  check("asin", vector_math::asin, std::asin, -1, 1);
+  check("acos", vector_math::acos, std::acos, -1, 1);
+  check("atan", vector_math::atan, std::atan, -20, 20);
+  check("sinh", vector_math::sinh, std::sinh, -20, 20);
+  check("cosh", vector_math::cosh, std::cosh, -20, 20);
+  check("tanh", vector_math::tanh, std::tanh, -50, 50);
+  check("asinh", vector_math::asinh, std::asinh, -20, 20);
+  check("acosh", vector_math::acosh, std::acosh, 1, 20);
+  check("atanh", vector_math::atanh, std::atanh, -1, 1);
+  check("sigmoid", vector_math::sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, -50, 50);
   check(
       "divide", [](Batch x) { return Math::divide(Batch(3), x); }, [](double x) { return 3 / x; },
       -9, 9);
   check(
-      "pow", [](Batch x) { return Math::pow(x, Batch(2.5)); },
+      "pow", [](Batch x) { return vector_math::pow(x, Batch(2.5)); },
       [](double x) { return std::pow(x, 2.5); }, 0, 30);
   check(
-      "atan2", [](Batch y) { return Math::atan2(y, Batch(-2)); },
+      "atan2", [](Batch y) { return vector_math::atan2(y, Batch(-2)); },
       [](double y) { return std::atan2(y, -2.0); }, -9, 9);
   check(
       "maximum", [](Batch x) { return Math::maximum(Batch(1), x); },

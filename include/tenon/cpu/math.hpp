@@ -15,6 +15,7 @@
 #include <tenon/cpu/math/logarithm.hpp>
 #include <tenon/cpu/math/power.hpp>
 #include <tenon/cpu/math/trigonometric.hpp>
+#include <tenon/ops/elementwise.hpp>
 
 #include <concepts>
 #include <type_traits>
@@ -82,109 +83,28 @@ struct VectorMath {
     return vector_math::divide(a, b);
   }
 
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B sqrt(B x) {
-    return vector_math::square_root(x);
-  }
-
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B exp(B x) {
-    return vector_math::exp(x);
-  }
-
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B expm1(B x) {
-    return vector_math::expm1(x);
-  }
-
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B log(B x) {
-    return vector_math::log(x);
-  }
-
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B log1p(B x) {
-    return vector_math::log1p(x);
-  }
-
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B pow(B x, B y) {
-    return vector_math::pow(x, y);
-  }
-
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B sigmoid(B x) {
-    return vector_math::sigmoid(x);
-  }
-
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B erf(B x) {
-    return vector_math::erf(x);
-  }
-
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B sin(B x) {
-    return vector_math::sin(x);
-  }
-
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B cos(B x) {
-    return vector_math::cos(x);
-  }
-
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B tan(B x) {
-    return vector_math::tan(x);
-  }
-
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B asin(B x) {
-    return vector_math::asin(x);
-  }
-
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B acos(B x) {
-    return vector_math::acos(x);
-  }
-
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B atan(B x) {
-    return vector_math::atan(x);
-  }
-
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B atan2(B y, B x) {
+  TENON_INLINE static auto call(ops::Sqrt /*op*/, auto x) { return vector_math::square_root(x); }
+  TENON_INLINE static auto call(ops::Exp /*op*/, auto x) { return vector_math::exp(x); }
+  TENON_INLINE static auto call(ops::Expm1 /*op*/, auto x) { return vector_math::expm1(x); }
+  TENON_INLINE static auto call(ops::Log /*op*/, auto x) { return vector_math::log(x); }
+  TENON_INLINE static auto call(ops::Log1p /*op*/, auto x) { return vector_math::log1p(x); }
+  TENON_INLINE static auto call(ops::Sigmoid /*op*/, auto x) { return vector_math::sigmoid(x); }
+  TENON_INLINE static auto call(ops::Erf /*op*/, auto x) { return vector_math::erf(x); }
+  TENON_INLINE static auto call(ops::Sin /*op*/, auto x) { return vector_math::sin(x); }
+  TENON_INLINE static auto call(ops::Cos /*op*/, auto x) { return vector_math::cos(x); }
+  TENON_INLINE static auto call(ops::Tan /*op*/, auto x) { return vector_math::tan(x); }
+  TENON_INLINE static auto call(ops::Asin /*op*/, auto x) { return vector_math::asin(x); }
+  TENON_INLINE static auto call(ops::Acos /*op*/, auto x) { return vector_math::acos(x); }
+  TENON_INLINE static auto call(ops::Atan /*op*/, auto x) { return vector_math::atan(x); }
+  TENON_INLINE static auto call(ops::Sinh /*op*/, auto x) { return vector_math::sinh(x); }
+  TENON_INLINE static auto call(ops::Cosh /*op*/, auto x) { return vector_math::cosh(x); }
+  TENON_INLINE static auto call(ops::Tanh /*op*/, auto x) { return vector_math::tanh(x); }
+  TENON_INLINE static auto call(ops::Asinh /*op*/, auto x) { return vector_math::asinh(x); }
+  TENON_INLINE static auto call(ops::Acosh /*op*/, auto x) { return vector_math::acosh(x); }
+  TENON_INLINE static auto call(ops::Atanh /*op*/, auto x) { return vector_math::atanh(x); }
+  TENON_INLINE static auto call(ops::Pow /*op*/, auto x, auto y) { return vector_math::pow(x, y); }
+  TENON_INLINE static auto call(ops::Atan2 /*op*/, auto y, auto x) {
     return vector_math::atan2(y, x);
-  }
-
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B sinh(B x) {
-    return vector_math::sinh(x);
-  }
-
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B cosh(B x) {
-    return vector_math::cosh(x);
-  }
-
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B tanh(B x) {
-    return vector_math::tanh(x);
-  }
-
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B asinh(B x) {
-    return vector_math::asinh(x);
-  }
-
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B acosh(B x) {
-    return vector_math::acosh(x);
-  }
-
-  template <vector_math::RealBatch B>
-  TENON_INLINE static B atanh(B x) {
-    return vector_math::atanh(x);
   }
 };
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include <tenon/device/source/writer.hpp>
+#include <tenon/ops/elementwise.hpp>
 
 // The value type that turns an op's `compute` into device source.
 namespace tenon::detail::device {
@@ -91,48 +92,32 @@ struct SourceMath {
   static Code divide(const Code& a, const Code& b) { return arithmetic(a, "/", b); }
 
   static Code abs(const Code& x) {
-    return is_floating(x.element) ? call("fabs", x) : select(x > Code{"0", x.element}, x, -x);
+    return is_floating(x.element) ? Code{fill("fabs($)", {x.text}), x.element}
+                                  : select(x > Code{"0", x.element}, x, -x);
   }
 
-  static Code sigmoid(const Code& x) { return {fill("1 / (1 + exp(-$))", {x.text}), x.element}; }
+  static Code call(ops::Sigmoid /*op*/, const Code& x) {
+    return {fill("1 / (1 + exp(-$))", {x.text}), x.element};
+  }
 
   static Code random_bits(const Code& index, const Code& count, const Code& key, int bits) {
     return {fill("(i64)(philox($, $, $) >> $)", {index.text, count.text, key.text, 64 - bits}),
             index.element};
   }
 
-  static Code sqrt(const Code& x) { return call("sqrt", x); }
-  static Code exp(const Code& x) { return call("exp", x); }
-  static Code expm1(const Code& x) { return call("expm1", x); }
-  static Code log(const Code& x) { return call("log", x); }
-  static Code log1p(const Code& x) { return call("log1p", x); }
-  static Code erf(const Code& x) { return call("erf", x); }
-  static Code sin(const Code& x) { return call("sin", x); }
-  static Code cos(const Code& x) { return call("cos", x); }
-  static Code tan(const Code& x) { return call("tan", x); }
-  static Code asin(const Code& x) { return call("asin", x); }
-  static Code acos(const Code& x) { return call("acos", x); }
-  static Code atan(const Code& x) { return call("atan", x); }
-  static Code sinh(const Code& x) { return call("sinh", x); }
-  static Code cosh(const Code& x) { return call("cosh", x); }
-  static Code tanh(const Code& x) { return call("tanh", x); }
-  static Code asinh(const Code& x) { return call("asinh", x); }
-  static Code acosh(const Code& x) { return call("acosh", x); }
-  static Code atanh(const Code& x) { return call("atanh", x); }
-  static Code pow(const Code& x, const Code& y) { return call("pow", x, y); }
-  static Code atan2(const Code& y, const Code& x) { return call("atan2", y, x); }
+  template <class Op>
+  static Code call(Op /*op*/, const Code& x) {
+    return {fill("$($)", {Op::name, x.text}), x.element};
+  }
+
+  template <class Op>
+  static Code call(Op /*op*/, const Code& a, const Code& b) {
+    return {fill("$($, $)", {Op::name, a.text, b.text}), a.element};
+  }
 
  private:
   static Code or_nan(const Code& condition, const Code& x) {
     return is_floating(x.element) ? condition || predicate(x, "!=", x) : condition;
-  }
-
-  static Code call(std::string_view function, const Code& x) {
-    return {fill("$($)", {function, x.text}), x.element};
-  }
-
-  static Code call(std::string_view function, const Code& a, const Code& b) {
-    return {fill("$($, $)", {function, a.text, b.text}), a.element};
   }
 };
 

@@ -3,10 +3,11 @@
 #include <tenon/ops/emit.hpp>
 
 // An elementwise primitive gives its arithmetic as `compute(math, operands...)`, generic over the
-// value type: `math` supplies the functions for that type. Its gradient is written in ordinary
-// ops, from g (the gradient of the result), the operands, and y (the result). Those ops have
-// gradients that use this one, so the differentiator finds `chain` through the list of arithmetic
-// ops: through the OpDef, each op's definition would need itself.
+// value type: `math` supplies the functions for that type. By default that is the
+// function of the op's name: in cpu/math.hpp on the CPU, and C's on an accelerator. Its gradient is
+// written in ordinary ops, from g (the gradient of the result), the operands, and y (the result).
+// Those ops have gradients that use this one, so the differentiator finds `chain` through the list
+// of arithmetic ops: through the OpDef, each op's definition would need itself.
 namespace tenon::detail::ops {
 
 /// The element types that an op accepts.
@@ -52,6 +53,7 @@ struct PointwiseComposite : Pointwise<Arity, Accepted> {
 template <class Op, Domain Accepted = Domain::floating>
 struct Unary : Elementwise<1, Accepted> {
   static constexpr Cost cost = Cost::slow;
+  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.call(Op{}, x); }
   static constexpr Symbol chain(const Call& call, Symbol g, int /*operand*/) {
     return Op::gradient(g, call[0], call.result());
   }
@@ -60,6 +62,9 @@ struct Unary : Elementwise<1, Accepted> {
 template <class Op, Domain Accepted = Domain::floating>
 struct Binary : Elementwise<2, Accepted> {
   static constexpr Cost cost = Cost::slow;
+  TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) {
+    return math.call(Op{}, a, b);
+  }
   static constexpr Symbol chain(const Call& call, Symbol g, int operand) {
     return operand == 0 ? Op::left(g, call[0], call[1], call.result())
                         : Op::right(g, call[0], call[1], call.result());

@@ -9,45 +9,38 @@ namespace tenon::detail::ops {
 struct Exp : Unary<Exp> {
   static constexpr std::string_view name = "exp";
   static constexpr Cost cost = Cost::long_chain;
-  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.exp(x); }
   static constexpr Symbol gradient(auto g, auto /*x*/, auto y) { return g * y; }
 };
 
 struct Expm1 : Unary<Expm1> {
   static constexpr std::string_view name = "expm1";
-  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.expm1(x); }
   static constexpr Symbol gradient(auto g, auto /*x*/, auto y) { return g * (y + 1); }
 };
 
 struct Log : Unary<Log> {
   static constexpr std::string_view name = "log";
-  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.log(x); }
   static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return g / x; }
 };
 
 struct Log1p : Unary<Log1p> {
   static constexpr std::string_view name = "log1p";
-  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.log1p(x); }
   static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return g / (x + 1); }
 };
 
 struct Sqrt : Unary<Sqrt> {
   static constexpr std::string_view name = "sqrt";
-  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.sqrt(x); }
   static constexpr Symbol gradient(auto g, auto /*x*/, auto y) { return g / (y * 2); }
 };
 
 struct Sigmoid : Unary<Sigmoid> {
   static constexpr std::string_view name = "sigmoid";
   static constexpr Cost cost = Cost::long_chain;
-  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.sigmoid(x); }
   static constexpr Symbol gradient(auto g, auto /*x*/, auto y) { return g * y * (1 - y); }
 };
 
 struct Erf : Unary<Erf> {
   static constexpr std::string_view name = "erf";
   static constexpr Cost cost = Cost::long_chain;
-  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.erf(x); }
   static constexpr Symbol gradient(auto g, auto x, auto /*y*/) {
     return g * (2 * std::numbers::inv_sqrtpi) * exp(-(x * x));
   }
@@ -57,7 +50,6 @@ struct Erf : Unary<Erf> {
 /// masked as well as the product, since a jvp multiplies the factors in the opposite order.
 struct Pow : Binary<Pow> {
   static constexpr std::string_view name = "pow";
-  TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) { return math.pow(a, b); }
   static constexpr Symbol left(auto g, auto a, auto b, auto /*y*/) {
     const Symbol is_flat = b == 0;
     return where(is_flat, 0, g * b * pow(a, where(is_flat, 0, b - 1)));

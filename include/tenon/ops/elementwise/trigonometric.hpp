@@ -6,25 +6,21 @@ namespace tenon::detail::ops {
 
 struct Sin : Unary<Sin> {
   static constexpr std::string_view name = "sin";
-  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.sin(x); }
   static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return g * cos(x); }
 };
 
 struct Cos : Unary<Cos> {
   static constexpr std::string_view name = "cos";
-  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.cos(x); }
   static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return -g * sin(x); }
 };
 
 struct Tan : Unary<Tan> {
   static constexpr std::string_view name = "tan";
-  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.tan(x); }
   static constexpr Symbol gradient(auto g, auto /*x*/, auto y) { return g * (1 + y * y); }
 };
 
 struct Asin : Unary<Asin> {
   static constexpr std::string_view name = "asin";
-  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.asin(x); }
   static constexpr Symbol gradient(auto g, auto x, auto /*y*/) {
     return g / sqrt((1 - x) * (1 + x));
   }
@@ -32,7 +28,6 @@ struct Asin : Unary<Asin> {
 
 struct Acos : Unary<Acos> {
   static constexpr std::string_view name = "acos";
-  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.acos(x); }
   static constexpr Symbol gradient(auto g, auto x, auto /*y*/) {
     return -g / sqrt((1 - x) * (1 + x));
   }
@@ -40,38 +35,32 @@ struct Acos : Unary<Acos> {
 
 struct Atan : Unary<Atan> {
   static constexpr std::string_view name = "atan";
-  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.atan(x); }
   static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return g / (1 + x * x); }
 };
 
 struct Sinh : Unary<Sinh> {
   static constexpr std::string_view name = "sinh";
-  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.sinh(x); }
   static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return g * cosh(x); }
 };
 
 struct Cosh : Unary<Cosh> {
   static constexpr std::string_view name = "cosh";
-  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.cosh(x); }
   static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return g * sinh(x); }
 };
 
 struct Tanh : Unary<Tanh> {
   static constexpr std::string_view name = "tanh";
   static constexpr Cost cost = Cost::long_chain;
-  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.tanh(x); }
   static constexpr Symbol gradient(auto g, auto /*x*/, auto y) { return g * (1 - y * y); }
 };
 
 struct Asinh : Unary<Asinh> {
   static constexpr std::string_view name = "asinh";
-  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.asinh(x); }
   static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return g / sqrt(x * x + 1); }
 };
 
 struct Acosh : Unary<Acosh> {
   static constexpr std::string_view name = "acosh";
-  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.acosh(x); }
   static constexpr Symbol gradient(auto g, auto x, auto /*y*/) {
     return g / sqrt((x - 1) * (x + 1));
   }
@@ -79,13 +68,11 @@ struct Acosh : Unary<Acosh> {
 
 struct Atanh : Unary<Atanh> {
   static constexpr std::string_view name = "atanh";
-  TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.atanh(x); }
   static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return g / ((1 - x) * (1 + x)); }
 };
 
 struct Atan2 : Binary<Atan2> {
   static constexpr std::string_view name = "atan2";
-  TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) { return math.atan2(a, b); }
   static constexpr Symbol left(auto g, auto a, auto b, auto /*y*/) {
     return over_squared_radius(g * b, a, b);
   }
