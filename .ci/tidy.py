@@ -27,6 +27,8 @@ CHECKED_WITH_HEADERS = (
     "test_support.dir/Unity/unity_0_cxx.cxx",
     "examples/train_cnn.cpp",
     "examples/stream_audio.cpp",
+    # Only these see the code of the compiled form.
+    *(f"src/{source.name}" for source in sorted((ROOT / "src").glob("*.cpp"))),
 )
 
 # These have projects of their own.

@@ -9,8 +9,7 @@ function(tenon_add_library name folder)
   target_link_libraries(${name} PUBLIC tenon::tenon)
   target_compile_features(${name} PUBLIC cxx_std_20)
   target_compile_definitions(${name} PUBLIC TENON_COMPILED)
-  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON
-    CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON CXX_SCAN_FOR_MODULES OFF)
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_SCAN_FOR_MODULES OFF)
 endfunction()
 
 # The first target that links tenon::compiled itself, in `folder` or below it, or "".
@@ -41,10 +40,13 @@ function(tenon_adopt_flags)
       $<IF:$<CXX_COMPILER_ID:MSVC>,/w,-w>)
     target_compile_definitions(tenon_compiled PRIVATE
       "$<TARGET_PROPERTY:${user},COMPILE_DEFINITIONS>")
-    get_target_property(runtime ${user} MSVC_RUNTIME_LIBRARY)
-    if(runtime)
-      set_target_properties(tenon_compiled PROPERTIES MSVC_RUNTIME_LIBRARY "${runtime}")
-    endif()
+    foreach(property IN ITEMS CXX_STANDARD CXX_VISIBILITY_PRESET MSVC_RUNTIME_LIBRARY
+        VISIBILITY_INLINES_HIDDEN)
+      get_target_property(value ${user} ${property})
+      if(value)
+        set_target_properties(tenon_compiled PROPERTIES ${property} "${value}")
+      endif()
+    endforeach()
   endif()
 endfunction()
 
