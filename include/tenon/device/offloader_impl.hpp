@@ -35,7 +35,7 @@ class QueueOffloader final : public Offloader {
     for (const Task& task : program_.tasks)
       scratch_bytes = std::max(scratch_bytes, task.scratch_bytes);
     scratch_ = accelerator_->allocate(scratch_bytes);
-    if (program_.function_count() > 0)
+    if (program_.function_count > 0)
       load(CacheEntry(cache, accelerator_->compiler, program_.source));
     queue_->prepare();
     place_arena(schedule);
@@ -69,7 +69,7 @@ class QueueOffloader final : public Offloader {
       steps += fill("$$", {steps.empty() ? "" : ", ", step + 1});
     }
     std::string text =
-        fill("On $, with $ generated functions\n", {accelerator_->name, program_.function_count()});
+        fill("On $, with $ generated functions\n", {accelerator_->name, program_.function_count});
     for (const auto& [library, steps] : steps_of) {
       if (!library.empty()) text += fill("By $: $\n", {library, steps});
     }
@@ -106,13 +106,13 @@ class QueueOffloader final : public Offloader {
   void load(const CacheEntry& entry) {
     if (const auto binary = entry.read()) {
       try {
-        queue_->load(*binary, program_.function_count());
+        queue_->load(*binary, program_.function_count);
         return;
       } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): it is built again below
       }
     }
     const std::string binary = accelerator_->compile(program_.source);
-    queue_->load(binary, program_.function_count());
+    queue_->load(binary, program_.function_count);
     entry.write(binary);
   }
 

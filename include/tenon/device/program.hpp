@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,26 +32,14 @@ inline std::string function_name(int function) { return fill("k$", {function}); 
 
 /// The device code of a schedule. It is made of sizes and ops alone, so no name that a user chose
 /// can reach a compiler, and equal steps share their functions.
-class Program {
- public:
+struct Program {
   using LibraryChoice = std::function<LibraryProduct(const Unit&)>;
 
   std::string source;
   std::vector<Task> tasks;  // by step
+  int function_count = 0;
 
   Program(const Schedule& schedule, const Target& target, const LibraryChoice& choose = {});
-
-  int function_count() const { return int(functions_.size()); }
-
- private:
-  int add(const std::string& text, const Target& target) {
-    const auto [entry, is_new] = functions_.try_emplace(text, function_count());
-    if (is_new)
-      source += fill("\nKERNEL($) $$", {target.threads, function_name(entry->second), text});
-    return entry->second;
-  }
-
-  std::map<std::string, int> functions_;
 };
 
 }  // namespace tenon::detail::device

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <string>
 #include <vector>
 
 #include <tenon/device/program.hpp>
@@ -34,6 +36,7 @@ TENON_IMPL Program::Program(const Schedule& schedule, const Target& target,
   for (const StepOperand& operand : schedule.operands) {
     if (operand.buffer != none) ++mentions[std::size_t(operand.buffer)];
   }
+  std::map<std::string, int> numbers;  // of the functions, by their text
   // A step that stops leaves its other results unwritten too, so all after it must stop as well.
   bool may_stop = false;
   for (const Step& step : schedule.steps) {
@@ -47,7 +50,12 @@ TENON_IMPL Program::Program(const Schedule& schedule, const Target& target,
     if (may_delegate) task.product = choose(unit);
     write_functions(unit, task.product);
     for (const Unit::Function& function : unit.functions) {
-      task.launches.push_back({add(function.text, target), function.grid});
+      const auto [entry, is_new] = numbers.try_emplace(function.text, function_count);
+      task.launches.push_back({entry->second, function.grid});
+      if (!is_new) continue;
+      source +=
+          fill("\nKERNEL($) $$", {target.threads, function_name(function_count), function.text});
+      ++function_count;
     }
     task.scratch_bytes = unit.scratch_bytes;
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include <tenon/device/accelerator.hpp>
@@ -24,7 +25,7 @@ class ResidentVariables {
           accelerator_, [&] { return std::make_unique<Copy>(*accelerator_, variable->bytes); }));
       addresses[std::size_t(id)] = {copy.memory.get(), 0};
       any_ = true;
-      if (call.schedule.buffers[id].written) written_.push_back({variable, &copy});
+      if (call.schedule.buffers[id].written) written_.emplace_back(variable, &copy);
     }
   }
 
@@ -55,13 +56,8 @@ class ResidentVariables {
     Memory memory;
   };
 
-  struct Written {
-    Variable* variable;
-    Copy* copy;
-  };
-
   Accelerator* accelerator_;
-  std::vector<Written> written_;
+  std::vector<std::pair<Variable*, Copy*>> written_;
   bool any_ = false;
 };
 

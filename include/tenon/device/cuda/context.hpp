@@ -30,11 +30,15 @@ inline int device_count() {
   return count;
 }
 
-inline std::string device_name(int ordinal) {
+inline CUdevice device_id(int ordinal) {
   CUdevice id = 0;
   TENON_NVIDIA(cuDeviceGet)(&id, ordinal);
+  return id;
+}
+
+inline std::string device_name(int ordinal) {
   std::array<char, 256> name{};
-  TENON_NVIDIA(cuDeviceGetName)(name.data(), int(name.size()) - 1, id);
+  TENON_NVIDIA(cuDeviceGetName)(name.data(), int(name.size()) - 1, device_id(ordinal));
   return name.data();
 }
 
@@ -59,7 +63,7 @@ class Current {
 class Context final : public device::Accelerator {
  public:
   explicit Context(int index)
-      : id_(id_of(index)),
+      : id_(device_id(index)),
         nvrtc_(10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)) {
     int driver = 0;
@@ -128,12 +132,6 @@ class Context final : public device::Accelerator {
   }
 
  private:
-  static CUdevice id_of(int index) {
-    CUdevice id = 0;
-    TENON_NVIDIA(cuDeviceGet)(&id, index);
-    return id;
-  }
-
   int attribute(CUdevice_attribute which) const {
     int value = 0;
     TENON_NVIDIA(cuDeviceGetAttribute)(&value, which, id_);

@@ -53,9 +53,8 @@ struct Cuda {
   friend std::unique_ptr<detail::device::Queue> open_queue(const Cuda& options) {
     using namespace detail;
     device::require_device("CUDA", options.index, cuda::device_count());
-    return std::make_unique<cuda::Queue>(
-        device::context_for<cuda::Context>(options.index), options.stream,
-        cuda::Libraries(options.allow_tf32, options.library_flops));
+    return std::make_unique<cuda::Queue>(device::context_for<cuda::Context>(options.index),
+                                         options.stream, options.allow_tf32, options.library_flops);
   }
 };
 

@@ -26,12 +26,8 @@ class Dnn {
  public:
   explicit Dnn(bool allow_tf32) : allow_tf32_(allow_tf32), handle_(TENON_NVIDIA(cudnnCreate)) {}
 
-  Dnn(Dnn&&) = default;
-
   /// The caller's stream may be gone by now.
-  ~Dnn() {
-    if (handle_ != nullptr) TENON_NVIDIA(cudnnSetStream).attempt(handle_, nullptr);
-  }
+  ~Dnn() { TENON_NVIDIA(cudnnSetStream).attempt(handle_, nullptr); }
 
   /// cuDNN pads both sides alike, and counts in ints.
   static device::LibraryProduct offer(const device::Unit& unit) {

@@ -14,8 +14,8 @@ namespace tenon::detail::cuda {
 class Queue final : public device::Queue {
  public:
   /// Without the caller's `stream` it has its own, which waits for the legacy default stream.
-  Queue(Context& context, std::optional<CUstream> stream, Libraries libraries)
-      : context_(context), libraries_(std::move(libraries)), is_callers_(stream.has_value()) {
+  Queue(Context& context, std::optional<CUstream> stream, bool allow_tf32, double library_flops)
+      : context_(context), libraries_(allow_tf32, library_flops), is_callers_(stream.has_value()) {
     const Current current(context.handle());
     if (!stream) own_stream_ = Stream(TENON_NVIDIA(cuStreamCreate), unsigned{CU_STREAM_DEFAULT});
     spare_stream_ = Stream(TENON_NVIDIA(cuStreamCreate), unsigned{CU_STREAM_NON_BLOCKING});

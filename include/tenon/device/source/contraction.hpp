@@ -29,13 +29,10 @@ struct Contraction {
 inline Contraction matmul_contraction(const Unit& unit) {
   const Kernel& kernel = unit.kernel;
   const int row = kernel.rank - 2;
-  Contraction product{{},
-                      {{"y", kernel.extents[row]}},
-                      {{"x", kernel.extents[row + 1]}},
-                      {{"c", kernel.depth}},
-                      {},
-                      {},
-                      {}};
+  Contraction product{};
+  product.rows = {{"y", kernel.extents[row]}};
+  product.columns = {{"x", kernel.extents[row + 1]}};
+  product.depth = {{"c", kernel.depth}};
   for (int axis = 0; axis < row; ++axis)
     product.batch.push_back({fill("b$", {axis}), kernel.extents[axis]});
   const auto offset = [&](int operand, const char* first, const char* second) {
