@@ -42,7 +42,7 @@ std::string obstacle_of(const auto& make) {
   Graph graph;
   graph.add_output(make(graph, graph.input<float>("x", {upto<5>, 4, 6})));
   const detail::ValueGraph primitives = detail::optimized_graph(graph);
-  return detail::RowAnalysis(primitives).obstacle();
+  return std::string(detail::RowAnalysis(primitives).obstacle().view());
 }
 
 void check_split(const Watched& device) {

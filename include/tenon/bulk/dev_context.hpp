@@ -28,8 +28,11 @@ class DevContext {
   template <class... Devices>
     requires(sizeof...(Devices) > 0) && (!std::same_as<Devices, DevContext> && ...) &&
             (Device<Devices> && ...)
-  explicit DevContext(const Devices&... devices)
-      : shared_(std::make_shared<Shared>(lanes_of(devices...), sizeof...(Devices))) {}
+  explicit DevContext(const Devices&... devices) {
+    Lanes lanes;
+    (add_lanes(lanes, devices), ...);
+    shared_ = std::make_shared<Shared>(std::move(lanes), sizeof...(Devices));
+  }
 
   /// For as many devices as a machine turns out to have.
   template <Device D>
@@ -98,12 +101,6 @@ class DevContext {
   static void add_lanes(Lanes& lanes, const D& device) {
     lanes.insert(lanes.end(), detail::runs_on_host<D, detail::RunTimeProgram> ? 1 : 2,
                  detail::bulk::plan_maker(device));
-  }
-
-  static Lanes lanes_of(const auto&... devices) {
-    Lanes lanes;
-    (add_lanes(lanes, devices), ...);
-    return lanes;
   }
 
   std::shared_ptr<detail::bulk::Model> find(ModelId id) const {

@@ -41,7 +41,7 @@ class Dispatcher {
 
   /// Returns when all chunks are done, or throws the first error once no chunk is running.
   void run(std::shared_ptr<Model> model, Batch batch, std::chrono::duration<double> time_limit) {
-    const auto request = std::make_shared<Request>(model, std::move(batch));
+    const auto request = std::make_shared<Request>(Request{model, std::move(batch)});
     std::unique_lock lock(mutex_);
     waiting_.push_back(request);
     changed_.notify_all();
@@ -67,9 +67,6 @@ class Dispatcher {
 
   /// The counts and flags are guarded by the mutex.
   struct Request {
-    Request(std::shared_ptr<Model> own_model, Batch own_batch)
-        : model(std::move(own_model)), batch(std::move(own_batch)) {}
-
     std::shared_ptr<Model> model;
     Batch batch;
     Index started = 0;
@@ -77,7 +74,7 @@ class Dispatcher {
     int running = 0;
     int copying = 0;
     bool is_abandoned = false;
-    std::exception_ptr error;
+    std::exception_ptr error{};
   };
 
   Dispatcher() = default;
@@ -97,7 +94,7 @@ class Dispatcher {
       std::shared_ptr<Request> request = *next();
       ++request->running;
       try {
-        run_chunk(*request, request->started++, *request->model->plans[lane], staging, lock);
+        run_chunk(*request, request->started++, request->model->plans[lane], staging, lock);
       } catch (...) {
         if (!request->error) request->error = std::current_exception();
       }
@@ -111,12 +108,11 @@ class Dispatcher {
     }
   }
 
-  void run_chunk(Request& request, Index chunk, AnyPlan& plan, Batch::Staging& staging,
+  void run_chunk(Request& request, Index chunk, const AnyPlan& plan, Batch::Staging& staging,
                  std::unique_lock<std::mutex>& lock) {
     int computing = 0;
     unlocked(lock, request.copying, [&] { request.batch.read(chunk, staging); });
-    const GraphResults results =
-        unlocked(lock, computing, [&] { return plan.run(staging.inputs); });
+    const GraphResults results = unlocked(lock, computing, [&] { return plan(staging.inputs); });
     if (request.is_abandoned) return;
     unlocked(lock, request.copying, [&] { request.batch.write(chunk, results); });
     ++request.done;

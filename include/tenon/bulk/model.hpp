@@ -14,28 +14,17 @@
 namespace tenon::detail::bulk {
 
 /// A GraphPlan on any device.
-class AnyPlan {
- public:
-  AnyPlan() = default;
-  AnyPlan(const AnyPlan&) = delete;
-  AnyPlan& operator=(const AnyPlan&) = delete;
-  virtual ~AnyPlan() = default;
-
-  virtual GraphResults run(std::span<const GraphInput> inputs) = 0;
-};
+using AnyPlan = std::function<GraphResults(std::span<const GraphInput>)>;
 
 /// Compiles a package for one device.
-using PlanMaker = std::function<std::unique_ptr<AnyPlan>(ModelPackage&)>;
+using PlanMaker = std::function<AnyPlan(ModelPackage&)>;
 
 template <Device D>
 PlanMaker plan_maker(const D& device) {
-  struct PlanOn final : AnyPlan {
-    PlanOn(ModelPackage& package, const D& where) : plan(package.graph, package.workspace, where) {}
-    GraphResults run(std::span<const GraphInput> inputs) override { return plan(inputs); }
-
-    GraphPlan<D> plan;
+  return [device](ModelPackage& package) -> AnyPlan {
+    const auto plan = std::make_shared<GraphPlan<D>>(package.graph, package.workspace, device);
+    return [plan](std::span<const GraphInput> inputs) { return (*plan)(inputs); };
   };
-  return [device](ModelPackage& package) { return std::make_unique<PlanOn>(package, device); };
 }
 
 /// A package, with a plan for each lane that can run it.
@@ -53,7 +42,7 @@ struct Model {
   std::string obstacle;  // why its rows cannot be split, or nothing
 
   /// By lane. A model that cannot be split has only the first, where its variables stay.
-  std::vector<std::unique_ptr<AnyPlan>> plans;
+  std::vector<AnyPlan> plans;
 
   Model(const std::filesystem::path& path, std::span<const PlanMaker> lanes)
       : package(load_package(path)) {
@@ -65,7 +54,7 @@ struct Model {
     for (const int output : graph.outputs) outputs.push_back(graph.type(output));
     bound = graph.tables.bound;
     least_rows = graph.tables.least_size;
-    obstacle = RowAnalysis(graph).obstacle();
+    obstacle = RowAnalysis(graph).obstacle().view();
     if (bound == 0 && graph.updates.empty()) adopt_single_row();
     for (const PlanMaker& make : lanes.first(obstacle.empty() ? lanes.size() : 1))
       plans.push_back(make(package));

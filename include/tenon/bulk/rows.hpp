@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include <tenon/ops/registry.hpp>
@@ -17,30 +16,23 @@ class RowAnalysis {
       : graph_(graph), facts_(std::size_t(graph.nodes.size())) {}
 
   /// Why the rows cannot be split, or nothing if they can.
-  std::string obstacle() {
-    if (graph_.tables.bound == 0) return "it has no upto<N> axis";
+  Text obstacle() {
+    if (graph_.tables.bound == 0) return Text("it has no upto<N> axis");
     if (!graph_.updates.empty()) {
-      return std::string(
-          concatenate("it writes the variable '", graph_.name(graph_.updates[0].variable), "'")
-              .view());
+      return concatenate("it writes the variable '", graph_.name(graph_.updates[0].variable), "'");
     }
-    if (graph_.tables.least_size > 1) return "it needs several rows at once";
+    if (graph_.tables.least_size > 1) return Text("it needs several rows at once");
     const Vector<int> uses = count_uses(graph_);
     for (int at = 0; at < graph_.nodes.size(); ++at) {
       const bool is_leaf = graph_.nodes[at].op->kind == OpKind::leaf;
-      if ((uses[at] > 0 || is_leaf) && !follow(at)) {
-        return std::string(
-            (is_leaf
-                 ? concatenate("the rows of '", graph_.name(at), "' are not its first axis")
-                 : concatenate("it mixes rows, in ", graph_.op_name(at), " to ", graph_.type(at)))
-                .view());
-      }
+      if ((uses[at] == 0 && !is_leaf) || follow(at)) continue;
+      if (is_leaf) return concatenate("the rows of '", graph_.name(at), "' are not its first axis");
+      return concatenate("it mixes rows, in ", graph_.op_name(at), " to ", graph_.type(at));
     }
     for (int i = 0; i < graph_.outputs.size(); ++i) {
       const int output = graph_.outputs[i];
       if (fact(output).is_positional || fact(output).repeats > 1 || row_axis(output) > 0) {
-        return std::string(
-            concatenate("output ", i, " is not one row for each row of the inputs").view());
+        return concatenate("output ", i, " is not one row for each row of the inputs");
       }
     }
     return {};
