@@ -128,15 +128,12 @@ TENON_IMPL void CallBinder::reset(std::string_view scope) const {
 }
 
 TENON_IMPL void CallBinder::use_weights(const Workspace& other) {
-  const auto find = [&](int id) {
-    WorkspaceAccess::get(other, schedule_.name(id));
-    return WorkspaceAccess::find(other, schedule_, id);
-  };
   for (const bool checked : {false, true}) {
     for (int id = 0; id < schedule_.buffers.size(); ++id) {
       const Buffer& buffer = schedule_.buffers[id];
       if (buffer.storage != Storage::variable || buffer.role == Role::state) continue;
-      auto found = find(id);
+      WorkspaceAccess::get(other, schedule_.name(id));  // throws if it is absent
+      auto found = WorkspaceAccess::find(other, schedule_, id);
       if (!checked) continue;
       found->is_shared = true;
       variables_[id] = std::move(found);

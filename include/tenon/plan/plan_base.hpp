@@ -5,14 +5,11 @@
 #include <string>
 #include <utility>
 
-#include <tenon/plan/call.hpp>
 #include <tenon/plan/call_binder.hpp>
 #include <tenon/plan/explain.hpp>
 #include <tenon/plan/running_flag.hpp>
 
 namespace tenon::detail {
-
-struct PlanAccess;
 
 /// What typed plans and those of Graphs have in common.
 template <Device D, class Program>

@@ -88,14 +88,15 @@ class Profiler {
         events_.empty() ? Clock::time_point() : std::ranges::min(events_, {}, &Event::start).start;
     std::string text = R"({"traceEvents": [)";
     for (const Event& event : events_) {
+      const nlohmann::json entry = {{"name", rows_[event.row].name},
+                                    {"ph", "X"},
+                                    {"pid", 1},
+                                    {"tid", 1},
+                                    {"ts", Microseconds(event.start - origin).count()},
+                                    {"dur", Microseconds(event.length).count()},
+                                    {"args", {{"flops", event.flops}, {"bytes", event.bytes}}}};
       text += &event == events_.data() ? "\n" : ",\n";
-      text += to_text({{"name", rows_[event.row].name},
-                       {"ph", "X"},
-                       {"pid", 1},
-                       {"tid", 1},
-                       {"ts", Microseconds(event.start - origin).count()},
-                       {"dur", Microseconds(event.length).count()},
-                       {"args", {{"flops", event.flops}, {"bytes", event.bytes}}}});
+      text += entry.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
     }
     return text + "\n]}\n";
   }
@@ -117,10 +118,6 @@ class Profiler {
     std::int64_t flops;
     std::int64_t bytes;
   };
-
-  static std::string to_text(const nlohmann::json& value) {
-    return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  }
 
   static std::string ratio(double amount, double per, int decimals) {
     std::array<char, 320> digits{};  // enough for any double

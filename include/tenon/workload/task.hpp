@@ -57,8 +57,8 @@ class ExecutionTask {
 
   /// What one run of a kernel does, at the n of its latest run or else at the bound. The user's
   /// work counts as none.
-  std::int64_t flops() const { return cost().flops; }
-  std::int64_t bytes() const { return cost().bytes; }
+  std::int64_t flops() const { return summary().flops; }
+  std::int64_t bytes() const { return summary().bytes; }
 
   /// Does nothing once it has succeeded.
   void prepare() {
@@ -78,33 +78,22 @@ class ExecutionTask {
  private:
   friend class ExecutionWorkload;
 
-  struct Cost {
-    detail::Index n;
-    std::int64_t flops;
-    std::int64_t bytes;
-  };
-
   /// Named like its row of explain(): "2 matmul: matmul, add".
   ExecutionTask(const detail::Schedule& schedule, int step)
       : schedule_(&schedule), step_(step), n_(schedule.limits.bound) {
-    const detail::StepSummary summary = summarize();
-    name_ = std::to_string(step + 1) + " " + summary.kind + ": " + detail::tally(summary.ops);
-    ops_.assign(summary.ops.begin(), summary.ops.end());
-    cost_ = {n_, summary.flops, summary.bytes};
+    const detail::StepSummary& work = summary();
+    name_ = std::to_string(step + 1) + " " + work.kind + ": " + detail::tally(work.ops);
+    ops_.assign(work.ops.begin(), work.ops.end());
   }
 
   bool is_kernel() const { return schedule_ != nullptr; }
 
-  detail::StepSummary summarize() const {
-    return detail::summarize(*schedule_, schedule_->steps[step_], n_);
-  }
-
-  const Cost& cost() const {
-    if (cost_.n != n_) {
-      const detail::StepSummary summary = summarize();
-      cost_ = {n_, summary.flops, summary.bytes};
+  const detail::StepSummary& summary() const {
+    if (is_kernel() && summary_n_ != n_) {
+      summary_ = detail::summarize(*schedule_, schedule_->steps[step_], n_);
+      summary_n_ = n_;
     }
-    return cost_;
+    return summary_;
   }
 
   std::string name_;
@@ -114,7 +103,8 @@ class ExecutionTask {
   const detail::Schedule* schedule_ = nullptr;
   int step_ = 0;
   detail::Index n_ = 0;
-  mutable Cost cost_{};
+  mutable detail::StepSummary summary_;
+  mutable detail::Index summary_n_ = detail::none;  // the n that summary_ was made for
 };
 
 /// Is handed each task in its turn, and runs it by calling it.

@@ -25,9 +25,7 @@ namespace detail {
 
 template <Device D, auto... Outputs>
 Graph source_graph(const Plan<D, Outputs...>& /*plan*/) {
-  Graph graph;
-  (graph.add_output(graph.add(Outputs)), ...);
-  return graph;
+  return to_graph<Outputs...>();
 }
 
 template <Device D>
