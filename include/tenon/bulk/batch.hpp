@@ -134,12 +134,9 @@ class Batch {
 
   /// Chunks run in any order, so one's result could replace another's input.
   void require_separate_outputs() const {
-    const auto region = [](const Argument& each) {
-      return Region{each.data, each.size * bytes_of(each.element)};
-    };
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       const auto overlaps = [&](const Argument& other) {
-        return region(outputs_[i]).overlaps(region(other));
+        return region_of(outputs_[i]).overlaps(region_of(other));
       };
       if (std::ranges::any_of(inputs_, overlaps) ||
           std::ranges::any_of(std::span(outputs_).first(i), overlaps)) {

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
 #include <string>
-#include <string_view>
 
 #include <tenon/device/program.hpp>
 #include <tenon/workspace/allocation.hpp>

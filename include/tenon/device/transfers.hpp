@@ -48,7 +48,7 @@ class Transfers {
         const Argument& input = call.inputs[i];
         Move move{Way::staged_in,
                   const_cast<void*>(input.data),
-                  input.size * bytes_of(input.element),
+                  region_of(input).bytes,
                   {inbox_.get(), inbox},
                   fault_room + inbox};
         if (staged != (!input.is_on_device && move.bytes <= small_bytes)) continue;
@@ -68,9 +68,8 @@ class Transfers {
                       : output.bytes <= small_bytes ? Way::staged_out
                                                     : Way::downloaded;
       const Region target{output.target, output.bytes};
-      const bool is_read = std::ranges::any_of(call.inputs, [&](const Argument& input) {
-        return target.overlaps({input.data, input.size * bytes_of(input.element)});
-      });
+      const bool is_read = std::ranges::any_of(
+          call.inputs, [&](const Argument& input) { return target.overlaps(region_of(input)); });
       address = add({way, output.target, output.bytes, address, staging},
                     !is_read && !call.schedule.limits.has_checks,
                     [&] { return concatenate("output ", i); });

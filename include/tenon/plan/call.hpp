@@ -14,6 +14,10 @@
 // One call of a plan, in the forms that devices are given.
 namespace tenon::detail {
 
+inline Region region_of(const Argument& argument) {
+  return {argument.data, argument.size * bytes_of(argument.element)};
+}
+
 /// One call of a plan, as the host sees it.
 struct Frame {
   const Schedule& schedule;

@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <span>
-#include <utility>
 
 #include <tenon/core/argument.hpp>
 #include <tenon/core/view.hpp>

@@ -11,9 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include <tenon/core/argument.hpp>
 #include <tenon/core/view.hpp>
-#include <tenon/workspace/allocation.hpp>
+#include <tenon/plan/call.hpp>
 #include <tenon/workspace/tensor_info.hpp>
 
 namespace tenon {
@@ -62,7 +61,7 @@ class WorkloadTensor {
   void set(const Values& values) {
     const detail::Argument given = detail::argument_of(values);
     const detail::Index n = checked_size(given);
-    detail::Region{given.data, given.size * detail::bytes_of(given.element)}.copy_to(own_memory());
+    region_of(given).copy_to(own_memory());
     hold(own_memory(), n);
   }
 
