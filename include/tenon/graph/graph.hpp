@@ -168,13 +168,7 @@ class Graph {
   GraphNode* find_node(std::string_view name) { return first_named(nodes(), name); }
 
   /// Every variable: inputs proper, parameters, buffers and state.
-  std::vector<const GraphNode*> inputs() const {
-    std::vector<const GraphNode*> variables;
-    for (std::size_t at = 0; at < size(); ++at) {
-      if (get_node(at).is_variable()) variables.push_back(&get_node(at));
-    }
-    return variables;
-  }
+  std::vector<const GraphNode*> inputs() const { return nodes().variables(); }
 
   /// In the order they were added.
   std::vector<NodeEntry> outputs() const { return nodes().heads; }

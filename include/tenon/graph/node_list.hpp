@@ -58,13 +58,29 @@ class NodeList {
     attrs = other.attrs;
     dialect = other.dialect;
     custom_ops = other.custom_ops;
-    for (const auto& node : other.nodes_) add_like(*node);
-    const auto translated = [&](std::vector<NodeEntry> entries) {
-      for (NodeEntry& entry : entries) entry.node = &(*this)[other.index_of(*entry.node)];
-      return entries;
-    };
-    for (const auto& node : nodes_) node->inputs_ = translated(other[node->index_].inputs_);
-    heads = translated(other.heads);
+    heads = other.heads;
+    for (const auto& node : other.nodes_) add_like(*node).inputs_ = node->inputs_;
+    redirect([&](const NodeEntry& entry) {
+      return NodeEntry((*this)[other.index_of(*entry.node)], entry.output);
+    });
+  }
+
+  /// Puts `target(entry)` in place of each head, and of each input of a node.
+  void redirect(const auto& target) {
+    for (const auto& node : nodes_) {
+      std::ranges::transform(node->inputs_, node->inputs_.begin(), target);
+    }
+    std::ranges::transform(heads, heads.begin(), target);
+    log = {.has_edits = true, .lowest = 0};
+  }
+
+  /// The nodes whose op is "null", in their order.
+  std::vector<const GraphNode*> variables() const {
+    std::vector<const GraphNode*> found;
+    for (const auto& node : nodes_) {
+      if (node->is_variable()) found.push_back(node.get());
+    }
+    return found;
   }
 
   /// Throws unless the node is one of this list's.
@@ -144,8 +160,8 @@ inline std::vector<const GraphNode*> sorted(const NodeList& nodes) {
     for (const NodeEntry& input : nodes[at].inputs()) is_sorted &= input.node->index() < at;
   }
   Descent descent(nodes);
-  for (std::size_t at = 0; !is_sorted && at < nodes.size(); ++at) {
-    if (nodes[at].is_variable()) descent.from(nodes[at], append);
+  if (!is_sorted) {
+    for (const GraphNode* variable : nodes.variables()) descent.from(*variable, append);
   }
   for (std::size_t at = 0; at < nodes.size(); ++at) descent.from(nodes[at], append);
   return order;

@@ -139,9 +139,7 @@ class Typer {
 
   /// The order of a subgraph's inputs is that of its variables.
   void meet_variables() {
-    for (std::size_t at = 0; at < nodes_->size(); ++at) {
-      if ((*nodes_)[at].is_variable()) meet((*nodes_)[at]);
-    }
+    for (const GraphNode* variable : nodes_->variables()) meet(*variable);
   }
 
   const Typed& meet(const GraphNode& root) {

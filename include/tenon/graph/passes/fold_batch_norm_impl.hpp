@@ -173,17 +173,13 @@ inline void skip_identities(Graph& graph) {
   graph.dfs([&targets](const GraphNode& node) {
     if (is_derivative(node)) targets.insert(node.inputs()[1].node);
   });
-  const auto skipped = [&targets](std::vector<NodeEntry> entries) {
-    for (NodeEntry& entry : entries) {
-      const GraphNode& node = *entry.node;
-      if (node.op() == "identity" && node.attrs().empty() && !targets.contains(&node)) {
-        entry = node.inputs()[0];
-      }
-    }
-    return entries;
+  const auto is_skipped = [&targets](const GraphNode& node) {
+    return node.op() == "identity" && node.attrs().empty() && !targets.contains(&node);
   };
-  graph.dfs([&skipped](GraphNode& node) { node.set_inputs(skipped(node.inputs())); });
-  graph.set_outputs(skipped(graph.outputs()));
+  nodes_of(graph).redirect([&is_skipped](NodeEntry entry) {
+    while (is_skipped(*entry.node)) entry = entry.node->inputs()[0];
+    return entry;
+  });
 }
 
 TENON_IMPL void fold_batch_norm(Graph& graph, const TextMap& options, PassResource& resource) {

@@ -26,17 +26,12 @@ class CallInliner {
   explicit CallInliner(NodeList& nodes) : nodes_(nodes) {}
 
   void run() {
-    for (std::size_t at = 0; at < nodes_.size(); ++at) {
-      if (nodes_[at].is_variable()) variables_.try_emplace(nodes_[at].name(), &nodes_[at]);
-    }
+    for (const GraphNode* node : nodes_.variables()) variables_.try_emplace(node->name(), node);
     // The list grows, and so the calls within calls have their turn.
     for (std::size_t at = 0; at < nodes_.size(); ++at) {
       if (nodes_[at].op() == ops::Subgraph::name) dissolve(nodes_[at]);
     }
-    for (std::size_t at = 0; at < nodes_.size(); ++at) {
-      nodes_[at].set_inputs(redirected(nodes_[at].inputs()));
-    }
-    nodes_.heads = redirected(nodes_.heads);
+    nodes_.redirect([this](const NodeEntry& entry) { return past_calls(entry); });
   }
 
  private:
@@ -118,18 +113,16 @@ class CallInliner {
     return nodes_.add(name, op).set_inputs(std::move(inputs));
   }
 
-  Entries redirected(Entries entries) const {
-    for (NodeEntry& entry : entries) {
-      for (auto call = results_.find(entry.node); call != results_.end();
-           call = results_.find(entry.node)) {
-        if (entry.output >= call->second.size()) {
-          entry.node->reject(spell("it has no output ", entry.output));
-        }
-        if (call->second[entry.output] == entry) break;
-        entry = call->second[entry.output];
+  NodeEntry past_calls(NodeEntry entry) const {
+    while (results_.contains(entry.node)) {
+      const Entries& results = results_.at(entry.node);
+      if (entry.output >= results.size()) {
+        entry.node->reject(spell("it has no output ", entry.output));
       }
+      if (results[entry.output] == entry) break;
+      entry = results[entry.output];
     }
-    return entries;
+    return entry;
   }
 
   NodeList& nodes_;

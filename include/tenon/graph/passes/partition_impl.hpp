@@ -154,7 +154,7 @@ struct Cutout {
 
 class Partitioner {
  public:
-  explicit Partitioner(Graph& graph) : graph_(graph), nodes_(nodes_of(graph)), typer_(nodes_) {}
+  explicit Partitioner(NodeList& nodes) : nodes_(nodes), typer_(nodes) {}
 
   void run(const std::function<bool(const GraphNode&)>& supported,
            const std::function<bool(const Graph&)>& accept) {
@@ -172,17 +172,10 @@ class Partitioner {
       NodeAccess::output_count(call) = results.size();
       for (std::size_t i = 0; i < results.size(); ++i) moved.try_emplace(key(results[i]), call, i);
     }
-    const auto redirected = [&moved](std::vector<NodeEntry> entries) {
-      for (NodeEntry& entry : entries) {
-        if (const auto found = moved.find(key(entry)); found != moved.end()) entry = found->second;
-      }
-      return entries;
-    };
-    for (std::size_t at = 0; at < nodes_.size(); ++at) {
-      nodes_[at].set_inputs(redirected(nodes_[at].inputs()));
-    }
-    graph_.set_outputs(redirected(nodes_.heads));
-    graph_.remove_unused();
+    nodes_.redirect([&moved](const NodeEntry& entry) {
+      const auto found = moved.find(key(entry));
+      return found == moved.end() ? entry : found->second;
+    });
   }
 
  private:
@@ -237,7 +230,6 @@ class Partitioner {
     return cutout;
   }
 
-  Graph& graph_;
   NodeList& nodes_;
   Typer typer_;
   std::vector<std::set<std::size_t>> exports_;  // by node: its outputs that other regions read
@@ -249,7 +241,8 @@ TENON_IMPL Graph detail::partition(Graph graph,
                                    const std::function<bool(const GraphNode&)>& supported,
                                    const std::function<bool(const Graph&)>& accept) {
   const std::vector<std::string> names = graph.output_names();
-  Partitioner(graph).run(supported, accept);
+  Partitioner(nodes_of(graph)).run(supported, accept);
+  graph.remove_unused();
   graph.set_output_names(names);
   return graph;
 }
