@@ -186,9 +186,7 @@ class Graph {
 
   /// One of those, or nothing.
   std::optional<std::string_view> get_attr(std::string_view key) const {
-    const auto found = attrs().find(key);
-    if (found == attrs().end()) return {};
-    return found->second;
+    return detail::text_at(attrs(), key);
   }
 
   /// Whether it was loaded from a file without Tenon's format version, and so has MXNet's ops.

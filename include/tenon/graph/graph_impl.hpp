@@ -69,13 +69,10 @@ TENON_IMPL Symbol Graph::add_expression(const detail::Blueprint& root,
 }
 
 TENON_IMPL void Graph::define(const detail::OpDef& def) {
-  const detail::OpDef* known = detail::find_nameable(def.name, nodes().custom_ops);
-  if (known == nullptr && def.name != detail::variable_op) {
-    nodes().custom_ops.push_back(&def);
-    nodes().log.lowest = 0;  // nodes of that op can be typed now
-  } else if (known == nullptr || known->id != def.id) {
+  if (!detail::claim_name(def, nodes().custom_ops)) {
     detail::fail<GraphError>(detail::concatenate("there is already an op '", def.name, "'"));
   }
+  nodes().log.lowest = 0;  // nodes of that op can be typed now
 }
 
 TENON_IMPL std::vector<Symbol> Graph::apply_all(std::string_view op,

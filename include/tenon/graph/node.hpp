@@ -51,6 +51,12 @@ struct EditLog {
   std::size_t lowest = nowhere;  // the first node to have changed since the types were worked out
 };
 
+inline std::optional<std::string_view> text_at(const TextMap& texts, std::string_view key) {
+  const auto found = texts.find(key);
+  if (found == texts.end()) return {};
+  return found->second;
+}
+
 /// Whether an attribute is a note for other tools, as `__lr_mult__` is, and means nothing to an op.
 inline bool is_note(std::string_view key) { return key.starts_with("__") && key.ends_with("__"); }
 
@@ -85,9 +91,7 @@ class GraphNode {
   }
 
   std::optional<std::string_view> get_attr(std::string_view key) const {
-    const auto found = attrs_.find(key);
-    if (found == attrs_.end()) return {};
-    return found->second;
+    return detail::text_at(attrs_, key);
   }
 
   // These give `otherwise` for an absent attribute, and throw for one of another kind.

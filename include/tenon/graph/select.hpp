@@ -12,6 +12,21 @@
 
 namespace tenon::detail {
 
+/// The bits of a set of modes.
+struct Modes {
+  static constexpr int inferring = 1;
+  static constexpr int learning = 2;
+
+  /// The modes in which an op that runs in `modes` reads its operand i.
+  static int of_operand(const OpDef& op, int i, int modes) {
+    if (modes == 0 || (i == 1 && ops::is_derivative(op)) || ops::is_draw_like(op.id)) return 0;
+    if (op.id == op_id<ops::Training>) return learning;
+    if (op.id == op_id<ops::Inference>) return inferring;
+    if (op.id == op_id<ops::IfTraining>) return modes & (i == 0 ? learning : inferring);
+    return modes;
+  }
+};
+
 /// Some of a graph's ops, as a graph of their own.
 struct Selection {
   ValueGraph graph;
@@ -25,7 +40,7 @@ class Selector {
   explicit Selector(const ValueGraph& written)
       : graph_(builder_.graph), facts_(written.nodes.size(), Facts{}) {
     graph_ = written;
-    for (const int head : graph_.outputs) facts_[head].modes = inferring;
+    for (const int head : graph_.outputs) facts_[head].modes = Modes::inferring;
     for (int at = facts_.size() - 1; at >= 0; --at) spread_modes(at);
     find_loops();
   }
@@ -43,7 +58,7 @@ class Selector {
       if (is_kept(at) && ops::is_derivative(*graph_.nodes[at].op)) require_whole(at, name_of);
     }
     for (const int head : std::exchange(graph_.outputs, {})) {
-      if (!facts_[source_of(head)].is_dropped) add_output(head, head, inferring);
+      if (!facts_[source_of(head)].is_dropped) add_output(head, head, Modes::inferring);
     }
     for (int at = 0; at < facts_.size(); ++at) {
       const Facts& facts = facts_[at];
@@ -57,9 +72,6 @@ class Selector {
   }
 
  private:
-  static constexpr int inferring = 1;
-  static constexpr int learning = 2;
-
   struct Facts {
     int modes;     // those it runs in; none, if it is dead
     int loop_end;  // the last Scan whose Trip it depends on
@@ -92,14 +104,8 @@ class Selector {
     return graph_.op_name(graph_.is<ops::Output>(at) ? graph_.input(at, 0) : at);
   }
 
-  /// The modes in which a node that runs in `modes` reads its operand i.
   int operand_modes(int at, int i, int modes) const {
-    if (modes == 0 || (i == 1 && ops::is_derivative(*graph_.nodes[at].op))) return 0;
-    if (ops::is_draw_like(graph_.nodes[at].op->id)) return 0;
-    if (graph_.is<ops::Training>(at)) return learning;
-    if (graph_.is<ops::Inference>(at)) return inferring;
-    if (graph_.is<ops::IfTraining>(at)) return modes & (i == 0 ? learning : inferring);
-    return modes;
+    return Modes::of_operand(*graph_.nodes[at].op, i, modes);
   }
 
   void spread_modes(int at) {
@@ -148,7 +154,7 @@ class Selector {
 
   /// The node whose value a head has.
   int source_of(int at) const {
-    for (int mode = inferring; is_wrapper(at);) {
+    for (int mode = Modes::inferring; is_wrapper(at);) {
       const int i = operand_modes(at, 0, mode) == 0 ? 1 : 0;
       mode = operand_modes(at, i, mode);
       at = graph_.input(at, i);
@@ -185,7 +191,8 @@ class Selector {
   }
 
   void add_output(int at, int result, int modes) {
-    if ((modes & learning) != 0) at = builder_.apply(op_def<ops::Training>, &at, 1, no_attributes);
+    if ((modes & Modes::learning) != 0)
+      at = builder_.apply(op_def<ops::Training>, &at, 1, no_attributes);
     graph_.outputs.push(at);
     results_.push(result);
   }

@@ -34,6 +34,14 @@ inline const OpDef* find_nameable(std::string_view name, const CustomOps& custom
   return Structure::find(name);
 }
 
+/// Adds `op` to `custom_ops` if its name is free. Returns whether that name now stands for it.
+inline bool claim_name(const OpDef& op, CustomOps& custom_ops) {
+  if (op.name == variable_op) return false;
+  const OpDef* const known = find_nameable(op.name, custom_ops);
+  if (known == nullptr) custom_ops.push_back(&op);
+  return known == nullptr || known->id == op.id;
+}
+
 /// What is wrong with an attribute `key` on an op that has `keys`, or an empty string.
 inline std::string attribute_fault(std::string_view op, const Keys& keys, std::string_view key) {
   if (is_note(key) || std::ranges::count(keys, key) > 0) return "";

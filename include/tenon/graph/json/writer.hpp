@@ -100,11 +100,7 @@ class GraphWriter {
   /// A file knows a custom op by its name alone.
   void require_telling_name(const GraphNode& node) {
     const OpDef* const own = NodeAccess::custom_op(node);
-    if (own == nullptr) return;
-    const OpDef* const known = find_nameable(own->name, custom_ops_);
-    if (known == nullptr && !node.is_variable()) {
-      custom_ops_.push_back(own);
-    } else if (known == nullptr || known->id != own->id) {
+    if (own != nullptr && !claim_name(*own, custom_ops_)) {
       node.reject("a file cannot tell its custom op from another named " + in_quotes(own->name));
     }
   }

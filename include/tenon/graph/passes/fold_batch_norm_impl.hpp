@@ -201,8 +201,7 @@ TENON_IMPL void fold_batch_norm(Graph& graph, const TextMap& options, PassResour
   drop_training_branches(graph);
   skip_identities(graph);
   graph.remove_unused();
-  const auto suffix = options.find("suffix");
-  BatchNormFolder folder(graph, resource, suffix == options.end() ? "_folded" : suffix->second);
+  BatchNormFolder folder(graph, resource, text_at(options, "suffix").value_or("_folded"));
   graph.dfs([&folder](const GraphNode& node) { folder.fold_if_possible(node); });
   graph.remove_unused();
 }

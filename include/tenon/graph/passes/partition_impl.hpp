@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <tenon/graph/passes/graph_passes.hpp>
+#include <tenon/graph/select.hpp>
 #include <tenon/graph/typer.hpp>
 
 namespace tenon {
@@ -24,7 +25,7 @@ class Regions {
   Regions(const NodeList& nodes, Typer& typer,
           const std::function<bool(const GraphNode&)>& supported)
       : order_(needed(nodes)), facts_(nodes.size()) {
-    for (const NodeEntry& head : nodes.heads) of(*head.node).modes |= inferring;
+    for (const NodeEntry& head : nodes.heads) of(*head.node).modes |= Modes::inferring;
     for (std::size_t at = order_.size(); at-- > 0;) spread_needs(*order_[at]);
     for (const GraphNode* node : order_) {
       Facts& own = of(*node);
@@ -61,11 +62,8 @@ class Regions {
   }
 
  private:
-  static constexpr unsigned inferring = 1;
-  static constexpr unsigned learning = 2;
-
   struct Facts {
-    unsigned modes = 0;  // that it is needed in
+    int modes = 0;  // that it is needed in
     bool is_pinned = false;
     bool is_member = false;
     std::size_t level = 0;
@@ -113,22 +111,16 @@ class Regions {
 
   void spread_needs(const GraphNode& node) {
     const OpDef* const op = find_nameable(node.op(), {});
-    const bool trains = node.op() == ops::Training::name;
-    const bool is_mode = trains || node.op() == ops::Inference::name;
-    for (std::size_t i = 0; i < node.inputs().size(); ++i) {
-      unsigned modes = of(node).modes;
-      if (is_mode && modes != 0) modes = trains ? learning : inferring;
-      if (node.op() == ops::IfTraining::name) modes &= i == 0 ? learning : inferring;
-      if (op != nullptr && ops::is_draw_like(op->id)) modes = 0;  // it does not read its operand
-      Facts& operand = of(*node.inputs()[i].node);
+    const bool is_mode = node.op() == ops::Training::name || node.op() == ops::Inference::name;
+    const Facts& own = of(node);
+    for (int i = 0; const NodeEntry& input : node.inputs()) {
+      Facts& operand = of(*input.node);
       operand.readers.push_back(node.index());
-      if (is_mode && of(node).is_pinned) operand.is_pinned = true;
+      operand.modes |= op == nullptr ? own.modes : Modes::of_operand(*op, i, own.modes);
+      if (is_mode && own.is_pinned) operand.is_pinned = true;
       // The x of grad(y, x) must stay the very node that y reads.
-      if (op != nullptr && ops::is_derivative(*op) && i == 1) {
-        operand.is_pinned = true;
-      } else {
-        operand.modes |= modes;
-      }
+      if (op != nullptr && ops::is_derivative(*op) && i == 1) operand.is_pinned = true;
+      ++i;
     }
   }
 

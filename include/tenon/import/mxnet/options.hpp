@@ -38,10 +38,7 @@ class Options {
  public:
   explicit Options(const TextMap& all) : all_(&all) {}
 
-  bool has(std::string_view key) const {
-    const auto found = all_->find(key);
-    return found != all_->end() && found->second != "None";
-  }
+  bool has(std::string_view key) const { return text_at(*all_, key).value_or("None") != "None"; }
 
   std::string_view text(std::string_view key) {
     require(has(key), "it needs '", key, "'");
