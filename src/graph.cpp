@@ -6,14 +6,12 @@
 
 #include <tenon/graph.hpp>
 
-#include <tenon/graph/bound_impl.hpp>
 #include <tenon/graph/dot.hpp>
 #include <tenon/graph/graph_impl.hpp>
 #include <tenon/graph/json/file.hpp>
 #include <tenon/graph/passes/fold_batch_norm_impl.hpp>
 #include <tenon/graph/passes/inline_calls_impl.hpp>
 #include <tenon/graph/passes/partition_impl.hpp>
-#include <tenon/graph/schedule_impl.hpp>
 #include <tenon/graph/variable_notes_impl.hpp>
 
 namespace tenon {

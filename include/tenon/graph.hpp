@@ -16,14 +16,12 @@
 #ifdef TENON_COMPILED
 #include <tenon/cpu/interpreter/compiled.hpp>
 #else
-#include <tenon/graph/bound_impl.hpp>
 #include <tenon/graph/dot.hpp>
 #include <tenon/graph/graph_impl.hpp>
 #include <tenon/graph/json/file.hpp>
 #include <tenon/graph/passes/fold_batch_norm_impl.hpp>
 #include <tenon/graph/passes/inline_calls_impl.hpp>
 #include <tenon/graph/passes/partition_impl.hpp>
-#include <tenon/graph/schedule_impl.hpp>
 #include <tenon/graph/variable_notes_impl.hpp>
 #endif
 

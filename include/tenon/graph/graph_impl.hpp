@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -13,36 +14,53 @@
 #include <tenon/graph/graph.hpp>
 #include <tenon/graph/listing.hpp>
 #include <tenon/graph/symbol_builder.hpp>
+#include <tenon/passes/pipeline.hpp>
 
+// What graph/graph.hpp declares, but for its files and pictures.
 namespace tenon {
+namespace detail {
+
+TENON_IMPL TypedGraph typed_graph(const Graph& graph) { return Typer(nodes_of(graph)).finish(); }
+
+TENON_IMPL ValueGraph optimized_graph(const Graph& graph) { return optimize(value_graph(graph)); }
+
+TENON_IMPL Schedule schedule_of(ValueGraph written) {
+  if (written.outputs.empty()) fail<GraphError>("the graph has no outputs");
+  const auto draft = std::make_shared<ScheduleDraft>(make_schedule(optimize(std::move(written))));
+  Schedule schedule{{}, draft};
+  draft->copy_to(schedule, [](const auto& from, auto& to) { to = {from.begin(), from.size()}; });
+  return schedule;
+}
+
+/// Gives each upto<N> in the attributes of every node this N, those of subgraphs included.
+inline void set_bound(NodeList& nodes, Index bound) {
+  const auto rebind = [bound](std::span<Extent> extents) {
+    for (Extent& extent : extents) extent = {extent.fixed, extent.scale, bound};
+    return !std::ranges::all_of(extents, &Extent::is_static);
+  };
+  for (std::size_t at = 0; at < nodes.size(); ++at) {
+    for (const auto& [key, text] : nodes[at].attrs()) {
+      if (is_note(key)) continue;
+      if (auto type = parse_type(text); type && rebind(type->shape.extents)) {
+        nodes[at].set_attr(key, spell(*type));
+      } else if (auto extents = parse_extents(text); extents && rebind(*extents)) {
+        nodes[at].set_attr({key, std::span<const Extent>(*extents)});
+      }
+    }
+    for (auto& subgraph : NodeAccess::subgraphs(nodes[at])) {
+      auto copy = std::make_shared<Graph>(*subgraph);
+      set_bound(nodes_of(*copy), bound);
+      subgraph = std::move(copy);
+    }
+  }
+}
+
+}  // namespace detail
 
 /// The nodes are all that a graph holds. The builder only serves its Symbols.
 struct Graph::Parts {
   detail::NodeList nodes;
   detail::SymbolBuilder builder{nodes};
-
-  std::vector<Symbol> apply(const detail::OpDef& op, const std::vector<Symbol>& operands,
-                            int attributes, int label, const Location& where) {
-    detail::Vector<int> inputs;
-    for (const Symbol& operand : operands) inputs.push(detail::node_in(builder, operand, {}));
-    detail::NodeSpec spec{&op, inputs.begin(), inputs.size(), detail::none, attributes, label};
-    detail::Keys keys;
-    const auto inferred = builder.infer(spec, 0, &keys);
-    spec.type = inferred.type;
-    const detail::Attributes& given = builder.graph.tables.attributes[attributes];
-    for (int i = 0; i < given.size(); ++i) {
-      const std::string fault = detail::attribute_fault(op.name, keys, given.key(i));
-      if (!fault.empty()) detail::fail<GraphError>(fault);
-    }
-    return builder.at_location(where, [&] {
-      const int node = builder.add(spec);
-      std::vector<Symbol> outputs{{builder, node}};
-      for (int i = 1; i < inferred.output_count; ++i) {
-        outputs.emplace_back(builder, further_output(builder, node, i));
-      }
-      return outputs;
-    });
-  }
 };
 
 TENON_IMPL Graph::Graph() : parts_(std::make_unique<Parts>()) {}
@@ -82,7 +100,7 @@ TENON_IMPL std::vector<Symbol> Graph::apply_all(std::string_view op,
   const detail::OpDef* def = detail::find_applicable(op, nodes().custom_ops);
   if (def == nullptr) detail::fail<GraphError>("there is no op " + detail::in_quotes(op));
   const int settings = parts().builder.intern(detail::Attributes(attributes));
-  return parts().apply(*def, operands, settings, detail::none, where);
+  return parts().builder.apply_all(*def, operands, settings, detail::none, where);
 }
 
 TENON_IMPL std::vector<Symbol> Graph::call(const Graph& body, const std::vector<Symbol>& operands,
@@ -90,8 +108,8 @@ TENON_IMPL std::vector<Symbol> Graph::call(const Graph& body, const std::vector<
   auto copy = std::make_shared<const Graph>(body);
   detail::SymbolBuilder& builder = parts().builder;
   auto outputs =
-      parts().apply(detail::op_def<detail::ops::Subgraph>, operands, detail::no_attributes,
-                    builder.label(detail::value_graph(body)), where);
+      builder.apply_all(detail::op_def<detail::ops::Subgraph>, operands, detail::no_attributes,
+                        builder.label(detail::value_graph(body)), where);
   detail::NodeAccess::subgraphs(builder.node_of(outputs[0].node())).push_back(std::move(copy));
   return outputs;
 }
@@ -151,6 +169,25 @@ TENON_IMPL void Graph::set_params(const Workspace& args, const Workspace& aux) {
   }
 }
 
+TENON_IMPL std::size_t Graph::bound() const {
+  for (const GraphNode* variable : inputs()) {
+    const auto type = detail::parse_type(variable->get_attr("type").value_or(""));
+    if (type && type->shape.bound() > 0) return std::size_t(type->shape.bound());
+  }
+  return 0;
+}
+
+TENON_IMPL Graph Graph::with_bound(std::size_t bound) const {
+  if (this->bound() == 0) detail::fail<GraphError>("with_bound: no input has an upto<N> extent");
+  if (bound == 0 || bound > std::size_t{1} << 48) {
+    detail::fail<GraphError>("with_bound: the N of upto<N> must be from 1 to 2^48");
+  }
+  Graph copy = *this;
+  detail::set_bound(copy.nodes(), detail::Index(bound));
+  copy.check();
+  return copy;
+}
+
 TENON_IMPL void Graph::check() const { detail::Typer(nodes()).check_all(); }
 
 TENON_IMPL void Graph::print(std::size_t indent) const {
@@ -174,10 +211,6 @@ TENON_IMPL Symbol Graph::leaf(detail::Role role, std::string_view name, ElementT
 TENON_IMPL GraphNode& GraphNode::add_subgraph(Graph subgraph) {
   subgraphs_.push_back(std::make_shared<const Graph>(std::move(subgraph)));
   return edited();
-}
-
-TENON_IMPL detail::TypedGraph detail::typed_graph(const Graph& graph) {
-  return Typer(nodes_of(graph)).finish();
 }
 
 }  // namespace tenon

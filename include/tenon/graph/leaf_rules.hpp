@@ -1,8 +1,6 @@
 #pragma once
 
-#include <cmath>
 #include <cstdint>
-#include <optional>
 #include <string_view>
 
 #include <tenon/graph/node.hpp>

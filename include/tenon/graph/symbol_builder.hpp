@@ -57,6 +57,29 @@ class SymbolBuilder final : public Builder {
     return lowering_.lower(root, scalars);
   }
 
+  /// Adds an op and gives all its outputs. Throws for an attribute that the op does not have.
+  std::vector<Symbol> apply_all(const OpDef& op, const std::vector<Symbol>& operands,
+                                int attributes, int label_id, const std::source_location& where) {
+    Vector<int> inputs;
+    for (const Symbol& operand : operands) inputs.push(node_in(*this, operand, {}));
+    NodeSpec spec{&op, inputs.begin(), inputs.size(), none, attributes, label_id};
+    Keys keys;
+    const auto [type, output_count] = infer(spec, 0, &keys);
+    spec.type = type;
+    const Attributes& given = graph.tables.attributes[attributes];
+    for (int i = 0; i < given.size(); ++i) {
+      const std::string fault = attribute_fault(op.name, keys, given.key(i));
+      if (!fault.empty()) fail<GraphError>(fault);
+    }
+    const int node = add(spec);
+    NodeAccess::location(node_of(node)) = where;
+    std::vector<Symbol> outputs{{*this, node}};
+    for (int i = 1; i < output_count; ++i) {
+      outputs.emplace_back(*this, further_output(*this, node, i));
+    }
+    return outputs;
+  }
+
   /// A Symbol for a node that is there already.
   Symbol symbol(const NodeEntry& output) {
     const int type = intern(typer().type(output));
