@@ -1,8 +1,6 @@
 #pragma once
 
 #include <cmath>
-#include <cstddef>
-#include <limits>
 #include <string_view>
 
 #include <tenon/import/mxnet/arithmetic.hpp>

@@ -122,7 +122,7 @@ class ParamsReader {
   }
 
   [[noreturn]] void reject(const auto&... fault) const {
-    source_->reject(std::string(concatenate(place_, " ", fault...).view()));
+    source_->reject(spell(place_, " ", fault...));
   }
 
   std::shared_ptr<ByteSource> source_;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -32,9 +31,7 @@ struct Window {
   }
 
   std::size_t axes() const { return kernel.size(); }
-  std::string op(std::string_view stem) const {
-    return std::string(stem) + (axes() == 1 ? "1d" : "2d");
-  }
+  std::string op(std::string_view stem) const { return spell(stem, axes(), "d"); }
 };
 
 inline Index channels_of(Symbol x, int axis = 1) {

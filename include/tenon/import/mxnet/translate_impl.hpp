@@ -1,7 +1,6 @@
 #pragma once
 
 #include <ranges>
-#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
