@@ -249,7 +249,11 @@ class Typer {
 
   int attributes(const GraphNode& node) {
     std::vector<NodeAttribute> parsed;
-    for (const auto& [key, text] : node.attrs()) parsed.push_back(parse_attribute(key, text));
+    for (const auto& [key, text] : node.attrs()) {
+      // A scope such as "0" is a name, and not a number. An empty one is spelt "()".
+      const bool is_name = node.op() == ops::Frozen::name && key == "scope" && text != "()";
+      parsed.push_back(is_name ? NodeAttribute(key, text) : parse_attribute(key, text));
+    }
     return builder_.intern(Attributes(parsed));
   }
 
