@@ -244,3 +244,12 @@ TEST_CASE("a call keeps the assigns in operands and outputs that go unread") {
     CHECK(run.value("inner", float32).values == std::vector{2.0});
   }
 }
+
+TEST_CASE("a frozen scope that looks like a number is still a name") {
+  Graph graph;
+  const Symbol first = graph.parameter<float>("0.weight");
+  const Symbol second = graph.parameter<float>("1.weight");
+  const std::vector<Symbol> trained = parameters(frozen<"1">(first * second));
+  REQUIRE(trained.size() == 1);
+  CHECK(graph.get_node(trained[0]).name() == "0.weight");
+}

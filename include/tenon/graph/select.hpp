@@ -190,8 +190,9 @@ class Selector {
   }
 
   void add_output(int at, int result, int modes) {
-    if ((modes & Modes::learning) != 0)
+    if ((modes & Modes::learning) != 0) {
       at = builder_.apply(op_def<ops::Training>, &at, 1, no_attributes);
+    }
     graph_.outputs.push(at);
     results_.push(result);
   }
