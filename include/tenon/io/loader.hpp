@@ -173,11 +173,11 @@ class Loader {
   }
 
   void find_missing() {
-    for (const std::string& name : WorkspaceAccess::saved_names(*ws_)) {
-      const Variable& variable = WorkspaceAccess::get(*ws_, name);
+    for (const auto& [name, entry] : table().entries) {
+      const Variable& variable = *entry.variable;
       const bool is_state = variable.role == Role::state;
       if (transfers_.contains(name) || (is_state && !file_.stamp.is_checkpoint)) continue;
-      if (variable.has_formula()) continue;
+      if (entry.is_transient() || variable.has_formula()) continue;
       (is_state ? lacks_state_ : lacks_weights_) = true;
       if (!options_->allow_missing) fault("missing", name, concatenate(", ", variable.type));
     }

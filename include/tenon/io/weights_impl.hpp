@@ -14,6 +14,7 @@ namespace detail {
 inline void save_workspace(const Workspace& ws, const std::filesystem::path& path,
                            bool is_checkpoint) {
   AtomicFile file{path};
+  const TensorTable& table = WorkspaceAccess::table(ws);
   Stamp stamp{is_checkpoint, WorkspaceAccess::seed(ws), {}, {}};
   std::vector<const Variable*> variables;
   const auto add = [&](const Variable& variable) {
@@ -22,14 +23,14 @@ inline void save_workspace(const Workspace& ws, const std::filesystem::path& pat
     variables.push_back(&variable);
     if (const auto* folded = static_cast<const FoldedWeight*>(variable.formula())) {
       for (auto& operand : (stamp.foldings[variable.name] = folded->folding()).operands) {
-        operand.name = std::string(WorkspaceAccess::table(ws).resolve(operand.name));
+        operand.name = std::string(table.resolve(operand.name));
       }
     }
   };
-  for (const std::string& name : WorkspaceAccess::saved_names(ws)) {
-    add(WorkspaceAccess::get(ws, name));
+  for (const auto& [name, entry] : table.entries) {
+    if (!entry.is_transient()) add(*entry.variable);
   }
-  for (const auto& [name, entry] : WorkspaceAccess::table(ws).held) {
+  for (const auto& [name, entry] : table.held) {
     if (!ws.has_tensor(name)) add(*entry.variable);
   }
   if (variables.empty()) {

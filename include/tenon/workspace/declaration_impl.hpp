@@ -49,6 +49,12 @@ inline void require_no_written_twin(const TensorTable& table, const Schedule& sc
   }
 }
 
+TENON_SETUP TENON_IMPL std::shared_ptr<Variable> WorkspaceAccess::make(
+    const Workspace& ws, std::string_view name, Role role, const TensorInfo& type,
+    const Initializer& initializer) {
+  return std::make_shared<Variable>(name, role, type, initializer, ws.seed_, *ws.resource_);
+}
+
 TENON_SETUP TENON_IMPL std::shared_ptr<Variable> WorkspaceAccess::find(const Workspace& ws,
                                                                        const Schedule& schedule,
                                                                        int id) {
@@ -78,7 +84,7 @@ TENON_SETUP TENON_IMPL Variables WorkspaceAccess::declare(Workspace& ws, const S
         require_match(table, twin->second, schedule, id);
         variable = twin->second.variable;
       } else {
-        variable = ws.make(name, buffer.role, schedule.type(id), buffer.initializer);
+        variable = make(ws, name, buffer.role, schedule.type(id), buffer.initializer);
         table.initialize(*variable);
         created.emplace(name, Entry{variable, false});
       }

@@ -38,7 +38,9 @@ struct Folding {
 };
 
 /// The formula of such a copy, by which it follows the originals in any Workspace that holds both.
-class FoldedWeight final : public Formula {
+class FoldedWeight final : public Formula,
+                           public Watcher,
+                           public std::enable_shared_from_this<FoldedWeight> {
  public:
   /// `folding` must suit the type.
   FoldedWeight(std::string name, const TensorInfo& type, Folding folding)
@@ -49,14 +51,14 @@ class FoldedWeight final : public Formula {
   /// Has the copy follow its originals, from when `table` holds them all.
   void follow_in(TensorTable& table) && {
     const std::string key = key_of(name_);
-    table.watch(key, std::make_shared<Pending>(std::make_shared<FoldedWeight>(std::move(*this))));
+    table.watch(key, std::make_shared<FoldedWeight>(std::move(*this)));
   }
 
   /// Whether the variable `name` will be computed from originals in `table` once it is declared.
   static bool awaits_declaration(const TensorTable& table, std::string_view name) {
     const auto found = table.watchers.find(key_of(name));
     return found != table.watchers.end() &&
-           static_cast<const Pending&>(*found->second).formula->has_originals_in(table);
+           static_cast<const FoldedWeight&>(*found->second).has_originals_in(table);
   }
 
   bool has_originals_in(const TensorTable& table) const {
@@ -87,35 +89,29 @@ class FoldedWeight final : public Formula {
                           [&]<class T>(T /*zero*/) { return fill(static_cast<T*>(value)); });
   }
 
- private:
-  struct Pending final : Watcher {
-    explicit Pending(std::shared_ptr<FoldedWeight> own) : formula(std::move(own)) {}
-
-    /// Originals that have only their first values do not replace a copy that has been given one.
-    bool notify(const TensorTable& table) override {
-      const Entry* folded = table.find(formula->name_);
-      if (folded == nullptr) return false;
-      // Workspaces on several threads may share the variables.
-      static std::mutex mutex;
-      const std::scoped_lock lock(mutex);
-      Variable& copy = *folded->variable;
-      if (copy.has_formula() || copy.is_followed || copy.type != formula->type_) return true;
-      if (!formula->has_originals_in(table)) return false;
-      bool keeps_value = !copy.has_first_value();
-      for (std::size_t i = 0; const Folding::Operand& operand : formula->folding_.operands) {
-        auto& original = formula->originals_[i++];
-        if (operand.name.empty()) continue;
-        original = table.find(operand.name)->variable;
-        original->is_followed = true;
-        keeps_value = keeps_value && original->has_first_value();
-      }
-      copy.follow(formula, keeps_value);
-      return true;
+  /// Originals that have only their first values do not replace a copy that has been given one.
+  bool notify(const TensorTable& table) override {
+    const Entry* folded = table.find(name_);
+    if (folded == nullptr) return false;
+    // Workspaces on several threads may share the variables.
+    static std::mutex mutex;
+    const std::scoped_lock lock(mutex);
+    Variable& copy = *folded->variable;
+    if (copy.has_formula() || copy.is_followed || copy.type != type_) return true;
+    if (!has_originals_in(table)) return false;
+    bool keeps_value = !copy.has_first_value();
+    for (std::size_t i = 0; const Folding::Operand& operand : folding_.operands) {
+      auto& original = originals_[i++];
+      if (operand.name.empty()) continue;
+      original = table.find(operand.name)->variable;
+      original->is_followed = true;
+      keeps_value = keeps_value && original->has_first_value();
     }
+    copy.follow(shared_from_this(), keeps_value);
+    return true;
+  }
 
-    std::shared_ptr<FoldedWeight> formula;
-  };
-
+ private:
   static std::string key_of(std::string_view name) { return std::string("fold ").append(name); }
 
   template <class T>

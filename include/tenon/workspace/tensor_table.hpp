@@ -4,7 +4,6 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include <tenon/ir/schedule.hpp>
 #include <tenon/workspace/attachment.hpp>
@@ -26,14 +25,6 @@ struct Entry {
   bool can_serve_as(Role role) const {
     if (!is_undeclared) return variable->role == role;
     return role != Role::state || !variable->is_shared;
-  }
-
-  /// Only the owner changes the variable, since those who merged it may be on other threads.
-  void adopt(Role role, const Initializer& initializer) {
-    if (!is_undeclared || is_merged) return;
-    variable->role = role;
-    variable->initializer = initializer;
-    is_undeclared = role == Role::input;
   }
 };
 
@@ -90,8 +81,13 @@ class TensorTable {
     return *entry;
   }
 
+  /// Only the owner changes the variable, since those who merged it may be on other threads.
   void adopt(std::string_view name, Role role, const Initializer& initializer) {
-    entries.find(resolve(name))->second.adopt(role, initializer);
+    Entry& entry = entries.find(resolve(name))->second;
+    if (!entry.is_undeclared || entry.is_merged) return;
+    entry.variable->role = role;
+    entry.variable->initializer = initializer;
+    entry.is_undeclared = role == Role::input;
   }
 
   /// The held state of this name, or null. Throws if it has another type.
@@ -114,7 +110,6 @@ class TensorTable {
     if (!watcher->notify(*this)) watchers[key] = std::move(watcher);
   }
 
-  std::vector<std::string> names(bool external, bool transient) const;
   void set_alias(std::string_view target, std::string_view alias);
   void merge_from(const TensorTable& other);
 

@@ -3,7 +3,6 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include <tenon/workspace/near_names.hpp>
 #include <tenon/workspace/step_counts.hpp>
@@ -57,16 +56,6 @@ TENON_IMPL void TensorTable::require_weights_from(const StrictFile& loaded) {
     return;
   }
   strict_files.push(loaded);
-}
-
-TENON_IMPL std::vector<std::string> TensorTable::names(bool external, bool transient) const {
-  std::vector<std::string> listed;
-  for (const auto& [name, entry] : entries) {
-    if ((external || !entry.is_merged) && (transient || !entry.is_transient())) {
-      listed.push_back(name);
-    }
-  }
-  return listed;
 }
 
 TENON_IMPL void TensorTable::set_alias(std::string_view target, std::string_view alias) {

@@ -9,7 +9,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include <tenon/core/argument.hpp>
@@ -54,9 +53,7 @@ class Workspace {
   const std::string& name() const { return table_.owner; }
 
   /// The names of its tensors, in order and without aliases. Merged ones count if `external`.
-  std::vector<std::string> tensors(bool external = true) const {
-    return table_.names(external, true);
-  }
+  std::vector<std::string> tensors(bool external = true) const;
 
   bool has_tensor(std::string_view name, bool external = true) const {
     return table_.find(name, external) != nullptr;
@@ -204,10 +201,6 @@ class Workspace {
     table_.require_type(variable, detail::OutputTypeOf<Leaf>::info);
     return variable;
   }
-
-  std::shared_ptr<detail::Variable> make(std::string_view name, detail::Role role,
-                                         const detail::TensorInfo& type,
-                                         const Initializer& initializer) const;
 
   NamedTensor create(std::string_view alias, const detail::TensorInfo& type);
 

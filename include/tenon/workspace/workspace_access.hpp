@@ -2,9 +2,7 @@
 
 #include <memory>
 #include <memory_resource>
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include <tenon/ir/schedule.hpp>
 #include <tenon/workspace/workspace.hpp>
@@ -23,16 +21,9 @@ struct WorkspaceAccess {
   /// Like Workspace::set with a number.
   static void set(Variable& variable, auto number) { Workspace::write(variable, number); }
 
-  /// The tensors that belong to a model, and so in its files.
-  static std::vector<std::string> saved_names(const Workspace& ws) {
-    return ws.table_.names(true, false);
-  }
-
   /// A variable of zeros, in the memory of `ws` but not yet among its entries.
   static std::shared_ptr<Variable> make(const Workspace& ws, std::string_view name, Role role,
-                                        const TensorInfo& type, const Initializer& initializer) {
-    return ws.make(name, role, type, initializer);
-  }
+                                        const TensorInfo& type, const Initializer& initializer);
 
   /// The variable of a schedule's buffer, or null. Throws if it is there with another role or type.
   static std::shared_ptr<Variable> find(const Workspace& ws, const Schedule& schedule, int id);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -20,6 +19,14 @@ TENON_SETUP TENON_IMPL Workspace::Workspace(std::string name, std::pmr::memory_r
 
 // NOLINTNEXTLINE(modernize-use-equals-default): g++ warns of the attribute on a defaulted one
 TENON_SETUP TENON_IMPL Workspace::~Workspace() {}
+
+TENON_IMPL std::vector<std::string> Workspace::tensors(bool external) const {
+  std::vector<std::string> names;
+  for (const auto& [name, entry] : table_.entries) {
+    if (external || !entry.is_merged) names.push_back(name);
+  }
+  return names;
+}
 
 TENON_IMPL void Workspace::seed(std::uint64_t seed) {
   seed_ = seed;
@@ -91,7 +98,8 @@ TENON_IMPL NamedTensor Workspace::create(std::string_view alias, const detail::T
         detail::concatenate("tensor '", name, "' cannot have an upto<N> extent"));
   }
   if (!has_tensor(name)) {
-    const auto variable = make(name, detail::Role::buffer, type, {});
+    const auto variable =
+        detail::WorkspaceAccess::make(*this, name, detail::Role::buffer, type, {});
     if (table_.held.contains(name)) table_.initialize(*variable);
     detail::Entries created;
     created.emplace(name, detail::Entry{variable, false, true});
@@ -112,12 +120,6 @@ TENON_IMPL void Workspace::relocate(detail::Variable& variable,
     }
   }
   variable.borrow(const_cast<void*>(memory.data));
-}
-
-TENON_SETUP TENON_IMPL std::shared_ptr<detail::Variable> Workspace::make(
-    std::string_view name, detail::Role role, const detail::TensorInfo& type,
-    const Initializer& initializer) const {
-  return std::make_shared<detail::Variable>(name, role, type, initializer, seed_, *resource_);
 }
 
 }  // namespace tenon
