@@ -16,18 +16,11 @@ namespace tenon {
 /// What a tensor's elements are.
 enum class ElementType : std::uint8_t { float32, float64, int32, int64, uint8, boolean };
 
-namespace detail {
-
-template <class T>
-concept SignedOfSize4Or8 = std::signed_integral<T> && (sizeof(T) == 4 || sizeof(T) == 8);
-
-}  // namespace detail
-
 /// What a tensor can hold.
 template <class T>
-concept TensorElement =
-    std::same_as<T, float> || std::same_as<T, double> || std::same_as<T, bool> ||
-    std::same_as<T, std::uint8_t> || detail::SignedOfSize4Or8<T>;
+concept TensorElement = std::same_as<T, float> || std::same_as<T, double> ||
+                        std::same_as<T, bool> || std::same_as<T, std::uint8_t> ||
+                        (std::signed_integral<T> && (sizeof(T) == 4 || sizeof(T) == 8));
 
 namespace detail {
 

@@ -3,7 +3,6 @@
 #include <concepts>
 
 #include <tenon/core/config.hpp>
-#include <tenon/core/hash.hpp>
 #include <tenon/core/text.hpp>
 
 namespace tenon {

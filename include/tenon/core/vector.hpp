@@ -2,7 +2,6 @@
 
 #include <initializer_list>
 #include <span>
-#include <utility>
 
 #include <tenon/core/config.hpp>
 

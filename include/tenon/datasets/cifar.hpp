@@ -51,7 +51,7 @@ class CifarFile {
   void read(std::uint8_t* images, std::int32_t* labels, std::size_t kept) {
     for (std::size_t record = 0; record < count(); ++record) {
       labels[record] = read_labels(record)[kept];
-      read_exactly({images + record * image_bytes, image_bytes});
+      file_.read_exactly({images + record * image_bytes, image_bytes});
     }
   }
 
@@ -64,7 +64,7 @@ class CifarFile {
   std::array<unsigned char, 2> read_labels(std::size_t record) {
     std::array<unsigned char, 2> labels{};
     file_.seek(record * record_bytes());
-    read_exactly(std::span(labels).first(classes_.size()));
+    file_.read_exactly(std::span(labels).first(classes_.size()));
     for (std::size_t i = 0; i < classes_.size(); ++i) {
       if (labels[i] < classes_[i]) continue;
       file_.reject("corrupt: record " + std::to_string(record) + " has the label " +
@@ -72,10 +72,6 @@ class CifarFile {
                    " classes");
     }
     return labels;
-  }
-
-  void read_exactly(std::span<unsigned char> into) {
-    if (file_.read(into) < into.size()) file_.reject("truncated while it was being read");
   }
 
   RawFile file_;

@@ -9,16 +9,6 @@
 #include <string>
 #include <system_error>
 
-namespace tenon::datasets {
-
-/// Grey images of one size, each with a class. An input is one row of unscaled pixels.
-struct Mnist : DataSet<float> {
-  std::size_t height = 0;
-  std::size_t width = 0;
-};
-
-}  // namespace tenon::datasets
-
 namespace tenon::detail {
 
 /// Opens `<name>-idx<rank>-ubyte` under any of the spellings in circulation.
@@ -39,7 +29,7 @@ inline IdxFile open_mnist_file(const std::filesystem::path& folder, const std::s
 
 /// The two files of a split, whose headers agree with each other.
 struct MnistFiles {
-  using Split = datasets::Mnist::Split;
+  using Split = datasets::DataSet<float>::Split;
 
   MnistFiles(const std::filesystem::path& folder, const std::string& split)
       : images(open_mnist_file(folder, split + "-images", 3)),
@@ -72,6 +62,12 @@ struct MnistFiles {
 }  // namespace tenon::detail
 
 namespace tenon::datasets {
+
+/// Grey images of one size, each with a class. An input is one row of unscaled pixels.
+struct Mnist : DataSet<float> {
+  std::size_t height = 0;
+  std::size_t width = 0;
+};
 
 /// Loads `train-images-idx3-ubyte`, `train-labels-idx1-ubyte` and their `t10k-` counterparts.
 /// A name may have a dot before `idx`, and `.gz` at its end.

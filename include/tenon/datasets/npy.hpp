@@ -7,7 +7,6 @@
 #include <span>
 #include <string>
 #include <type_traits>
-#include <utility>
 
 #include <tenon/datasets/data_set.hpp>
 #include <tenon/io/npy.hpp>

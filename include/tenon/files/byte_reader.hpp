@@ -59,6 +59,10 @@ class RawFile {
     return static_cast<std::size_t>(stream_.gcount());
   }
 
+  void read_exactly(std::span<unsigned char> into) {
+    if (read(into) < into.size()) reject("truncated while it was being read");
+  }
+
   void seek(std::uint64_t offset) {
     stream_.clear();
     stream_.seekg(static_cast<std::streamoff>(offset));

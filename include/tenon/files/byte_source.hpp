@@ -57,11 +57,7 @@ class ByteSource {
                           std::endian::little);
   }
 
-  bool starts_with(std::string_view magic) {
-    return size() >= magic.size() && text(0, magic.size(), "the signature") == magic;
-  }
-
-  bool is_zip() { return starts_with("PK\3\4"); }
+  bool is_zip() { return size() >= 4 && text(0, 4, "the signature") == "PK\3\4"; }
 
   /// Fills `into` with converted elements. Returns why one does not fit `type`, or an empty string.
   /// Any `hash` is given all the stored bytes, a chunk at a time while that is in the cache.
@@ -106,7 +102,7 @@ class ByteSource {
   void read(std::uint64_t offset, std::span<unsigned char> into) {
     if (file_) {
       file_->seek(offset);
-      if (file_->read(into) < into.size()) reject("truncated while it was being read");
+      file_->read_exactly(into);
     } else {
       std::ranges::copy(memory_.subspan(std::size_t(offset), into.size()), into.begin());
     }

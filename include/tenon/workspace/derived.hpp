@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <memory>
 #include <memory_resource>
 #include <mutex>
 #include <utility>
