@@ -41,6 +41,8 @@ class Loader {
     Entries held;
     for (auto& [name, transfer] : transfers_) {
       if (transfer.target == Target::existing) {
+        // The write asks for this, which throws if an original was lost on its accelerator.
+        if (const Formula* formula = table().get(name).variable->formula()) formula->version();
         transfer.staged =
             allocate_tensor(name, transfer.type, *std::pmr::new_delete_resource(), Zeroed::no);
         read_values(name, transfer, transfer.staged.data());

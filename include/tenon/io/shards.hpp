@@ -147,6 +147,7 @@ inline Contents sharded_contents(const std::filesystem::path& path, bool ignore_
     all.stamp.seed = shard.stamp.seed;
     all.stamp.roles.merge(shard.stamp.roles);
     all.stamp.own_seeds.merge(shard.stamp.own_seeds);
+    all.stamp.foldings.merge(shard.stamp.foldings);
     all.tensors.merge(shard.tensors);
   }
   return all;

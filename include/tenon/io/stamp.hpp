@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <utility>
 
 #include <tenon/core/initializer.hpp>
 #include <tenon/files/byte_source.hpp>
@@ -132,8 +133,11 @@ struct Stamp {
     Folding folding{list[0].get<Index>(), {}};
     for (std::size_t at = 1; at < list.size(); ++at) {
       const auto& item = list[at];
-      folding.operands.push_back({item.is_string() ? item.get<std::string>() : "",
-                                  item.is_number() ? item.get<double>() : std::nan("")});
+      std::string name = item.is_string() ? item.get<std::string>() : "";
+      // JSON has null for a number that is not finite.
+      if (name.empty() && !item.is_number() && !item.is_null()) return {};
+      folding.operands.push_back(
+          {std::move(name), item.is_number() ? item.get<double>() : std::nan("")});
     }
     return folding;
   }

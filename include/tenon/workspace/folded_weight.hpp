@@ -125,8 +125,9 @@ class FoldedWeight final : public Formula,
   template <class T>
   bool fill(T* values) const {
     const Shape& shape = type_.shape;
+    if (shape.largest_volume() == 0) return false;  // it may still have 2^48 rows
     const Index rows = folding_.groups > 0 ? shape[0].fixed * shape[1].fixed : shape[0].fixed;
-    const Index length = rows == 0 ? 0 : shape.largest_volume() / rows;
+    const Index length = shape.largest_volume() / rows;
     bool has_changed = false;
     for (Index row = 0; row < rows; ++row) {
       const Index c = channel_of(row);
