@@ -125,6 +125,15 @@ class Walker {
   HashMap known_;
 };
 
+/// Visits the nodes under `root` that `walker` has not met before.
+constexpr void for_each_node(auto&& walker, const Blueprint& root, auto visit) {
+  walker.walk(root, {0, nullptr, 0},
+              [&](const Blueprint& node, Hash /*fingerprint*/, const int* /*deps*/) {
+                visit(node);
+                return 0;
+              });
+}
+
 /// Fills in the scalars of dep number `index` from those of the node that reads it.
 template <int Room>
 constexpr void extract_scalars(Scalars<Room>& own, const Blueprint& reader, ScalarsRef all,

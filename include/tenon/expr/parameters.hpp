@@ -7,20 +7,11 @@
 #include <vector>
 
 #include <tenon/expr/leaves.hpp>
-#include <tenon/ops/frozen.hpp>
+#include <tenon/ops/directives.hpp>
 #include <tenon/passes/rewrite/flatten.hpp>
 
 namespace tenon {
 namespace detail {
-
-/// Visits the nodes under `root` that `walker` has not met before.
-constexpr void for_each_node(auto&& walker, const Blueprint& root, auto visit) {
-  walker.walk(root, {0, nullptr, 0},
-              [&](const Blueprint& node, Hash /*fingerprint*/, const int* /*deps*/) {
-                visit(node);
-                return 0;
-              });
-}
 
 /// The names of a program's parameters, and which of them are frozen.
 class ParameterNames {
@@ -93,12 +84,6 @@ class ParameterSearch {
     return hashes;
   }
 
-  constexpr Verdict verdict(std::string_view scope) const {
-    const Text fault = names_.fault(scope);
-    if (fault.empty()) return {};
-    return Verdict(fault);
-  }
-
  private:
   constexpr void freeze(const Blueprint& node) {
     const Attributes attributes = node.op->attributes();
@@ -158,7 +143,8 @@ template <class E, Name Scope>
 struct Parameters {
   static constexpr auto summary = [] {
     const ParameterSearch search(E::blueprint);
-    return std::pair{std::size_t(search.trainable(Scope).size()), search.verdict(Scope)};
+    const Verdict of_scope(search.names().fault(Scope));
+    return std::pair{std::size_t(search.trainable(Scope).size()), of_scope};
   }();
   static constexpr std::size_t count = summary.first;
   static constexpr Verdict verdict = summary.second;

@@ -151,14 +151,13 @@ struct BodySurvey {
 template <class... Es>
 constexpr BodySurvey survey(const std::tuple<Es...>* /*pack*/, [[maybe_unused]] Hash trip) {
   BodySurvey found;
-  [[maybe_unused]] const auto visit = [&](const Blueprint& node, Hash, const int* /*deps*/) {
+  [[maybe_unused]] const auto visit = [&](const Blueprint& node) {
     const Hash op = node.op->def->id;
     found.binds_trip = found.binds_trip || (op == op_id<ops::Scan> && node.deps[0]->hash == trip);
     found.has_draws = found.has_draws || ops::is_draw_like(op);
-    return 0;
   };
   Walker walker;
-  (walker.walk(Es::blueprint, {0, nullptr, 0}, visit), ...);
+  (for_each_node(walker, Es::blueprint, visit), ...);
   return found;
 }
 

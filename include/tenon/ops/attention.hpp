@@ -25,8 +25,6 @@ struct SafeSoftmax : Softmax {
 /// Ops over a query [..., L, E], a key [..., S, E] and perhaps a mask, which is the last operand.
 /// They read "is_causal" and "scale".
 struct Attending {
-  static constexpr OpKind kind = OpKind::composite;
-
   /// [..., L, S], given the number of operands before the mask.
   static constexpr Shape shape_of_weights(Signature& s, int unmasked) {
     const Shape& query = s[0].shape;
@@ -87,10 +85,8 @@ struct Attending {
 };
 
 /// How much each query takes from each key. Dropout goes between this and the values.
-struct AttentionWeights : Attending {
+struct AttentionWeights : Composite<2, 3>, Attending {
   static constexpr std::string_view name = "attention_weights";
-  static constexpr int arity = 2;
-  static constexpr int max_arity = 3;
   static constexpr TensorInfo infer(Signature& s) {
     return {s[0].element, shape_of_weights(s, arity)};
   }
@@ -98,10 +94,8 @@ struct AttentionWeights : Attending {
 };
 
 /// Its third operand is the value [..., S, V].
-struct ScaledDotProductAttention : Attending {
+struct ScaledDotProductAttention : Composite<3, 4>, Attending {
   static constexpr std::string_view name = "scaled_dot_product_attention";
-  static constexpr int arity = 3;
-  static constexpr int max_arity = 4;
   static constexpr TensorInfo infer(Signature& s) {
     const Shape scores = shape_of_weights(s, arity);
     const Shape& value = s[2].shape;
@@ -118,7 +112,7 @@ struct ScaledDotProductAttention : Attending {
 };
 
 /// From [..., length, heads * features] to [..., heads, length, features].
-struct SplitHeads : OfOneTensor<OpKind::composite> {
+struct SplitHeads : Composite<1> {
   static constexpr std::string_view name = "split_heads";
   static constexpr TensorInfo infer(Signature& s) {
     const Shape& from = s[0].shape;
@@ -146,7 +140,7 @@ struct SplitHeads : OfOneTensor<OpKind::composite> {
 };
 
 /// Undoes SplitHeads.
-struct MergeHeads : OfOneTensor<OpKind::composite> {
+struct MergeHeads : Composite<1> {
   static constexpr std::string_view name = "merge_heads";
   static constexpr TensorInfo infer(Signature& s) {
     const Shape& from = s[0].shape;

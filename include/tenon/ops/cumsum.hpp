@@ -50,11 +50,8 @@ struct RunningSums {
     const Shape shape = x.shape();
     Shape padded = shape;
     padded[axis] = round_up(shape[axis].fixed, block);
-    Shape cut{};
-    for (int i = 0; i < shape.rank; ++i) {
-      if (i == axis) cut.push(padded[axis].fixed / block);
-      cut.push(i == axis ? Extent(block) : shape[i]);
-    }
+    Shape cut = with_axis(shape, axis + 1, block);
+    cut[axis] = padded[axis].fixed / block;
     const Grid grid = Grid::whole(shape);
     if (padded != shape) {
       x = overwritten(broadcasted(constant_of(x.builder(), 0, x.element_type()), padded), grid, x);
@@ -68,7 +65,7 @@ struct RunningSums {
 };
 
 /// Along "axis", and from its end if "reversed" is set.
-struct Cumsum : OfOneTensor<OpKind::composite> {
+struct Cumsum : Composite<1> {
   static constexpr std::string_view name = "cumsum";
 
   static constexpr TensorInfo infer(Signature& s) {

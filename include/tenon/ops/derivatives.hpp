@@ -6,36 +6,28 @@
 // Derivatives of tensors. As with grad, the first operand is y and the second is x.
 namespace tenon::detail::ops {
 
-template <int Arity>
-struct Derivative : Directive<Arity> {
-  static constexpr bool require_floating(Signature& s) {
-    return s.require(is_floating(s[0].element) && is_floating(s[1].element),
-                     "operands must be float or double");
-  }
-};
-
-struct Vjp : Derivative<3> {
+struct Vjp : Directive<3> {
   static constexpr std::string_view name = "vjp";
   static constexpr TensorInfo infer(Signature& s) {
-    require_floating(s);
+    require_floating_pair(s);
     s.require(s[2] == s[0], "the third operand must have the type of the first");
     return s[1];
   }
 };
 
-struct Jvp : Derivative<3> {
+struct Jvp : Directive<3> {
   static constexpr std::string_view name = "jvp";
   static constexpr TensorInfo infer(Signature& s) {
-    require_floating(s);
+    require_floating_pair(s);
     s.require(s[2] == s[1], "the third operand must have the type of the second");
     return s[0];
   }
 };
 
-struct Jacobian : Derivative<2> {
+struct Jacobian : Directive<2> {
   static constexpr std::string_view name = "jacobian";
   static constexpr TensorInfo infer(Signature& s) {
-    require_floating(s);
+    require_floating_pair(s);
     s.require(s[0].shape.volume().degree <= 1, "the first operand can have one upto<N> axis");
     if (!s.require(s[0].shape.rank + s[1].shape.rank <= max_rank, "a tensor has at most 6 axes")) {
       return {};

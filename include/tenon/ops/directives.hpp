@@ -5,19 +5,20 @@
 // Ops that tell a pass what to do. None is left by the time a graph is scheduled.
 namespace tenon::detail::ops {
 
-template <int Arity>
-struct Directive {
-  static constexpr OpKind kind = OpKind::directive;
-  static constexpr int arity = Arity;
-  static constexpr TensorInfo infer(Signature& s) { return s[0]; }
-};
+template <int Arity, int MaxArity = Arity>
+using Directive = LikeFirst<OpKind::directive, Arity, MaxArity>;
+
+/// Requires that the first two operands are floating. Their element types may differ.
+constexpr void require_floating_pair(Signature& s) {
+  s.require(is_floating(s[0].element) && is_floating(s[1].element),
+            "operands must be float or double");
+}
 
 struct Grad : Directive<2> {
   static constexpr std::string_view name = "grad";
   static constexpr TensorInfo infer(Signature& s) {
     s.require(s[0].shape.squeezed().rank == 0, "the first operand must be a scalar");
-    s.require(is_floating(s[0].element) && is_floating(s[1].element),
-              "operands must be float or double");
+    require_floating_pair(s);
     return s[1];
   }
 };
@@ -34,9 +35,8 @@ struct Assign : Directive<2> {
   }
 };
 
-struct WithUpdates : Directive<1> {
+struct WithUpdates : Directive<1, any_number> {
   static constexpr std::string_view name = "with_updates";
-  static constexpr int max_arity = any_number;
 };
 
 struct Training : Directive<1> {
@@ -63,8 +63,22 @@ struct IfGradient : Directive<3> {
   }
 };
 
-using DirectivesOps =
-    OpList<Grad, StopGradient, Assign, WithUpdates, Training, Inference, IfTraining, IfGradient>;
+/// Its operand, with a mark that is read before composites are expanded.
+struct Marker : LikeFirst<OpKind::composite, 1> {
+  static constexpr Symbol expand(const Call& call) { return call[0]; }
+};
+
+/// Hides from parameters() those within "scope", or with none those that its operand uses.
+struct Frozen : Marker {
+  static constexpr std::string_view name = "frozen";
+  static constexpr TensorInfo infer(Signature& s) {
+    s.attributes.text("scope");
+    return s[0];
+  }
+};
+
+using DirectivesOps = OpList<Grad, StopGradient, Assign, WithUpdates, Training, Inference,
+                             IfTraining, IfGradient, Frozen>;
 
 }  // namespace tenon::detail::ops
 

@@ -1,21 +1,19 @@
 #pragma once
 
+#include <tenon/ops/directives.hpp>
 #include <tenon/ops/elementwise.hpp>
 
 namespace tenon::detail::ops {
 
 /// Zeroes the first operand where the second, a uniform draw, is below "p", and scales the rest so
 /// that the mean stays.
-struct Dropout {
+struct Dropout : Composite<2> {
   static constexpr std::string_view name = "dropout";
-  static constexpr OpKind kind = OpKind::composite;
-  static constexpr int arity = 2;
   static constexpr double default_probability = 0.5;
 
   static constexpr TensorInfo infer(Signature& s) {
     const double p = s.attributes.real("p", default_probability);
-    s.require(is_floating(s[0].element) && is_floating(s[1].element),
-              "operands must be float or double");
+    require_floating_pair(s);
     s.require(p >= 0 && p <= 1, "'p' must be from 0 to 1");
     s.require(s.broadcast() == s[0].shape, "the draw must broadcast to the operand");
     return s[0];

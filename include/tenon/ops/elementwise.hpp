@@ -11,7 +11,10 @@ namespace tenon::detail::ops {
 
 struct Sign : PointwiseComposite<1, Domain::numeric> {
   static constexpr std::string_view name = "sign";
-  static constexpr Symbol expand(const Call& call);
+  static constexpr Symbol expand(const Call& call) {
+    const Symbol x = call[0];
+    return cast_to(x > 0, x.element_type()) - cast_to(x < 0, x.element_type());
+  }
 };
 
 using SignOps = OpList<Sign>;
@@ -21,10 +24,5 @@ using SignOps = OpList<Sign>;
 namespace tenon {
 
 constexpr auto sign(const TensorExpression auto& x) { return detail::emit<detail::ops::Sign>(x); }
-
-constexpr Symbol detail::ops::Sign::expand(const Call& call) {
-  const Symbol x = call[0];
-  return cast_to(x > 0, x.element_type()) - cast_to(x < 0, x.element_type());
-}
 
 }  // namespace tenon

@@ -18,21 +18,16 @@ constexpr Symbol checked_index(Symbol index, const Extent& length) {
 }
 
 /// The elements of the first operand at the flat int64 offsets in the second, which are in range.
-struct Take {
+struct Take : OfKind<OpKind::primitive, 2> {
   static constexpr std::string_view name = "take";
-  static constexpr OpKind kind = OpKind::primitive;
-  static constexpr int arity = 2;
   static constexpr TensorInfo infer(Signature& s) { return {s[0].element, s[1].shape}; }
   static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/);
 };
 
 /// The first operand, which is floating, with the third added at the flat offsets in the second,
 /// one by one in order.
-struct AddAt {
+struct AddAt : LikeFirst<OpKind::primitive, 3> {
   static constexpr std::string_view name = "add_at";
-  static constexpr OpKind kind = OpKind::primitive;
-  static constexpr int arity = 3;
-  static constexpr TensorInfo infer(Signature& s) { return s[0]; }
   static constexpr Symbol differentiate(const Call& call, Symbol g, int operand) {
     return operand == 0 ? g : emit<Take>(g, call[1]);
   }
@@ -42,10 +37,27 @@ constexpr Symbol Take::differentiate(const Call& call, Symbol g, int /*operand*/
   return emit<AddAt>(zeros_like(call[0]), call[1], g);
 }
 
+/// The first operand, with the third written at the flat offsets in the second, one by one in
+/// order. Its gradient does not tell which elements a later one overwrites: IndexCopy does.
+struct Put : LikeFirst<OpKind::primitive, 3> {
+  static constexpr std::string_view name = "put";
+  static constexpr Symbol differentiate(const Call& call, Symbol g, int operand) {
+    return operand == 0 ? emit<Put>(g, call[1], zeros_like(call[2])) : emit<Take>(g, call[1]);
+  }
+};
+
+/// Row-major offsets into `shape`, given the int64 `position(axis)` along each of its axes.
+constexpr Symbol flat_offsets(Builder& builder, const Shape& shape, const auto& position) {
+  Symbol offset = constant_of(builder, 0, ElementType::int64);
+  for (int axis = 0; axis < shape.rank; ++axis) {
+    const Symbol scaled = offset * length_of(builder, shape[axis]);
+    offset = scaled + position(axis);
+  }
+  return offset;
+}
+
 /// An op whose second operand holds, for each element, a position along "axis" of the first.
 struct IndexedByElement {
-  static constexpr OpKind kind = OpKind::composite;
-
   static constexpr bool check_index(Signature& s) {
     const int axis = s.axis(0);
     s.require(is_integer(s[1].element), "the index must be of an integer type");
@@ -64,19 +76,15 @@ struct IndexedByElement {
     const int axis = call.axis(0);
     const Shape from = call[0].shape();
     const Shape to = call[1].shape();
-    Symbol offset = constant_of(call.builder, 0, ElementType::int64);
-    for (int i = 0; i < from.rank; ++i) {
-      const Symbol scaled = offset * length_of(call.builder, from[i]);
-      offset = scaled + (i == axis ? checked_index(call[1], from[i])
-                                   : broadcasted(index_along(call.builder, to, 1 << i), to));
-    }
-    return offset;
+    return flat_offsets(call.builder, from, [&](int i) {
+      return i == axis ? checked_index(call[1], from[i])
+                       : broadcasted(index_along(call.builder, to, 1 << i), to);
+    });
   }
 };
 
-struct Gather : IndexedByElement {
+struct Gather : Composite<2>, IndexedByElement {
   static constexpr std::string_view name = "gather";
-  static constexpr int arity = 2;
   static constexpr TensorInfo infer(Signature& s) {
     check_index(s);
     return {s[0].element, s[1].shape};
@@ -84,9 +92,8 @@ struct Gather : IndexedByElement {
   static constexpr Symbol expand(const Call& call) { return emit<Take>(call[0], offsets(call)); }
 };
 
-struct ScatterAdd : IndexedByElement {
+struct ScatterAdd : Composite<3>, IndexedByElement {
   static constexpr std::string_view name = "scatter_add";
-  static constexpr int arity = 3;
   static constexpr TensorInfo infer(Signature& s) {
     check_index(s);
     s.require(s[0].element == s[2].element, "element types must agree");
@@ -123,19 +130,23 @@ constexpr Symbol selected(Symbol x, int axis, Symbol index, const Shape& shape) 
   return emit<Take>(x, offset);
 }
 
-struct IndexSelect {
+constexpr bool require_index_vector(Signature& s) {
+  return s.require(is_integer(s[1].element) && s[1].shape.rank <= 1,
+                   "the index must be an integer or a vector of them");
+}
+
+/// The shape of the rows of `whole`, along `axis`, that an index of rank 0 or 1 names.
+constexpr Shape shape_of_rows(Shape whole, int axis, const Shape& index) {
+  whole[axis] = index.rank == 0 ? Extent(1) : index[0];
+  return whole;
+}
+
+struct IndexSelect : Composite<2> {
   static constexpr std::string_view name = "index_select";
-  static constexpr OpKind kind = OpKind::composite;
-  static constexpr int arity = 2;
   static constexpr TensorInfo infer(Signature& s) {
     const int axis = s.axis(0);
-    if (!s.require(is_integer(s[1].element) && s[1].shape.rank <= 1,
-                   "the index must be an integer or a vector of them")) {
-      return {};
-    }
-    TensorInfo type = s[0];
-    type.shape[axis] = s[1].shape.rank == 0 ? 1 : s[1].shape[0];
-    return type;
+    if (!require_index_vector(s)) return {};
+    return {s[0].element, shape_of_rows(s[0].shape, axis, s[1].shape)};
   }
   static constexpr Symbol expand(const Call& call) {
     const int axis = call.axis(0);
@@ -144,9 +155,50 @@ struct IndexSelect {
   }
 };
 
+struct IndexCopy : Composite<3> {
+  static constexpr std::string_view name = "index_copy";
+
+  static constexpr TensorInfo infer(Signature& s) {
+    const int axis = s.axis(0);
+    require_index_vector(s);
+    if (!s.require(s[2].element == s[0].element, "element types must agree")) return {};
+    const bool is_one_row = s[1].shape.rank == 0 && s[2].shape == s[0].shape.without(1 << axis);
+    s.require(is_one_row || s[2].shape == shape_of_rows(s[0].shape, axis, s[1].shape),
+              "the source must have the operand's shape, with the index's length on the axis");
+    return s[0];
+  }
+
+  static constexpr Symbol expand(const Call& call) {
+    const int axis = call.axis(0);
+    const Shape whole = call[0].shape();
+    const Shape part = shape_of_rows(whole, axis, call[1].shape());
+    const Shape of_index = part.collapsed(~(1 << axis));
+    const Symbol offset = flat_offsets(call.builder, whole, [&](int i) {
+      return i == axis ? reshaped(checked_index(call[1], whole[i]), of_index)
+                       : index_along(call.builder, part, 1 << i);
+    });
+    Symbol source = reshaped(call[2], part);
+    if (is_floating(source.element_type()) && part[axis] != 1) {
+      const Symbol wins = reshaped(is_last_use(call[1], whole[axis]), of_index);
+      source = where(wins, source, stop_gradient(source));
+    }
+    return emit<Put>(call[0], offset, source);
+  }
+
+ private:
+  /// For each element of a vector of indices, whether no later one has its value. Only a gradient
+  /// needs this, so it costs a forward pass nothing.
+  static constexpr Symbol is_last_use(Symbol index, const Extent& length) {
+    Builder& builder = index.builder();
+    const Symbol rows = checked_index(index, length);
+    const Symbol position = index_along(builder, index.shape(), 1);
+    const Symbol unset = source<Uninitialized>(builder, {ElementType::int64, Shape::of({length})});
+    return emit<Take>(emit<Put>(unset, rows, position), rows) == position;
+  }
+};
+
 /// An op that gives a vector for each of the integers in its first operand.
 struct VectorForEachIndex {
-  static constexpr OpKind kind = OpKind::composite;
   static constexpr Shape shape(Signature& s, const Extent& length) {
     Shape shape = s[0].shape;
     s.require(is_integer(s[0].element), "the index must be of an integer type");
@@ -161,9 +213,8 @@ struct VectorForEachIndex {
 };
 
 /// The rows of the second operand. The row "padding_idx" gets no gradient.
-struct Embedding : VectorForEachIndex {
+struct Embedding : Composite<2>, VectorForEachIndex {
   static constexpr std::string_view name = "embedding";
-  static constexpr int arity = 2;
   static constexpr TensorInfo infer(Signature& s) {
     const Shape& table = s[1].shape;
     s.require(table.rank == 2, "the weight must be [count, features]");
@@ -185,9 +236,8 @@ struct Embedding : VectorForEachIndex {
   }
 };
 
-struct OneHot : VectorForEachIndex {
+struct OneHot : Composite<1>, VectorForEachIndex {
   static constexpr std::string_view name = "one_hot";
-  static constexpr int arity = 1;
   static constexpr TensorInfo infer(Signature& s) {
     const Index classes = s.attributes.integer("num_classes");
     s.require(classes > 0, "'num_classes' must be positive");
@@ -201,7 +251,7 @@ struct OneHot : VectorForEachIndex {
   }
 };
 
-using GatherOps = OpList<Gather, ScatterAdd, IndexSelect, Embedding, OneHot>;
+using GatherOps = OpList<Gather, ScatterAdd, IndexSelect, IndexCopy, Embedding, OneHot>;
 
 }  // namespace tenon::detail::ops
 
@@ -227,6 +277,16 @@ template <int Axis>
 constexpr auto index_select(const TensorExpression auto& x, const TensorExpression auto& index) {
   using namespace detail;
   return emit<With<ops::IndexSelect, Setting<"axis", Axis>>>(x, index);
+}
+
+/// `x`, with row `index[i]` along `Axis` replaced by row i of `source`. Of repeated indices the
+/// last wins. With an index of rank 0, `source` may lack that axis. A call throws DataError if an
+/// index is negative or too large.
+template <int Axis>
+constexpr auto index_copy(const TensorExpression auto& x, const TensorExpression auto& index,
+                          const TensorExpression auto& source) {
+  using namespace detail;
+  return emit<With<ops::IndexCopy, Setting<"axis", Axis>>>(x, index, source);
 }
 
 /// Zeros and ones, as int64, along a new last axis.

@@ -5,12 +5,7 @@
 // Composites that make a tensor from its type alone.
 namespace tenon::detail::ops {
 
-struct Generator {
-  static constexpr OpKind kind = OpKind::composite;
-  static constexpr int arity = 0;
-};
-
-struct Arange : Generator {
+struct Arange : Composite<0> {
   static constexpr std::string_view name = "arange";
   static constexpr Symbol expand(const Call& call) {
     const TensorInfo type = call.type();
@@ -21,7 +16,7 @@ struct Arange : Generator {
   }
 };
 
-struct Eye : Generator {
+struct Eye : Composite<0> {
   static constexpr std::string_view name = "eye";
   static constexpr Symbol expand(const Call& call) {
     const TensorInfo type = call.type();

@@ -3,21 +3,17 @@
 #include <string_view>
 
 #include <tenon/ir/builder.hpp>
+#include <tenon/ops/kinds.hpp>
 
 // Ops that read no other node. Their type comes with them, so they have no type rule.
 namespace tenon::detail::ops {
 
 template <Role R>
-struct Leaf {
+struct Leaf : OfKind<OpKind::leaf, 0> {
   static constexpr std::string_view name = name_of(R);
-  static constexpr OpKind kind = OpKind::leaf;
-  static constexpr int arity = 0;
 };
 
-struct Source {
-  static constexpr OpKind kind = OpKind::source;
-  static constexpr int arity = 0;
-};
+using Source = OfKind<OpKind::source, 0>;
 
 /// One number, of rank 0.
 struct Constant : Source {

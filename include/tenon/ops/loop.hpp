@@ -13,23 +13,16 @@
 // a body, provided that none is inside another.
 namespace tenon::detail::ops {
 
-template <int Arity>
-struct PartOfLoop {
-  static constexpr OpKind kind = OpKind::loop;
-  static constexpr int arity = Arity;
-  static constexpr TensorInfo infer(Signature& s) { return s[0]; }
-};
+using PartOfLoop = LikeFirst<OpKind::loop, 2>;
 
 /// The position of a loop, as an int64: from 0 to "trips" - 1, or back if "reversed" is set. Two
 /// such nodes are never merged, whatever their attributes.
-struct Trip {
+struct Trip : OfKind<OpKind::loop, 0> {
   static constexpr std::string_view name = "scan_trip";
-  static constexpr OpKind kind = OpKind::loop;
-  static constexpr int arity = 0;
 };
 
 /// The first operand at one position of its "axis": that of the Trip in the second.
-struct Row : PartOfLoop<2> {
+struct Row : PartOfLoop {
   static constexpr std::string_view name = "scan_input";
   static constexpr TensorInfo infer(Signature& s) {
     const int axis = s.axis(0);
@@ -42,7 +35,7 @@ struct Row : PartOfLoop<2> {
 
 /// The carry numbered "index" as a trip starts. It has the type of its first operand, whose value
 /// means nothing, and the second is its Trip.
-struct Carry : PartOfLoop<2> {
+struct Carry : PartOfLoop {
   static constexpr std::string_view name = "scan_carry";
   static constexpr TensorInfo infer(Signature& s) {
     s.attributes.integer("index");
@@ -61,9 +54,8 @@ enum class BodyDraws : std::uint8_t {
 /// A whole loop. Its operands are its Trip; the first values of its "carries", their Carry nodes
 /// and their next values; and the other values that may be stacked. Only exits read it. `scan`
 /// lists its rows among those, so that an input which the body ignores is still bound and sets n.
-struct Scan : PartOfLoop<1> {
+struct Scan : OfKind<OpKind::loop, 1, any_number> {
   static constexpr std::string_view name = "scan";
-  static constexpr int max_arity = any_number;
 
   static constexpr int arity_without_values(const Attributes& attributes) {
     return 1 + 3 * int(attributes.integer("carries"));
@@ -83,12 +75,12 @@ struct Scan : PartOfLoop<1> {
 };
 
 /// An exit: the Carry in the first operand, after the last trip of the Scan in the second.
-struct Final : PartOfLoop<2> {
+struct Final : PartOfLoop {
   static constexpr std::string_view name = "scan_final";
 };
 
 /// An exit: the first operand at every trip of the Scan in the second, along a new "axis".
-struct Stacked : PartOfLoop<2> {
+struct Stacked : PartOfLoop {
   static constexpr std::string_view name = "scan_output";
   static constexpr TensorInfo infer(Signature& s) {
     const Shape& row = s[0].shape;
@@ -99,16 +91,12 @@ struct Stacked : PartOfLoop<2> {
       return {};
     }
     const int axis = wrap_axis(given, row.rank + 1);
-    Shape shape{};
-    for (int i = 0; i <= row.rank; ++i) {
-      shape.push(i == axis ? s.attributes.integers("trips")[0] : row[i < axis ? i : i - 1]);
-    }
-    return {s[0].element, shape};
+    return {s[0].element, with_axis(row, axis, s.attributes.integers("trips")[0])};
   }
 };
 
 /// The second operand, which holds the value of the first at less cost. Gradients go to the first.
-struct Saved : PartOfLoop<2> {
+struct Saved : PartOfLoop {
   static constexpr std::string_view name = "saved";
   static constexpr Symbol differentiate(const Call& /*call*/, Symbol g, int /*operand*/) {
     return g;

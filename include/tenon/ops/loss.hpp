@@ -5,10 +5,7 @@
 
 namespace tenon::detail::ops {
 
-struct Loss {
-  static constexpr OpKind kind = OpKind::composite;
-  static constexpr int arity = 2;
-
+struct Loss : Composite<2> {
   /// `weight * x`, where a weight of 0 cancels even an infinite x.
   static constexpr Symbol weighted(Symbol x, Symbol weight) {
     return where(weight == 0 && abs(x) == infinite, 0, x) * weight;

@@ -6,10 +6,8 @@ namespace tenon::detail::ops {
 
 /// NumPy's matmul: a vector operand is a row on the left and a column on the right, and the axes
 /// before the last two broadcast.
-struct Matmul {
+struct Matmul : Composite<2> {
   static constexpr std::string_view name = "matmul";
-  static constexpr OpKind kind = OpKind::composite;
-  static constexpr int arity = 2;
 
   static constexpr Shape batch_of(const Shape& shape) {
     return shape.without(~all_axes(shape.rank < 2 ? 0 : shape.rank - 2));
@@ -33,10 +31,8 @@ struct Matmul {
 };
 
 /// A matmul whose operands both have rank 2 or more.
-struct Gemm {
+struct Gemm : OfKind<OpKind::primitive, 2> {
   static constexpr std::string_view name = "gemm";
-  static constexpr OpKind kind = OpKind::primitive;
-  static constexpr int arity = 2;
   static constexpr TensorInfo infer(Signature& s) { return Matmul::infer(s); }
 
   /// An operand that is a transposed tensor gets its gradient as a transposed product. The two
@@ -71,11 +67,8 @@ constexpr Symbol Matmul::expand(const Call& call) {
 }
 
 /// `x W^T + b`, with the weight in PyTorch's layout and the bias optional.
-struct Linear {
+struct Linear : Composite<2, 3> {
   static constexpr std::string_view name = "linear";
-  static constexpr OpKind kind = OpKind::composite;
-  static constexpr int arity = 2;
-  static constexpr int max_arity = 3;
   static constexpr TensorInfo infer(Signature& s) {
     Shape shape = s[0].shape;
     const Shape& weight = s[1].shape;

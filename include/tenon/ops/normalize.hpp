@@ -8,7 +8,7 @@
 
 namespace tenon::detail::ops {
 
-struct AlongAxis : OfOneTensor<OpKind::composite> {
+struct AlongAxis : Composite<1> {
   static constexpr TensorInfo infer(Signature& s) {
     s.require_floating();
     s.axis(-1);
@@ -93,9 +93,8 @@ struct Moments {
 
 /// Gives variance 1 along the AxisSet "over", and mean 0 if `Centres`.
 template <bool Centres>
-struct Standardize : OfOneTensor<OpKind::composite> {
+struct Standardize : LikeFirst<OpKind::composite, 1> {
   static constexpr std::string_view name = Centres ? "standardize" : "divide_by_rms";
-  static constexpr TensorInfo infer(Signature& s) { return s[0]; }
   static constexpr Symbol expand(const Call& call) {
     const Moments moments(call[0], Reduction::axes(call.attributes()), Centres);
     return moments.centred * scale_of(call, moments);
@@ -113,8 +112,7 @@ struct Standardize : OfOneTensor<OpKind::composite> {
 };
 
 /// Its operands end with an optional weight and bias, and "eps" is added to the variance.
-struct Normalization : OfOneTensor<OpKind::composite> {
-  static constexpr int max_arity = 3;
+struct Normalization : Composite<1, 3> {
   static constexpr double default_epsilon = 1e-5;
 
   static constexpr double epsilon(const Call& call, double otherwise = default_epsilon) {

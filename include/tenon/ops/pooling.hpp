@@ -25,7 +25,7 @@ struct FirstMax : Reduction {
 
 /// Takes "kernel", "stride" (by default the kernel), "padding" and "ceil_mode".
 template <int Axes>
-struct Pooling : OfOneTensor<OpKind::composite> {
+struct Pooling : Composite<1> {
   static constexpr TensorInfo infer(Signature& s) {
     require_images(s, Axes);
     s.require(!s.attributes.integers("kernel").empty(), "it needs a 'kernel'");
@@ -103,11 +103,7 @@ struct Pooling : OfOneTensor<OpKind::composite> {
     result[axis] = slide.places(result[axis]);
     Shape covered = result;
     covered[axis] = result[axis] * slide.kernel;
-    Shape split{};
-    for (int i = 0; i < result.rank; ++i) {
-      split.push(result[i]);
-      if (i == axis) split.push(slide.kernel);
-    }
+    const Shape split = with_axis(result, axis + 1, slide.kernel);
     x = reshaped(window(x, Grid::whole(covered), covered), split);
     return reshaped(reduced<Reduce>(x, 2 << axis), result);
   }
@@ -154,7 +150,7 @@ struct AvgPool : Pooling<Axes> {
 };
 
 /// Over every axis after the first two. They are kept, with length 1.
-struct GlobalPooling : OfOneTensor<OpKind::composite> {
+struct GlobalPooling : Composite<1> {
   static constexpr AxisSet spatial(int rank) { return all_axes(rank) & ~all_axes(2); }
   static constexpr TensorInfo infer(Signature& s) {
     const Shape& shape = s[0].shape;
@@ -182,7 +178,7 @@ struct GlobalAvgPool : GlobalPooling {
 };
 
 /// Joins the axes from "axis" on into one.
-struct Flatten : OfOneTensor<OpKind::composite> {
+struct Flatten : Composite<1> {
   static constexpr std::string_view name = "flatten";
   static constexpr TensorInfo infer(Signature& s) {
     const Shape& from = s[0].shape;

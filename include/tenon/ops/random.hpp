@@ -2,7 +2,8 @@
 
 #include <numbers>
 
-#include <tenon/ops/generate.hpp>
+#include <tenon/ops/directives.hpp>
+#include <tenon/ops/reshape.hpp>
 
 // Random draws. Each is a pure function of the seed, its name, the number of earlier calls and the
 // element's index, so it fuses like any arithmetic, and a backward pass can make it again.
@@ -77,7 +78,7 @@ class RandomStream {
 
 /// A draw whose identity is its name, as a leaf's is.
 template <bool Normal>
-struct NamedDraw : Generator {
+struct NamedDraw : Composite<0> {
   static constexpr std::string_view name = Normal ? "randn" : "randu";
   static constexpr Symbol expand(const Call& call) {
     const Tables& tables = call.builder.graph.tables;
@@ -101,7 +102,7 @@ constexpr Text name_of_stream(const Attributes& attributes) {
 /// not read the operand, which with its "stream" only says which draw this is: see
 /// passes/rewrite/draws.hpp.
 template <bool Normal>
-struct DrawLike : OfOneTensor<OpKind::composite> {
+struct DrawLike : Composite<1> {
   static constexpr std::string_view name = Normal ? "randn_like" : "randu_like";
   static constexpr TensorInfo infer(Signature& s) {
     const std::string_view stream = s.attributes.text("stream");
@@ -124,17 +125,13 @@ constexpr bool is_draw_like(Hash op) {
   return op == op_id<DrawLike<false>> || op == op_id<DrawLike<true>>;
 }
 
-/// Its operand. It tells `resolve` how the draws in that operand relate to the scans around it.
-struct DrawMarker : OfOneTensor<OpKind::composite> {
-  static constexpr TensorInfo infer(Signature& s) { return s[0]; }
-  static constexpr Symbol expand(const Call& call) { return call[0]; }
-};
+// These two tell `resolve` how the draws in their operand relate to the scans around it.
 
-struct HoldDraws : DrawMarker {
+struct HoldDraws : Marker {
   static constexpr std::string_view name = "hold_draws";
 };
 
-struct FreshDraws : DrawMarker {
+struct FreshDraws : Marker {
   static constexpr std::string_view name = "fresh_draws";
 };
 

@@ -8,7 +8,7 @@
 namespace tenon::detail::ops {
 
 /// Combines elements along the AxisSet "over", and keeps those axes with length 1.
-struct Reduction : OfOneTensor<OpKind::reduction> {
+struct Reduction : OfKind<OpKind::reduction, 1> {
   static constexpr bool is_internal = true;
   static constexpr AxisSet axes(const Attributes& attributes) {
     return AxisSet(attributes.integer("over"));
@@ -81,7 +81,7 @@ constexpr Symbol index_along(Builder& builder, const Shape& shape, AxisSet axes,
 }
 
 /// Reduces along "axes", or along all if there are none, and drops them unless "keepdim" is set.
-struct OverAxes : OfOneTensor<OpKind::composite> {
+struct OverAxes : Composite<1> {
   static constexpr Shape shape(Signature& s) {
     const AxisSet axes = s.axes();
     return s.attributes.integer("keepdim") != 0 ? s[0].shape.collapsed(axes)

@@ -7,16 +7,13 @@
 #include <tenon/ops/attention.hpp>
 #include <tenon/ops/batch_norm.hpp>
 #include <tenon/ops/convolution.hpp>
-#include <tenon/ops/convolution_primitives.hpp>
 #include <tenon/ops/cumsum.hpp>
 #include <tenon/ops/derivatives.hpp>
 #include <tenon/ops/directives.hpp>
 #include <tenon/ops/dropout.hpp>
 #include <tenon/ops/elementwise.hpp>
-#include <tenon/ops/frozen.hpp>
 #include <tenon/ops/gather.hpp>
 #include <tenon/ops/generate.hpp>
-#include <tenon/ops/index_copy.hpp>
 #include <tenon/ops/loop.hpp>
 #include <tenon/ops/loss.hpp>
 #include <tenon/ops/matmul.hpp>
@@ -34,11 +31,11 @@
 // these, by the members of the ops.
 namespace tenon::detail::ops {
 
-using Registry = Joined<ActivationOps, AttentionOps, BatchNormOps, ConvolutionOps, CumsumOps,
-                        DerivativesOps, DirectivesOps, DropoutOps, ArithmeticOps, CastOps,
-                        ExponentialOps, LogicOps, TrigonometricOps, SignOps, FrozenOps, GatherOps,
-                        IndexCopyOps, LossOps, MatmulOps, NormalizeOps, PoolingOps, RandomOps,
-                        ReduceOps, ReshapeOps, StatisticsOps, WindowOps, WithGradientsOps>;
+using Registry =
+    Joined<ActivationOps, AttentionOps, BatchNormOps, ConvolutionOps, CumsumOps, DerivativesOps,
+           DirectivesOps, DropoutOps, ArithmeticOps, CastOps, ExponentialOps, LogicOps,
+           TrigonometricOps, SignOps, GatherOps, LossOps, MatmulOps, NormalizeOps, PoolingOps,
+           RandomOps, ReduceOps, ReshapeOps, StatisticsOps, WindowOps, WithGradientsOps>;
 
 template <class Op>
     struct HasArithmetic : std::bool_constant < requires {

@@ -6,11 +6,12 @@
 // Ops that give a tensor's elements another shape or order.
 namespace tenon::detail::ops {
 
-template <OpKind Kind>
-struct OfOneTensor {
-  static constexpr OpKind kind = Kind;
-  static constexpr int arity = 1;
-};
+/// `shape`, whose rank is below the limit, with a new axis that is `axis` of the result.
+constexpr Shape with_axis(const Shape& shape, int axis, const Extent& length) {
+  Shape result{};
+  for (int i = 0, old = 0; i <= shape.rank; ++i) result.push(i == axis ? length : shape[old++]);
+  return result;
+}
 
 /// `volume / divisor` as an extent, if it divides exactly and the result is linear in n.
 constexpr bool divide_into_extent(const Size& volume, const Size& divisor, Index bound,
@@ -29,7 +30,7 @@ constexpr bool divide_into_extent(const Size& volume, const Size& divisor, Index
   return Size::of(quotient) * divisor == volume;
 }
 
-struct Reshape : OfOneTensor<OpKind::view> {
+struct Reshape : OfKind<OpKind::view, 1> {
   static constexpr std::string_view name = "reshape";
   static constexpr TensorInfo infer(Signature& s) {
     Shape shape = s.shape();
@@ -60,7 +61,7 @@ constexpr Symbol Reshape::differentiate(const Call& call, Symbol g, int /*operan
 }
 
 /// Drops "axes", or with none every axis of static length 1.
-struct Squeeze : OfOneTensor<OpKind::composite> {
+struct Squeeze : Composite<1> {
   static constexpr std::string_view name = "squeeze";
   static constexpr TensorInfo infer(Signature& s) {
     const AxisSet axes = s.axes();
@@ -73,7 +74,7 @@ struct Squeeze : OfOneTensor<OpKind::composite> {
 };
 
 /// Adds an axis of length 1, which is "axis" of the result.
-struct Unsqueeze : OfOneTensor<OpKind::composite> {
+struct Unsqueeze : Composite<1> {
   static constexpr std::string_view name = "unsqueeze";
 
   /// The first operand's type with a new axis of this length.
@@ -86,18 +87,14 @@ struct Unsqueeze : OfOneTensor<OpKind::composite> {
                    "the axis must be one of the result's")) {
       return {};
     }
-    Shape shape{};
-    for (int i = 0, old = 0; i <= from.rank; ++i) {
-      shape.push(i == wrap_axis(axis, from.rank + 1) ? Extent(length) : from[old++]);
-    }
-    return {s[0].element, shape};
+    return {s[0].element, with_axis(from, wrap_axis(axis, from.rank + 1), length)};
   }
 
   static constexpr TensorInfo infer(Signature& s) { return with_new_axis(s, 1); }
   static constexpr Symbol expand(const Call& call) { return reshaped(call[0], call.type().shape); }
 };
 
-struct BroadcastTo : OfOneTensor<OpKind::view> {
+struct BroadcastTo : OfKind<OpKind::view, 1> {
   static constexpr std::string_view name = "broadcast_to";
   static constexpr TensorInfo infer(Signature& s) {
     const Shape wanted = s.shape();
@@ -122,7 +119,7 @@ constexpr Symbol zeros_like(Symbol x) {
 
 /// With no "axes" it reverses them all, with two it swaps those, and with more it takes them as
 /// the new order.
-struct Transpose : OfOneTensor<OpKind::view> {
+struct Transpose : OfKind<OpKind::view, 1> {
   static constexpr std::string_view name = "transpose";
 
   /// For each axis of the result, the operand's axis.
@@ -185,7 +182,7 @@ constexpr Symbol Transpose::differentiate(const Call& call, Symbol g, int /*oper
 }
 
 /// Repeats the whole tensor "repeats" times along each axis, counted from the last.
-struct Tile : OfOneTensor<OpKind::composite> {
+struct Tile : Composite<1> {
   static constexpr std::string_view name = "tile";
   static constexpr TensorInfo infer(Signature& s) {
     const auto repeats = s.attributes.integers("repeats");

@@ -91,7 +91,7 @@ struct StandardDeviation : Dispersion {
 };
 
 /// Along the AxisSet "over", whose axes it keeps with length 1.
-struct EuclideanNorm : OfOneTensor<OpKind::composite> {
+struct EuclideanNorm : Composite<1> {
   static constexpr std::string_view name = "euclidean_norm";
   static constexpr TensorInfo infer(Signature& s) { return Reduction::infer(s); }
   static constexpr Symbol expand(const Call& call) {

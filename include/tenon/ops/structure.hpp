@@ -8,18 +8,13 @@
 namespace tenon::detail::ops {
 
 /// The output numbered "index" of the node that it reads.
-struct Output {
+struct Output : OfKind<OpKind::directive, 1> {
   static constexpr std::string_view name = "output";
-  static constexpr OpKind kind = OpKind::directive;
-  static constexpr int arity = 1;
 };
 
 /// An op that Tenon has no definition of. Its name is in its label and its type is given.
-struct Unknown {
+struct Unknown : OfKind<OpKind::unknown, 0, any_number> {
   static constexpr std::string_view name = "unknown";
-  static constexpr OpKind kind = OpKind::unknown;
-  static constexpr int arity = 0;
-  static constexpr int max_arity = any_number;
 };
 
 /// Copies the nodes of another graph into `builder`, and returns where each went. Its inputs, in
@@ -51,11 +46,8 @@ constexpr Vector<int> import_graph(Builder& builder, const ValueGraph& from, con
 }
 
 /// Runs its subgraph on its operands, and has that graph's outputs.
-struct Subgraph {
+struct Subgraph : Composite<0, any_number> {
   static constexpr std::string_view name = "call";
-  static constexpr OpKind kind = OpKind::composite;
-  static constexpr int arity = 0;
-  static constexpr int max_arity = any_number;
   static constexpr TensorInfo infer(Signature& s) {
     const ValueGraph& body = *s.subgraph;
     int count = 0;

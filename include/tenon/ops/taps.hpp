@@ -1,7 +1,5 @@
 #pragma once
 
-#include <limits>
-
 #include <tenon/ops/reduce.hpp>
 #include <tenon/ops/sliding.hpp>
 #include <tenon/ops/window.hpp>
@@ -135,7 +133,7 @@ class Spreader {
 };
 
 /// Over a batch of images. Only expansions make it, with less padding than the kernel.
-struct OverTaps : OfOneTensor<OpKind::composite> {
+struct OverTaps : Composite<1> {
   static constexpr TensorInfo infer(Signature& s) {
     const Slides slides = Slides::in(s.attributes, 2);
     TensorInfo type = s[0];

@@ -24,18 +24,15 @@ struct Grid {
 };
 
 /// The part of a tensor on a Grid. Only expansions make it, with a grid known to fit.
-struct Window : OfOneTensor<OpKind::view> {
+struct Window : OfKind<OpKind::view, 1> {
   static constexpr std::string_view name = "window";
   static constexpr TensorInfo infer(Signature& s) { return {s[0].element, s.shape()}; }
   static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/);
 };
 
 /// The first operand, with the second written over its part on a Grid.
-struct Overwrite {
+struct Overwrite : LikeFirst<OpKind::primitive, 2> {
   static constexpr std::string_view name = "overwrite";
-  static constexpr OpKind kind = OpKind::primitive;
-  static constexpr int arity = 2;
-  static constexpr TensorInfo infer(Signature& s) { return s[0]; }
   static constexpr Symbol differentiate(const Call& call, Symbol g, int operand);
 };
 
@@ -61,7 +58,7 @@ constexpr Symbol Overwrite::differentiate(const Call& call, Symbol g, int operan
 
 /// Python's `x[start:stop:step]` on one axis. On a static axis the limits clamp as Python's do.
 /// On a run-time axis they cannot, so a call with too small an n is refused.
-struct Slice : OfOneTensor<OpKind::composite> {
+struct Slice : Composite<1> {
   static constexpr std::string_view name = "slice";
   static constexpr Index to_end = std::numeric_limits<Index>::max();
 
@@ -104,7 +101,7 @@ struct Slice : OfOneTensor<OpKind::composite> {
 
 /// The part at "index" on one axis, without that axis. Unlike a slice's limits, the index must
 /// exist.
-struct Select : OfOneTensor<OpKind::composite> {
+struct Select : Composite<1> {
   static constexpr std::string_view name = "select";
 
   static constexpr TensorInfo infer(Signature& s) {
@@ -129,7 +126,7 @@ struct Select : OfOneTensor<OpKind::composite> {
 
 /// Cuts an axis into "sections" equal parts, or into parts of these "sizes". It has one output for
 /// each, or only the one numbered "part".
-struct Split : OfOneTensor<OpKind::composite> {
+struct Split : Composite<1> {
   static constexpr std::string_view name = "split";
   static constexpr TensorInfo infer(Signature& s) {
     const int axis = s.axis(0);
@@ -178,10 +175,8 @@ struct Split : OfOneTensor<OpKind::composite> {
 };
 
 /// "widths" holds a pair (before, after) for each axis from the last, as in PyTorch.
-struct Pad {
+struct Pad : Composite<2> {
   static constexpr std::string_view name = "pad";
-  static constexpr OpKind kind = OpKind::composite;
-  static constexpr int arity = 2;
   static constexpr TensorInfo infer(Signature& s) {
     const auto widths = s.attributes.integers("widths");
     TensorInfo type = s[0];
@@ -211,11 +206,8 @@ struct Pad {
   }
 };
 
-struct Concat {
+struct Concat : Composite<1, any_number> {
   static constexpr std::string_view name = "concat";
-  static constexpr OpKind kind = OpKind::composite;
-  static constexpr int arity = 1;
-  static constexpr int max_arity = any_number;
   static constexpr TensorInfo infer(Signature& s) {
     const int axis = s.axis(0);
     if (!s.require_same_element()) return {};
@@ -249,11 +241,8 @@ struct Concat {
 };
 
 /// Joins tensors of one shape along a new axis.
-struct Stack {
+struct Stack : Composite<1, any_number> {
   static constexpr std::string_view name = "stack";
-  static constexpr OpKind kind = OpKind::composite;
-  static constexpr int arity = 1;
-  static constexpr int max_arity = any_number;
   static constexpr TensorInfo infer(Signature& s) {
     s.require_same_element();
     for (const TensorInfo& input : s.inputs) {

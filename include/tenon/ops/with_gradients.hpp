@@ -7,11 +7,8 @@ namespace tenon::detail::ops {
 
 /// `with_gradients(y, x..., g...)` is the scalar y, and its gradient with respect to each x is the
 /// matching g. The caller puts y and each g behind stop_gradient, so that they get none.
-struct WithGradients {
+struct WithGradients : Composite<1, any_number> {
   static constexpr std::string_view name = "with_gradients";
-  static constexpr OpKind kind = OpKind::composite;
-  static constexpr int arity = 1;
-  static constexpr int max_arity = any_number;
 
   static constexpr TensorInfo infer(Signature& s) {
     s.require(s[0].shape.squeezed().rank == 0 && is_floating(s[0].element),

@@ -4,28 +4,22 @@
 
 namespace tenon::detail::ops {
 
-struct Add : Binary<Add, Domain::numeric> {
+struct Add : QuickAndExact<Binary<Add, Domain::numeric>> {
   static constexpr std::string_view name = "add";
-  static constexpr Cost cost = Cost::quick;
-  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a + b; }
   static constexpr Symbol left(auto g, auto /*a*/, auto /*b*/, auto /*y*/) { return g; }
   static constexpr Symbol right(auto g, auto /*a*/, auto /*b*/, auto /*y*/) { return g; }
 };
 
-struct Sub : Binary<Sub, Domain::numeric> {
+struct Sub : QuickAndExact<Binary<Sub, Domain::numeric>> {
   static constexpr std::string_view name = "sub";
-  static constexpr Cost cost = Cost::quick;
-  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a - b; }
   static constexpr Symbol left(auto g, auto /*a*/, auto /*b*/, auto /*y*/) { return g; }
   static constexpr Symbol right(auto g, auto /*a*/, auto /*b*/, auto /*y*/) { return -g; }
 };
 
-struct Mul : Binary<Mul, Domain::numeric> {
+struct Mul : QuickAndExact<Binary<Mul, Domain::numeric>> {
   static constexpr std::string_view name = "mul";
-  static constexpr Cost cost = Cost::quick;
-  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) {
     return math.multiply(a, b);
   }
@@ -44,10 +38,8 @@ struct Div : Binary<Div> {
 };
 
 /// NaN wins, and a tie shares the gradient.
-struct Maximum : Binary<Maximum, Domain::numeric> {
+struct Maximum : QuickAndExact<Binary<Maximum, Domain::numeric>> {
   static constexpr std::string_view name = "maximum";
-  static constexpr Cost cost = Cost::quick;
-  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) {
     return math.maximum(a, b);
   }
@@ -59,10 +51,8 @@ struct Maximum : Binary<Maximum, Domain::numeric> {
   }
 };
 
-struct Minimum : Binary<Minimum, Domain::numeric> {
+struct Minimum : QuickAndExact<Binary<Minimum, Domain::numeric>> {
   static constexpr std::string_view name = "minimum";
-  static constexpr Cost cost = Cost::quick;
-  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto math, auto a, auto b) {
     return math.minimum(a, b);
   }
@@ -74,18 +64,14 @@ struct Minimum : Binary<Minimum, Domain::numeric> {
   }
 };
 
-struct Neg : Unary<Neg, Domain::numeric> {
+struct Neg : QuickAndExact<Unary<Neg, Domain::numeric>> {
   static constexpr std::string_view name = "neg";
-  static constexpr Cost cost = Cost::quick;
-  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto x) { return -x; }
   static constexpr Symbol gradient(auto g, auto /*x*/, auto /*y*/) { return -g; }
 };
 
-struct Abs : Unary<Abs, Domain::numeric> {
+struct Abs : QuickAndExact<Unary<Abs, Domain::numeric>> {
   static constexpr std::string_view name = "abs";
-  static constexpr Cost cost = Cost::quick;
-  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto math, auto x) { return math.abs(x); }
   static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return g * sign(x); }
 };

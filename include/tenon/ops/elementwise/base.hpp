@@ -24,9 +24,8 @@ constexpr bool accepts(Domain domain, ElementType element) {
 }
 
 /// Operands of one element type, broadcast together, and a result of that type.
-template <int Arity, Domain Accepted>
-struct Pointwise {
-  static constexpr int arity = Arity;
+template <OpKind Kind, int Arity, Domain Accepted>
+struct Pointwise : OfKind<Kind, Arity> {
   static constexpr Domain domain = Accepted;
 
   static constexpr TensorInfo infer(Signature& s) {
@@ -40,14 +39,18 @@ struct Pointwise {
 };
 
 template <int Arity, Domain Accepted>
-struct Elementwise : Pointwise<Arity, Accepted> {
-  static constexpr OpKind kind = OpKind::elementwise;
+struct Elementwise : Pointwise<OpKind::elementwise, Arity, Accepted> {
   static constexpr bool is_exact = false;
 };
 
 template <int Arity, Domain Accepted = Domain::floating>
-struct PointwiseComposite : Pointwise<Arity, Accepted> {
-  static constexpr OpKind kind = OpKind::composite;
+using PointwiseComposite = Pointwise<OpKind::composite, Arity, Accepted>;
+
+/// An elementwise op that is one quick instruction, and exactly rounded.
+template <class Base>
+struct QuickAndExact : Base {
+  static constexpr Cost cost = Cost::quick;
+  static constexpr bool is_exact = true;
 };
 
 template <class Op, Domain Accepted = Domain::floating>

@@ -13,39 +13,33 @@ struct Predicate : Elementwise<2, Accepted> {
   }
 };
 
-struct Less : Predicate<Domain::numeric> {
+struct Less : QuickAndExact<Predicate<Domain::numeric>> {
   static constexpr std::string_view name = "lt";
-  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a < b; }
 };
 
-struct LessEqual : Predicate<Domain::numeric> {
+struct LessEqual : QuickAndExact<Predicate<Domain::numeric>> {
   static constexpr std::string_view name = "le";
-  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a <= b; }
 };
 
-struct Greater : Predicate<Domain::numeric> {
+struct Greater : QuickAndExact<Predicate<Domain::numeric>> {
   static constexpr std::string_view name = "gt";
-  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a > b; }
 };
 
-struct GreaterEqual : Predicate<Domain::numeric> {
+struct GreaterEqual : QuickAndExact<Predicate<Domain::numeric>> {
   static constexpr std::string_view name = "ge";
-  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a >= b; }
 };
 
-struct Equal : Predicate<Domain::any> {
+struct Equal : QuickAndExact<Predicate<Domain::any>> {
   static constexpr std::string_view name = "eq";
-  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a == b; }
 };
 
-struct NotEqual : Predicate<Domain::any> {
+struct NotEqual : QuickAndExact<Predicate<Domain::any>> {
   static constexpr std::string_view name = "ne";
-  static constexpr bool is_exact = true;
   TENON_INLINE static constexpr auto compute(auto /*math*/, auto a, auto b) { return a != b; }
 };
 
