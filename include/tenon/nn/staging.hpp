@@ -2,7 +2,6 @@
 
 #include <concepts>
 #include <functional>
-#include <type_traits>
 
 #include <tenon/expr/make.hpp>
 

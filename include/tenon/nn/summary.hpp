@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -58,7 +57,7 @@ class VariableTable {
 
   TextTable rows_{"llrl"};
   Pool<Text> names_;
-  std::array<Total, 4> totals_{};
+  Total totals_[4]{};  // by role
 };
 
 inline std::string summary_of(const Blueprint& model) {

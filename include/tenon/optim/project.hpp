@@ -29,28 +29,21 @@ template <class Type, class Target, class Next, class Parameter>
 inline constexpr bool assigns<Operation<ops::Assign, Type, Target, Next>, Parameter> =
     Resolved<Target>::blueprint.op->name == Parameter::name().view();
 
-/// An update on its way through the projections: `Projected{update} | first | second`.
-template <class Update>
-struct Projected {
-  Update update;
-};
-
+/// `update`, with the projection applied if it is an assign to that parameter.
 template <class Update, class Parameter, class Function>
-constexpr auto operator|(const Projected<Update>& so_far,
+constexpr auto operator|(const Update& update,
                          [[maybe_unused]] const Projection<Parameter, Function>& projection) {
   if constexpr (assigns<Update, Parameter>) {
-    const auto operands = so_far.update.deps();
-    auto next =
-        assign(boost::hana::at_c<0>(operands), projection.function(boost::hana::at_c<1>(operands)));
-    return Projected<decltype(next)>{next};
+    const auto operands = update.deps();
+    return assign(boost::hana::at_c<0>(operands),
+                  projection.function(boost::hana::at_c<1>(operands)));
   } else {
-    return so_far;
+    return update;
   }
 }
 
-template <class Update>
-constexpr auto projected(const Update& update, const auto&... projections) {
-  return (Projected<Update>{update} | ... | projections).update;
+constexpr auto projected(const auto& update, const auto&... projections) {
+  return (update | ... | projections);
 }
 
 template <class T>

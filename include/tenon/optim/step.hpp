@@ -1,7 +1,6 @@
 #pragma once
 
 #include <boost/hana/tuple.hpp>
-#include <boost/hana/unpack.hpp>
 #include <cstdint>
 #include <type_traits>
 #include <vector>
