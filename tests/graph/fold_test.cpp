@@ -2,6 +2,7 @@
 
 #include <tenon/io.hpp>
 
+#include <algorithm>
 #include <cmath>
 #include <memory>
 #include <string>
@@ -138,6 +139,28 @@ TEST_CASE("copies that are loaded beside their originals follow them, with no fo
   CHECK(renamed.value("m.fc.bias_folded")[1] == 4);
 }
 
+TEST_CASE("a file's formula is checked, and is applied again if the file may have been edited") {
+  const auto load_with = [](Workspace& ws, const std::string& formula) {
+    const std::string header =
+        R"({"__metadata__": {"tenon.version": "1", "tenon.kind": "weights", "tenon.fold.copy": ")" +
+        formula +
+        R"("}, "b": {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]},)"
+        R"("copy": {"dtype": "F32", "shape": [1], "data_offsets": [4, 8]}})";
+    std::vector<unsigned char> file(8 + header.size() + 8);
+    file[0] = static_cast<unsigned char>(header.size() % 256);
+    file[1] = static_cast<unsigned char>(header.size() / 256);
+    std::ranges::copy(header, file.begin() + 8);
+    load(ws, file);
+  };
+  Workspace ws;
+  for (const char* formula : {"", "[]", "[0]", "[0, 1, 2]", "[0, true]", "[-1, 1]", "[2, 1]"}) {
+    CHECK_THROWS_WITH(load_with(ws, formula), ContainsSubstring("malformed 'copy'"));
+    CHECK(ws.tensors().empty());
+  }
+  load_with(ws, R"([0, \"b\", 1, 4, 6, 5, 0])");
+  CHECK(ws.value("copy")[0] == (0 - 1) * 6 / 2 + 5);
+}
+
 TEST_CASE("a folded graph compiles after a load of the originals alone") {
   const testing::ScratchFolder folder;
   Workspace first;
@@ -170,6 +193,10 @@ TEST_CASE("originals that have only their first values replace no copy that was 
   load(ws, folder.path() / "both", {.allow_missing = true, .rename = copies_alone});
   declare<scores>(ws);
   CHECK(run(*plan).values == expected.values);
+  save(ws, folder.path() / "beside_first_values");
+  Workspace reloaded;
+  load(reloaded, folder.path() / "beside_first_values");
+  CHECK(run(*support::compile_on("cpu", folded, reloaded)).values == expected.values);
   load(ws, folder.path() / "both");
   CHECK(run(*plan).values == expected.values);
 }

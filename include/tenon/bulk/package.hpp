@@ -72,7 +72,8 @@ inline void save_package(const Graph& graph, const Workspace& ws,
                          .try_emplace(std::string(name), name, role, variable.type, Initializer{},
                                       0, *std::pmr::new_delete_resource())
                          .first->second;
-    copy.write(variable.read());
+    if (!variable.lacks_value()) copy.write(variable.read());
+    copy.needs_value = variable.needs_value.load();
   });
   const std::string text = graph.to_json();
   require_self_contained(text);

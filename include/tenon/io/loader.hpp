@@ -70,7 +70,10 @@ class Loader {
     }
     for (auto& [name, formula] : folded_) {
       std::move(formula).follow_in(table());
-      table().get(name).variable->read();  // now, and not in a first call
+      // In a file that is as it was saved, the copy is up to date, or was set on purpose.
+      Variable& copy = *table().get(name).variable;
+      if (transfers_.at(name).stored->checksum) copy.keep_value();
+      copy.read();  // now, and not in a first call
     }
   }
 

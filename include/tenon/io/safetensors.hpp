@@ -108,7 +108,11 @@ inline StoredTensor stored_form(const Variable& variable) {
 inline void write_safetensors(AtomicFile& file, Metadata metadata,
                               std::vector<const Variable*> variables) {
   StoredTensors stored;
-  for (const Variable* variable : variables) stored.emplace(variable->name, stored_form(*variable));
+  for (const Variable* variable : variables) {
+    if (variable->lacks_value())
+      file.reject("the weight " + in_quotes(variable->name) + " was never loaded or set");
+    stored.emplace(variable->name, stored_form(*variable));
+  }
   add_checksums(metadata, stored);
 
   const auto quote = [&file](std::string_view text) {

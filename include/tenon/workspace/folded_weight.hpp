@@ -33,7 +33,8 @@ struct Folding {
     const Shape& shape = type.shape;
     return is_floating(type.element) && shape.rank > 0 && shape.bound() == 0 &&
            operands.size() % operands_of_a_norm == 1 &&
-           (groups == 0 || (groups > 0 && shape.rank > 1 && shape[0].fixed % groups == 0));
+           (groups == 0 || (groups > 0 && shape.rank > 1 && shape[0].fixed >= groups &&
+                            shape[0].fixed % groups == 0));
   }
 };
 

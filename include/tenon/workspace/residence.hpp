@@ -90,11 +90,15 @@ class Residence {
   /// Ends a write to the host's memory. There is one writer at a time, so this needs no lock.
   void publish() const { version_.store(version() + 1, std::memory_order_release); }
 
-  /// Replaces the value with `bytes` bytes from `source`. Under a formula, it stands until a
-  /// source next changes.
+  /// Replaces the value with `bytes` bytes from `source`.
   void write(const void* source) {
     Region{source, bytes}.copy_to(overwrite());
     publish();
+    keep_value();
+  }
+
+  /// Has the present value stand, under a formula, until a source next changes.
+  void keep_value() {
     if (has_formula()) followed_.store(formula_->version(), std::memory_order_release);
   }
 

@@ -445,6 +445,8 @@ TEST_CASE("a translated weight that was never loaded or set stops a call") {
   Workspace ws;
   auto plan = compile(graph, ws);
   CHECK_THROWS_WITH(plan({{"x", x}}), has_no_value);
+  const testing::ScratchFolder folder;
+  CHECK_THROWS_WITH(save(ws, folder.path() / "zeros"), ContainsSubstring("'w' was never loaded"));
   ws.create_tensor<float>("x", {2});
   CHECK_THROWS_WITH(ws.run_graph(ws.create_graph(graph)), has_no_value);
   ws.set("w", {0.0f, 3.0f});
