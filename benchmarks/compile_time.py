@@ -65,7 +65,9 @@ def precompile(build: Build, command: list[str]) -> list[str]:
     header = build.folder / "precompiled.hpp"
     header.write_text("#pragma GCC system_header\n#include <tenon/tenon.hpp>\n")
     options = ["-fpch-instantiate-templates"] if "clang" in build.name else []
-    output = ["-x", "c++-header", str(header), "-o", f"{header}.gch"]
+    compiled = Path(f"{header}.gch")
+    compiled.unlink(missing_ok=True)
+    output = ["-include", str(header), "-x", "c++-header", os.devnull, "-o", str(compiled)]
     seconds, _ = cost([*command, "-DTENON_COMPILED", *options, *output])
     print(f"Precompiling tenon.hpp takes {seconds:.1f} s, once for each target")
     return ["-DTENON_COMPILED", "-Winvalid-pch", "-include", str(header)]

@@ -22,6 +22,7 @@
 
 #include "support/devices.hpp"
 #include "support/fixture.hpp"
+#include "support/scratch_folder.hpp"
 
 namespace {
 
