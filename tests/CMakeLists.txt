@@ -18,6 +18,9 @@ tenon_configure_target(test_tenon)
 set(unoptimised $<$<NOT:$<CXX_COMPILER_ID:MSVC>>:-O0>) # for code in which no kernel is on trial
 set_source_files_properties(../src/device.cpp ../src/io.cpp ../src/mxnet.cpp
   PROPERTIES COMPILE_OPTIONS ${unoptimised})
+if(NOT MSVC AND NOT TENON_SANITIZE)
+  set_source_files_properties(../src/graph.cpp PROPERTIES COMPILE_OPTIONS -Og)
+endif()
 
 include(precompile.cmake)
 
@@ -49,8 +52,8 @@ function(tenon_add_test name)
   else()
     tenon_configure_target(${name})
     target_link_libraries(${name} PRIVATE test_support)
-    if(name MATCHES "^(bulk|datasets|device|docs|graph|import|io|optim|plan)_")
-      tenon_use_precompiled(${name} UNOPTIMISED) # no kernel is on trial there
+    if(name MATCHES "^(bulk|datasets|device|docs|expr|graph|import|io|ops|optim|plan)_")
+      tenon_use_precompiled(${name} UNOPTIMISED) # the kernels on trial there are the library's
     elseif(NOT arg_OPTIONS)
       tenon_use_precompiled(${name})
     endif()

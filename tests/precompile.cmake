@@ -2,6 +2,9 @@
 
 set(CMAKE_PCH_PROLOGUE "") # CMake's would silence the warnings from Tenon's headers
 
+# g++ spends a tenth of its time on collecting garbage from heaps smaller than this.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=524288>)
+
 function(add_precompiled name header)
   file(CONFIGURE OUTPUT ${name}.cpp CONTENT "")
   add_library(${name} OBJECT EXCLUDE_FROM_ALL "${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp")
@@ -21,9 +24,8 @@ if(TENON_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   # Some of libstdc++'s inline functions, which nothing calls, need symbols that it does not export.
   target_link_options(test_library INTERFACE LINKER:--gc-sections)
 else()
-  # With g++, each unit would instantiate all that a precompiled Tenon mentions, and gain nothing.
-  add_precompiled(test_headers support/dependencies.hpp)
-  add_precompiled(unoptimised_test_headers support/dependencies.hpp)
+  add_precompiled(test_headers support/precompiled.hpp)
+  add_precompiled(unoptimised_test_headers support/precompiled.hpp)
   target_link_libraries(test_headers PRIVATE Catch2::Catch2)
   target_link_libraries(unoptimised_test_headers PRIVATE Catch2::Catch2)
   target_compile_options(unoptimised_test_headers PRIVATE ${unoptimised})
@@ -31,13 +33,22 @@ endif()
 
 # tenon_use_precompiled(<target> [UNOPTIMISED])
 function(tenon_use_precompiled target)
+  get_directory_property(definitions DIRECTORY "${PROJECT_SOURCE_DIR}/tests" COMPILE_DEFINITIONS)
+  target_compile_definitions(${target} PRIVATE ${definitions}) # or g++ would refuse the header
+  target_link_libraries(${target} PRIVATE Catch2::Catch2)
   if(TARGET test_library)
     target_precompile_headers(${target} REUSE_FROM test_library)
     tenon_link_devices(${target})
     target_link_libraries(${target} PRIVATE test_library)
-  elseif(ARGN STREQUAL UNOPTIMISED)
+    return()
+  endif()
+  # g++ forgets the pragmas of a precompiled header, by which Tenon silences false warnings. The
+  # library and the header-only tests keep these warnings, and so does clang.
+  target_compile_options(${target} PRIVATE
+    "$<$<CXX_COMPILER_ID:GNU>:-Wno-shadow;-Wno-uninitialized;-Wno-maybe-uninitialized>")
+  if(ARGN STREQUAL UNOPTIMISED)
     target_precompile_headers(${target} REUSE_FROM unoptimised_test_headers)
-    target_compile_options(${target} PRIVATE ${unoptimised})
+    target_compile_options(${target} PRIVATE $<$<NOT:$<CXX_COMPILER_ID:MSVC>>:-O0>)
   else()
     target_precompile_headers(${target} REUSE_FROM test_headers)
   endif()

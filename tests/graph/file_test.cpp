@@ -391,7 +391,7 @@ TEST_CASE("a bad file is refused, with the node or the cause") {
       {on_x("literal", "'type': 'float[3]', 'value': '(1, 2)'", ""), "elements of float[3]"},
       {on_x("constant", "'type': 'uint8[]', 'value': '256'", ""), "elements of uint8[]"},
       {on_x("eye", "'type': 'float[3]'", ""), "two axes"},
-      {on_x("uninitialized", "'type': 'float[3]'", ""), "a part of a loop"},
+      {on_x("uninitialized", "'type': 'float[3]'", ""), "can leave it only through"},
       {on_x("call", "", "[0, 0]"), "one subgraph"},
       {after_x("{'op': 'null', 'name': 'x', 'attrs': {'type': 'bool[]'}}"), "one name must have"}};
   CHECK(Graph::from_json(good).size() == 2);

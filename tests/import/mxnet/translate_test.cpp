@@ -205,6 +205,7 @@ TEST_CASE("in training, BatchNorm moves its statistics as MXNet does and a fixed
   Runner plan(graph);
   plan.set("w", {float32, {1}, {5}});
   plan.set("b", {float32, {1}, {0.5}});
+  plan.set("m", {float32, {1}, {0}});
   plan.set("v", {float32, {1}, {1}});
   const auto results = plan({{"x", {float32, {4, 1}, {1, 2, 3, 4}}}});
   const double step = 1 / std::sqrt(1.25 + 1e-3);
@@ -429,6 +430,7 @@ TEST_CASE("loaded weights settle shapes, and must be present and fit") {
     return mxnet::translate(symbol, inputs, weights);
   };
   Runner plan(translate(one_op("broadcast_mul", "", 2), {{"w", {1}}}));
+  plan.set("x", support::tensor_of(weights.value("x")));
   CHECK(plan({{"w", {float32, {1}, {2}}}}).at(0).shape == support::Dims{2, 3, 2});
   CHECK_THROWS_WITH(translate(one_op("elemwise_mul", "", 2), {}),
                     ContainsSubstring("'w', [2, 3, 2], is neither an input nor among the weights"));
