@@ -158,7 +158,7 @@ TEST_CASE("a file's formula is checked, and is applied again if the file may hav
     CHECK(ws.tensors().empty());
   }
   load_with(ws, R"([0, \"b\", 1, 4, 6, 5, 0])");
-  CHECK(ws.value("copy")[0] == (0 - 1) * 6 / 2 + 5);
+  CHECK(ws.value("copy")[0] == (0.0f - 1) * 6 / 2 + 5);
 }
 
 TEST_CASE("a folded graph compiles after a load of the originals alone") {

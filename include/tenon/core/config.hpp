@@ -46,7 +46,7 @@
 #endif
 
 // noclone keeps g++ from compiling a specialised copy of the function for each caller.
-#if defined(__clang__)
+#ifdef __clang__
 #define TENON_NOINLINE [[gnu::noinline]]
 #elif defined(__GNUC__)
 #define TENON_NOINLINE [[gnu::noinline, gnu::noclone]]
@@ -76,10 +76,8 @@
 // defines a symbol that the linker cannot merge with the other form's: an ELF linker refuses one
 // that is thread-local in some units alone.
 #if defined(__ELF__) && defined(TENON_COMPILED)
-// NOLINTNEXTLINE(misc-definitions-in-headers)
 [[gnu::weak, gnu::visibility("hidden")]] thread_local char tenon_compiled_mixed_with_header_only;
 #elif defined(__ELF__)
-// NOLINTNEXTLINE(misc-definitions-in-headers)
 [[gnu::weak, gnu::visibility("hidden")]] char tenon_compiled_mixed_with_header_only;
 #elif defined(_MSC_VER) && defined(TENON_COMPILED)
 #pragma detect_mismatch("tenon_form", "compiled")

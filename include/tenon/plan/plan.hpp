@@ -85,7 +85,11 @@ class TypedPlan : public PlanBase<D, Program> {
   /// Runs it, with each input bound as `x = values`. The views returned are good until the next
   /// call.
   template <class... Args>
-  typename Result::Views operator()([[maybe_unused]] const Args&... args) & {
+  auto operator()([[maybe_unused]] const Args&... args) &
+#ifndef __clang__  // which traces an error to the user's line only if it has to deduce this
+      -> Result::Views
+#endif
+  {
     using Rule = CallRule<Program, Args...>;
     if constexpr (!Program::verdict.ok()) {
       // The constructor has reported it.
