@@ -59,6 +59,7 @@ inline constexpr int most_host_operands = 16;
 ///   is_internal          true if graphs cannot name it, since its type rule trusts its operands
 ///   compute, cost        if it is arithmetic that devices run
 ///   is_exact             true if that is exactly rounded, so that constants can be folded
+/// A rule whose first parameter is `auto` costs nothing to compile in a program without the op.
 struct OpDef {
   std::string_view name;
   Hash id;
@@ -100,10 +101,10 @@ consteval OpDef define_op() {
   OpDef def{Op::name, op_id<Op>, Op::kind, Op::arity, Op::arity, false, false, {}, {}, {}, {}};
   if constexpr (requires { Op::max_arity; }) def.max_arity = Op::max_arity;
   if constexpr (requires { Op::is_internal; }) def.is_internal = Op::is_internal;
-  if constexpr (requires { Op::infer; }) def.infer = &Op::infer;
-  if constexpr (requires { Op::expand; }) def.expand = &Op::expand;
+  if constexpr (requires(Signature& s) { Op::infer(s); }) def.infer = &Op::infer;
+  if constexpr (requires(const Call& call) { Op::expand(call); }) def.expand = &Op::expand;
   if constexpr (Op::kind == OpKind::host) def.run = &Op::run;
-  if constexpr (requires { Op::differentiate; }) {
+  if constexpr (requires(const Call& call, Symbol& g) { Op::differentiate(call, g, 0); }) {
     def.differentiate = &Op::differentiate;
     def.has_gradient = true;
   }
