@@ -1,4 +1,4 @@
-// The kernels of Graphs.
+// The kernels and routines of Graphs.
 
 #include <tenon/core/config.hpp>
 
@@ -9,6 +9,7 @@
 namespace tenon::detail::cpu {
 
 template class Kernels<RunTimeProgram, NativeArch>;
+template class HostCalls<RunTimeProgram, NativeArch>;
 template KernelResources resources_for<RunTimeProgram, NativeArch>(const Schedule&,
                                                                    const TeamOptions&,
                                                                    std::pmr::memory_resource&);

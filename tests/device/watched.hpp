@@ -63,7 +63,7 @@ class Watched {
   static constexpr Index scratch_bytes(const auto& /*schedule*/) { return 0; }
 
   template <class Program>
-  using Executor = device::AcceleratorExecutor<Watched>;
+  using Executor = device::AcceleratorExecutor<Watched, Program>;
 
   friend std::unique_ptr<device::Queue> open_queue(const Watched& watched) {
     ++record().queues;

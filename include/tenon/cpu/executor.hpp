@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <tenon/cpu/resources.hpp>
+#include <tenon/cpu/routines.hpp>
 #include <tenon/cpu/typed/kernel.hpp>
 #include <tenon/expr/program.hpp>
 #include <tenon/plan/fast_call.hpp>
@@ -56,11 +57,9 @@ KernelResources resources_for(const Schedule& schedule, const TeamOptions& optio
   }
 }
 
-/// Whether a program has so few steps, and all of them kernels outside loops, that it calls each
-/// by name.
+/// Whether a program has so few steps, and all of them outside loops, that it calls each by name.
 template <class Program>
-concept ShortProgram = Program::staged.steps.size() <= 16 && Program::staged.loops.size() == 0 &&
-                       Program::staged.host_calls.size() == 0;
+concept ShortProgram = Program::staged.steps.size() <= 16 && Program::staged.loops.size() == 0;
 
 template <class Program, class Arch>
 class Executor : public KernelResources {
@@ -68,7 +67,8 @@ class Executor : public KernelResources {
   Executor(const Schedule& schedule, const TeamOptions& options,
            std::pmr::memory_resource& resource)
       : KernelResources(resources_for<Program, Arch>(schedule, options, resource)),
-        kernels_(schedule, options.threads, resource) {}
+        kernels_(schedule, options.threads, resource),
+        host_calls_(schedule, resource) {}
 
   /// Inlined, so that the addresses of a FastCall reach its kernels in registers.
   TENON_INLINE void run(const Frame& frame) {
@@ -101,8 +101,14 @@ class Executor : public KernelResources {
       case StepKind::convolution:
         kernels_.run(step.kernel, launch_of(frame, step, operands));
         break;
-      case StepKind::host: call_host(frame.schedule, step, frame.addresses, frame.n); break;
+      case StepKind::host: host_calls_.run(frame.schedule, step, frame.addresses, frame.n); break;
     }
+  }
+
+  template <int At>
+    requires(!Program::staged.steps[At].has_kernel())
+  TENON_INLINE void launch_directly(const Frame& frame) {
+    host_calls_.template run<At>(frame.schedule, frame.addresses, frame.n);
   }
 
   template <int At>
@@ -119,6 +125,7 @@ class Executor : public KernelResources {
   }
 
   Kernels<Program, Arch> kernels_;
+  [[no_unique_address]] HostCallsOf<Program, Arch> host_calls_;
 };
 
 }  // namespace tenon::detail::cpu

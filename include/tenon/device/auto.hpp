@@ -46,8 +46,8 @@ class Dispatch {
   /// `open` gives the accelerator's Queue, and is called only if a call might gain from it.
   Dispatch(const Schedule& schedule, const DeviceSpeed& host,
            const std::optional<DeviceSpeed>& given,
-           const std::function<std::unique_ptr<Queue>()>& open,
-           const std::filesystem::path& cache) {
+           const std::function<std::unique_ptr<Queue>()>& open, const std::filesystem::path& cache,
+           HostCallerMaker make_caller) {
     const auto [bound, least] = std::pair(schedule.limits.bound, schedule.limits.least_size);
     const double host_time = estimate(schedule, bound, host);
     reason_ = fill("the CPU needs about $ us", {microseconds(host_time)});
@@ -69,7 +69,7 @@ class Dispatch {
         const Index middle = first_ + (last - first_) / 2;
         gains(middle) ? last = middle : first_ = middle + 1;
       }
-      offloader_ = make_offloader(std::move(queue), schedule, cache);
+      offloader_ = make_offloader(std::move(queue), schedule, cache, make_caller);
     } catch (const DeviceError& error) {
       reason_ = fill("the accelerator cannot be used ($)", {error.what()});
     }
@@ -127,7 +127,8 @@ struct Auto {
               schedule, checked(device.host_speed),
               device.accelerator_speed ? std::optional(checked(*device.accelerator_speed))
                                        : std::nullopt,
-              [&] { return open_queue(device.accelerator); }, device.accelerator.cache_folder),
+              [&] { return open_queue(device.accelerator); }, device.accelerator.cache_folder,
+              detail::device::make_host_caller<Program>),
           host_(device.host, schedule, resource) {}
 
     void attach(const detail::Schedule& schedule,

@@ -2,17 +2,19 @@
 
 #include <memory_resource>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <tenon/device/accelerator.hpp>
-#include <tenon/plan/launches.hpp>
+#include <tenon/device/offloader.hpp>
 
 namespace tenon::detail::device {
 
-/// Runs users' host kernels in the midst of an accelerator's call.
+/// Runs host calls in the midst of an accelerator's call.
 class HostSteps {
  public:
-  explicit HostSteps(const Schedule& schedule) : addresses_(std::size_t(schedule.buffers.size())) {
+  HostSteps(const Schedule& schedule, HostCaller caller)
+      : caller_(std::move(caller)), addresses_(std::size_t(schedule.buffers.size())) {
     for (const Step& step : schedule.steps) {
       for (int i = 0; step.kind == StepKind::host && i < step.operand_count; ++i) {
         const int buffer = schedule.operands[step.first_operand + i].buffer;
@@ -42,11 +44,12 @@ class HostSteps {
       queue.finish();
     };
     move_operands(false);
-    call_host(schedule, step, addresses_.data(), n);
+    caller_(schedule, step, addresses_.data(), n);
     move_operands(true);
   }
 
  private:
+  HostCaller caller_;
   std::vector<void*> addresses_;  // by buffer
   std::vector<Allocation> copies_;
 };

@@ -15,20 +15,21 @@
 #include <tenon/device/program_impl.hpp>
 #include <tenon/device/transfers.hpp>
 #include <tenon/device/variables.hpp>
+#include <tenon/plan/launches.hpp>
 
 namespace tenon::detail::device {
 
 class QueueOffloader final : public Offloader {
  public:
   QueueOffloader(std::unique_ptr<Queue> queue, const Schedule& schedule,
-                 const std::filesystem::path& cache)
+                 const std::filesystem::path& cache, HostCaller caller)
       : accelerator_(&suitable(queue->accelerator(), schedule)),
         program_(schedule, accelerator_->target,
                  [&](const Unit& unit) { return queue->delegate(unit); }),
         arena_(accelerator_->allocate(schedule.limits.arena_bytes)),
         addresses_(std::size_t(schedule.buffers.size()), {arena_.get(), 0}),
         variables_(*accelerator_),
-        host_steps_(schedule),
+        host_steps_(schedule, std::move(caller)),
         transfers_(*queue, schedule),
         queue_(std::move(queue)) {
     Index scratch_bytes = 0;
@@ -191,7 +192,8 @@ class QueueOffloader final : public Offloader {
     const Schedule& schedule = call.schedule;
     const Step& step = schedule.steps[number];
     if (step.kind == StepKind::host) {
-      throw_any_fault(schedule);  // what follows a bad index is no input for a user's code
+      // What follows a bad index is no input for a user's code.
+      if (schedule.limits.has_checks) throw_any_fault(schedule);
       host_steps_.run(*queue_, schedule, step, addresses_, call.n);
       return;
     }
@@ -236,8 +238,9 @@ class QueueOffloader final : public Offloader {
 
 TENON_IMPL std::unique_ptr<Offloader> make_offloader(std::unique_ptr<Queue> queue,
                                                      const Schedule& schedule,
-                                                     const std::filesystem::path& cache) {
-  return std::make_unique<QueueOffloader>(std::move(queue), schedule, cache);
+                                                     const std::filesystem::path& cache,
+                                                     HostCallerMaker make_caller) {
+  return std::make_unique<QueueOffloader>(std::move(queue), schedule, cache, make_caller(schedule));
 }
 
 }  // namespace tenon::detail::device

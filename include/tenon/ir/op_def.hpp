@@ -22,7 +22,7 @@ enum class OpKind : std::uint8_t {
   reduction,
   view,       // rearranges indices and moves nothing
   primitive,  // any other op with a kernel
-  host,       // a user's op, with a function that runs on the host
+  host,       // runs on the host: a user's function, or one of Tenon's routines
   loop,       // a part of a scan
   composite,  // expands into other ops
   directive,  // speaks to a pass, which removes it: grad, assign, training
@@ -53,7 +53,7 @@ inline constexpr int most_host_operands = 16;
 ///   name, kind, arity    and max_arity if the number of operands varies
 ///   infer(Signature&)    its type rule, unless it is a leaf or its type is given with it
 ///   expand(Call)         if it is composite
-///   run                  its HostKernel, if it is of the kind `host`
+///   run                  its HostKernel, if it is of the kind `host` and is no ops::Routine
 ///   differentiate(Call, g, i)   the gradient of operand i, given g, that of the result. A
 ///                        composite without one is differentiated through its expansion.
 ///   is_internal          true if graphs cannot name it, since its type rule trusts its operands
@@ -72,6 +72,8 @@ struct OpDef {
   Symbol (*expand)(const Call&);
   Symbol (*differentiate)(const Call&, Symbol, int);
   HostKernel run;
+  bool is_routine = false;
+  bool may_throw = false;  // of a host call
 
   /// Applies the type rule, with the checks that every op shares.
   constexpr TensorInfo check(Signature& signature) const {
@@ -103,7 +105,13 @@ consteval OpDef define_op() {
   if constexpr (requires { Op::is_internal; }) def.is_internal = Op::is_internal;
   if constexpr (requires(Signature& s) { Op::infer(s); }) def.infer = &Op::infer;
   if constexpr (requires(const Call& call) { Op::expand(call); }) def.expand = &Op::expand;
-  if constexpr (Op::kind == OpKind::host) def.run = &Op::run;
+  if constexpr (requires { Op::is_routine; }) {
+    def.is_routine = true;
+    def.may_throw = Op::may_throw;
+  } else if constexpr (Op::kind == OpKind::host) {
+    def.run = &Op::run;
+    def.may_throw = true;
+  }
   if constexpr (requires(const Call& call, Symbol& g) { Op::differentiate(call, g, 0); }) {
     def.differentiate = &Op::differentiate;
     def.has_gradient = true;

@@ -163,11 +163,14 @@ struct Step {
   constexpr bool has_kernel() const { return detail::has_kernel(kind); }
 };
 
-/// A user's function as a step. Its operands are whole dense buffers, and it writes only the last.
-/// It may throw, so it counts as a check.
+inline constexpr int most_routine_settings = 4;
+
+/// A user's function or a routine, as a step. Its operands are whole dense buffers, and it writes
+/// only the last. If it may throw, it counts as a check.
 struct HostCall {
   const OpDef* op;
   int types[most_host_operands];  // of the operands: a buffer's own may be a reshape away
+  Index settings[most_routine_settings];
 };
 
 /// The steps [first_step, end_step), run once at each position from 0 to `trips` - 1. Loops nest,

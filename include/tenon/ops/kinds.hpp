@@ -15,6 +15,16 @@ struct OfKind {
 template <int Arity, int MaxArity = Arity>
 using Composite = OfKind<OpKind::composite, Arity, MaxArity>;
 
+/// An op that is an algorithm of its own, which cpu/routines/ has. Its operands are whole and
+/// dense, and several results share one tensor. The attribute "settings" may list up to
+/// `most_routine_settings` integers for it. One that may throw counts as a check.
+template <int Arity, bool MayThrow = false>
+struct Routine : OfKind<OpKind::host, Arity> {
+  static constexpr bool is_routine = true;
+  static constexpr bool is_internal = true;
+  static constexpr bool may_throw = MayThrow;
+};
+
 /// An op whose result has the type of its first operand.
 template <OpKind Kind, int Arity, int MaxArity = Arity>
 struct LikeFirst : OfKind<Kind, Arity, MaxArity> {

@@ -29,7 +29,7 @@ inline std::string_view op_name(const Instruction& line) {
 /// What a host call computes is its own business, so it counts no FLOPs.
 inline StepSummary summarize_host_call(const Schedule& schedule, const Step& step, Index n) {
   const HostCall& call = schedule.host_calls[step.host];
-  StepSummary summary{"host", "-", {call.op->name}};
+  StepSummary summary{call.op->is_routine ? "routine" : "host", "-", {call.op->name}};
   for (int i = 0; i < step.operand_count; ++i) {
     const TensorInfo& type = schedule.types[call.types[i]];
     summary.bytes += type.shape.volume_at(n) * bytes_of(type.element);

@@ -75,7 +75,7 @@ void for_each_launch(const Schedule& schedule, Index n, Visitor visit) {
   LaunchWalker<Visitor>(schedule, n, visit).walk();
 }
 
-/// Runs a step that is a HostCall. `addresses` has, for each buffer of the schedule that the step
+/// Runs a user's host kernel. `addresses` has, for each buffer of the schedule that the step
 /// uses, its place in the host's memory.
 TENON_NOINLINE inline void call_host(const Schedule& schedule, const Step& step,
                                      void* const* addresses, Index n) {

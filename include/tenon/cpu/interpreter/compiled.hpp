@@ -7,6 +7,7 @@
 namespace tenon::detail::cpu {
 
 extern template class Kernels<RunTimeProgram, NativeArch>;
+extern template class HostCalls<RunTimeProgram, NativeArch>;
 extern template KernelResources resources_for<RunTimeProgram, NativeArch>(
     const Schedule&, const TeamOptions&, std::pmr::memory_resource&);
 

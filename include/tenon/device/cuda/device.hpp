@@ -48,7 +48,7 @@ struct Cuda {
   static constexpr detail::Index scratch_bytes(const auto& /*schedule*/) { return 0; }
 
   template <class Program>
-  using Executor = detail::device::AcceleratorExecutor<Cuda>;
+  using Executor = detail::device::AcceleratorExecutor<Cuda, Program>;
 
   friend std::unique_ptr<detail::device::Queue> open_queue(const Cuda& options) {
     using namespace detail;

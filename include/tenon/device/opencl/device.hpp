@@ -34,7 +34,7 @@ struct OpenCl {
   static constexpr detail::Index scratch_bytes(const auto& /*schedule*/) { return 0; }
 
   template <class Program>
-  using Executor = detail::device::AcceleratorExecutor<OpenCl>;
+  using Executor = detail::device::AcceleratorExecutor<OpenCl, Program>;
 
   friend std::unique_ptr<detail::device::Queue> open_queue(const OpenCl& options) {
     using namespace detail;

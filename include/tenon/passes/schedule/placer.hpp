@@ -319,7 +319,11 @@ class Placer {
     prepare_operands(at);
     ++work_.segment;
     const Node& node = graph_.nodes[at];
-    HostCall call{node.op, {}};
+    HostCall call{node.op, {}, {}};
+    const auto settings = graph_.attributes(at).integers("settings");
+    for (std::size_t i = 0; node.op->is_routine && i < settings.size(); ++i) {
+      call.settings[i] = settings[i].fixed;
+    }
     for (int i = 0; i < node.arity; ++i) {
       Item operand = item_for(Work::host, at);
       operand.reads[operand.arity++] = all_of(places_[graph_.input(at, i)].item);
@@ -328,6 +332,7 @@ class Placer {
     }
     call.types[node.arity] = node.type;
     Item result = item_for(Work::host, at);
+    result.throws = node.op->may_throw;
     result.host = work_.schedule.host_calls.push(call);
     ++work_.segment;
     return add(result);

@@ -45,6 +45,7 @@ struct Item {
   Work work;
   ElementType element;
   bool scalar_setup;  // of rank 0, and made from leaves and constants alone
+  bool throws;        // of a host call: it may
   Hash op;
   ElementBits bits;  // of a constant
   int type;          // of the result
@@ -68,7 +69,7 @@ struct Item {
 
   constexpr bool runs() const { return work >= Work::compute; }
   constexpr bool in_place() const { return work >= Work::overwrite && work <= Work::put; }
-  constexpr bool may_throw() const { return op == op_id<ops::CheckIndex> || work == Work::host; }
+  constexpr bool may_throw() const { return op == op_id<ops::CheckIndex> || throws; }
 };
 
 /// Items that run as one kernel. Those whose space is not the group's run outside the reduced axes.

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <memory_resource>
+#include <utility>
+#include <vector>
+
+#include <tenon/cpu/loop/nest.hpp>
+#include <tenon/cpu/routines/call.hpp>
+#include <tenon/cpu/routines/order.hpp>
+#include <tenon/plan/launches.hpp>
+#include <tenon/workspace/allocation.hpp>
+
+// Runs the steps that are host calls: users' host kernels, and Tenon's own routines.
+namespace tenon::detail::cpu {
+
+/// The ops that have a RoutineCode.
+using RoutineOps = ops::Joined<ops::OrderRoutines>;
+
+/// The host calls of a plan, with the scratch that they share and the tables that each has. A typed
+/// program has the code of only those routines that it uses.
+template <class Program, class Arch>
+class HostCalls {
+ public:
+  HostCalls(const Schedule& schedule, std::pmr::memory_resource& resource);
+
+  /// `addresses` has, for each buffer that the step uses, its place in the host's memory.
+  void run(const Schedule& schedule, const Step& step, void* const* addresses, Index n) const;
+
+  /// The same for step `At` of a typed program.
+  template <int At>
+  TENON_INLINE void run(const Schedule& schedule, void* const* addresses, Index n) const {
+    constexpr Step step = Program::staged.steps[At];
+    if constexpr (Program::staged.host_calls[step.host].op->is_routine) {
+      RoutineFrame frame = frame_of(schedule, step.host, n);
+      repeat(Fixed<step.operand_count>{}, [&](auto i) TENON_INLINE_LAMBDA {
+        constexpr int buffer =
+            Program::staged.operands[Program::staged.steps[At].first_operand + decltype(i)::value]
+                .buffer;
+        frame.operands[i] = addresses[buffer];
+      });
+      CodeOf<step.host>::run(RoutineCall<Program, step.host>(frame));
+    } else {
+      call_host(schedule, schedule.steps[At], addresses, n);
+    }
+  }
+
+ private:
+  template <int At, class Typed = Program>
+  using CodeOf = RoutineCode<RoutineOps::Find<Typed::staged.host_calls[At].op->id>, Arch>;
+
+  TENON_INLINE RoutineFrame frame_of(const Schedule& schedule, int at, Index n) const {
+    return {schedule, schedule.host_calls[at], memory_.data(),
+            memory_.data() + tables_[std::size_t(at)], n};
+  }
+
+  /// Calls `visitor` with the RoutineCode and the RoutineCall of host call `at`, if it is a
+  /// routine.
+  static void visit([[maybe_unused]] int at, const RoutineFrame& frame, const auto& visitor) {
+    if constexpr (std::same_as<Program, RunTimeProgram>) {
+      RoutineOps::visit(frame.call.op->id, [&]<class Op>(Op /*op*/) {
+        visitor(RoutineCode<Op, Arch>{}, RoutineCall<Program>(frame));
+      });
+    } else {
+      repeat(Fixed<Program::staged.host_calls.size()>{}, [&]<int At>(Fixed<At> /*each*/) {
+        if constexpr (Program::staged.host_calls[At].op->is_routine) {
+          if (at == At) visitor(CodeOf<At>{}, RoutineCall<Program, At>(frame));
+        }
+      });
+    }
+  }
+
+  std::vector<Index> tables_;  // where each call's starts in memory_, after the scratch
+  Allocation memory_;
+};
+
+// These are not inline, so that `extern template` can leave them to the compiled library.
+
+template <class Program, class Arch>
+HostCalls<Program, Arch>::HostCalls(const Schedule& schedule, std::pmr::memory_resource& resource) {
+  Index scratch = 0;
+  Index tables = 0;
+  for (int at = 0; at < schedule.host_calls.size(); ++at) {
+    tables_.push_back(tables);
+    visit(at, {schedule, schedule.host_calls[at]}, [&](auto code, const auto& call) {
+      if constexpr (requires { code.scratch_bytes(call); }) {
+        scratch = std::max(scratch, round_up(code.scratch_bytes(call), memory_alignment));
+      }
+      if constexpr (requires { code.table_bytes(call); }) {
+        tables += round_up(code.table_bytes(call), memory_alignment);
+      }
+    });
+  }
+  if (scratch + tables == 0) return;
+  memory_ = allocate_for([] { return "the plan's routines"; }, scratch + tables, resource);
+  for (int at = 0; at < schedule.host_calls.size(); ++at) {
+    tables_[std::size_t(at)] += scratch;
+    visit(at, frame_of(schedule, at, {}), [](auto code, const auto& call) {
+      if constexpr (requires { code.table_bytes(call); }) code.fill_table(call);
+    });
+  }
+}
+
+template <class Program, class Arch>
+void HostCalls<Program, Arch>::run(const Schedule& schedule, const Step& step,
+                                   void* const* addresses, Index n) const {
+  RoutineFrame frame = frame_of(schedule, step.host, n);
+  if (!frame.call.op->is_routine) return call_host(schedule, step, addresses, n);
+  for (int i = 0; i < step.operand_count; ++i) {
+    frame.operands[i] = addresses[schedule.operands[step.first_operand + i].buffer];
+  }
+  visit(step.host, frame, [](auto code, const auto& call) { code.run(call); });
+}
+
+/// Whether a program may have host calls. One that has none compiles nothing for them.
+template <class Program>
+concept MayCallHost =
+    std::same_as<Program, RunTimeProgram> || (Program::staged.host_calls.size() > 0);
+
+struct NoHostCalls {
+  NoHostCalls(const Schedule& /*schedule*/, std::pmr::memory_resource& /*resource*/) {}
+  void run(const auto&... /*step*/) const {}
+};
+
+template <class Program, class Arch>
+using HostCallsOf = std::conditional_t<MayCallHost<Program>, HostCalls<Program, Arch>, NoHostCalls>;
+
+}  // namespace tenon::detail::cpu
