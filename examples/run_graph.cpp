@@ -115,9 +115,8 @@ void load_weights(Workspace& ws, const std::filesystem::path& file) {
   }
 }
 
-/// Raises the graph's upto<N>, if an input is longer.
+/// Raises the bound of each size for which an input is too long.
 Graph fitted(Graph graph, const Options& options) {
-  auto bound = std::int64_t(graph.bound());
   for (const auto& [name, file] : options.inputs) {
     const GraphNode* input = graph.find_node(name);
     if (input == nullptr || !input->is_variable() ||
@@ -129,10 +128,12 @@ Graph fitted(Graph graph, const Options& options) {
     for (const Extent& extent : graph.symbol(*input).shape()) {
       if (length == given.end()) break;  // the plan will say that the shape is wrong
       const std::int64_t excess = (length++)->fixed - extent.fixed;
-      if (!extent.is_static()) bound = std::max(bound, excess / extent.scale);
+      const std::string size(extent.size_name());
+      if (size.empty() || excess / extent.scale <= std::int64_t(graph.bounds().at(size))) continue;
+      graph = graph.with_bound(size, std::size_t(excess / extent.scale));
     }
   }
-  return std::size_t(bound) > graph.bound() ? graph.with_bound(std::size_t(bound)) : graph;
+  return graph;
 }
 
 Graph translated(const Graph& symbol, const Workspace& weights, const Options& options) {

@@ -311,3 +311,31 @@ TEST_CASE("a model package of version 1 opens, and a damaged one does not") {
                     ContainsSubstring("has no variable"));
   CHECK_FALSE(exists(folder.path() / "none"));
 }
+
+TEST_CASE("a package with several sizes is cut along the first axis of its inputs") {
+  constexpr auto x = input<"x", float, upto<4, "batch">, upto<9, "seq">, 2>;
+  constexpr auto ones = parameter<"ones", float, 1, 2, init::constant(1)>;
+  constexpr auto y = mean<1>(nn::linear(x, ones));
+  const testing::ScratchFolder folder;
+  Workspace ws;
+  declare<y>(ws);
+  save_package<y>(ws, folder.path() / "model.tenon");
+  Floats values(std::size_t{11} * 3 * 2);
+  std::iota(values.begin(), values.end(), 0.F);
+  Floats means(11);
+  const DevContext context{Cpu{}, Cpu{}};
+  BulkLayer layer;
+  layer.configure({{"x", TensorView<float>(values, {11, 3, 2})}}, {means},
+                  folder.path() / "model.tenon", context);
+  layer.run();
+  CHECK(means == Floats{5, 17, 29, 41, 53, 65, 77, 89, 101, 113, 125});
+  CHECK_THROWS_WITH(
+      layer.configure({{"x", values}}, {means}, folder.path() / "model.tenon", context),
+      ContainsSubstring("give them a shape"));
+
+  Graph mixed;
+  const Symbol rows = mixed.add(x);
+  mixed.add_output(reshape<upto<4, "batch">, -1>(transpose<0, 1>(rows)));
+  const detail::ValueGraph primitives = detail::optimized_graph(mixed);
+  CHECK_FALSE(detail::RowAnalysis(primitives).obstacle().empty());
+}

@@ -47,7 +47,7 @@ struct Gated {
       gate_->calls.notify_all();
       gate_->is_open.wait(false);
       cpu_.run(frame);
-      gate_->rows += frame.n;
+      gate_->rows += frame.n[0];
     }
 
    private:

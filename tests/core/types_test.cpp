@@ -67,7 +67,7 @@ TEST_CASE("Philox gives Random123's known answer") {
 }
 
 TEST_CASE("a view indexes row-major and checks its indices") {
-  const TensorView<float, 2> view(numbers.data(), TensorType<float, upto<5>, 3>::info.shape, 2);
+  const TensorView<float, 2> view(numbers.data(), detail::Dims{2, {2, 3}});
   STATIC_CHECK(std::ranges::contiguous_range<TensorView<float, 2>>);
   CHECK(view.data() == numbers.data());
   CHECK(shape_of(view) == Sizes{2, 3});
@@ -125,11 +125,11 @@ TEST_CASE("a view prints as nested lists") {
 }
 
 TEST_CASE("a view of dynamic rank checks the number of indices") {
-  const TensorView<float> view(numbers.data(), TensorType<float, 3, 2>::info.shape, 0);
+  const TensorView<float> view(numbers.data(), TensorType<float, 3, 2>::info.shape.largest());
   CHECK(shape_of(view) == Sizes{3, 2});
   CHECK(view(2, 1) == 5);
   CHECK_THROWS_AS(view(1), DataError);
-  const TensorView<float> scalar(&numbers[4], {}, 0);
+  const TensorView<float> scalar(&numbers[4], detail::Dims{});
   CHECK(scalar.item() == 4);
   CHECK(scalar() == 4);
 }

@@ -13,6 +13,7 @@
 
 #include "support/devices.hpp"
 #include "support/oracle.hpp"
+#include "support/sizes.hpp"
 
 using namespace tenon;
 using enum ElementType;
@@ -32,10 +33,12 @@ Tensors inputs_for(const Graph& graph, std::int64_t n, Tensors given = {}) {
   const detail::ValueGraph& nodes = detail::value_graph(graph);
   const auto uses = count_uses(nodes);
   std::mt19937_64 random{std::uint64_t(n)};
+  const auto sizes = support::sizes_of(nodes, [n](auto /*least*/, auto /*bound*/) { return n; });
   for (int at = 0; at < nodes.nodes.size(); ++at) {
     if (uses[at] == 0 || nodes.op_name(at) != "input" || given.contains(nodes.name(at))) continue;
     Tensor x{nodes.type(at).element, {}, {}};
-    for (const Extent& extent : nodes.type(at).shape) x.shape.push_back(extent.at(n));
+    for (const Extent& extent : nodes.type(at).shape)
+      x.shape.push_back(support::length_at(extent, sizes));
     x.values.resize(support::volume(x.shape));
     for (double& value : x.values) {
       const double unit = double(random() >> 40) * 0x1p-24;
@@ -92,9 +95,9 @@ class Comparison {
 
   /// The bound comes three times, since CUDA records the second call and replays it for the third.
   void check_sizes(bool exact = false) {
-    const auto& tables = detail::value_graph(graph_).tables;
-    for (const std::int64_t n :
-         {tables.bound, tables.least_size, tables.bound, (tables.bound + 1) / 2, tables.bound}) {
+    const auto bound = std::int64_t(graph_.bound());
+    const std::int64_t least = detail::value_graph(graph_).tables.sizes.least(detail::unnamed_size);
+    for (const std::int64_t n : {bound, least, bound, (bound + 1) / 2, bound}) {
       check(n, {}, exact);
     }
   }

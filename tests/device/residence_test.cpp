@@ -193,6 +193,16 @@ void check_auto(const Watched& device) {
     CHECK((record.finishes > before) == (rows >= 74));
   }
 
+  constexpr auto sheet = input<"sheet", float, upto<40, "height">, upto<40, "width">, 3>;
+  auto by_area = compile<sheet * w>(ws, Auto{Cpu{}, device, slow_host, quick_accelerator});
+  for (const auto& [height, width] : {std::pair{40U, 1U}, {20U, 20U}, {1U, 40U}}) {
+    const int before = record.finishes;
+    const Floats fours(std::size_t{3} * height * width, 4);
+    CHECK(floats(by_area(sheet = TensorView<float>(fours, {height, width, 3}))) ==
+          Floats(fours.size(), 8));
+    CHECK((record.finishes > before) == (height * width >= 74));
+  }
+
   constexpr auto mixed = assign(w, w + sum<0>(custom<Reverse>(scaled) * x));
   CHECK_THROWS_WITH(compile<mixed>(ws, device), ContainsSubstring("'reverse' is a host kernel"));
   constexpr DeviceSpeed instant{.flops = 1e30, .memory_bandwidth = 1e30, .kernel_time = 0};

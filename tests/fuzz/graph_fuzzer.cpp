@@ -24,26 +24,28 @@ bool is_small(const detail::Schedule& schedule) {
   constexpr detail::Index most = 4096;
   detail::Index trips = 1;
   for (const detail::Loop& loop : schedule.loops) {
-    trips = std::min(most, trips * std::clamp(loop.trips.at(schedule.limits.bound), {1}, most));
+    trips = std::min(most, trips * std::clamp(loop.trips.at(schedule.bounds()), {1}, most));
   }
   return trips < most &&
          std::ranges::all_of(
              schedule.types,
-             [](const detail::TensorInfo& type) { return type.shape.largest_volume() <= most; });
+             [](const detail::SizedType& type) { return type.shape.largest_volume() <= most; });
 }
 
 /// Each input has a heap block of its exact size, so that a read past its end shows.
-void run(const Graph& graph, const detail::Schedule& schedule, detail::Index n) {
+void run(const Graph& graph, const detail::Schedule& schedule, detail::Sizes n) {
   std::vector<std::vector<std::byte>> memory;
   std::vector<GraphInput> feeds;
   for (int id = 0; id < schedule.buffers.size(); ++id) {
     if (schedule.buffers[id].storage != detail::Storage::input) continue;
-    const detail::TensorInfo& type = schedule.type(id);
+    const detail::SizedType& type = schedule.type(id);
+    if (std::ranges::any_of(type.shape, [n](const auto& length) { return length.at(n) < 0; }))
+      return;
     const auto bytes = std::size_t(type.shape.volume_at(n) * detail::bytes_of(type.element));
     const void* const data = memory.emplace_back(bytes).data();
     detail::visit_element(type.element, [&]<class T>(T /*zero*/) {
       feeds.emplace_back(schedule.name(id),
-                         TensorView<T>(static_cast<const T*>(data), type.shape, n));
+                         TensorView<T>(static_cast<const T*>(data), type.shape.at(n)));
     });
   }
   Workspace ws;
@@ -136,8 +138,13 @@ extern "C" int LLVMFuzzerTestOneInput(const unsigned char* data, std::size_t siz
   if (size % 3 == 0) graph = inline_calls(graph);
   const auto schedule = detail::schedule_of(detail::value_graph(graph));
   if (is_small(schedule)) {
-    const auto& limits = schedule.limits;
-    run(graph, schedule, size % 2 == 0 ? limits.bound : std::min(limits.least_size, limits.bound));
+    detail::SizeSolver solver(schedule);
+    for (const detail::SizeRule& rule : schedule.size_rules) {
+      if (rule.kind != detail::SizeRule::chosen) continue;
+      const detail::Index bound = rule.extent.bound;
+      solver.set(rule.extent.size_name(), size % 2 == 0 ? bound : std::min(rule.least, bound));
+    }
+    run(graph, schedule, solver.sizes());
   }
   return 0;
 } catch (const tenon::Error&) {

@@ -27,6 +27,7 @@ class Generator {
     real_ = one_in(2) ? float32 : float64;
     lengths_ = {1, 2, 3, one_of({0, 3, 4, 4, 5, 5, 7}), one_of({2, 4, 8, 9, 16, 17, 33, 260})};
     if (one_in(2)) lengths_.insert(lengths_.end(), 2, Extent(0, 1, one_of({2, 5, 6, 19})));
+    if (seed % 2 == 1) add_named_lengths();
     // With one length nearly any two values fit together, so most are used several times.
     if (one_in(3)) lengths_ = {one_in(2) ? lengths_.back() : 3};
     pool_.push_back(leaf(real_, random_shape()));
@@ -57,6 +58,13 @@ class Generator {
   }
   Symbol pick() { return one_in(2) ? pool_.back() : one_of(pool_); }
 
+  void add_named_lengths() {
+    const Extent a = named_size("a", one_of({2, 3, 6}));
+    const Extent b = named_size("b", one_of({3, 5, 9, 19}));
+    const Shape formulas{a + b, a * b, (b + 1) / 2, b / 2 * 2, min(a, b), 20 - b, b / a, a + 1};
+    lengths_.insert(lengths_.end(), {a, a, b, one_of(formulas), b});
+  }
+
   Shape random_shape() {
     for (;;) {
       Shape shape(std::size_t(one_of({0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 5, 6})));
@@ -67,7 +75,7 @@ class Generator {
 
   Symbol leaf(ElementType element, const Shape& shape) {
     const std::string name = "x" + std::to_string(graph.size());
-    if (detail::Shape::of(shape).bound() > 0 || !one_in(3)) {
+    if (!detail::Shape::of(shape).is_static() || !one_in(3)) {
       return support::add_input(graph, name, element, shape);
     }
     states_.push_back(detail::visit_element(
@@ -91,6 +99,8 @@ class Generator {
     }
     Shape shape = shape_of(x);
     if (one_in(3)) shape.erase(shape.begin(), shape.begin() + below(shape.size() + 1));
+    // Only a call can tell whether this one agrees with the length that it replaces.
+    if (!shape.empty() && shape.back().id != 0 && one_in(4)) shape.back() = shape.back() / 2 * 2;
     for (Extent& extent : shape) {
       if (one_in(4)) extent = extent == 1 ? one_of(lengths_) : 1;
     }
@@ -113,6 +123,8 @@ class Generator {
       return graph.apply(one_of({"tanh", "sigmoid", "sin", "gelu", "erf", "relu", "stop_gradient"}),
                          {real(x)});
     }
+    if (kind == 4 && x.rank() > 0 && one_in(3))
+      return real(x) + as(real(x).element_type(), size_along<-1>(x));
     if (kind == 4) return x * one_of({0, 1, 2}) - 1;
     if (kind == 5) return one_in(6) ? long_chain(real(x)) : -abs(x);
     const Symbol y = partner(x);
@@ -152,7 +164,7 @@ class Generator {
     const int axis = below(x.rank());
     Shape shape = shape_of(x);
     const auto position = shape.begin() + axis;
-    switch (below(12)) {
+    switch (below(14)) {
       case 0:
       case 1:
       case 2: return shuffled(x);
@@ -167,8 +179,15 @@ class Generator {
         return graph.apply("slice", {x},
                            {{"axis", axis},
                             {"start", one_of({0, 0, 1, 1, 2, -2})},
-                            {"stop", one_of({999, 999, 999, -1, -1, 3})},
+                            {"stop", one_of(Shape{999, 999, 999, -1, -1, 3, (*position + 1) / 2})},
                             {"step", one_of({1, 1, 2, 3})}});
+      case 12: return graph.apply("flip", {x}, {{"axes", axis}});
+      case 13:
+        return graph.apply("slice", {x},
+                           {{"axis", axis},
+                            {"start", one_of(Shape{-1, -1, -2, 2, 999})},
+                            {"stop", one_of(Shape{to_end, to_end, 0, -999, *position / 2})},
+                            {"step", one_of({-1, -1, -2, -3})}});
       case 8: {
         Shape widths(2 * std::size_t(axis + 1));
         for (Extent& width : widths) width = one_of({0, 0, 1, 2});

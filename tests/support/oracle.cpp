@@ -39,8 +39,8 @@ class PerNode {
 /// The value of each node that the outputs reach, for random leaves.
 class Evaluation {
  public:
-  Evaluation(const ValueGraph& graph, const Trial& trial, std::int64_t n)
-      : graph_(graph), trial_(trial), n_(n), values_(graph), facts_(graph) {
+  Evaluation(const ValueGraph& graph, const Trial& trial, SizeValues n)
+      : graph_(graph), trial_(trial), n_(std::move(n)), values_(graph), facts_(graph) {
     const auto uses = count_uses(graph);
     for (int at = 0; at < graph.nodes.size(); ++at) {
       if (uses[at] == 0) continue;
@@ -119,7 +119,8 @@ class Evaluation {
       return given->second;
     }
     Tensor x{graph_.type(at).element, {}, {}};
-    for (const tenon::Extent& extent : graph_.type(at).shape) x.shape.push_back(extent.at(n_));
+    for (const tenon::Extent& extent : graph_.type(at).shape)
+      x.shape.push_back(length_at(extent, n_));
     x.values.resize(volume(x.shape));
     const double low = x.element == uint8 ? std::max(trial_.low, 0.0) : trial_.low;
     for (double& value : x.values) {
@@ -189,28 +190,64 @@ class Evaluation {
 
   const ValueGraph& graph_;
   const Trial& trial_;
-  std::int64_t n_;
+  SizeValues n_;
   PerNode<Tensor> values_;
   PerNode<Facts> facts_;
-  std::mt19937_64 random_{std::uint64_t(n_)};
+  std::mt19937_64 random_{n_.empty() ? 0 : std::uint64_t(n_.begin()->second)};
   double step_ = 0;
   bool has_empty_mean_ = false;
 };
 
-/// Only an input can choose n. Without one it is the bound.
-Dims sizes_to_try(const ValueGraph& graph) {
-  const std::int64_t bound = graph.tables.bound;
+/// Whether some axis of an input is `a * size + b`, which settles that size.
+bool is_on_an_input(const ValueGraph& graph, std::string_view size) {
   const auto uses = count_uses(graph);
-  bool is_chosen = false;
   for (int at = 0; at < graph.nodes.size(); ++at) {
-    if (uses[at] > 0 && graph.op_name(at) == "input") is_chosen |= graph.type(at).shape.bound() > 0;
+    if (uses[at] == 0 || graph.op_name(at) != "input") continue;
+    if (std::ranges::count(graph.type(at).shape, size, &tenon::Extent::size_name) > 0) return true;
   }
-  Dims sizes{bound};
-  for (const std::int64_t n : Dims{0, 1, bound / 2, bound - 1}) {
-    const bool is_new = std::ranges::find(sizes, n) == sizes.end();
-    if (is_chosen && is_new && n >= graph.tables.least_size) sizes.push_back(n);
+  return false;
+}
+
+std::vector<SizeValues> sizes_to_try(const ValueGraph& graph) {
+  const int count = graph.tables.sizes.sizes.size();
+  std::mt19937_64 random(std::uint64_t(graph.nodes.size()));
+  std::vector<SizeValues> all;
+  for (std::size_t round = 0; round < (count > 1 ? 9 : 5); ++round) {
+    SizeValues sizes = sizes_of(graph, [&](auto /*least*/, std::int64_t bound) {
+      return round < 5 ? Dims{bound, 0, 1, bound / 2, bound - 1}[round]
+                       : std::int64_t(random() % std::uint64_t(bound + 1));
+    });
+    if (std::ranges::count(all, sizes) == 0) all.push_back(std::move(sizes));
   }
-  return sizes;
+  return all;
+}
+
+/// The sizes that the graph's plan has to be given as numbers.
+std::vector<std::string> sizes_to_give(const ValueGraph& graph) {
+  std::vector<std::string> names;
+  for (const auto& size : graph.tables.sizes.sizes) {
+    if (!is_on_an_input(graph, size.name)) names.emplace_back(size.name.view());
+  }
+  if (names.empty()) return names;
+  const auto schedule = tenon::detail::schedule_of(graph);
+  std::erase_if(names,
+                [&](const auto& name) { return slot_of_size(schedule.size_rules, name) < 0; });
+  return names;
+}
+
+/// `inputs` has the sizes that are given as numbers.
+void check_refusal(Runner& plan, const ValueGraph& graph, const SizeValues& n, Tensors inputs) {
+  const auto uses = count_uses(graph);
+  for (int at = 0; at < graph.nodes.size(); ++at) {
+    if (uses[at] == 0 || graph.op_name(at) != "input") continue;
+    Tensor x{graph.type(at).element, {}, {}};
+    for (const tenon::Extent& extent : graph.type(at).shape)
+      x.shape.push_back(length_at(extent, n));
+    if (std::ranges::any_of(x.shape, [](std::int64_t length) { return length < 0; })) return;
+    x.values.resize(volume(x.shape));
+    inputs.emplace(graph.name(at), std::move(x));
+  }
+  CHECK_THROWS_AS(plan(inputs), tenon::DataError);
 }
 
 }  // namespace
@@ -233,10 +270,18 @@ Coverage check_graph(const tenon::Graph& graph, const Trial& trial, const OtherP
   Runner plan(graph);
   INFO(plan.explain());
   Coverage coverage;
-  for (const std::int64_t n : sizes_to_try(written)) {
-    CAPTURE(n);
-    Evaluation expected(written, trial, n);
+  const std::vector<std::string> given = sizes_to_give(written);
+  for (const SizeValues& n : sizes_to_try(written)) {
+    std::string sizes;
+    for (const auto& [name, value] : n) sizes += name + " = " + std::to_string(value) + " ";
+    CAPTURE(sizes);
     Tensors inputs;
+    for (const std::string& name : given) inputs[name] = {int64, {}, {double(n.at(name))}};
+    if (!suits(written, n)) {
+      if (trial.cautious) check_refusal(plan, written, n, inputs);
+      continue;
+    }
+    Evaluation expected(written, trial, n);
     std::map<int, int> final_values;
     for (int at = 0; at < written.nodes.size(); ++at) {
       if (expected.is_live(at, "input")) inputs.emplace(written.name(at), expected.value(at));

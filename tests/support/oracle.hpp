@@ -29,8 +29,9 @@ struct Coverage {
 /// Runs a plan for the graph with its inputs, and returns its outputs.
 using OtherPlan = std::function<std::vector<Tensor>(const Tensors& inputs)>;
 
-/// Compares shapes, element types, outputs and variables on random data. With an upto<N> extent it
-/// calls one plan at n = N, 0, 1 and two sizes between. The outputs of `other` must match too.
+/// Compares shapes, element types, outputs and variables on random data. With run-time sizes it
+/// calls one plan at their bounds, at 0, at 1 and at some between, and a cautious trial checks that
+/// the plan refuses the sizes that break a condition. The outputs of `other` must match too.
 Coverage check_graph(const tenon::Graph& graph, const Trial& trial = {},
                      const OtherPlan& other = {});
 

@@ -285,12 +285,14 @@ Tensor transpose(const Tensor& x, const Dims& axes) {
 
 Tensor slice(const Tensor& x, std::size_t axis, std::int64_t start, std::int64_t stop,
              std::int64_t step) {
-  const auto limit = [length = x.shape[axis]](std::int64_t i) {
-    return std::clamp<std::int64_t>(i < 0 ? i + length : i, 0, length);
+  const std::int64_t first = step < 0 ? -1 : 0;
+  const auto limit = [first, length = x.shape[axis]](std::int64_t i) {
+    return std::clamp<std::int64_t>(i < 0 ? i + length : i, first, length + first);
   };
+  const std::int64_t end = step < 0 && stop == INT64_MAX ? -1 : limit(stop);
   Dims shape = x.shape;
   shape[axis] = 0;
-  for (std::int64_t i = limit(start); i < limit(stop); i += step) ++shape[axis];
+  for (std::int64_t i = limit(start); step < 0 ? i > end : i < end; i += step) ++shape[axis];
   return tabulate(x.element, shape, [&](Dims at) {
     at[axis] = limit(start) + at[axis] * step;
     return read(x, at);
@@ -355,11 +357,11 @@ Tensor cross_entropy(const Tensor& logits, Tensor target) {
 }  // namespace
 
 Tensor reference(std::string_view op, const Operands& in, const Attributes& attributes,
-                 std::int64_t n, bool cautious) {
+                 const SizeValues& n, bool cautious) {
   const Tensor& x = *in[0];
   const auto list = [&](std::string_view key) {
     Dims values;
-    for (const auto& extent : attributes.integers(key)) values.push_back(extent.at(n));
+    for (const auto& extent : attributes.integers(key)) values.push_back(length_at(extent, n));
     return values;
   };
   const auto axis = [&](int otherwise) { return wrap(attributes.integer("axis", otherwise), x); };
@@ -391,9 +393,13 @@ Tensor reference(std::string_view op, const Operands& in, const Attributes& attr
   if (op == "tile") return tile(x, list("repeats"));
   if (op == "gather") return gather(x, *in[1], axis(0));
   if (op == "slice") {
-    return slice(x, axis(0), attributes.integer("start"), attributes.integer("stop", INT64_MAX),
-                 attributes.integer("step", 1));
+    const auto limit = [&](std::string_view key, std::int64_t otherwise) {
+      return list(key).empty() ? otherwise : list(key)[0];
+    };
+    return slice(x, axis(0), limit("start", 0), limit("stop", INT64_MAX), limit("step", 1));
   }
+  if (op == "flip") return slice(x, wrap(list("axes").at(0), x), -1, INT64_MAX, -1);
+  if (op == "size_along") return {int64, {}, {double(x.shape[axis(0)])}};
   if (op == "broadcast_to") {
     return tabulate(x.element, list("shape"), [&](const Dims& at) { return read(x, at); });
   }

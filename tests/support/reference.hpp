@@ -8,6 +8,7 @@
 
 #include <tenon/ir/attributes.hpp>
 
+#include "support/sizes.hpp"
 #include "support/tensor.hpp"
 
 namespace support {
@@ -15,6 +16,6 @@ namespace support {
 /// With `cautious`, NaN stands for an element that rounding could change by a jump, such as the
 /// comparison of two nearly equal numbers, and every op hands it on.
 Tensor reference(std::string_view op, const std::vector<const Tensor*>& in,
-                 const tenon::detail::Attributes& attributes, std::int64_t n, bool cautious);
+                 const tenon::detail::Attributes& attributes, const SizeValues& n, bool cautious);
 
 }  // namespace support

@@ -18,7 +18,7 @@ std::shared_ptr<void> with_view(const Tensor& tensor, const auto& use) {
     for (const double value : tensor.values) *next++ = T(value);
     tenon::detail::Shape shape{};
     for (const std::int64_t length : tensor.shape) shape.push(length);
-    use(tenon::TensorView<T>(data.get(), shape, 0));
+    use(tenon::TensorView<T>(data.get(), shape.largest()));
     return data;
   });
 }

@@ -9,6 +9,7 @@
 #include <tenon/bulk/package.hpp>
 #include <tenon/bulk/rows.hpp>
 #include <tenon/graph/graph_plan.hpp>
+#include <tenon/plan/interface.hpp>
 
 namespace tenon::detail::bulk {
 
@@ -28,16 +29,12 @@ PlanMaker plan_maker(const D& device) {
 
 /// A package, with a plan for each lane that can run it.
 struct Model {
-  struct Input {
-    std::string name;
-    TensorInfo type;
-  };
-
   ModelPackage package;
-  std::vector<Input> inputs;
-  std::vector<TensorInfo> outputs;
-  Index bound;
-  Index least_rows;
+  Interface inputs;
+  std::vector<SizedType> outputs;
+  std::string rows;  // the name of the size that counts them, or nothing
+  Index bound = 0;
+  Index least_rows = 0;
   std::string obstacle;  // why its rows cannot be split, or nothing
 
   /// By lane. A model that cannot be split has only the first, where its variables stay.
@@ -46,30 +43,39 @@ struct Model {
   Model(const std::filesystem::path& path, std::span<const PlanMaker> lanes)
       : package(load_package(path)) {
     const ValueGraph graph = optimized_graph(package.graph);
+    std::vector<TensorInfo> types;  // of the inputs, and then of the outputs
+    std::vector<std::string> names;
     for (int at = 0; at < graph.nodes.size(); ++at) {
-      if (graph.is<ops::Leaf<Role::input>>(at))
-        inputs.push_back({std::string(graph.name(at)), graph.type(at)});
+      if (!graph.is<ops::Leaf<Role::input>>(at)) continue;
+      names.emplace_back(graph.name(at));
+      types.push_back(graph.type(at));
     }
-    for (const int output : graph.outputs) outputs.push_back(graph.type(output));
-    bound = graph.tables.bound;
-    least_rows = graph.tables.least_size;
-    obstacle = RowAnalysis(graph).obstacle().view();
-    if (bound == 0 && graph.updates.empty()) adopt_single_row();
+    for (const int output : graph.outputs) types.push_back(graph.type(output));
+    RowAnalysis analysis(graph);
+    obstacle = analysis.obstacle().view();
+    rows = analysis.rows().size_name();
+    bound = analysis.rows().bound;
+    least_rows = graph.tables.sizes.least(rows);
+    if (rows.empty() && graph.updates.empty()) adopt_single_row(types, names.size());
+    for (std::size_t i = 0; i < types.size(); ++i) {
+      i < names.size() ? inputs.add(names[i], types[i])
+                       : outputs.push_back(inputs.table.of(types[i]));
+    }
     for (const PlanMaker& make : lanes.first(obstacle.empty() ? lanes.size() : 1))
       plans.push_back(make(package));
   }
 
  private:
-  /// A model of static shapes whose inputs and outputs are all one row is one of upto<1>.
-  void adopt_single_row() {
+  /// A model with no size of rows, whose inputs and outputs are all one row is one of upto<1>.
+  void adopt_single_row(std::vector<TensorInfo>& types, std::size_t input_count) {
     std::vector<Shape*> shapes;
-    for (Input& input : inputs) {
-      if (input.type.shape.rank > 0) shapes.push_back(&input.type.shape);
+    for (std::size_t i = 0; i < types.size(); ++i) {
+      if (i == input_count && shapes.empty()) return;
+      if (i >= input_count || types[i].shape.rank > 0) shapes.push_back(&types[i].shape);
     }
-    if (shapes.empty()) return;
-    for (TensorInfo& output : outputs) shapes.push_back(&output.shape);
     if (std::ranges::any_of(shapes, [](const Shape* shape) { return (*shape)[0] != 1; })) return;
     for (Shape* shape : shapes) (*shape)[0] = upto<1>;
+    rows = unnamed_size;
     bound = least_rows = 1;
     obstacle.clear();
   }

@@ -31,7 +31,8 @@ void visit_variables(const Graph& graph, const Workspace& ws, const auto& visit)
     const std::string_view name = schedule.name(id);
     if (role == Role::state && !ws.has_tensor(name)) {
       const TensorTable& table = WorkspaceAccess::table(ws);
-      if (const Variable* held = table.find_held(name, schedule.type(id))) visit(name, role, *held);
+      if (const Variable* held = table.find_held(name, schedule.declared_type(id)))
+        visit(name, role, *held);
       continue;
     }
     WorkspaceAccess::get(ws, name);  // throws if it is absent

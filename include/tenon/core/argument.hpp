@@ -9,6 +9,7 @@
 #include <tenon/core/element.hpp>
 #include <tenon/core/error.hpp>
 #include <tenon/core/shape.hpp>
+#include <tenon/core/size.hpp>
 
 // The caller's memory: an xtensor container, view or adaptor, a TensorView, a span, vector or
 // array.
@@ -96,77 +97,49 @@ TENON_INLINE Argument argument_of(const Source& source) {
   return argument;
 }
 
-/// Whether `argument` is flat memory for a shape that has n on several axes. It must not settle n,
-/// since 4 x 16 elements would pass for 8 x 8.
-inline bool needs_shape(const Argument& argument, const Shape& shape) {
-  return argument.rank == flat && shape.volume().degree > 1;
+/// Whether the number of elements leaves the lengths of a shape ambiguous.
+constexpr bool needs_shape(const SizedShape& shape) {
+  const AxisSet axes = shape.run_time_axes();
+  return (axes & (axes - 1)) != 0;
 }
 
-/// The n, of any size, at which `shape` would suit `argument`, or `none` if `argument` does not
-/// settle it. The caller still has to check the fit.
-inline Index implied_size(const Argument& argument, const Shape& shape) {
-  TENON_UNROLL(1)
-  for (int axis = 0; axis < shape.rank; ++axis) {
-    const Extent& extent = shape[axis];
-    if (extent.is_static() || argument.rank != shape.rank) continue;
-    return argument.shape[axis] < extent.fixed
-               ? 0
-               : (argument.shape[axis] - extent.fixed) / extent.scale;
-  }
-  const Size volume = shape.volume();
-  if (volume.degree != 1 || volume.terms[1] == 0) return none;
-  return argument.size < volume.terms[0] ? 0 : (argument.size - volume.terms[0]) / volume.terms[1];
-}
-
-/// What a tensor type asks of an argument at one n.
+/// What a tensor type asks of an argument in one call.
 class Fit {
  public:
   Fit() = default;
-  TENON_NOINLINE constexpr Fit(const TensorInfo& type, Index n)
-      : element_(type.element), rank_(type.shape.rank), size_(type.shape.volume_at(n)) {
-    TENON_UNROLL(1)
-    for (int axis = 0; axis < rank_; ++axis) shape_[axis] = type.shape[axis].at(n);
-  }
 
+  constexpr Fit(ElementType element, const Dims& dims)
+      : element_(element), size_(dims.volume()), dims_(dims) {}
+
+  constexpr const Dims& dims() const { return dims_; }
   constexpr Index bytes() const { return size_ * bytes_of(element_); }
 
   /// From now on it takes no flat memory.
-  void require_shape() { other_rank_ = rank_; }
+  void require_shape() { other_rank_ = dims_.rank; }
 
   TENON_INLINE bool takes(const Argument& argument) const {
     bool same = argument.is_dense && argument.element == element_ && argument.size == size_ &&
-                (argument.rank == other_rank_ || argument.rank == rank_);
+                (argument.rank == other_rank_ || argument.rank == dims_.rank);
     for (int axis = 0; same && axis < argument.rank; ++axis) {
-      same = argument.shape[axis] == shape_[axis];
+      same = argument.shape[axis] == dims_[axis];
     }
     return same;
   }
 
  private:
   ElementType element_{};
-  int rank_ = 0;
   int other_rank_ = flat;  // that it also takes
   Index size_ = 0;
-  Index shape_[max_rank]{};
+  Dims dims_{};
 };
 
-inline bool suits(const Argument& argument, const TensorInfo& type, Index n) {
-  return Fit(type, n).takes(argument);
-}
-
-/// Throws a DataError that says how `argument` differs from the `type` of `subject`.
-/// `origin` is the input that settled n, if another one did.
+/// Throws a DataError that says how `argument` differs from the `type` of `subject`. `sizes`
+/// follows the type in the message.
 [[noreturn]] TENON_SETUP inline void reject_argument(const Argument& argument,
-                                                     const TensorInfo& type, Index n,
                                                      std::string_view subject,
-                                                     std::string_view origin = {}) {
-  Text text = concatenate(subject, " is ", type);
-  if (type.shape.bound() > 0 && n > type.shape.bound()) {
-    text << " and cannot take more than " << type.shape.bound() << " rows";
-  } else if (type.shape.bound() > 0) {
-    text << " with n = " << n;
-    if (!origin.empty()) text << " (from input '" << origin << "')";
-  }
+                                                     const TensorInfo& type,
+                                                     std::string_view sizes = {}) {
+  Text text = concatenate(subject, " is ", type, sizes);
   text << ", but was given ";
   if (argument.rank == flat) {
     text << argument.size << " elements of " << name_of(argument.element);
@@ -181,10 +154,10 @@ inline bool suits(const Argument& argument, const TensorInfo& type, Index n) {
   fail<DataError>(text);
 }
 
-/// Throws the DataError for an argument that `needs_shape`, when no other settles n.
+/// Throws the DataError for flat memory whose type `needs_shape`, when no other settles its sizes.
 [[noreturn]] TENON_SETUP inline void reject_shapeless(const Argument& argument,
-                                                      const TensorInfo& type,
-                                                      std::string_view subject) {
+                                                      std::string_view subject,
+                                                      const TensorInfo& type) {
   fail<DataError>(concatenate(subject, " is ", type, ", so ", argument.size,
                               " elements with no shape are ambiguous; give them a shape, as in "
                               "TensorView<T>(elements, {rows, columns})"));

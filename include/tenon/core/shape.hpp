@@ -8,7 +8,6 @@
 #include <tenon/core/element.hpp>
 #include <tenon/core/extent.hpp>
 #include <tenon/core/hash.hpp>
-#include <tenon/core/size.hpp>
 #include <tenon/core/text.hpp>
 
 namespace tenon::detail {
@@ -18,6 +17,23 @@ using AxisSet = int;
 
 constexpr bool contains(AxisSet axes, int axis) { return ((axes >> axis) & 1) != 0; }
 constexpr AxisSet all_axes(int rank) { return (1 << rank) - 1; }
+
+/// The shape of a tensor in one call.
+struct Dims {
+  int rank;
+  Index lengths[max_rank];
+
+  constexpr Index operator[](int axis) const { return lengths[axis]; }
+
+  /// Loops here and in Shape are short and inlined everywhere, so unrolling them would only slow
+  /// the build.
+  constexpr Index volume() const {
+    Index volume = 1;
+    TENON_UNROLL(1)
+    for (int axis = 0; axis < rank; ++axis) volume *= lengths[axis];
+    return volume;
+  }
+};
 
 struct Shape {
   int rank;
@@ -40,30 +56,34 @@ struct Shape {
   constexpr std::size_t size() const { return std::size_t(rank); }
   constexpr void push(const Extent& extent) { extents[rank++] = extent; }
 
-  /// The bound of the run-time size that this shape uses, or 0 if it is static.
-  constexpr Index bound() const {
+  constexpr bool is_static() const {
     TENON_UNROLL(1)
     for (int axis = 0; axis < rank; ++axis) {
-      if (extents[axis].scale != 0) return extents[axis].bound;
+      if (extents[axis].scale != 0) return false;
     }
-    return 0;
+    return true;
   }
 
-  TENON_NOINLINE constexpr Size volume() const {
-    Size volume = Size::of(1);
-    TENON_UNROLL(1)
-    for (int axis = 0; axis < rank; ++axis) volume = volume * Size::of(extents[axis]);
+  constexpr Extent volume() const {
+    Extent volume = 1;
+    for (int axis = 0; axis < rank; ++axis) volume = volume * extents[axis];
     return volume;
   }
 
-  constexpr Index volume_at(Index n) const {
+  /// With each axis at its largest, which for a static shape is the shape itself.
+  TENON_NOINLINE constexpr Dims largest() const {
+    Dims dims{rank, {}};
+    TENON_UNROLL(1)
+    for (int axis = 0; axis < rank; ++axis) dims.lengths[axis] = extents[axis].largest();
+    return dims;
+  }
+
+  TENON_NOINLINE constexpr Index largest_volume() const {
     Index volume = 1;
     TENON_UNROLL(1)
-    for (int axis = 0; axis < rank; ++axis) volume *= extents[axis].at(n);
+    for (int axis = 0; axis < rank; ++axis) volume *= extents[axis].largest();
     return volume;
   }
-
-  TENON_NOINLINE constexpr Index largest_volume() const { return volume_at(bound()); }
 
   constexpr AxisSet unit_axes() const {
     AxisSet axes = 0;
@@ -94,9 +114,7 @@ struct Shape {
 
   constexpr Hash hash() const {
     Hash hash = Hash(rank);
-    for (int axis = 0; axis < rank; ++axis) {
-      hash = mix(hash, extents[axis].fixed, extents[axis].scale, extents[axis].bound);
-    }
+    for (int axis = 0; axis < rank; ++axis) hash = extents[axis].hash(hash);
     return hash;
   }
 
@@ -111,16 +129,23 @@ struct Shape {
 };
 
 /// Widens `shape` to cover `other` by NumPy's rule. Returns false if they do not broadcast.
-constexpr bool broadcast_into(Shape& shape, const Shape& other) {
+/// `agree(a, b)` says whether two lengths that are written differently may be taken for equal.
+constexpr bool broadcast_into(Shape& shape, const Shape& other, const auto& agree) {
   Shape wide = shape.rank >= other.rank ? shape : other;
   const Shape& narrow = shape.rank >= other.rank ? other : shape;
   for (int axis = 0; axis < narrow.rank; ++axis) {
     Extent& extent = wide[wide.rank - narrow.rank + axis];
-    if (extent == 1) extent = narrow[axis];
-    if (narrow[axis] != 1 && narrow[axis] != extent) return false;
+    if (extent == narrow[axis] || narrow[axis] == 1) continue;
+    if (extent != 1 && !agree(extent, narrow[axis])) return false;
+    if (extent == 1 || narrow[axis].is_static()) extent = narrow[axis];
   }
   shape = wide;
   return true;
+}
+
+constexpr bool broadcast_into(Shape& shape, const Shape& other) {
+  return broadcast_into(shape, other,
+                        [](const Extent& /*a*/, const Extent& /*b*/) { return false; });
 }
 
 /// A TensorType as a value.
@@ -144,19 +169,38 @@ TENON_NOINLINE constexpr Text& operator<<(Text& text, const std::same_as<TensorI
   return text << name_of(type.element) << type.shape;
 }
 
+inline constexpr std::string_view intricate_length =
+    "a length cannot be divided by 0, pass 2^60, or have a formula of over 127 characters";
+
+/// Whether the size with no name has one bound in `shape`, which is `bound` unless that is 0.
+constexpr bool has_one_unnamed_size(const Shape& shape, Index& bound) {
+  for (const Extent& extent : shape) {
+    if (extent.scale == 0 || extent.id != 0) continue;
+    if (bound != 0 && extent.bound != bound) return false;
+    bound = extent.bound;
+  }
+  return true;
+}
+
 /// The rule that no tensor may have this shape under, or an empty string.
 constexpr std::string_view shape_fault(const Shape& shape) {
   constexpr Index most_elements = Index{1} << 48;
   Index volume = 1;
   for (const Extent& extent : shape) {
-    if (extent.scale != 0 && extent.bound <= 0) return "the N of upto<N> must be positive";
-    if (extent.scale < 0 || extent.fixed < -most_elements) return "an extent cannot be negative";
-    if (extent.scale > most_elements / (extent.bound > 0 ? extent.bound : 1) ||
-        extent.fixed > most_elements) {
-      return "a tensor holds at most 2^48 elements";
+    if (extent.scale != 0) {
+      if (!extent.is_valid()) return intricate_length;
+      if (extent.id == 0 && extent.bound <= 0) return "the N of upto<N> must be positive";
+      if (extent.scale < 0) return "an extent cannot be negative";
+      const Index varying = saturated_product(saturated(extent.scale), saturated(extent.bound));
+      if (varying > most_elements || varying < -most_elements || extent.scale > most_elements) {
+        return "a tensor holds at most 2^48 elements";
+      }
+      if (Index bound = 0; !has_one_unnamed_size(shape, bound))
+        return "a plan has one upto<N> size";
     }
-    if (extent.largest() < 0) return "an extent cannot be negative";
-    if (extent.scale != 0 && extent.bound != shape.bound()) return "a plan has one upto<N> size";
+    if (extent.fixed > most_elements) return "a tensor holds at most 2^48 elements";
+    if (extent.fixed < -most_elements || extent.largest() < 0)
+      return "an extent cannot be negative";
     if (extent.largest() > most_elements / volume) return "a tensor holds at most 2^48 elements";
     if (extent.largest() > 0) volume *= extent.largest();
   }

@@ -1,69 +1,87 @@
 #pragma once
 
 #include <tenon/core/config.hpp>
-#include <tenon/core/extent.hpp>
+#include <tenon/core/element.hpp>
 #include <tenon/core/hash.hpp>
+#include <tenon/core/shape.hpp>
 
+// Lengths as a schedule holds them. It numbers the formulas that it needs, and a call works out
+// each of those once.
 namespace tenon::detail {
 
-/// A volume, stride or offset: sums of products of extents, so a polynomial in n.
-///
-/// Loops here and in Shape are short and inlined everywhere, so unrolling them would only slow the
-/// build.
-struct Size {
-  int degree;
-  Index terms[max_rank + 1];  // terms[k] multiplies n^k; those past the degree are 0
+/// The values of a schedule's formulas in one call. A schedule of static shapes has none.
+struct Sizes {
+  const Index* values = nullptr;
 
-  static constexpr Size of(Index value) { return {0, {value}}; }
-  static constexpr Size of(const Extent& extent) {
-    return {extent.scale == 0 ? 0 : 1, {extent.fixed, extent.scale}};
+  constexpr Index operator[](int slot) const { return values[slot]; }
+};
+
+/// A length, volume, stride or offset: `fixed + scale * n[slot]`.
+struct Size {
+  Index fixed;
+  Index scale;
+  int slot;  // 0 if the scale is
+
+  static constexpr Size of(Index value) { return {value, 0, 0}; }
+
+  constexpr bool is_static() const { return scale == 0; }
+  constexpr bool is(Index value) const { return scale == 0 && fixed == value; }
+  constexpr Index at(Sizes n) const { return scale == 0 ? fixed : fixed + scale * n[slot]; }
+  constexpr Hash hash() const { return scale == 0 ? Hash(fixed) : mix(Hash(fixed), scale, slot); }
+
+  friend constexpr bool operator==(const Size&, const Size&) = default;
+
+  friend constexpr Size operator*(const Size& size, Index factor) {
+    return {size.fixed * factor, size.scale * factor, factor == 0 ? 0 : size.slot};
+  }
+};
+
+struct SizedShape {
+  int rank;
+  Size lengths[max_rank];
+  Index most_elements;
+
+  constexpr const Size& operator[](int axis) const { return lengths[axis]; }
+  constexpr const Size* begin() const { return lengths; }
+  constexpr const Size* end() const { return lengths + rank; }
+  constexpr Index largest_volume() const { return most_elements; }
+
+  constexpr AxisSet run_time_axes() const {
+    AxisSet axes = 0;
+    TENON_UNROLL(1)
+    for (int axis = 0; axis < rank; ++axis) axes |= lengths[axis].is_static() ? 0 : 1 << axis;
+    return axes;
   }
 
-  constexpr bool is(Index value) const { return degree == 0 && terms[0] == value; }
-
-  constexpr Index at(Index n) const {
-    Index value = terms[degree];
+  constexpr Dims at(Sizes n) const {
+    Dims dims{rank, {}};
     TENON_UNROLL(1)
-    for (int k = degree - 1; k >= 0; --k) value = value * n + terms[k];
-    return value;
+    for (int axis = 0; axis < rank; ++axis) dims.lengths[axis] = lengths[axis].at(n);
+    return dims;
+  }
+
+  constexpr Index volume_at(Sizes n) const {
+    Index volume = 1;
+    TENON_UNROLL(1)
+    for (int axis = 0; axis < rank; ++axis) volume *= lengths[axis].at(n);
+    return volume;
   }
 
   constexpr Hash hash() const {
-    Hash hash = Hash(terms[0]);
-    TENON_UNROLL(1)
-    for (int k = 1; k <= degree; ++k) hash = mix(hash, terms[k], k);
+    Hash hash = Hash(rank);
+    for (const Size& length : *this) hash = mix(hash, length.hash());
     return hash;
   }
 
-  friend constexpr bool operator==(const Size& a, const Size& b) {
-    if (a.degree != b.degree) return false;
-    for (int k = 0; k <= a.degree; ++k) {
-      if (a.terms[k] != b.terms[k]) return false;
-    }
-    return true;
-  }
+  friend constexpr bool operator==(const SizedShape&, const SizedShape&) = default;
+};
 
-  friend constexpr Size operator+(Size a, const Size& b) {
-    for (int k = 0; k <= b.degree; ++k) a.terms[k] += b.terms[k];
-    return a.trimmed(a.degree > b.degree ? a.degree : b.degree);
-  }
+/// A TensorInfo, likewise.
+struct SizedType {
+  ElementType element;
+  SizedShape shape;
 
-  friend constexpr Size operator*(const Size& a, const Size& b) {
-    if (a.degree + b.degree == 0) return {0, {a.terms[0] * b.terms[0]}};
-    Size product{};
-    TENON_UNROLL(1)
-    for (int i = 0; i <= a.degree; ++i) {
-      TENON_UNROLL(1)
-      for (int j = 0; j <= b.degree; ++j) product.terms[i + j] += a.terms[i] * b.terms[j];
-    }
-    return product.trimmed(a.degree + b.degree);
-  }
-
- private:
-  constexpr Size trimmed(int highest) {
-    for (degree = highest; degree > 0 && terms[degree] == 0;) --degree;
-    return *this;
-  }
+  constexpr Index largest_bytes() const { return shape.most_elements * bytes_of(element); }
 };
 
 }  // namespace tenon::detail

@@ -24,12 +24,12 @@ struct TensorType {
   static constexpr ElementType element_type() { return info.element; }
   static constexpr std::size_t rank() { return sizeof...(Dims); }
 
-  /// The number of elements, at the bound if the shape has one.
+  /// The number of elements, at the bounds if the shape has any.
   static constexpr std::size_t volume() { return std::size_t(info.shape.largest_volume()); }
 
   /// An array of std::size_t, or of Extent if an axis has a run-time length.
   static constexpr auto shape() {
-    if constexpr (info.shape.bound() == 0) {
+    if constexpr (info.shape.is_static()) {
       return std::array<std::size_t, rank()>{std::size_t(Extent(Dims).fixed)...};
     } else {
       return std::array<Extent, rank()>{Extent(Dims)...};
@@ -41,28 +41,30 @@ struct TensorType {
 
 namespace detail {
 
-/// One spelling for each extent, so that equal shapes are one type.
-template <Index Fixed, Index Scale, Index Bound>
-consteval auto spelling_of() {
-  if constexpr (Scale == 0 && Fixed >= INT_MIN && Fixed <= INT_MAX) {
-    return int(Fixed);
+constexpr bool is_int(const Extent& extent) {
+  return extent.scale == 0 && extent.fixed >= INT_MIN && extent.fixed <= INT_MAX;
+}
+
+/// One spelling for each extent, so that equal shapes are one type. `IsInt` is its `is_int`.
+template <bool IsInt>
+consteval auto spelling_of(const Extent& extent) {
+  if constexpr (IsInt) {
+    return int(extent.fixed);
   } else {
-    return Extent(Fixed, Scale, Bound);
+    return remade(extent);
   }
 }
 
 template <auto Dim>
-inline constexpr auto canonical_dim =
-    spelling_of<Extent(Dim).fixed, Extent(Dim).scale, Extent(Dim).bound>();
+inline constexpr auto canonical_dim = spelling_of<is_int(Dim)>(Dim);
 
 template <const TensorInfo& Info, class Axes = std::make_integer_sequence<int, Info.shape.rank>>
 struct TensorTypeFor;
 
 template <const TensorInfo& Info, int... Axis>
 struct TensorTypeFor<Info, std::integer_sequence<int, Axis...>> {
-  using type = TensorType<
-      ElementOf<Info.element>,
-      spelling_of<Info.shape[Axis].fixed, Info.shape[Axis].scale, Info.shape[Axis].bound>()...>;
+  using type = TensorType<ElementOf<Info.element>,
+                          spelling_of<is_int(Info.shape[Axis])>(Info.shape[Axis])...>;
 };
 
 template <const TensorInfo& Info>

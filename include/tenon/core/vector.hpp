@@ -56,6 +56,15 @@ class Vector {
     data_[size_] = static_cast<T&&>(value);
     return size_++;
   }
+  constexpr void insert(int at, T value) {
+    for (int i = push({}); i > at; --i) data_[i] = static_cast<T&&>(data_[i - 1]);
+    data_[at] = static_cast<T&&>(value);
+  }
+
+  constexpr void erase(int at) {
+    for (--size_; at < size_; ++at) data_[at] = static_cast<T&&>(data_[at + 1]);
+  }
+
   constexpr T pop() { return static_cast<T&&>(data_[--size_]); }
   constexpr void clear() { size_ = 0; }
 

@@ -47,10 +47,10 @@ class TensorView {
     }
   }
 
-  TensorView(const T* data, const detail::Shape& shape, detail::Index n)
-      : data_(data), rank_(shape.size()) {
+  TensorView(const T* data, const std::same_as<detail::Dims> auto& dims)
+      : data_(data), rank_(std::size_t(dims.rank)) {
     for (std::size_t axis = 0; axis < rank(); ++axis) {
-      shape_[axis] = std::size_t(shape[int(axis)].at(n));
+      shape_[axis] = std::size_t(dims[int(axis)]);
       size_ *= shape_[axis];
     }
   }

@@ -20,14 +20,14 @@ constexpr int steady_filter(const Convolution& sizes, const Kernel& kernel) {
 /// The Plan of a method by columns or by rows.
 template <class Method>
 constexpr auto plan_for(const auto& schedule, const Kernel& kernel) {
-  const Geometry largest(schedule.convolutions[kernel.convolution], schedule.limits.bound);
+  const Geometry largest(schedule.convolutions[kernel.convolution], schedule.bounds());
   return typename Method::Plan(largest);
 }
 
 template <class Arch>
 constexpr PatchPlan<Arch> patch_plan(const auto& schedule, const Kernel& kernel) {
   const Convolution& sizes = schedule.convolutions[kernel.convolution];
-  return {{sizes, schedule.limits.bound}, steady_filter(sizes, kernel) != none};
+  return {{sizes, schedule.bounds()}, steady_filter(sizes, kernel) != none};
 }
 
 template <class Arch, class T>
@@ -42,7 +42,7 @@ constexpr Index convolution_scratch_bytes(const auto& schedule, const Kernel& ke
   }
   const Convolution& sizes = schedule.convolutions[kernel.convolution];
   if (DepthwiseConvolution<Arch, T>::suits(sizes)) return 0;
-  return ConvolutionByProducts<Arch, T>::scratch_bytes(sizes, schedule.limits.bound);
+  return ConvolutionByProducts<Arch, T>::scratch_bytes(sizes, schedule.bounds());
 }
 
 /// Enough scratch for every convolution of a schedule.
@@ -80,7 +80,9 @@ constexpr Derivation convolution_derivation(const auto& schedule, const Kernel& 
 template <class Arch, class T>
 TENON_NOINLINE void run_convolution(const Launch& launch, BodyRunner body, void* state) {
   const ConvolutionJob<Arch, T> job{launch, body, state};
-  const auto is_empty = [&](const Shape& shape) { return shape.volume_at(launch.frame.n) == 0; };
+  const auto is_empty = [&](const SizedShape& shape) {
+    return shape.volume_at(launch.frame.n) == 0;
+  };
   if (is_empty(job.sizes.shapes[0]) || is_empty(job.sizes.shapes[1]) ||
       is_empty(job.sizes.shapes[2])) {
     job.clear_result();

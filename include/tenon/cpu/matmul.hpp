@@ -11,7 +11,7 @@
 
 namespace tenon::detail::cpu {
 
-constexpr GemmSizes gemm_sizes(const Kernel& kernel, Index n) {
+constexpr GemmSizes gemm_sizes(const Kernel& kernel, Sizes n) {
   return {kernel.extents[kernel.rank - 2].at(n), kernel.extents[kernel.rank - 1].at(n),
           kernel.depth.at(n)};
 }
@@ -23,7 +23,7 @@ constexpr Index matmul_scratch_bytes(const auto& schedule) {
   for (int i = 0; i < schedule.kernels.size(); ++i) {
     const Kernel& kernel = schedule.kernels[i];
     if (!kernel.is_matmul()) continue;
-    const GemmSizes sizes = gemm_sizes(kernel, schedule.limits.bound);
+    const GemmSizes sizes = gemm_sizes(kernel, schedule.bounds());
     bytes = std::max(bytes, visit_floating(kernel.element, [&]<class T>(T /*zero*/) {
                        return gemm_scratch_bytes<Arch, T>(sizes);
                      }));
@@ -33,17 +33,18 @@ constexpr Index matmul_scratch_bytes(const auto& schedule) {
 
 /// Factor 0 or 1 of a matmul, with no address yet.
 template <class T>
-constexpr MatrixRef<T> strides_of(const Kernel& kernel, const Layout& factor, Index n) {
+constexpr MatrixRef<T> strides_of(const Kernel& kernel, const Layout& factor, Sizes n) {
   return {nullptr, factor.strides[kernel.rank - 2].at(n), factor.strides[kernel.rank - 1].at(n)};
 }
 
-/// Whether a factor is one matrix, the same at any n and at any position of the batch axes.
+/// Whether a factor is one matrix, the same in any call and at any position of the batch axes.
 constexpr bool is_one_matrix(const Kernel& kernel, const Layout& factor) {
   const int row = kernel.rank - 2;
   for (int axis = 0; axis < row; ++axis) {
     if (!kernel.extents[axis].is(1) && !factor.strides[axis].is(0)) return false;
   }
-  return factor.offset.degree + factor.strides[row].degree + factor.strides[row + 1].degree == 0;
+  return factor.offset.is_static() && factor.strides[row].is_static() &&
+         factor.strides[row + 1].is_static();
 }
 
 /// How a typed plan computes a matmul. All but the first are for small products of constant sizes.
@@ -64,14 +65,14 @@ constexpr SmallMatmul<T> as_small_matmul(const Kernel& kernel, const Layout* lay
   using enum MatmulMethod;
   for (int axis = 0; axis < kernel.rank; ++axis) {
     const Size& extent = kernel.extents[axis];
-    if (axis < kernel.rank - 2 ? !extent.is(1) : extent.degree > 0) return {};
+    if (axis < kernel.rank - 2 ? !extent.is(1) : !extent.is_static()) return {};
   }
-  if (kernel.depth.degree > 0 || layouts[2].offset.degree > 0) return {};
+  if (!kernel.depth.is_static() || !layouts[2].offset.is_static()) return {};
   if (!is_one_matrix(kernel, layouts[0]) || !is_one_matrix(kernel, layouts[1])) return {};
 
-  GemmSizes sizes = gemm_sizes(kernel, 0);
-  MatrixRef<T> a = strides_of<T>(kernel, layouts[0], 0);
-  MatrixRef<T> b = strides_of<T>(kernel, layouts[1], 0);
+  GemmSizes sizes = gemm_sizes(kernel, {});
+  MatrixRef<T> a = strides_of<T>(kernel, layouts[0], {});
+  MatrixRef<T> b = strides_of<T>(kernel, layouts[1], {});
   const bool is_transposed = sizes.columns == 1 && sizes.rows > 1;
   if (is_transposed) {
     std::swap(sizes.rows, sizes.columns);
@@ -102,12 +103,12 @@ constexpr bool is_small_matmul(const Kernel& kernel, const Layout* layouts) {
 
 /// Weights on the right are kept packed, if products would otherwise pack them at each call.
 template <class Arch, class T>
-constexpr Derivation packed_weights(const Kernel& kernel, const Layout* layouts, Index bound) {
+constexpr Derivation packed_weights(const Kernel& kernel, const Layout* layouts, Sizes bounds) {
   using Blocking = GemmBlocking<Arch, T>;
   if (!kernel.is_steady(1) || !is_one_matrix(kernel, layouts[1])) return {};
-  if (kernel.depth.degree + kernel.extents[kernel.rank - 1].degree > 0) return {};
-  const GemmSizes sizes = gemm_sizes(kernel, bound);
-  const MatrixRef<T> b = strides_of<T>(kernel, layouts[1], 0);
+  if (!kernel.depth.is_static() || !kernel.extents[kernel.rank - 1].is_static()) return {};
+  const GemmSizes sizes = gemm_sizes(kernel, bounds);
+  const MatrixRef<T> b = strides_of<T>(kernel, layouts[1], {});
   const bool gemm_packs = sizes.rows > 1 && sizes.columns > 1 && Blocking::packs_b(sizes, b);
   const Index elements = sizes.depth * round_up(sizes.columns, Blocking::lanes);
   const MatmulMethod method = as_small_matmul<Arch, T>(kernel, layouts).method;
@@ -121,7 +122,7 @@ template <class Arch>
 constexpr Derivation matmul_derivation(const auto& schedule, const Kernel& kernel) {
   const Layout* const layouts = &schedule.layouts[kernel.first_layout];
   return visit_floating(kernel.element, [&]<class T>(T /*zero*/) {
-    return packed_weights<Arch, T>(kernel, layouts, schedule.limits.bound);
+    return packed_weights<Arch, T>(kernel, layouts, schedule.bounds());
   });
 }
 
@@ -132,8 +133,8 @@ TENON_INLINE void run_small_matmul(const Launch& launch) {
   constexpr SmallMatmul<T> small = as_small_matmul<Arch, T>(d.kernel, d.layouts);
   constexpr GemmSizes sizes = small.sizes;
   constexpr int left = small.is_transposed ? 1 : 0;
-  constexpr Index offsets[] = {d.layouts[left].offset.at(0), d.layouts[1 - left].offset.at(0),
-                               d.layouts[2].offset.at(0)};
+  constexpr Index offsets[] = {d.layouts[left].offset.fixed, d.layouts[1 - left].offset.fixed,
+                               d.layouts[2].offset.fixed};
   const MatrixRef<T> a{launch.address<T>(left) + offsets[0], small.a.row_stride,
                        small.a.column_stride};
   const MatrixRef<T> b{launch.address<T>(1 - left) + offsets[1], small.b.row_stride,
@@ -147,7 +148,7 @@ TENON_INLINE void run_small_matmul(const Launch& launch) {
     Product::run(a, b, c);
   } else {
     const auto pack = [&](void* to) TENON_INLINE_LAMBDA { pack_whole<Arch>(b, sizes, to); };
-    constexpr Derivation derivation = packed_weights<Arch, T>(d.kernel, d.layouts, 0);
+    constexpr Derivation derivation = packed_weights<Arch, T>(d.kernel, d.layouts, {});
     const void* packed = launch.derived(derivation, pack);
     if (packed == nullptr) {
       pack(launch.scratch);
@@ -248,7 +249,7 @@ class Matmuls {
 
   T* start(const Launch& launch, int operand, const Index* at) const {
     const Layout& layout = launch.layout(operand);
-    const Index n = launch.frame.n;
+    const Sizes n = launch.frame.n;
     Index offset = layout.offset.at(n);
     for (int axis = 0; axis < row_axis_; ++axis) offset += at[axis] * layout.strides[axis].at(n);
     return launch.address<T>(operand) + offset;

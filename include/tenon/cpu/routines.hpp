@@ -26,11 +26,11 @@ class HostCalls {
   HostCalls(const Schedule& schedule, std::pmr::memory_resource& resource);
 
   /// `addresses` has, for each buffer that the step uses, its place in the host's memory.
-  void run(const Schedule& schedule, const Step& step, void* const* addresses, Index n) const;
+  void run(const Schedule& schedule, const Step& step, void* const* addresses, Sizes n) const;
 
   /// The same for step `At` of a typed program.
   template <int At>
-  TENON_INLINE void run(const Schedule& schedule, void* const* addresses, Index n) const {
+  TENON_INLINE void run(const Schedule& schedule, void* const* addresses, Sizes n) const {
     constexpr Step step = Program::staged.steps[At];
     if constexpr (Program::staged.host_calls[step.host].op->is_routine) {
       RoutineFrame frame = frame_of(schedule, step.host, n);
@@ -50,7 +50,7 @@ class HostCalls {
   template <int At, class Typed = Program>
   using CodeOf = RoutineCode<RoutineOps::Find<Typed::staged.host_calls[At].op->id>, Arch>;
 
-  TENON_INLINE RoutineFrame frame_of(const Schedule& schedule, int at, Index n) const {
+  TENON_INLINE RoutineFrame frame_of(const Schedule& schedule, int at, Sizes n) const {
     return {schedule, schedule.host_calls[at], memory_.data(),
             memory_.data() + tables_[std::size_t(at)], n};
   }
@@ -104,7 +104,7 @@ HostCalls<Program, Arch>::HostCalls(const Schedule& schedule, std::pmr::memory_r
 
 template <class Program, class Arch>
 void HostCalls<Program, Arch>::run(const Schedule& schedule, const Step& step,
-                                   void* const* addresses, Index n) const {
+                                   void* const* addresses, Sizes n) const {
   RoutineFrame frame = frame_of(schedule, step.host, n);
   if (!frame.call.op->is_routine) return call_host(schedule, step, addresses, n);
   for (int i = 0; i < step.operand_count; ++i) {

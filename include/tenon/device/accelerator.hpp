@@ -38,16 +38,17 @@ struct Address {
 
 /// What each function of a step is called with.
 struct Arguments {
-  Index n;
+  Sizes n;
+  std::span<const int> slots;
   void* fault;
   void* scratch;
   std::span<const Address> operands;
 
   /// In the order of a function's parameters.
   void each(const auto& pass) const {
-    pass(n);
     pass(fault);
     pass(scratch);
+    for (const int slot : slots) pass(n.values[slot]);
     for (const Address& operand : operands) {
       pass(operand.memory);
       pass(operand.offset);

@@ -6,22 +6,24 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <tenon/device/offloader.hpp>
 #include <tenon/plan/explain.hpp>
+#include <tenon/plan/size_solver.hpp>
 
 namespace tenon {
 namespace detail::device {
 
 /// The seconds that a call would take at `speed`. Each step is bound by its arithmetic or by its
 /// memory. Variables are left out: they stay where they were last used.
-inline double estimate(const Schedule& schedule, Index n, const DeviceSpeed& speed) {
+inline double estimate(const Schedule& schedule, Sizes n, const DeviceSpeed& speed) {
   const auto transfer = [&](Index bytes) {
     return speed.link_bandwidth > 0 ? double(bytes) / speed.link_bandwidth : 0;
   };
   double seconds = speed.call_time;
   for (int step = 0; step < schedule.steps.size(); ++step) {
-    const StepSummary work = summarize(schedule, schedule.steps[step], n);
+    const StepWork work = work_of(schedule, schedule.steps[step], n);
     double time = schedule.steps[step].kind == StepKind::host
                       ? speed.call_time + transfer(work.bytes)
                       : speed.kernel_time + std::max(double(work.flops) / speed.flops,
@@ -33,23 +35,23 @@ inline double estimate(const Schedule& schedule, Index n, const DeviceSpeed& spe
   }
   for (int id = 0; id < schedule.buffers.size(); ++id) {
     const Storage storage = schedule.buffers[id].storage;
-    const TensorInfo& type = schedule.type(id);
+    const SizedType& type = schedule.type(id);
     if (storage == Storage::input || storage == Storage::output)
       seconds += transfer(type.shape.volume_at(n) * bytes_of(type.element));
   }
   return seconds;
 }
 
-/// Which calls of a schedule go to an accelerator: those from some n on.
+/// Which calls of a schedule go to an accelerator: those that it would finish sooner.
 class Dispatch {
  public:
   /// `open` gives the accelerator's Queue, and is called only if a call might gain from it.
   Dispatch(const Schedule& schedule, const DeviceSpeed& host,
            const std::optional<DeviceSpeed>& given,
            const std::function<std::unique_ptr<Queue>()>& open, const std::filesystem::path& cache,
-           HostCallerMaker make_caller) {
-    const auto [bound, least] = std::pair(schedule.limits.bound, schedule.limits.least_size);
-    const double host_time = estimate(schedule, bound, host);
+           HostCallerMaker make_caller)
+      : host_(host), latest_(std::size_t(schedule.size_rules.size()), -huge) {
+    const double host_time = estimate(schedule, schedule.bounds(), host);
     reason_ = fill("the CPU needs about $ us", {microseconds(host_time)});
     if (host_time < (given ? given->call_time : least_call_time)) {
       reason_ += ", less than any call of an accelerator";
@@ -57,53 +59,73 @@ class Dispatch {
     }
     try {
       std::unique_ptr<Queue> queue = open();
-      const DeviceSpeed speed = given.value_or(queue->accelerator().speed);
-      reason_ += fill(" and $ about $ us",
-                      {queue->accelerator().name, microseconds(estimate(schedule, bound, speed))});
-      const auto gains = [&](Index n) {
-        return estimate(schedule, n, speed) < estimate(schedule, n, host);
-      };
-      if (!gains(bound)) return;
-      first_ = least;
-      for (Index last = bound; first_ < last;) {
-        const Index middle = first_ + (last - first_) / 2;
-        gains(middle) ? last = middle : first_ = middle + 1;
-      }
+      speed_ = given.value_or(queue->accelerator().speed);
+      reason_ += fill(
+          " and $ about $ us",
+          {queue->accelerator().name, microseconds(estimate(schedule, schedule.bounds(), speed_))});
+      if (!gains(schedule, schedule.bounds())) return;
       offloader_ = make_offloader(std::move(queue), schedule, cache, make_caller);
     } catch (const DeviceError& error) {
       reason_ = fill("the accelerator cannot be used ($)", {error.what()});
     }
   }
 
-  bool offloads(const RemoteCall& call) const { return offloader_ && call.n >= first_; }
+  bool offloads(const RemoteCall& call) {
+    if (!offloader_) return false;
+    if (!std::equal(latest_.begin(), latest_.end(), call.n.values)) {
+      std::copy_n(call.n.values, latest_.size(), latest_.begin());
+      latest_gains_ = gains(call.schedule, call.n);
+    }
+    return latest_gains_;
+  }
   void run(const RemoteCall& call, const StepHook& hook = {}) { offloader_->run(call, hook); }
 
   std::string explain(const Schedule& schedule) const {
     if (!offloader_) return fill("Every call runs on the CPU: $\n", {reason_});
-    const bool always = first_ <= schedule.limits.least_size;
-    return fill(
-        "$: $\n$",
-        {always ? "Every call runs on the accelerator"
-                : fill("Calls run on the CPU below n = $, and from there on the accelerator",
-                       {first_}),
-         reason_, offloader_->explain(schedule)});
+    return fill("$: $\n$", {choice(schedule), reason_, offloader_->explain(schedule)});
   }
 
  private:
+  bool gains(const Schedule& schedule, Sizes n) const {
+    return estimate(schedule, n, speed_) < estimate(schedule, n, host_);
+  }
+
+  /// In words. With one size, it tells where the accelerator starts to gain.
+  std::string choice(const Schedule& schedule) const {
+    constexpr const char* always = "Every call runs on the accelerator";
+    if (schedule.is_static()) return always;
+    if (std::ranges::count(schedule.size_rules, SizeRule::chosen, &SizeRule::kind) > 1) {
+      return "Each call runs where its sizes make it quicker. At the bounds";
+    }
+    const SizeRule& size = schedule.size_rules[0];
+    SizeSolver solver(schedule);
+    Index first = size.least;
+    for (Index last = size.extent.bound; first < last;) {
+      const Index middle = first + (last - first) / 2;
+      gains(schedule, solver.set("", middle)) ? last = middle : first = middle + 1;
+    }
+    if (first == size.least) return always;
+    return fill("Calls run on the CPU below $ = $, and from there on the accelerator",
+                {title_of(size), first});
+  }
+
   /// No accelerator is quicker, so a smaller plan need not pay for waking one.
   static constexpr double least_call_time = 10e-6;
 
   static Index microseconds(double seconds) { return std::llround(std::min(seconds * 1e6, 1e18)); }
 
   std::unique_ptr<Offloader> offloader_;
-  Index first_ = 0;
+  DeviceSpeed host_;
+  DeviceSpeed speed_{};
+  std::vector<Index> latest_;  // the slots of the latest call
+  bool latest_gains_ = true;
   std::string reason_;
 };
 
 }  // namespace detail::device
 
-/// `Auto{Cpu{}, Cuda{}}` sends each call to the side that it expects to be quicker for that many
-/// rows, and runs on the CPU alone if the accelerator is absent. The choice depends on nothing
+/// `Auto{Cpu{}, Cuda{}}` sends each call to the side that it expects to be quicker at its
+/// sizes, and runs on the CPU alone if the accelerator is absent. The choice depends on nothing
 /// else, so equal calls give equal bits. Arguments must be in host memory.
 template <Device Host, Device Accelerator>
 struct Auto {

@@ -30,11 +30,11 @@ class HostSteps {
 
   /// `remote` has each buffer's place on the accelerator.
   void run(Queue& queue, const Schedule& schedule, const Step& step,
-           std::span<const Address> remote, Index n) const {
+           std::span<const Address> remote, Sizes n) const {
     const auto move_operands = [&](bool written) {
       for (int i = 0; i < step.operand_count; ++i) {
         const StepOperand& operand = schedule.operands[step.first_operand + i];
-        const TensorInfo& type = schedule.types[schedule.host_calls[step.host].types[i]];
+        const SizedType& type = schedule.types[schedule.host_calls[step.host].types[i]];
         const Index bytes = type.shape.volume_at(n) * bytes_of(type.element);
         const auto buffer = std::size_t(operand.buffer);
         if (operand.written != written || bytes == 0) continue;

@@ -25,7 +25,7 @@ class Offloader {
 };
 
 /// Runs a host call, given the place of each buffer in the host's memory.
-using HostCaller = std::function<void(const Schedule&, const Step&, void* const*, Index n)>;
+using HostCaller = std::function<void(const Schedule&, const Step&, void* const*, Sizes n)>;
 using HostCallerMaker = HostCaller (*)(const Schedule&);
 
 template <class Program, class Arch = cpu::NativeArch>

@@ -91,10 +91,9 @@ class QueueOffloader final : public Offloader {
   };
 
   static Accelerator& suitable(Accelerator& accelerator, const Schedule& schedule) {
-    const auto is_double = [](const TensorInfo& type) {
-      return type.element == ElementType::float64;
-    };
-    if (!accelerator.has_double && std::ranges::any_of(schedule.types, is_double)) {
+    const auto is_double = [](const auto& value) { return value.element == ElementType::float64; };
+    if (!accelerator.has_double && (std::ranges::any_of(schedule.types, is_double) ||
+                                    std::ranges::any_of(schedule.instructions, is_double))) {
       fail<DeviceError>(concatenate("the plan uses double, which ", accelerator.name, " lacks"));
     }
     return accelerator;
@@ -135,7 +134,9 @@ class QueueOffloader final : public Offloader {
     const bool has_checks = call.schedule.limits.has_checks;
     transfers_.send();
     key_.assign(addresses_.begin(), addresses_.end());
-    key_.push_back({nullptr, call.n});
+    for (int slot = 0; slot < call.schedule.size_rules.size(); ++slot) {
+      key_.push_back({nullptr, call.n[slot]});
+    }
     transfers_.describe(key_);
     const auto enqueue = [this, &call] {
       transfers_.enqueue_staged_inputs();
@@ -198,7 +199,8 @@ class QueueOffloader final : public Offloader {
       return;
     }
     find_operands(schedule, schedule.kernels[step.kernel], operands);
-    const Arguments arguments{call.n, transfers_.fault(), scratch_.get(), operands_};
+    const Arguments arguments{call.n, task(number).slots, transfers_.fault(), scratch_.get(),
+                              operands_};
     const LibraryProduct& product = task(number).product;
     if (!product.library.empty()) queue_->multiply(schedule, step.kernel, product, arguments);
     for (const auto& [function, grid] : task(number).launches) {

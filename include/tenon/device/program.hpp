@@ -25,6 +25,7 @@ struct Task {
 
   LibraryProduct product;
   std::vector<Launch> launches;
+  std::vector<int> slots;  // that they take
   Index scratch_bytes = 0;
 };
 

@@ -57,6 +57,7 @@ TENON_IMPL Program::Program(const Schedule& schedule, const Target& target,
           fill("\nKERNEL($) $$", {target.threads, function_name(function_count), function.text});
       ++function_count;
     }
+    task.slots = unit.slots;
     task.scratch_bytes = unit.scratch_bytes;
   }
   const auto uses = [this](std::string_view call) {

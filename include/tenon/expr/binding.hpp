@@ -8,6 +8,7 @@
 #include <tenon/core/argument.hpp>
 #include <tenon/core/error.hpp>
 #include <tenon/core/name.hpp>
+#include <tenon/ops/emit.hpp>
 
 namespace tenon::detail {
 
@@ -34,6 +35,15 @@ constexpr auto bind(Source&& source) {
     return Binding<Identity, Type, Source>{std::forward<Source>(source)};
   }
 }
+
+/// What `size_of<Length> = value` makes.
+template <class Op>
+struct SizeBinding;
+template <class Op, auto Length>
+struct SizeBinding<With<Op, Setting<"extent", Length>>> {
+  static constexpr Extent size = Length;
+  Index value;
+};
 
 /// What `into<Output>(target)` makes.
 template <std::size_t Output, class T>

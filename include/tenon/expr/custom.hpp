@@ -40,6 +40,11 @@ class ShapeRule {
     signature_.require(holds, rule);
   }
 
+  /// Refuses the operands unless two lengths are equal. If only a call can tell, each call does.
+  constexpr void require_equal(const Extent& a, const Extent& b, std::string_view rule) const {
+    signature_.require_equal(a, b, rule);
+  }
+
  private:
   detail::Signature& signature_;
 };
@@ -80,7 +85,7 @@ struct Composition {
     int nodes[arity]{};
     for (int i = 0; i < arity; ++i) nodes[i] = source<ops::Uninitialized>(trial, s[i]).node();
     const int result = composed(trial, nodes).node();
-    s.least_size = trial.graph.tables.least_size;
+    s.conditions = trial.graph.tables.sizes.all();
     return trial.graph.type(result);
   }
 
@@ -98,8 +103,8 @@ struct ViewRule<TensorView<T, Rank>> {
     return type.element == element_type_of<T> &&
            (Rank == dynamic_rank || Rank == type.shape.size());
   }
-  static TensorView<T, Rank> of(const HostOperand& operand, Index n) {
-    return {static_cast<const T*>(operand.address), *operand.shape, n};
+  static TensorView<T, Rank> of(const HostOperand& operand, Sizes n) {
+    return {static_cast<const T*>(operand.address), operand.shape->at(n)};
   }
 };
 
@@ -123,7 +128,7 @@ struct HostFunction {
     return type;
   }
 
-  static void run(const HostOperand* operands, Index n) {
+  static void run(const HostOperand* operands, Sizes n) {
     const HostOperand& last = operands[arity];
     const std::span<Result> result(static_cast<Result*>(last.address),
                                    std::size_t(last.shape->volume_at(n)));
@@ -185,8 +190,10 @@ struct CustomOp<Op> : Implementation<Op>::type {
     ValueGraph& graph = call.builder.graph;
     const TensorInfo& wanted = graph.type(call[operand].node());
     Shape widened = part.shape();
-    if (part.element_type() != wanted.element || !broadcast_into(widened, wanted.shape) ||
-        widened != part.shape()) {
+    const auto may_agree = [](const Extent& a, const Extent& b) { return a.id != 0 || b.id != 0; };
+    if (part.element_type() != wanted.element ||
+        !broadcast_into(widened, wanted.shape, may_agree) ||
+        widened.unit_axes() != part.shape().unit_axes() || widened.rank != part.rank()) {
       graph.reject(concatenate(name, ": its gradient for operand ", operand, " must be ", wanted,
                                "; got ", graph.type(part.node())));
     }

@@ -73,7 +73,7 @@ consteval auto make_leaf() {
 
 template <auto Values, class Type, std::size_t... I>
 consteval auto make_literal(std::index_sequence<I...> /*elements*/) {
-  static_assert(Type::info.shape.bound() == 0 && Type::volume() == sizeof...(I),
+  static_assert(Type::info.shape.is_static() && Type::volume() == sizeof...(I),
                 "tenon: a literal's shape must have as many elements as it has values");
   constexpr ElementType element = Type::element_type();
   return Operation<Holding<ops::Literal, element, to_bits(Values[I], element)...>, Type>{};
@@ -114,6 +114,14 @@ inline constexpr auto ones = detail::make_full<T, 1, Dims...>();
 /// Every element is `Value`, and has its type.
 template <TensorElement auto Value, detail::Dimension auto... Dims>
 inline constexpr auto full = detail::make_full<decltype(Value), Value, Dims...>();
+
+/// The value of a size, or of a formula of sizes, as an int64 of rank 0. A call is given a size as
+/// a number by `size_of<seq> = 7`.
+template <Extent Length>
+inline constexpr Operation<
+    detail::With<detail::ops::Length, detail::Setting<"extent", detail::canonical_dim<Length>>>,
+    TensorType<std::int64_t>>
+    size_of{};
 
 /// 0, 1, ..., Count - 1.
 template <TensorElement T, detail::Dimension auto Count>

@@ -34,8 +34,11 @@ class Lowering {
     if (attributes == none) {
       attributes = attributes_.insert(op.hash, builder_.intern(op.attributes()));
     }
+    if (op.def->id == op_id<ops::Length>) {
+      return length_of(builder_, op.attributes().integers("extent")[0]).node();
+    }
     if (node.arity == 0) return builder_.add({op.def, inputs, 0, type_of(node), attributes, none});
-    // The type rule runs again, once for each signature, to learn the least n that it allows.
+    // The type rule runs again, once for each signature, to learn what it asks of the sizes.
     return builder_.apply(*op.def, inputs, node.arity, attributes);
   }
 

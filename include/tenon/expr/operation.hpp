@@ -80,6 +80,11 @@ struct LeafTraits<Named<ops::Leaf<R>, Identity, R, Start>> {
   static constexpr auto name = Identity;
 };
 
+template <class Op>
+inline constexpr bool is_size = false;
+template <class Length>
+inline constexpr bool is_size<With<ops::Length, Length>> = true;
+
 /// How much an op or a dep adds to the name of a type, where a plain op adds 1.
 template <class Op>
 inline constexpr int op_spelling = 1;
@@ -155,6 +160,13 @@ struct Operation {
     requires detail::LeafTraits<Op>::is_input
   constexpr auto operator=(value_type (&&values)[Count]) const {
     return detail::bind<name(), OutputType>(std::to_array(values));
+  }
+
+  /// Gives a size to one call: `plan(size_of<seq> = 7)`.
+  template <std::integral Integer>
+    requires detail::is_size<Op>
+  constexpr auto operator=(Integer value) const {
+    return detail::SizeBinding<Op>{detail::Index(value)};
   }
 
   // The rest is Tenon's own, and public only because a template argument can have nothing private.

@@ -68,10 +68,11 @@ struct Program {
   /// The same schedule, for use at run time.
   static Schedule schedule() {
     using S = StagedSchedule;
-    return {view<&S::steps, &S::operands, &S::loops, &S::advances, &S::host_calls, &S::kernels,
-                 &S::instructions, &S::layouts, &S::convolutions, &S::buffers, &S::types,
-                 &S::outputs, &S::literals, &S::names>,
-            nullptr};
+    return {
+        view<&S::steps, &S::operands, &S::loops, &S::advances, &S::host_calls, &S::kernels,
+             &S::instructions, &S::layouts, &S::convolutions, &S::buffers, &S::types, &S::outputs,
+             &S::literals, &S::names, &S::size_rules, &S::size_bounds, &S::size_checks>,
+        nullptr};
   }
 };
 

@@ -167,7 +167,7 @@ using Joined = decltype(std::tuple_cat(as_tuple(std::declval<Packs>())...));
 template <int Axis, class Type>
 struct TripsAlong {
   static constexpr Extent length = length_along(Type::info.shape, Axis);
-  using type = Setting<"trips", spelling_of<length.fixed, length.scale, length.bound>()>;
+  using type = Setting<"trips", spelling_of<is_int(length)>(length)>;
 };
 
 /// A typed Trip is known by its type. `Tag` is chosen to differ from that of every scan in the

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <iosfwd>
+#include <map>
 #include <memory>
 #include <optional>
 #include <source_location>
@@ -145,11 +146,15 @@ class Graph {
   /// `args` holds, with the types that they have there.
   void set_params(const Workspace& args, const Workspace& aux = {});
 
-  /// The N of its inputs' upto<N>, or 0 if their shapes are fixed.
+  /// The bound of each of its sizes, by name. The size with no name is under "upto".
+  std::map<std::string, std::size_t, std::less<>> bounds() const;
+
+  /// The bound of its only size, or of the one with no name, or else 0.
   std::size_t bound() const;
 
-  /// A copy with another N in every upto<N>.
+  /// A copy with another bound for that size, or for the size `name`.
   Graph with_bound(std::size_t bound) const;
+  Graph with_bound(std::string_view name, std::size_t bound) const;
 
   // Looking
 

@@ -32,24 +32,21 @@ TENON_IMPL Schedule schedule_of(ValueGraph written) {
   return schedule;
 }
 
-/// Gives each upto<N> in the attributes of every node this N, those of subgraphs included.
-inline void set_bound(NodeList& nodes, Index bound) {
-  const auto rebind = [bound](std::span<Extent> extents) {
-    for (Extent& extent : extents) extent = {extent.fixed, extent.scale, bound};
-    return !std::ranges::all_of(extents, &Extent::is_static);
+/// Gives a size this bound in the attributes of every node, those of subgraphs included.
+inline void set_bound(NodeList& nodes, std::string_view size, Index bound) {
+  const auto rebind = [&](Extent& extent) {
+    const std::string formula = spell(extent);
+    extent = Extent::of(FormulaReader{formula, size, bound}.sum());
+    if (!extent.is_valid()) fail<GraphError>(spell("with_bound: ", intricate_length));
   };
   for (std::size_t at = 0; at < nodes.size(); ++at) {
     for (const auto& [key, text] : nodes[at].attrs()) {
       if (is_note(key)) continue;
-      if (auto type = parse_type(text); type && rebind(type->shape.extents)) {
-        nodes[at].set_attr(key, spell(*type));
-      } else if (auto extents = parse_extents(text); extents && rebind(*extents)) {
-        nodes[at].set_attr({key, std::span<const Extent>(*extents)});
-      }
+      if (auto changed = visit_lengths(text, rebind)) nodes[at].set_attr(key, *changed);
     }
     for (auto& subgraph : NodeAccess::subgraphs(nodes[at])) {
       auto copy = std::make_shared<Graph>(*subgraph);
-      set_bound(nodes_of(*copy), bound);
+      set_bound(nodes_of(*copy), size, bound);
       subgraph = std::move(copy);
     }
   }
@@ -169,21 +166,45 @@ TENON_IMPL void Graph::set_params(const Workspace& args, const Workspace& aux) {
   }
 }
 
-TENON_IMPL std::size_t Graph::bound() const {
-  for (const GraphNode* variable : inputs()) {
-    const auto type = detail::parse_type(variable->get_attr("type").value_or(""));
-    if (type && type->shape.bound() > 0) return std::size_t(type->shape.bound());
+TENON_IMPL std::map<std::string, std::size_t, std::less<>> Graph::bounds() const {
+  std::map<std::string, std::size_t, std::less<>> all;
+  const auto note = [&all](const Extent& extent) {
+    const std::string formula = detail::spell(extent);
+    detail::FormulaReader reader{formula};
+    reader.sum();
+    for (const auto& size : reader.sizes) all.emplace(size.left(), std::size_t(size.range.high));
+  };
+  for (std::size_t at = 0; at < size(); ++at) {
+    for (const auto& [key, text] : get_node(at).attrs()) {
+      if (!detail::is_note(key)) detail::visit_lengths(text, note);
+    }
   }
-  return 0;
+  return all;
+}
+
+TENON_IMPL std::size_t Graph::bound() const {
+  const auto all = bounds();
+  const auto found = all.size() == 1 ? all.begin() : all.find(detail::unnamed_size);
+  return found == all.end() ? 0 : found->second;
 }
 
 TENON_IMPL Graph Graph::with_bound(std::size_t bound) const {
-  if (this->bound() == 0) detail::fail<GraphError>("with_bound: no input has an upto<N> extent");
+  const auto all = bounds();
+  if (all.empty()) detail::fail<GraphError>("with_bound: no input has an upto<N> extent");
+  if (this->bound() == 0)
+    detail::fail<GraphError>("with_bound: the graph has several sizes; name one");
+  return with_bound(all.size() == 1 ? all.begin()->first : detail::unnamed_size, bound);
+}
+
+TENON_IMPL Graph Graph::with_bound(std::string_view name, std::size_t bound) const {
+  if (!bounds().contains(name)) {
+    detail::fail<GraphError>("with_bound: the graph has no size " + detail::in_quotes(name));
+  }
   if (bound == 0 || bound > std::size_t{1} << 48) {
     detail::fail<GraphError>("with_bound: the N of upto<N> must be from 1 to 2^48");
   }
   Graph copy = *this;
-  detail::set_bound(copy.nodes(), detail::Index(bound));
+  detail::set_bound(copy.nodes(), name, detail::Index(bound));
   copy.check();
   return copy;
 }

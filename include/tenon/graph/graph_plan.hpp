@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstring>
 #include <initializer_list>
@@ -18,7 +19,8 @@ namespace tenon {
 template <Device D>
 class GraphPlan;
 
-/// An input's name and its values, for a call of a GraphPlan. It keeps a number, and refers to the
+/// An input's name and its values, or a size's name and a number, for a call of a GraphPlan.
+/// It keeps a number, and refers to the
 /// name and to any tensor, which must outlive the call.
 class GraphInput {
  public:
@@ -43,6 +45,17 @@ class GraphInput {
     return argument;
   }
 
+  detail::GivenSize as_size() const {
+    const detail::Argument given = argument();
+    if (!detail::is_integer(given.element) || given.size != 1 || given.is_on_device) {
+      detail::fail<DataError>(detail::concatenate("size '", name_, "' takes one integer"));
+    }
+    return detail::visit_element(given.element, [&]<class T>(T value) {
+      std::memcpy(&value, given.data, sizeof value);
+      return detail::GivenSize{name_, detail::Index(value)};
+    });
+  }
+
   std::string_view name_;
   detail::Argument argument_;
   alignas(double) std::byte number_[sizeof(double)]{};
@@ -56,25 +69,27 @@ class GraphResults {
   /// The number of outputs.
   std::size_t size() const { return std::size_t(binder_->schedule().outputs.size()); }
 
-  ElementType element_type(std::size_t output) const { return type(output).element; }
+  ElementType element_type(std::size_t output) const {
+    return binder_->schedule().type(buffer(output)).element;
+  }
 
   /// A view of an output. Throws DataError unless its elements are of type T.
   template <TensorElement T>
   TensorView<T> get(std::size_t output = 0) const {
     if (element_type(output) != detail::element_type_of<T>) {
-      detail::fail<DataError>(detail::concatenate("output ", output, " is ", type(output),
-                                                  ", not of ",
-                                                  detail::name_of(detail::element_type_of<T>)));
+      detail::fail<DataError>(detail::concatenate(
+          "output ", output, " is ", binder_->schedule().declared_type(buffer(output)), ", not of ",
+          detail::name_of(detail::element_type_of<T>)));
     }
     return binder_->output<T, dynamic_rank>(int(output));
   }
 
  private:
-  const detail::TensorInfo& type(std::size_t output) const {
+  int buffer(std::size_t output) const {
     if (output >= size()) {
       detail::fail<DataError>(detail::concatenate("the plan has no output ", output));
     }
-    return binder_->schedule().type(binder_->schedule().outputs[int(output)]);
+    return binder_->schedule().outputs[int(output)];
   }
 
   const detail::CallBinder* binder_;
@@ -96,7 +111,8 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
   /// The bytes that hold its results and all that it computes on the way.
   std::size_t arena_bytes() const { return this->arena_bytes_of(this->binder().schedule()); }
 
-  /// Runs it: `plan({{"x", xs}, {"y", ys}})`. Every input must be fed exactly once. Each
+  /// Runs it: `plan({{"x", xs}, {"y", ys}})`. Every input must be fed exactly once, and a
+  /// size may be, as in `{"seq", 7}`. Each
   /// `into<i>(memory)` that follows has output i written to the caller's memory.
   template <std::size_t... Output, class... T>
   GraphResults operator()(std::initializer_list<GraphInput> feeds = {},
@@ -125,13 +141,17 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
   }
 
   GraphResults call(std::span<const GraphInput> feeds) {
+    std::size_t size_count = 0;
     for (const GraphInput& feed : feeds) {
       std::size_t at = 0;
       while (at < inputs_.size() && this->binder().input_name(int(at)) != feed.name_) ++at;
-      if (at == inputs_.size()) {
+      if (at < inputs_.size()) {
+        inputs_[at] = feed.argument();
+      } else if (slot_of_size(this->binder().schedule().size_rules, feed.name_) == detail::none) {
         detail::fail<DataError>(detail::concatenate("the plan has no input '", feed.name_, "'"));
+      } else if (size_count < sizes_.size()) {
+        sizes_[size_count++] = feed.as_size();
       }
-      inputs_[at] = feed.argument();
     }
     for (std::size_t at = 0; at < inputs_.size(); ++at) {
       const std::string_view name = this->binder().input_name(int(at));
@@ -141,7 +161,7 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
             detail::concatenate("input '", name, count == 0 ? "' is missing" : "' is fed twice"));
       }
     }
-    this->run_alone(inputs_, targets_);
+    this->run_alone(inputs_, targets_, std::span(sizes_).first(size_count));
     return GraphResults(this->binder());
   }
 
@@ -154,6 +174,8 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
   Graph graph_;
   std::vector<detail::Argument> inputs_;
   std::vector<const detail::Argument*> targets_;  // by output
+  std::array<detail::GivenSize, detail::most_sizes + 1>
+      sizes_{};  // one over, so that a repeat shows
 };
 
 }  // namespace tenon

@@ -44,7 +44,7 @@ inline Initializer initializer_of(const GraphNode& variable) {
 
 inline Attributes elements_of(const GraphNode& node, const TensorInfo& type) {
   const auto values = parse_elements(node.get_attr("value").value_or(""), type.element);
-  if (!values || type.shape.bound() != 0 || std::ssize(*values) != type.shape.largest_volume()) {
+  if (!values || !type.shape.is_static() || std::ssize(*values) != type.shape.largest_volume()) {
     NodeAccess::reject_attribute(node, "value", spell("the elements of ", type));
   }
   return Attributes::of_elements(*values, type.element);

@@ -23,18 +23,21 @@ class NamedCall {
       : ws_(ws), names_targets_(names_targets) {
     for (const std::string& name : inputs) {
       const Variable& variable = WorkspaceAccess::get(ws, name);
-      arguments_.push_back(dense_argument(variable.read(), variable.type, 0));
+      arguments_.push_back(
+          dense_argument(variable.read(), variable.type.element, variable.type.shape.largest()));
     }
-    const Index n = checked_size(schedule, arguments_);
+    SizeSolver solver(schedule);
+    const Sizes n = solver.solve(arguments_);
     for (const std::string& name : outputs) {
-      TensorInfo type = schedule.type(schedule.outputs[int(results_.size())]);
-      for (int axis = 0; axis < type.shape.rank; ++axis) type.shape[axis] = type.shape[axis].at(n);
+      const SizedType& sized = schedule.type(schedule.outputs[int(results_.size())]);
+      TensorInfo type{sized.element, {}};
+      for (const Size& length : sized.shape) type.shape.push(length.at(n));
       results_.push_back(name.empty() ? nullptr : result(name, type));
     }
   }
 
   void run(auto& plan) && {
-    PlanAccess::run(plan, arguments_);
+    PlanAccess::run(plan, arguments_, {});
     table().add(created_);
     for (std::size_t i = 0; i < results_.size(); ++i) {
       if (results_[i] == nullptr) continue;

@@ -23,7 +23,8 @@ namespace tenon::detail {
 /// Reads tokens from left to right, and skips the spaces between them.
 class Scanner {
  public:
-  explicit Scanner(std::string_view text) : rest_(text) {}
+  explicit Scanner(std::string_view text)
+      : rest_(text), may_have_sizes_(text.find('<') != std::string_view::npos) {}
 
   bool at_end() {
     skip_spaces();
@@ -67,22 +68,19 @@ class Scanner {
     return from_bits<double>(*bits);
   }
 
-  /// "3", "upto<8>" or "2 * upto<8> - 1".
+  /// "3", or a formula with a size in it, such as "2 * upto<8> - 1" or "(h<64> + 1) / 2".
   std::optional<Extent> extent() {
-    constexpr Index most = Index{1} << 48;
-    Index scale = 1;
-    if (!take("upto<")) {
-      const auto first = integer();
-      if (!first || !take("*")) return first;
-      if (!take("upto<")) return {};
-      scale = *first;
-    }
-    const Index bound = number<Index>().value_or(0);
-    if (!take(">") || bound <= 0 || scale <= 0 || scale > most / bound) return {};
-    const Index sign = take("+") ? 1 : take("-") ? -1 : 0;
-    const Index offset = sign == 0 ? 0 : number<Index>().value_or(-1);
-    if (offset < 0 || offset > most) return {};
-    return Extent(sign * offset, scale, bound);
+    if (const auto length = formula()) return length;
+    return integer();
+  }
+
+  std::optional<Extent> formula() {
+    if (!may_have_sizes_) return {};
+    FormulaReader reader{rest_};
+    const Extent length = Extent::of(reader.sum());
+    if (!length.is_valid() || reader.sizes.empty()) return {};
+    rest_ = reader.rest;
+    return length;
   }
 
   /// "(a, b)", "(a,)" or "[a, b]", where `item()` reads one.
@@ -130,6 +128,7 @@ class Scanner {
   }
 
   std::string_view rest_;
+  bool may_have_sizes_;
 };
 
 inline std::string spell(const auto&... parts) { return std::string(concatenate(parts...).view()); }
@@ -164,6 +163,8 @@ inline std::string spell_extents(std::span<const Extent> extents) {
 }
 
 inline std::optional<std::vector<Extent>> parse_extents(std::string_view text) {
+  // A formula may start with a bracket, as a tuple does.
+  if (Scanner in(text); const auto only = in.whole(in.formula())) return std::vector{*only};
   Scanner in(text);
   return in.whole(in.one_or_more<Extent>([&in] { return in.extent(); }));
 }
@@ -176,7 +177,8 @@ inline std::optional<double> parse_real(std::string_view text) {
 /// Gives a tuple of integers its one spelling, and leaves any other text as it is.
 inline std::string normalized(std::string_view text) {
   Scanner in(text);
-  const bool has_flags = text.find('e') != std::string_view::npos;  // True and False stay words
+  const bool has_flags = text.find('<') == std::string_view::npos &&
+                         text.find('e') != std::string_view::npos;  // True and False stay words
   const auto tuple = in.whole(in.tuple<Extent>([&in] { return in.extent(); }));
   return tuple && !has_flags ? spell_extents(*tuple) : std::string(text);
 }
@@ -232,6 +234,25 @@ inline std::optional<TensorInfo> parse_type(std::string_view text) {
     return TensorInfo{ElementType(element), Shape::of(*extents)};
   }
   return {};
+}
+
+/// Calls `visit(Extent&)` for each run-time length in the text of an attribute. Returns the text
+/// with what it made of them, or nothing if there were none.
+std::optional<std::string> visit_lengths(std::string_view text, const auto& visit) {
+  if (text.find('<') == std::string_view::npos) return {};
+  const auto visit_all = [&visit](std::span<Extent> extents) {
+    for (Extent& extent : extents) {
+      if (!extent.is_static()) visit(extent);
+    }
+  };
+  if (auto type = parse_type(text)) {
+    visit_all(type->shape.extents);
+    return spell(*type);
+  }
+  auto extents = parse_extents(text);
+  if (!extents) return {};
+  visit_all(*extents);
+  return extents->size() == 1 ? spell(extents->front()) : spell_extents(*extents);
 }
 
 struct FillSpelling {

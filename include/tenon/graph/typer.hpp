@@ -299,7 +299,10 @@ class Typer {
         return builder_.named(op, type_id, builder_.label(node.name()));
       case op_id<ops::Constant>:
       case op_id<ops::Literal>: settings = elements_of(node, type); break;
-      case op_id<ops::Length>: settings = {{"extent", length(node, "extent")}}; break;
+      case op_id<ops::Length>:
+        settings = {{"extent", length_in(node, "extent")}};
+        builder_.mention(settings.integers("extent")[0]);
+        break;
       case op_id<ops::Trip>:
         settings = {{"trips", length(node, "trips")}, {"reversed", node.flag("reversed")}};
         break;
@@ -308,7 +311,7 @@ class Typer {
     return add({&op, nullptr, 0, type_id, builder_.intern(settings), none});
   }
 
-  /// Holds the extent to the graph's one upto<N>, as if a tensor had it.
+  /// Holds the extent to the bounds of the graph's sizes, as if a tensor had it.
   Extent length(const GraphNode& node, std::string_view key) {
     const Extent extent = length_in(node, key);
     builder_.intern(TensorInfo{ElementType::boolean, Shape::of({extent})});

@@ -74,7 +74,7 @@ inline void require_loaded_weights(const TensorTable& table, const Schedule& sch
         FoldedWeight::awaits_declaration(table, schedule.name(id))) {
       used.insert(name);
     } else if (schedule.buffers[id].role != Role::state && used.insert(name).second) {
-      faults << "\n  missing '" << name << "', " << schedule.type(id);
+      faults << "\n  missing '" << name << "', " << schedule.declared_type(id);
     }
   }
   if (faults.empty()) return;

@@ -59,12 +59,10 @@ class Attributes {
   static constexpr Attributes of_elements(std::span<const ElementBits> values, ElementType type) {
     NodeAttribute entry;
     entry.key_ << "value";
-    for (const ElementBits bits : values) {
-      if (is_floating(type)) {
-        entry.reals_.push(bits);
-      } else {
-        entry.integers_.push(from_bits<Index>(bits));
-      }
+    if (is_floating(type) || values.size() > most_spelt_integers) {
+      entry.reals_.append(values);
+    } else {
+      for (const ElementBits bits : values) entry.integers_.push(from_bits<Index>(bits));
     }
     Attributes attributes;
     attributes.entries_.push(std::move(entry));
@@ -113,8 +111,7 @@ class Attributes {
       // A file could hold any number of keys of one length. The compiler meets few.
       Hash key = std::is_constant_evaluated() ? entry.key_.size() : entry.key_.hash();
       hash = mix(hash, key, entry.text_.empty() ? 0 : entry.text_.hash());
-      for (const Extent& value : entry.integers_)
-        hash = mix(hash, value.fixed, value.scale, value.bound);
+      for (const Extent& value : entry.integers_) hash = value.hash(hash);
       for (const ElementBits value : entry.reals_) hash = mix(hash, value);
     }
     return hash;
@@ -138,6 +135,9 @@ class Attributes {
   friend constexpr bool operator==(const Attributes&, const Attributes&) = default;
 
  private:
+  /// Longer literals are kept as bits, as floating ones are, since an Extent is large.
+  static constexpr std::size_t most_spelt_integers = 64;
+
   constexpr int find(std::string_view key) const {
     for (int at = 0; at < entries_.size(); ++at) {
       if (entries_[at].key_.size() == key.size() && entries_[at].key_.view() == key) return at;

@@ -87,21 +87,23 @@ class Builder {
   }
 
   constexpr int intern(const TensorInfo& type) {
-    Tables& tables = graph.tables;
-    const Index bound = type.shape.bound();
-    if (bound != 0 && tables.bound != 0 && bound != tables.bound) {
-      graph.reject(concatenate("a plan has one upto<N> size; got upto<", tables.bound,
-                               "> and upto<", bound, ">"));
+    for (const Extent& extent : type.shape) {
+      if (extent.is_static()) continue;
+      mention(extent);
+      if (extent.smallest() < 0) require({extent, 0, false, "a length cannot be negative"});
     }
-    if (tables.bound == 0) tables.bound = bound;
-    for (int axis = 0; bound != 0 && axis < type.shape.rank; ++axis) {
-      require_size(least_size_for(type.shape[axis]));
-    }
-    return tables.types.intern(type);
+    return graph.tables.types.intern(type);
   }
 
-  constexpr void require_size(Index least) {
-    if (least > graph.tables.least_size) graph.tables.least_size = least;
+  /// Notes the sizes in a length, each of which must have one bound.
+  constexpr void mention(const Extent& extent) {
+    if (const Text fault = graph.tables.sizes.mention(extent); !fault.empty()) graph.reject(fault);
+  }
+
+  /// Has each call check a condition.
+  constexpr void require(const Condition& condition) {
+    if (const Text fault = graph.tables.sizes.require(condition); !fault.empty())
+      graph.reject(fault);
   }
 
   /// Adds `op` over `inputs`, with the type that its rule gives.
@@ -133,7 +135,10 @@ class Builder {
     const TensorInfo type = spec.op->check(signature);
     if (!signature.ok()) fail<GraphError>(signature.complaint(spec.op->name));
     const int id = intern(type);
-    require_size(signature.least_size);
+    for (Condition& condition : signature.conditions) {
+      condition.op = spec.op->name;
+      require(condition);
+    }
     return {id, signature.output_count};
   }
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include <tenon/core/hash.hpp>
-#include <tenon/core/shape.hpp>
+#include <tenon/core/size.hpp>
 
 namespace tenon::detail {
 
@@ -29,7 +29,7 @@ struct Convolution {
 
   Part result;
   Sliding sliding;
-  Shape shapes[3];  // by Part
+  SizedShape shapes[3];  // by Part
 
   /// The part that is operand 0 or 1: the two that are not the result, in order.
   static constexpr Part operand_of(Part result, int operand) {
@@ -41,8 +41,8 @@ struct Convolution {
     return part == result ? 2 : part < result ? part : part - 1;
   }
 
-  constexpr Index multiply_adds(Index n) const {
-    const Shape& taps = shapes[filter];
+  constexpr Index multiply_adds(Sizes n) const {
+    const SizedShape& taps = shapes[filter];
     return shapes[response].volume_at(n) * taps[1].at(n) * taps[2].at(n) * taps[3].at(n);
   }
 

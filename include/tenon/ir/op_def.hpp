@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include <tenon/core/hash.hpp>
+#include <tenon/core/size.hpp>
 #include <tenon/ir/signature.hpp>
 
 namespace tenon {
@@ -41,11 +42,11 @@ inline constexpr int any_number = 1 << 20;
 /// A dense tensor in the host's memory.
 struct HostOperand {
   void* address;
-  const Shape* shape;
+  const SizedShape* shape;
 };
 
 /// Fills the last of its operands from the others. It may throw.
-using HostKernel = void (*)(const HostOperand* operands, Index n);
+using HostKernel = void (*)(const HostOperand* operands, Sizes n);
 
 inline constexpr int most_host_operands = 16;
 
@@ -83,9 +84,9 @@ struct OpDef {
     }
     Index bound = 0;
     for (const TensorInfo& input : signature.inputs) {
-      const Index own = input.shape.bound();
-      if (bound == 0) bound = own;
-      if (!signature.require(own == 0 || own == bound, "a plan has one upto<N> size")) return {};
+      if (!signature.require(has_one_unnamed_size(input.shape, bound),
+                             "a plan has one upto<N> size"))
+        return {};
     }
     const TensorInfo type = infer(signature);
     signature.require(signature.attributes.misread().empty(),

@@ -12,6 +12,8 @@
 #include <tenon/core/vector.hpp>
 #include <tenon/ir/convolution.hpp>
 #include <tenon/ir/op_def.hpp>
+#include <tenon/ir/size_conditions.hpp>
+#include <tenon/ir/size_table.hpp>
 
 // What the passes hand to a device: kernels, the order to run them in, and where their data lives.
 namespace tenon::detail {
@@ -21,12 +23,12 @@ struct Layout {
   Size offset;
   Size strides[max_rank];
 
-  static constexpr Layout dense(const Shape& shape) {
+  static constexpr Layout dense(const Shape& shape, SizeTable& sizes) {
     Layout layout{};
     Size stride = Size::of(1);
     for (int axis = shape.rank - 1; axis >= 0; --axis) {
       layout.strides[axis] = stride;
-      if (axis > 0) stride = stride * Size::of(shape[axis]);
+      if (axis > 0) stride = sizes.product(stride, sizes.of(shape[axis]));
     }
     return layout;
   }
@@ -34,15 +36,22 @@ struct Layout {
   /// Whether every position has the same element.
   constexpr bool is_uniform() const {
     for (const Size& stride : strides) {
-      if (stride.degree != 0 || stride.terms[0] != 0) return false;
+      if (stride.scale != 0 || stride.fixed != 0) return false;
     }
     return true;
+  }
+
+  constexpr bool runs_backwards() const {
+    bool any = false;
+    for (const Size& stride : strides)
+      any = any || (stride.scale == 0 ? stride.fixed : stride.scale) < 0;
+    return any;
   }
 
   constexpr Hash hash() const {
     Hash hash = offset.hash();
     for (const Size& stride : strides) {
-      hash = mix(hash, stride.degree == 0 ? Hash(stride.terms[0]) : stride.hash());
+      hash = mix(hash, stride.scale == 0 ? Hash(stride.fixed) : stride.hash());
     }
     return hash;
   }
@@ -204,9 +213,9 @@ struct Buffer {
   constexpr bool in_arena() const { return storage >= Storage::literal; }
 };
 
+using SizeCheck = BasicCondition<Size>;
+
 struct ScheduleLimits {
-  Index bound;       // the largest n, or 0 if no size varies
-  Index least_size;  // the smallest
   Index arena_bytes;
   bool has_checks;  // a step may throw, though none after a variable is written
 };
@@ -225,10 +234,13 @@ struct BasicSchedule {
   List<Layout> layouts;
   List<Convolution> convolutions;
   List<Buffer> buffers;
-  List<TensorInfo> types;
+  List<SizedType> types;
   List<int> outputs;
   List<ElementBits> literals;
   List<char> names;
+  List<SizeRule> size_rules;  // by slot
+  List<Index> size_bounds;    // likewise
+  List<SizeCheck> size_checks;
 
   /// Fills `other` by calling `visitor` with each list of this schedule and the same list of it.
   constexpr void copy_to(auto& other, auto visitor) const {
@@ -247,9 +259,23 @@ struct BasicSchedule {
     visitor(outputs, other.outputs);
     visitor(literals, other.literals);
     visitor(names, other.names);
+    visitor(size_rules, other.size_rules);
+    visitor(size_bounds, other.size_bounds);
+    visitor(size_checks, other.size_checks);
   }
 
-  constexpr const TensorInfo& type(int buffer) const { return types[buffers[buffer].type]; }
+  /// Whether no length varies from call to call.
+  constexpr bool is_static() const { return size_rules.size() == 0; }
+
+  /// Each slot at its largest. No length is longer in any call, though no call need have them all.
+  constexpr Sizes bounds() const { return {size_bounds.begin()}; }
+
+  constexpr const SizedType& type(int buffer) const { return types[buffers[buffer].type]; }
+
+  /// That type as it was written.
+  constexpr TensorInfo declared_type(int buffer) const {
+    return detail::declared_type(type(buffer), size_rules.begin());
+  }
 
   constexpr std::string_view name(int buffer) const {
     return {names.begin() + buffers[buffer].first, std::size_t(buffers[buffer].count)};

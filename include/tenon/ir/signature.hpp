@@ -6,6 +6,7 @@
 #include <tenon/core/shape.hpp>
 #include <tenon/core/text.hpp>
 #include <tenon/ir/attributes.hpp>
+#include <tenon/ir/size_conditions.hpp>
 
 namespace tenon::detail {
 
@@ -74,7 +75,7 @@ struct Signature {
   int output = 0;  // which of the node's outputs is asked for
 
   int output_count = 1;
-  Index least_size = 0;  // the smallest n for which the node makes sense
+  Vector<Condition> conditions{};  // that each call must meet
   std::string_view broken_rule{};
 
   constexpr const TensorInfo& operator[](int i) const { return inputs[std::size_t(i)]; }
@@ -87,11 +88,58 @@ struct Signature {
     return ok();
   }
 
-  /// Requires `extent >= 0`: now if it is static, else of each call's n.
-  constexpr bool require_nonnegative(const Extent& extent, std::string_view rule) {
-    if (!require(extent.scale >= 0 && extent.largest() >= 0, rule)) return false;
-    if (least_size_for(extent) > least_size) least_size = least_size_for(extent);
+  /// Requires `a >= b`: now if that can be told, else of each call.
+  constexpr bool require_at_least(const Extent& a, const Extent& b, std::string_view rule) {
+    const Extent excess = a - b;
+    if (!require(excess.is_valid(), intricate_length) || !require(excess.largest() >= 0, rule)) {
+      return false;
+    }
+    if (excess.smallest() < 0) conditions.push({a, b, false, rule});
     return true;
+  }
+
+  constexpr bool require_nonnegative(const Extent& extent, std::string_view rule) {
+    return require_at_least(extent, 0, rule);
+  }
+
+  /// Requires `a == b`, likewise. Two lengths that are `a * n + b` in the size with no name must be
+  /// the same, since they could agree for one n at most.
+  constexpr bool require_equal(const Extent& a, const Extent& b, std::string_view rule) {
+    if (a == b || !require(a.id != 0 || b.id != 0, rule)) return ok();
+    const Extent excess = a - b;
+    require(a.is_valid() && b.is_valid(), intricate_length);
+    require(!excess.is_valid() || (excess.smallest() <= 0 && excess.largest() >= 0), rule);
+    if (ok()) conditions.push({a, b, true, rule});
+    return ok();
+  }
+
+  /// Requires that two axes have one length. A static 1 is set apart, since it broadcasts.
+  constexpr bool agree(const Extent& a, const Extent& b, std::string_view rule) {
+    return a == b ? ok() : require(a != 1 && b != 1, rule) && require_equal(a, b, rule);
+  }
+
+  constexpr bool agree(const Shape& a, const Shape& b, std::string_view rule) {
+    require(a.rank == b.rank, rule);
+    for (int axis = 0; ok() && axis < a.rank; ++axis) agree(a[axis], b[axis], rule);
+    return ok();
+  }
+
+  constexpr bool agree(const TensorInfo& a, const TensorInfo& b, std::string_view rule) {
+    return require(a.element == b.element, rule) && agree(a.shape, b.shape, rule);
+  }
+
+  /// Widens `shape` to cover `other`, and requires that they broadcast together.
+  constexpr bool widen(Shape& shape, const Shape& other, std::string_view rule) {
+    const auto may_agree = [&](const Extent& a, const Extent& b) { return agree(a, b, rule); };
+    return require(broadcast_into(shape, other, may_agree), rule);
+  }
+
+  constexpr bool require_broadcast(const Shape& from, const Shape& to, std::string_view rule) {
+    require(from.rank <= to.rank, rule);
+    for (int axis = 0; ok() && axis < from.rank; ++axis) {
+      if (from[axis] != 1) agree(from[axis], to[to.rank - from.rank + axis], rule);
+    }
+    return ok();
   }
 
   constexpr bool require_floating() {
@@ -142,9 +190,8 @@ struct Signature {
   /// The shape that all operands broadcast to.
   constexpr Shape broadcast() {
     Shape shape{};
-    for (const TensorInfo& input : inputs) {
-      require(broadcast_into(shape, input.shape), "shapes must broadcast together");
-    }
+    for (const TensorInfo& input : inputs)
+      widen(shape, input.shape, "shapes must broadcast together");
     return shape;
   }
 

@@ -11,6 +11,7 @@
 #include <tenon/core/vector.hpp>
 #include <tenon/ir/attributes.hpp>
 #include <tenon/ir/op_def.hpp>
+#include <tenon/ir/size_conditions.hpp>
 
 namespace tenon::detail {
 
@@ -49,10 +50,9 @@ struct Tables {
   Pool<Text> names;
   Vector<Label> labels;
   Vector<ValueGraph> subgraphs;
-  HashMap inferred;        // op, attributes and operand types -> type
-  HashMap constants;       // an element's bits -> attributes
-  Index bound = 0;         // the N of upto<N>, or 0
-  Index least_size = 0;    // the smallest n that every node accepts
+  HashMap inferred;   // op, attributes and operand types -> type
+  HashMap constants;  // an element's bits -> attributes
+  SizeConditions sizes;
   bool has_loops = false;  // settled by simplify, and spares other programs the search for them
   Text error;              // the first error met during constant evaluation
 };

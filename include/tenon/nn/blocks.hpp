@@ -83,7 +83,7 @@ constexpr auto scope(auto block) {
 }
 
 /// The block in the scope `Whole` wherever this stands, so all its uses have the same parameters.
-/// They have the same random draws too, unless the block puts its place `I` in their names.
+/// They share `randu` and `randn` too, unless the block puts its place `I` in their names.
 template <Name Whole>
 constexpr auto shared(auto block) {
   return [=]<Name N = "", int I = 0>(const TensorExpression auto& x) {

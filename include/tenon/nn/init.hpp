@@ -26,7 +26,7 @@ inline void refill(Workspace& ws, std::initializer_list<std::string_view> names,
     const auto fresh = WorkspaceAccess::make(scratch, name, Role::parameter, type, initializer);
     fresh->initialize();
     visit_element(type.element, [&]<class T>(T /*zero*/) {
-      ws.set(name, TensorView<T>(static_cast<const T*>(fresh->read()), type.shape, 0));
+      ws.set(name, TensorView<T>(static_cast<const T*>(fresh->read()), type.shape.largest()));
     });
   }
 }

@@ -100,7 +100,7 @@ struct LastAxesNormLayer {
 
   static constexpr Text fault(const TensorInfo& x) {
     const bool has_axes = Axes > 0 && Axes <= x.shape.rank;
-    if (is_floating(x.element) && has_axes && last_axes(x).shape.bound() == 0) return {};
+    if (is_floating(x.element) && has_axes && last_axes(x).shape.is_static()) return {};
     return input_fault(OpTraits<Op>::Base::name,
                        "the input must be floating, with normalised axes of static length", x);
   }

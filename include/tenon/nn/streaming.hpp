@@ -21,7 +21,7 @@ struct StreamingRecurrentLayer {
     if (Text of_block = Block::fault(hidden, options, x); !of_block.empty()) return of_block;
     if (options.bidirectional)
       return input_fault(Cell::name, "a stream cannot be bidirectional", x);
-    if (Block::sizes_of(hidden, options, x).state_type().shape.bound() == 0) return {};
+    if (Block::sizes_of(hidden, options, x).state_type().shape.is_static()) return {};
     return input_fault(Cell::name, "a stream's batch must be of static length", x);
   }
 
@@ -51,7 +51,7 @@ struct StreamingConvolutionLayer {
 
   static constexpr Text fault(const TensorInfo& x) {
     constexpr std::string_view layer = "streaming_conv1d";
-    if (x.shape.rank < 2 || x.shape.without(1 << (x.shape.rank - 1)).bound() != 0) {
+    if (x.shape.rank < 2 || !x.shape.without(1 << (x.shape.rank - 1)).is_static()) {
       return input_fault(
           layer, "the input must be [batch, channels, time], with only time of run-time length", x);
     }

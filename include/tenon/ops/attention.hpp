@@ -37,19 +37,17 @@ struct Attending {
       s.require(s[i].shape.rank >= 2, "operands must be [..., length, features]");
     }
     if (!s.ok()) return {};
-    s.require(query[query.rank - 1] == key[key.rank - 1],
-              "the query and the key must have the same number of features");
+    s.agree(query[query.rank - 1], key[key.rank - 1],
+            "the query and the key must have the same number of features");
     Shape shape = Matmul::batch_of(query);
-    s.require(broadcast_into(shape, Matmul::batch_of(key)), "batch axes must broadcast together");
+    s.widen(shape, Matmul::batch_of(key), "batch axes must broadcast together");
     shape.push(query[query.rank - 2]);
     shape.push(key[key.rank - 2]);
     if (s.arity() > unmasked) {
       const TensorInfo& mask = s[unmasked];
-      Shape masked = shape;
       s.require(mask.element == ElementType::boolean || mask.element == s[0].element,
                 "the mask must be bool, or of the query's element type");
-      s.require(broadcast_into(masked, mask.shape) && masked == shape,
-                "the mask must broadcast to [..., queries, keys]");
+      s.require_broadcast(mask.shape, shape, "the mask must broadcast to [..., queries, keys]");
     }
     return shape;
   }
@@ -100,10 +98,10 @@ struct ScaledDotProductAttention : Composite<3, 4>, Attending {
     const Shape scores = shape_of_weights(s, arity);
     const Shape& value = s[2].shape;
     if (!s.ok()) return {};
-    s.require(value[value.rank - 2] == scores[scores.rank - 1],
-              "the key and the value must have the same length");
+    s.agree(value[value.rank - 2], scores[scores.rank - 1],
+            "the key and the value must have the same length");
     Shape shape = Matmul::batch_of(scores);
-    s.require(broadcast_into(shape, Matmul::batch_of(value)), "batch axes must broadcast together");
+    s.widen(shape, Matmul::batch_of(value), "batch axes must broadcast together");
     shape.push(scores[scores.rank - 2]);
     shape.push(value[value.rank - 1]);
     return {s[0].element, shape};
@@ -145,12 +143,11 @@ struct MergeHeads : Composite<1> {
   static constexpr TensorInfo infer(Signature& s) {
     const Shape& from = s[0].shape;
     const int heads = from.rank - 3;
-    if (!s.require(heads >= 0 && from[heads].is_static(),
-                   "the operand must be [..., heads, length, features]")) {
+    if (!s.require(heads >= 0, "the operand must be [..., heads, length, features]")) {
       return {};
     }
     Shape shape = from.without(1 << heads);
-    shape[heads + 1] = shape[heads + 1] * from[heads].fixed;
+    shape[heads + 1] = shape[heads + 1] * from[heads];
     return {s[0].element, shape};
   }
   static constexpr Symbol expand(const Call& call) {

@@ -72,9 +72,9 @@ struct BatchNormTraining : PerChannel {
           "batch_norm: training needs more than one value for each channel; got ", call.type()));
       return;
     }
-    Index n = call.builder.graph.tables.least_size;
-    while (n < each.bound() && each.volume_at(n) < 2) ++n;
-    call.builder.require_size(n);
+    if (each.volume().smallest() >= 2) return;
+    call.builder.require({each.volume(), 2, false,
+                          "training needs more than one value for each channel", "batch_norm"});
   }
 };
 

@@ -67,9 +67,9 @@ struct Conv : Composite<2, 3> {
       return {};
     }
     const Extent grouped = filter[1] * groups;
-    s.require(shape[1] == (Transposed ? filter[0] : grouped),
-              Transposed ? "the weight must be [in, out / groups, kernel...]"
-                         : "the weight must be [out, in / groups, kernel...]");
+    s.agree(shape[1], Transposed ? filter[0] : grouped,
+            Transposed ? "the weight must be [in, out / groups, kernel...]"
+                       : "the weight must be [out, in / groups, kernel...]");
     shape[1] = Transposed ? grouped : filter[0];
     s.require(s.arity() == 2 || s[2].shape == Shape::of({shape[1]}), "the bias must be [out]");
     Slides slides = Slides::in(s.attributes, Axes);
@@ -106,7 +106,7 @@ struct Conv : Composite<2, 3> {
   static constexpr bool check_operands(Signature& s) {
     s.require_same_element();
     require_images(s, Axes);
-    return s.require(s[1].shape.rank == Axes + 2 && s[1].shape.bound() == 0,
+    return s.require(s[1].shape.rank == Axes + 2 && s[1].shape.is_static(),
                      "the weight must have two channel axes and a kernel, all of static length");
   }
 

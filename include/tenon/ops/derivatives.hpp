@@ -10,7 +10,7 @@ struct Vjp : Directive<3> {
   static constexpr std::string_view name = "vjp";
   static constexpr TensorInfo infer(Signature& s) {
     require_floating_pair(s);
-    s.require(s[2] == s[0], "the third operand must have the type of the first");
+    s.agree(s[2], s[0], "the third operand must have the type of the first");
     return s[1];
   }
 };
@@ -19,7 +19,7 @@ struct Jvp : Directive<3> {
   static constexpr std::string_view name = "jvp";
   static constexpr TensorInfo infer(Signature& s) {
     require_floating_pair(s);
-    s.require(s[2] == s[1], "the third operand must have the type of the second");
+    s.agree(s[2], s[1], "the third operand must have the type of the second");
     return s[0];
   }
 };
@@ -28,7 +28,7 @@ struct Jacobian : Directive<2> {
   static constexpr std::string_view name = "jacobian";
   static constexpr TensorInfo infer(Signature& s) {
     require_floating_pair(s);
-    s.require(s[0].shape.volume().degree <= 1, "the first operand can have one upto<N> axis");
+    s.require(s[0].shape.volume().is_valid(), intricate_length);
     if (!s.require(s[0].shape.rank + s[1].shape.rank <= max_rank, "a tensor has at most 6 axes")) {
       return {};
     }

@@ -30,7 +30,7 @@ struct StopGradient : Directive<1> {
 struct Assign : Directive<2> {
   static constexpr std::string_view name = "assign";
   static constexpr TensorInfo infer(Signature& s) {
-    s.require(s[0] == s[1], "the value must have the variable's type");
+    s.agree(s[0], s[1], "the value must have the variable's type");
     return s[0];
   }
 };
@@ -50,7 +50,7 @@ struct Inference : Directive<1> {
 struct IfTraining : Directive<2> {
   static constexpr std::string_view name = "if_training";
   static constexpr TensorInfo infer(Signature& s) {
-    s.require(s[0] == s[1], "both alternatives must have one type");
+    s.agree(s[0], s[1], "both alternatives must have one type");
     return s[0];
   }
 };
@@ -58,7 +58,7 @@ struct IfTraining : Directive<2> {
 struct IfGradient : Directive<3> {
   static constexpr std::string_view name = "if_gradient";
   static constexpr TensorInfo infer(Signature& s) {
-    s.require(s[1] == s[2], "both alternatives must have one type");
+    s.agree(s[1], s[2], "both alternatives must have one type");
     return s[1];
   }
 };

@@ -66,8 +66,8 @@ struct IndexedByElement {
     }
     for (int other = 0; other < s[0].shape.rank; ++other) {
       if (other == axis) continue;
-      s.require_nonnegative(s[0].shape[other] - s[1].shape[other],
-                            "the index cannot be longer than the operand on another axis");
+      s.require_at_least(s[0].shape[other], s[1].shape[other],
+                         "the index cannot be longer than the operand on another axis");
     }
     return s.ok();
   }
@@ -100,8 +100,8 @@ struct ScatterAdd : Composite<3>, IndexedByElement {
     s.require(s[0].element != ElementType::boolean, "operands must be numbers, not bool");
     s.require(s[2].shape.rank == s[1].shape.rank, "the source must have the operand's rank");
     for (int axis = 0; s.ok() && axis < s[1].shape.rank; ++axis) {
-      s.require_nonnegative(s[2].shape[axis] - s[1].shape[axis],
-                            "the index cannot be longer than the source");
+      s.require_at_least(s[2].shape[axis], s[1].shape[axis],
+                         "the index cannot be longer than the source");
     }
     return s[0];
   }
@@ -162,9 +162,11 @@ struct IndexCopy : Composite<3> {
     const int axis = s.axis(0);
     require_index_vector(s);
     if (!s.require(s[2].element == s[0].element, "element types must agree")) return {};
-    const bool is_one_row = s[1].shape.rank == 0 && s[2].shape == s[0].shape.without(1 << axis);
-    s.require(is_one_row || s[2].shape == shape_of_rows(s[0].shape, axis, s[1].shape),
-              "the source must have the operand's shape, with the index's length on the axis");
+    const bool is_one_row = s[1].shape.rank == 0 && s[2].shape.rank < s[0].shape.rank;
+    s.agree(
+        s[2].shape,
+        is_one_row ? s[0].shape.without(1 << axis) : shape_of_rows(s[0].shape, axis, s[1].shape),
+        "the source must have the operand's shape, with the index's length on the axis");
     return s[0];
   }
 

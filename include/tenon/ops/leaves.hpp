@@ -30,7 +30,7 @@ struct Iota : Source {
   static constexpr std::string_view name = "iota";
 };
 
-/// The attribute "extent" at this call's n, as an int64 of rank 0.
+/// The attribute "extent" in this call, as an int64 of rank 0.
 struct Length : Source {
   static constexpr std::string_view name = "length";
 };
@@ -58,7 +58,7 @@ constexpr std::string_view leaf_fault(Role role, std::string_view name, const Te
                                       const Initializer& start) {
   if (name.empty()) return "a name cannot be empty";
   if (const std::string_view fault = shape_fault(type.shape); !fault.empty()) return fault;
-  if (role != Role::input && type.shape.bound() != 0) {
+  if (role != Role::input && !type.shape.is_static()) {
     return "only an input can have an upto<N> extent";
   }
   if (!can_fill(start, type.element)) return "the initialiser does not suit the element type";
@@ -101,6 +101,7 @@ constexpr Symbol constant_of(Builder& builder, Number value, ElementType element
 
 constexpr Symbol length_of(Builder& builder, const Extent& extent) {
   if (extent.is_static()) return constant_of(builder, extent.fixed, ElementType::int64);
+  builder.mention(extent);
   return source<ops::Length>(builder, {ElementType::int64, {}},
                              builder.intern(Attributes{{"extent", extent}}));
 }

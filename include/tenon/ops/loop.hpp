@@ -27,8 +27,8 @@ struct Row : PartOfLoop {
   static constexpr TensorInfo infer(Signature& s) {
     const int axis = s.axis(0);
     if (!s.ok()) return {};
-    s.require(s[0].shape[axis] == s.attributes.integers("trips")[0],
-              "all inputs must have one length on the axis");
+    s.agree(s[0].shape[axis], s.attributes.integers("trips")[0],
+            "all inputs must have one length on the axis");
     return {s[0].element, s[0].shape.without(1 << axis)};
   }
 };
@@ -53,7 +53,8 @@ enum class BodyDraws : std::uint8_t {
 
 /// A whole loop. Its operands are its Trip; the first values of its "carries", their Carry nodes
 /// and their next values; and the other values that may be stacked. Only exits read it. `scan`
-/// lists its rows among those, so that an input which the body ignores is still bound and sets n.
+/// lists its rows among those, so that an input which the body ignores is still bound and settles
+/// sizes.
 struct Scan : OfKind<OpKind::loop, 1, any_number> {
   static constexpr std::string_view name = "scan";
 
@@ -68,7 +69,7 @@ struct Scan : OfKind<OpKind::loop, 1, any_number> {
     // An error shows only the carries, and then their next values.
     s.inputs = s.inputs.subspan(std::size_t(carries) + 1, 2 * std::size_t(carries));
     for (int k = 0; k < carries; ++k) {
-      s.require(s[k] == s[carries + k], "the body must keep the type of each carry");
+      s.agree(s[k], s[carries + k], "the body must keep the type of each carry");
     }
     return {ElementType::boolean, {}};
   }

@@ -19,9 +19,9 @@ struct Matmul : Composite<2> {
     s.require_same_element();
     s.require_floating();
     if (!s.require(a.rank > 0 && b.rank > 0, "operands must have at least one axis")) return {};
-    s.require(a[a.rank - 1] == b[b.rank < 2 ? 0 : b.rank - 2], "inner sizes must agree");
+    s.agree(a[a.rank - 1], b[b.rank < 2 ? 0 : b.rank - 2], "inner sizes must agree");
     Shape shape = batch_of(a);
-    s.require(broadcast_into(shape, batch_of(b)), "batch axes must broadcast together");
+    s.widen(shape, batch_of(b), "batch axes must broadcast together");
     if (a.rank > 1) shape.push(a[a.rank - 2]);
     if (b.rank > 1) shape.push(b[b.rank - 1]);
     return {s[0].element, shape};
@@ -57,10 +57,8 @@ constexpr Symbol Matmul::expand(const Call& call) {
   const Extent depth = left[left.rank - 1];
   if (b.rank() == 1) b = reshaped(b, Shape::of({depth, 1}));
   // Against one matrix, all of a's leading axes are rows of one product.
-  Extent rows{};
-  const Size leading = left.without(1 << (left.rank - 1)).volume();
-  if ((b.rank() == 2 || left.rank == 1) &&
-      divide_into_extent(leading, Size::of(1), left.bound(), rows)) {
+  const Extent rows = left.without(1 << (left.rank - 1)).volume();
+  if ((b.rank() == 2 || left.rank == 1) && rows.is_valid()) {
     a = reshaped(a, Shape::of({rows, depth}));
   }
   return reshaped(emit<Gemm>(a, b), call.type().shape);
@@ -74,11 +72,10 @@ struct Linear : Composite<2, 3> {
     const Shape& weight = s[1].shape;
     s.require_same_element();
     s.require_floating();
-    if (!s.require(shape.rank > 0 && weight.rank == 2 && weight[1] == shape[shape.rank - 1],
-                   "the weight must be [out, in] for an input of [..., in]")) {
-      return {};
-    }
-    s.require(s.arity() == 2 || s[2].shape == Shape::of({weight[0]}), "the bias must be [out]");
+    constexpr std::string_view rule = "the weight must be [out, in] for an input of [..., in]";
+    if (!s.require(shape.rank > 0 && weight.rank == 2, rule)) return {};
+    s.agree(weight[1], shape[shape.rank - 1], rule);
+    if (s.arity() == 3) s.agree(s[2].shape, Shape::of({weight[0]}), "the bias must be [out]");
     shape[shape.rank - 1] = weight[0];
     return {s[0].element, shape};
   }

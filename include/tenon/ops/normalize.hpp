@@ -131,7 +131,7 @@ struct Normalization : Composite<1, 3> {
     const Shape& shape = s[0].shape;
     if (!s.require(shape.rank >= 2, "the input must be [batch, channels, ...]")) return false;
     for (int i = 1; i < s.arity(); ++i) {
-      s.require(s[i].shape == Shape::of({shape[1]}), "each further operand must be [channels]");
+      s.agree(s[i].shape, Shape::of({shape[1]}), "each further operand must be [channels]");
     }
     return s.ok();
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 
@@ -61,6 +62,12 @@ struct Pooling : Composite<1> {
     if (attributes.integer("ceil_mode") == 0) return slides;
     for (const int axis : {2, 3}) {
       Slide& slide = slides[axis];
+      if (images[axis].scale % slide.stride != 0) {
+        // How much is missing varies from call to call, and more padding than that adds no place.
+        const Index most = (std::min)(slide.after + slide.stride, slide.kernel) - 1;
+        slide.after = (std::max)(slide.after, most);
+        continue;
+      }
       const Index slack = images[axis].fixed + slide.before + slide.after - slide.kernel;
       const Index missing = -floor_divide(-slack, slide.stride) * slide.stride - slack;
       if (slide.after + missing < slide.kernel) slide.after += missing;
@@ -141,7 +148,10 @@ struct AvgPool : Pooling<Axes> {
     const Extent high =
         image_shape(call[0].shape(), Axes)[axis] + slide.before + (with_padding ? slide.after : 0);
     const Extent end = (places[axis] - 1) * slide.stride + slide.kernel;
-    if (low == 0 && end.fixed <= high.fixed) return length_of(call.builder, slide.kernel);
+    const bool is_whole = (high - end).is_static() ? (high - end).fixed >= 0
+                                                   : call.attributes().integer("ceil_mode") == 0 &&
+                                                         (with_padding || slide.after == 0);
+    if (low == 0 && is_whole) return length_of(call.builder, slide.kernel);
     const Symbol start = index_along(call.builder, places, 1 << axis) * slide.stride;
     const Symbol stop = start + slide.kernel;
     const Symbol clipped = minimum(stop, length_of(call.builder, high));
@@ -185,9 +195,7 @@ struct Flatten : Composite<1> {
     const int axis = s.axis(1);
     if (!s.ok()) return {};
     Shape shape = from.without(~all_axes(axis + 1));
-    s.require(divide_into_extent(from.without(all_axes(axis)).volume(), Size::of(1), from.bound(),
-                                 shape[axis]),
-              "only one of the joined axes can have a run-time length");
+    shape[axis] = from.without(all_axes(axis)).volume();
     return {s[0].element, shape};
   }
   static constexpr Symbol expand(const Call& call) { return reshaped(call[0], call.type().shape); }

@@ -59,7 +59,7 @@ constexpr Symbol summed_to(Symbol x, const Shape& shape) {
   return reshaped(reduced<ReduceSum>(x, all_axes(extra) | (shape.unit_axes() << extra)), shape);
 }
 
-/// The number of elements along `axes` at this call's n, as an int64 of rank 0.
+/// The number of elements along `axes` in this call, as an int64 of rank 0.
 constexpr Symbol count_of(Builder& builder, const Shape& shape, AxisSet axes) {
   Symbol count = constant_of(builder, 1, ElementType::int64);
   for (int axis = 0; axis < shape.rank; ++axis) {
@@ -67,6 +67,20 @@ constexpr Symbol count_of(Builder& builder, const Shape& shape, AxisSet axes) {
   }
   return count;
 }
+
+/// The length of "axis" in this call, as an int64 of rank 0.
+struct SizeAlong : Composite<1> {
+  static constexpr std::string_view name = "size_along";
+
+  static constexpr TensorInfo infer(auto& s) {
+    s.axis(0);
+    return {ElementType::int64, {}};
+  }
+
+  static constexpr Symbol expand(const auto& call) {
+    return length_of(call.builder, call[0].shape()[call.axis(0)]);
+  }
+};
 
 /// The mean along `axes`, which are kept with length 1.
 constexpr Symbol averaged(Symbol x, AxisSet axes) {
@@ -171,7 +185,8 @@ struct ArgMin : IndexOfExtreme<ReduceMin> {
   static constexpr std::string_view name = "argmin";
 };
 
-using ReduceOps = OpList<ReduceSum, ReduceMax, ReduceMin, Sum, Mean, Max, Min, ArgMax, ArgMin>;
+using ReduceOps =
+    OpList<ReduceSum, ReduceMax, ReduceMin, Sum, Mean, Max, Min, ArgMax, ArgMin, SizeAlong>;
 
 }  // namespace tenon::detail::ops
 
@@ -215,6 +230,12 @@ using Reducing = typename ReductionWith<With<Op, Settings<"axes">>, Arguments...
 
 /// Among a reduction's axes, keeps them with length 1: `sum<1, keepdim>(x)`.
 inline constexpr detail::Option<"keepdim", true> keepdim{};
+
+/// The length of an axis of `x` in this call, as an int64 of rank 0.
+template <int Axis>
+constexpr auto size_along(const TensorExpression auto& x) {
+  return detail::emit<detail::With<detail::ops::SizeAlong, detail::Setting<"axis", Axis>>>(x);
+}
 
 template <detail::AxisOrKeepDim auto... Axes>
 constexpr auto sum(const TensorExpression auto& x) {

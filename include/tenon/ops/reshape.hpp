@@ -13,25 +13,9 @@ constexpr Shape with_axis(const Shape& shape, int axis, const Extent& length) {
   return result;
 }
 
-/// `volume / divisor` as an extent, if it divides exactly and the result is linear in n.
-constexpr bool divide_into_extent(const Size& volume, const Size& divisor, Index bound,
-                                  Extent& quotient) {
-  const int degree = volume.degree - divisor.degree;
-  const Index leading = divisor.terms[divisor.degree];
-  if (leading == 0) return false;
-  if (volume.is(0)) {
-    quotient = 0;
-    return true;
-  }
-  if (degree < 0 || degree > 1) return false;
-  const Index scale = degree == 1 ? volume.terms[volume.degree] / leading : 0;
-  const Index below = divisor.degree > 0 ? divisor.terms[divisor.degree - 1] : 0;
-  quotient = Extent((volume.terms[divisor.degree] - scale * below) / leading, scale, bound);
-  return Size::of(quotient) * divisor == volume;
-}
-
 struct Reshape : OfKind<OpKind::view, 1> {
   static constexpr std::string_view name = "reshape";
+
   static constexpr TensorInfo infer(Signature& s) {
     Shape shape = s.shape();
     int open = none;
@@ -41,14 +25,30 @@ struct Reshape : OfKind<OpKind::view, 1> {
       shape[open = axis] = 1;
     }
     if (!s.require(shape_fault(shape).empty(), shape_fault(shape))) return {};
-    const Size volume = s[0].shape.volume();
-    if (open != none) {
-      s.require(divide_into_extent(volume, shape.volume(), s[0].shape.bound(), shape[open]),
-                "the extents must divide the number of elements");
+    Shape from = s[0].shape;
+    Shape to = shape;
+    cancel(from, to);
+    if (open == none) {
+      s.require_equal(from.volume(), to.volume(), "the number of elements must stay the same");
+      return {s[0].element, shape};
     }
-    s.require(shape.volume() == volume, "the number of elements must stay the same");
+    constexpr std::string_view rule = "the extents must divide the number of elements";
+    if (!s.require(to.volume() != 0, rule)) return {};
+    shape[open] = from.volume() / to.volume();
+    s.require_equal(from.volume(), shape[open] * to.volume(), rule);
     return {s[0].element, shape};
   }
+
+  /// Takes out the run-time lengths that both shapes have, which keeps the formulas of their
+  /// volumes short.
+  static constexpr void cancel(Shape& a, Shape& b) {
+    for (int i = 0; i < a.rank; ++i) {
+      for (int j = 0; j < b.rank && !a[i].is_static(); ++j) {
+        if (a[i] == b[j]) a[i] = b[j] = 1;
+      }
+    }
+  }
+
   static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/);
 };
 
@@ -98,9 +98,9 @@ struct BroadcastTo : OfKind<OpKind::view, 1> {
   static constexpr std::string_view name = "broadcast_to";
   static constexpr TensorInfo infer(Signature& s) {
     const Shape wanted = s.shape();
-    Shape shape = wanted;
-    s.require(broadcast_into(shape, s[0].shape) && shape == wanted,
-              "the operand must broadcast to the shape");
+    if (s.require(shape_fault(wanted).empty(), shape_fault(wanted))) {
+      s.require_broadcast(s[0].shape, wanted, "the operand must broadcast to the shape");
+    }
     return {s[0].element, wanted};
   }
   /// The differentiator sums every gradient down to its operand's shape.
@@ -219,22 +219,10 @@ struct Tile : Composite<1> {
  private:
   static constexpr Symbol repeated(Symbol x, int axis, Index times) {
     Shape shape = x.shape();
-    // Static neighbours merge, which keeps a tensor of rank 6 within the limit.
-    Shape split{};
-    int copies = none;
-    for (int i = 0; i < shape.rank; ++i) {
-      if (i == axis) split.push(1);
-      if (i == axis) copies = split.rank - 1;
-      const bool merges = i != axis && i > 0 && shape[i].is_static();
-      if (merges) {
-        split[split.rank - 1] = split[split.rank - 1] * shape[i].fixed;
-      } else {
-        if (split.rank == max_rank) fail<GraphError>("tile: too many axes of run-time length");
-        split.push(shape[i]);
-      }
-    }
+    Shape split = Shape::of(
+        {shape.without(~all_axes(axis)).volume(), 1, shape.without(all_axes(axis)).volume()});
     x = reshaped(x, split);
-    split[copies] = times;
+    split[1] = times;
     shape[axis] = shape[axis] * times;
     return reshaped(broadcasted(x, split), shape);
   }

@@ -47,13 +47,6 @@ using AxisSettings = typename SettingsFrom<Key, Given>::type;
 
 namespace ops {
 
-constexpr Index floor_divide(Index a, Index b) { return a / b - (a % b < 0 ? 1 : 0); }
-
-/// Requires that `divisor` divides the part of `extent` that varies.
-constexpr Extent floor_divide(const Extent& extent, Index divisor) {
-  return {floor_divide(extent.fixed, divisor), extent.scale / divisor, extent.bound};
-}
-
 /// How a window moves along one axis. The defaults leave the axis as it is.
 struct Slide {
   Index kernel = 1;
@@ -66,11 +59,10 @@ struct Slide {
 
   /// The number of places for the window on an axis of this length.
   constexpr Extent places(const Extent& length) const {
-    return floor_divide(length + (before + after - span()), stride) + 1;
+    return (length + (before + after - span() + stride)) / stride;
   }
 
   constexpr Extent checked_places(Signature& s, const Extent& length) const {
-    s.require(length.scale % stride == 0, "the stride must divide the run-time part of a length");
     const Extent count = places(length);
     // A stream may bring an empty block, so a run-time length need not reach the first place.
     s.require_nonnegative(count.is_static() ? count - 1 : count,

@@ -21,7 +21,7 @@ struct Unknown : OfKind<OpKind::unknown, 0, any_number> {
 /// order, become `arguments`; its variables are the builder's of the same names.
 constexpr Vector<int> import_graph(Builder& builder, const ValueGraph& from, const int* arguments) {
   Vector<int> copies;
-  builder.require_size(from.tables.least_size);
+  for (const Condition& condition : from.tables.sizes.all()) builder.require(condition);
   for (int at = 0; at < from.nodes.size(); ++at) {
     const Node& node = from.nodes[at];
     if (from.is<Leaf<Role::input>>(at)) {

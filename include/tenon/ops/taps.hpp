@@ -119,7 +119,7 @@ class Spreader {
  private:
   constexpr Extent cells_along(int axis) const {
     const Slide& slide = slides_[axis];
-    return floor_divide(input_[axis] + (slide.before + slide.stride - 1), slide.stride);
+    return (input_[axis] + (slide.before + slide.stride - 1)) / slide.stride;
   }
 
   constexpr Index reach(int axis) const {

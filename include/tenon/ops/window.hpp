@@ -18,6 +18,12 @@ struct Grid {
   static constexpr Grid whole(const Shape& shape) {
     return {{shape.rank, {}}, shape.collapsed(all_axes(max_rank))};
   }
+  constexpr bool runs_backwards() const {
+    bool any = false;
+    for (const Extent& pace : step) any = any || pace.fixed < 0;
+    return any;
+  }
+
   static constexpr Grid in(const Attributes& attributes) {
     return {Shape::of(attributes.integers("start")), Shape::of(attributes.integers("step"))};
   }
@@ -37,7 +43,7 @@ struct Overwrite : LikeFirst<OpKind::primitive, 2> {
 };
 
 constexpr Symbol window(Symbol x, const Grid& grid, const Shape& shape) {
-  if (shape == x.shape()) return x;
+  if (shape == x.shape() && !grid.runs_backwards()) return x;
   return add_op<Window>({{"start", grid.start}, {"step", grid.step}, {"shape", shape}}, x);
 }
 
@@ -56,36 +62,59 @@ constexpr Symbol Overwrite::differentiate(const Call& call, Symbol g, int operan
                       : window(g, grid, call[1].shape());
 }
 
-/// Python's `x[start:stop:step]` on one axis. On a static axis the limits clamp as Python's do.
-/// On a run-time axis they cannot, so a call with too small an n is refused.
+/// Python's `x[start:stop:step]` on one axis. A limit clamps as Python's does if it is out of range
+/// in every call. Otherwise a call in which it is out of range is refused.
 struct Slice : Composite<1> {
   static constexpr std::string_view name = "slice";
+
+  /// As a stop: past the last element in the direction of the step.
   static constexpr Index to_end = std::numeric_limits<Index>::max();
 
-  static constexpr Extent position(Index index, const Extent& length) {
-    if (index > length.largest()) return length;
-    if (index < -length.largest()) return 0;
-    return index < 0 ? length + index : Extent(index);
+  /// From 0 to `length`, or for a step backwards from -1 to `length` - 1.
+  static constexpr Extent position(const Extent& index, const Extent& length, Index step = 1) {
+    const Index shift = step < 0 ? -1 : 0;
+    if (!index.is_static()) return index.largest() <= 0 ? length + index : index;
+    if (index.fixed > length.largest() + shift) return length + shift;
+    if (index.fixed < -length.largest()) return shift;
+    return index.fixed < 0 ? length + index : index;
+  }
+
+  static constexpr Extent limit(std::span<const Extent> given, Index otherwise) {
+    return given.empty() ? otherwise : given[0];
+  }
+
+  static constexpr Extent start_on(const Extent& length, const Attributes& attributes) {
+    const Index step = attributes.integer("step", 1);
+    return position(limit(attributes.integers("start"), step < 0 ? -1 : 0), length, step);
   }
 
   static constexpr TensorInfo infer(Signature& s) {
     const int axis = s.axis(0);
     const Index step = s.attributes.integer("step", 1);
-    if (!s.require(step > 0 && step <= INT32_MAX, "the step must be positive")) return {};
+    for (const std::string_view key : {"start", "stop"}) {
+      const auto given = s.attributes.integers(key);
+      s.require(given.size() <= 1, "a limit is one position");
+      s.require(limit(given, 0).is_valid(), intricate_length);
+    }
+    if (!s.require(step != 0 && step >= -INT32_MAX && step <= INT32_MAX,
+                   "the step cannot be 0, or pass 2^31 - 1")) {
+      return {};
+    }
     TensorInfo type = s[0];
     const Extent length = type.shape[axis];
-    const Extent start = position(s.attributes.integer("start"), length);
-    const Extent stop = position(s.attributes.integer("stop", to_end), length);
-    Extent span = stop - start;
-    if (span.is_static() && span.fixed < 0) span = 0;
-    constexpr std::string_view rule =
-        "on a run-time axis the length must be a * n + b, with a >= 0";
-    s.require(span.scale % step == 0, rule);
-    for (const Extent& extent : {start, stop, span, length - stop}) {
-      s.require_nonnegative(extent, rule);
-    }
-    const Index steps = span.fixed > 0 ? (span.fixed + step - 1) / step : span.fixed / step;
-    type.shape[axis] = Extent(steps, span.scale / step, span.bound);
+    const Extent start = start_on(length, s.attributes);
+    const Extent last = limit(s.attributes.integers("stop"), to_end);
+    const Extent stop = step < 0 && last == to_end ? -1 : position(last, length, step);
+    const Extent low = step < 0 ? stop + 1 : start;
+    const Extent high = step < 0 ? start + 1 : stop;
+    const bool is_empty = (high - low).is_static() && (high - low).fixed < 0;
+    constexpr std::string_view rule = "the limits must lie within the axis, and in order";
+    s.require_nonnegative(low, rule);
+    s.require_at_least(length, high, rule);
+    if (is_empty) s.require_nonnegative(high, rule);
+    if (!is_empty) s.require_at_least(high, low, rule);
+    const Index pace = step < 0 ? -step : step;
+    type.shape[axis] = is_empty ? 0 : (high - low + (pace - 1)) / pace;
     return type;
   }
 
@@ -93,9 +122,30 @@ struct Slice : Composite<1> {
     const int axis = call.axis(0);
     const Shape shape = call[0].shape();
     Grid grid = Grid::whole(shape);
-    grid.start[axis] = position(call.attributes().integer("start"), shape[axis]);
+    grid.start[axis] = start_on(shape[axis], call.attributes());
     grid.step[axis] = call.attributes().integer("step", 1);
     return window(call[0], grid, call.type().shape);
+  }
+};
+
+/// Reverses "axes", or all if there are none.
+struct Flip : Composite<1> {
+  static constexpr std::string_view name = "flip";
+
+  static constexpr TensorInfo infer(auto& s) {
+    s.axes();
+    return s[0];
+  }
+
+  static constexpr Symbol expand(const auto& call) {
+    const Shape shape = call[0].shape();
+    Grid grid = Grid::whole(shape);
+    for (int axis = 0; axis < shape.rank; ++axis) {
+      if (!contains(call.axes(), axis)) continue;
+      grid.start[axis] = shape[axis] - 1;
+      grid.step[axis] = -1;
+    }
+    return window(call[0], grid, shape);
   }
 };
 
@@ -140,20 +190,19 @@ struct Split : Composite<1> {
     TensorInfo type = s[0];
     Extent& length = type.shape[axis];
     if (sizes.empty()) {
-      s.require(divide_into_extent(Size::of(length), Size::of(count), type.shape.bound(), length),
-                "the sections must divide the axis");
+      s.require_equal(length, length / count * count, "the sections must divide the axis");
+      length = length / count;
       return type;
     }
     Extent total = 0;
     for (const Extent& size : sizes) {
       const std::string_view fault = shape_fault(Shape::of({size}));
       s.require(fault.empty(), fault);
-      s.require(size.is_static() || size.bound == length.bound, "a plan has one upto<N> size");
-      if (!s.ok() || total.largest() > length.largest()) break;
+      if (!s.require(total.is_valid() && total.largest() < huge / 2, intricate_length)) break;
       s.require_nonnegative(size, "a size cannot be negative");
       total = total + size;
     }
-    s.require(total == length, "the sizes must add up to the length of the axis");
+    s.require_equal(total, length, "the sizes must add up to the length of the axis");
     length = sizes[std::size_t(part)];
     return type;
   }
@@ -163,14 +212,20 @@ struct Split : Composite<1> {
     const auto sizes = call.attributes().integers("sizes");
     const Index part = call.attributes().integer("part", call.output);
     Grid grid = Grid::whole(shape);
+    Shape whole = shape;
     if (sizes.empty()) {
       grid.start[axis] = shape[axis] * part;
+      whole[axis] = shape[axis] * call.attributes().integer("sections");
     } else {
       for (const Extent& size : sizes.first(std::size_t(part))) {
         grid.start[axis] = grid.start[axis] + size;
       }
+      whole[axis] = grid.start[axis];
+      for (const Extent& size : sizes.subspan(std::size_t(part))) whole[axis] = whole[axis] + size;
     }
-    return window(call[0], grid, shape);
+    // Where only a call can tell that the parts add up, this has it check, whichever parts are
+    // used.
+    return window(reshaped(call[0], whole), grid, shape);
   }
 };
 
@@ -213,8 +268,8 @@ struct Concat : Composite<1, any_number> {
     if (!s.require_same_element()) return {};
     TensorInfo type = s[0];
     for (int i = 1; i < s.arity(); ++i) {
-      if (!s.require(s[i].shape.collapsed(1 << axis) == type.shape.collapsed(1 << axis),
-                     "shapes must agree on every other axis")) {
+      if (!s.agree(s[i].shape.collapsed(1 << axis), type.shape.collapsed(1 << axis),
+                   "shapes must agree on every other axis")) {
         return {};
       }
       type.shape[axis] = type.shape[axis] + s[i].shape[axis];
@@ -246,7 +301,7 @@ struct Stack : Composite<1, any_number> {
   static constexpr TensorInfo infer(Signature& s) {
     s.require_same_element();
     for (const TensorInfo& input : s.inputs) {
-      s.require(input.shape == s[0].shape, "shapes must agree");
+      s.agree(input.shape, s[0].shape, "shapes must agree");
     }
     return Unsqueeze::with_new_axis(s, s.arity());
   }
@@ -262,12 +317,18 @@ struct Stack : Composite<1, any_number> {
   }
 };
 
-using WindowOps = OpList<Slice, Select, Split, Pad, Concat, Stack>;
+using WindowOps = OpList<Slice, Flip, Select, Split, Pad, Concat, Stack>;
 
 }  // namespace tenon::detail::ops
 
 namespace tenon {
 namespace detail {
+
+template <auto Limit>
+inline constexpr auto slice_limit = Extent(Limit).fixed;
+template <auto Limit>
+  requires(!Extent(Limit).is_static())
+inline constexpr auto slice_limit<Limit> = canonical_dim<Limit>;
 
 /// The outputs of a split whose parts are described by the setting `Parts`.
 template <int Axis, class Parts, int... I>
@@ -284,13 +345,22 @@ constexpr auto split_by(const auto& x, std::integer_sequence<int, I...> parts) {
 
 }  // namespace detail
 
-/// `x[Start:Stop:Step]` along `Axis`. Negative positions count from the end.
-template <int Axis, std::int64_t Start, std::int64_t Stop = detail::ops::Slice::to_end,
-          int Step = 1>
+/// As the stop of a slice, the end of the axis.
+inline constexpr std::int64_t to_end = detail::ops::Slice::to_end;
+
+/// `x[Start:Stop:Step]` along `Axis`. A position is an integer or an Extent, and a negative one
+/// counts from the end. `to_end` as the stop goes as far as the step leads.
+template <int Axis, auto Start, auto Stop = to_end, int Step = 1>
 constexpr auto slice(const TensorExpression auto& x) {
   using namespace detail;
-  return emit<With<ops::Slice, Setting<"axis", Axis>, Setting<"start", Start>,
-                   Setting<"stop", Stop>, Setting<"step", Step>>>(x);
+  return emit<With<ops::Slice, Setting<"axis", Axis>, Setting<"start", slice_limit<Start>>,
+                   Setting<"stop", slice_limit<Stop>>, Setting<"step", Step>>>(x);
+}
+
+/// `x` in reverse order along each of `Axes`, or along all.
+template <int... Axes>
+constexpr auto flip(const TensorExpression auto& x) {
+  return detail::emit<detail::With<detail::ops::Flip, detail::Settings<"axes", Axes...>>>(x);
 }
 
 /// `x[Position]` along `Axis`, which the result lacks. A negative position counts from the end.

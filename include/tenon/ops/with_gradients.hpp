@@ -15,7 +15,7 @@ struct WithGradients : Composite<1, any_number> {
               "the first operand must be a floating scalar");
     if (!s.require(s.arity() % 2 == 1, "each tensor needs one gradient")) return {};
     for (int count = s.arity() / 2, i = 1; i <= count; ++i) {
-      s.require(s[i] == s[i + count], "a gradient must have its tensor's type");
+      s.agree(s[i], s[i + count], "a gradient must have its tensor's type");
     }
     return s[0];
   }

@@ -22,8 +22,9 @@ inline Region region_of(const Argument& argument) {
 struct Frame {
   const Schedule& schedule;
   void* const* addresses;  // of each buffer, on the host
-  Index n;
+  Sizes n;
   const std::shared_ptr<Variable>* variables;  // by buffer
+  Index epoch;                                 // changes whenever n may have
 };
 
 /// Where one result of a call belongs.
@@ -37,14 +38,14 @@ struct Delivery {
 /// One call of a plan, as an accelerator sees it. The arguments have been checked.
 struct RemoteCall {
   const Schedule& schedule;
-  Index n;
+  Sizes n;
   std::span<const Argument> inputs;  // in the order of their buffers
   std::span<const Delivery> outputs;
   std::span<const std::shared_ptr<Variable>> variables;  // by buffer
 };
 
 /// Stands between a plan and each launch of a call, and calls `launch` to run that step to its end.
-using StepHook = std::function<void(int step, Index n, const std::function<void()>& launch)>;
+using StepHook = std::function<void(int step, Sizes n, const std::function<void()>& launch)>;
 
 /// Throws the DataError of a failed `check` instruction.
 [[noreturn]] TENON_SETUP inline void reject_index(const Schedule& schedule, int origin, Index value,

@@ -6,13 +6,10 @@
 #include <tenon/core/argument.hpp>
 #include <tenon/core/view.hpp>
 #include <tenon/plan/call.hpp>
+#include <tenon/plan/size_solver.hpp>
 #include <tenon/workspace/workspace_access.hpp>
 
 namespace tenon::detail {
-
-/// The n that a call's `inputs`, in the order of their buffers, agree on: the bound, if none of
-/// them has a say. Throws DataError if one does not fit.
-Index checked_size(const Schedule& schedule, std::span<const Argument> inputs);
 
 /// The part of a plan that is the same on every device, typed or not: it checks a call's arguments
 /// and holds its results. For a plan that `runs_on_host` it owns the whole arena, and gives every
@@ -32,11 +29,11 @@ class CallBinder {
   std::byte* arena() const { return arena_.data(); }
   int input_count() const { return inputs_.size(); }
   std::string_view input_name(int i) const { return schedule_.name(inputs_[i].buffer); }
-  const TensorInfo& input_type(int i) const { return schedule_.type(inputs_[i].buffer); }
+  TensorInfo input_type(int i) const { return schedule_.declared_type(inputs_[i].buffer); }
   std::pmr::memory_resource& resource() const { return arena_.resource(); }
 
   /// These two are of the latest call.
-  Index size() const { return n_; }
+  const Dims& output_dims(int i) const { return results_[i].fit.dims(); }
   const Delivery& delivery(int i) const { return outputs_[i]; }
 
   void require_unmoved() const {
@@ -45,7 +42,8 @@ class CallBinder {
 
   /// Checks a call, changing no variable. `inputs` are in the order of their buffers, and `targets`
   /// has, for each output, the caller's memory or null.
-  RemoteCall accept(std::span<const Argument> inputs, std::span<const Argument* const> targets);
+  RemoteCall accept(std::span<const Argument> inputs, std::span<const Argument* const> targets,
+                    std::span<const GivenSize> sizes);
 
   /// Publishes the variables that a call on the host writes, when that call ends in any way.
   class HostWrites {
@@ -78,7 +76,7 @@ class CallBinder {
   TensorView<T, Rank> output(int i) const {
     const Delivery& output = outputs_[i];
     if (output.is_on_device) return {};
-    return {static_cast<const T*>(output.target), schedule_.type(output.buffer).shape, n_};
+    return {static_cast<const T*>(output.target), output_dims(i)};
   }
 
   void reset(std::string_view scope) const;
@@ -108,9 +106,9 @@ class CallBinder {
   /// For an error: the largest tensor that is given room.
   Text describe_arena() const;
 
-  /// Finds n, and what each argument must be like for a later call to have the same. That does not
-  /// do for an empty input, which fits several.
-  void settle_size(std::span<const Argument> inputs);
+  /// Finds the sizes, and what each argument must be like for a later call to have the same. That
+  /// does not do for an empty input, which fits several, or for sizes that were given.
+  void settle_sizes(std::span<const Argument> inputs, std::span<const GivenSize> sizes);
 
   /// An imported model's weights have no initialiser, and must not pass for zeros.
   void require_values() const {
@@ -175,7 +173,8 @@ class CallBinder {
   Vector<Delivery> outputs_;
   Vector<Result> results_;
   Allocation arena_;
-  Index n_ = 0;
+  SizeSolver solver_;
+  Index epoch_ = 0;
   bool is_settled_ = false;
   bool has_values_ = false;
 };

@@ -5,51 +5,16 @@
 #include <utility>
 
 #include <tenon/plan/call_binder.hpp>
+#include <tenon/plan/size_solver_impl.hpp>
 
 namespace tenon::detail {
-
-TENON_NOINLINE TENON_IMPL Index checked_size(const Schedule& schedule,
-                                             std::span<const Argument> inputs) {
-  const ScheduleLimits& limits = schedule.limits;
-  const auto subject = [&](int id) { return concatenate("input '", schedule.name(id), "'"); };
-  const auto next_input = [&](int id) {
-    while (schedule.buffers[++id].storage != Storage::input) {
-    }
-    return id;
-  };
-  Index n = limits.bound;
-  int source = none;  // the input that settles n
-  for (int id = none; const Argument& argument : inputs.first(n > 0 ? inputs.size() : 0)) {
-    id = next_input(id);
-    const Index implied = implied_size(argument, schedule.type(id).shape);
-    if (implied == none) continue;
-    if (implied > n) reject_argument(argument, schedule.type(id), implied, subject(id));
-    n = implied;
-    source = id;
-    break;
-  }
-  for (int id = none; const Argument& argument : inputs) {
-    id = next_input(id);
-    const TensorInfo& type = schedule.type(id);
-    if (source == none && needs_shape(argument, type.shape)) {
-      reject_shapeless(argument, type, subject(id));
-    }
-    if (!suits(argument, type, n)) {
-      reject_argument(argument, type, n, subject(id),
-                      source == none || source == id ? "" : schedule.name(source));
-    }
-  }
-  if (n < limits.least_size) {
-    fail<DataError>(concatenate(subject(source), " has too few rows: n is ", n,
-                                ", and this plan needs at least ", limits.least_size));
-  }
-  return n;
-}
 
 TENON_SETUP TENON_IMPL CallBinder::CallBinder(Schedule schedule,
                                               std::pmr::memory_resource& resource,
                                               bool runs_on_host)
-    : schedule_(std::move(schedule)), addresses_(schedule_.buffers.size(), nullptr) {
+    : schedule_(std::move(schedule)),
+      addresses_(schedule_.buffers.size(), nullptr),
+      solver_(schedule_) {
   Index largest_written = 0;
   for (int id = 0; id < schedule_.buffers.size(); ++id) {
     const Buffer& buffer = schedule_.buffers[id];
@@ -67,13 +32,12 @@ TENON_SETUP TENON_IMPL CallBinder::CallBinder(Schedule schedule,
   for (int id = 0; id < schedule_.buffers.size(); ++id) {
     if (schedule_.buffers[id].storage != Storage::input) continue;
     const Index room = std::min(schedule_.type(id).largest_bytes(), largest_written);
-    inputs_.push({id, reserve(room), room, {schedule_.type(id), 0}, {}});
+    inputs_.push({id, reserve(room), room, {}, {}});
   }
   for (const int id : schedule_.outputs) {
     outputs_.push({id, nullptr, 0, false});
-    const TensorInfo& type = schedule_.type(id);
-    results_.push(
-        {runs_on_host ? schedule_.buffers[id].offset : reserve(type.largest_bytes()), {type, 0}});
+    const Index room = schedule_.type(id).largest_bytes();
+    results_.push({runs_on_host ? schedule_.buffers[id].offset : reserve(room), {}});
   }
   arena_ = allocate_for([this] { return describe_arena(); }, bytes, resource);
   for (int id = 0; runs_on_host && id < schedule_.buffers.size(); ++id) {
@@ -93,18 +57,19 @@ TENON_SETUP TENON_IMPL void CallBinder::attach(Workspace& ws) {
 }
 
 TENON_NOINLINE TENON_IMPL RemoteCall CallBinder::accept(std::span<const Argument> inputs,
-                                                        std::span<const Argument* const> targets) {
+                                                        std::span<const Argument* const> targets,
+                                                        std::span<const GivenSize> sizes) {
   require_unmoved();
-  bool as_before = is_settled_;
+  bool as_before = is_settled_ && sizes.empty();
   for (int i = 0; i < inputs_.size(); ++i) {
     as_before = as_before && inputs_[i].fit.takes(inputs[std::size_t(i)]);
   }
   if (!as_before) [[unlikely]]
-    settle_size(inputs);
+    settle_sizes(inputs, sizes);
   for (int i = 0; i < outputs_.size(); ++i) {
     accept_output(i, targets.empty() ? nullptr : targets[std::size_t(i)]);
   }
-  return {schedule_, n_, inputs, outputs_, variables_};
+  return {schedule_, solver_.sizes(), inputs, outputs_, variables_};
 }
 
 TENON_NOINLINE TENON_IMPL Frame CallBinder::host_frame(std::span<const Argument> inputs) {
@@ -112,7 +77,7 @@ TENON_NOINLINE TENON_IMPL Frame CallBinder::host_frame(std::span<const Argument>
   for (const int id : unwritten_ids_) address(id) = const_cast<void*>(variable(id).read());
   for (int i = 0; i < inputs_.size(); ++i) bind_input(inputs_[i], inputs[std::size_t(i)]);
   for (int i = 0; i < outputs_.size(); ++i) bind_output(i);
-  return {schedule_, addresses_.begin(), n_, variables_.begin()};
+  return {schedule_, addresses_.begin(), solver_.sizes(), variables_.begin(), epoch_};
 }
 
 TENON_IMPL void CallBinder::reset(std::string_view scope) const {
@@ -153,9 +118,9 @@ TENON_SETUP TENON_IMPL Text CallBinder::describe_arena() const {
   for (int i = 0; i < schedule_.outputs.size(); ++i) {
     if (schedule_.outputs[i] == largest) role = concatenate("output ", i);
   }
-  const TensorInfo& type = schedule_.type(largest);
-  Text text = concatenate("the plan's arena, whose largest tensor is ", role, ", ", type, " of ",
-                          type.largest_bytes(), " bytes");
+  const SizedType& type = schedule_.type(largest);
+  Text text = concatenate("the plan's arena, whose largest tensor is ", role, ", ",
+                          schedule_.declared_type(largest), " of ", type.largest_bytes(), " bytes");
   for (const Input& input : inputs_) {
     if (schedule_.type(input.buffer).shape != type.shape) continue;
     return text << ", shaped like input '" << schedule_.name(input.buffer) << "'";
@@ -163,19 +128,24 @@ TENON_SETUP TENON_IMPL Text CallBinder::describe_arena() const {
   return text;
 }
 
-TENON_NOINLINE TENON_IMPL void CallBinder::settle_size(std::span<const Argument> inputs) {
+TENON_SETUP TENON_IMPL void CallBinder::settle_sizes(std::span<const Argument> inputs,
+                                                     std::span<const GivenSize> sizes) {
   if (!has_values_) require_values();
   has_values_ = true;
-  n_ = checked_size(schedule_, inputs);
-  is_settled_ = true;
+  is_settled_ = false;
+  ++epoch_;
+  const Sizes n = solver_.solve(inputs, sizes);
+  is_settled_ = sizes.empty();
   for (Input& input : inputs_) {
-    input.fit = {schedule_.type(input.buffer), n_};
+    const SizedType& type = schedule_.type(input.buffer);
+    input.fit = {type.element, type.shape.at(n)};
     input.given.bytes = input.fit.bytes();
     is_settled_ = is_settled_ && input.given.bytes > 0;
-    if (schedule_.type(input.buffer).shape.volume().degree > 1) input.fit.require_shape();
+    if (needs_shape(type.shape)) input.fit.require_shape();
   }
   for (int i = 0; i < outputs_.size(); ++i) {
-    results_[i].fit = {schedule_.type(outputs_[i].buffer), n_};
+    const SizedType& type = schedule_.type(outputs_[i].buffer);
+    results_[i].fit = {type.element, type.shape.at(n)};
     outputs_[i].bytes = results_[i].fit.bytes();
   }
 }
@@ -192,10 +162,11 @@ TENON_SETUP TENON_IMPL void CallBinder::stage(const Input& input, bool is_on_dev
 }
 
 TENON_NOINLINE TENON_IMPL void CallBinder::check_target(int index, const Argument& target) const {
-  const TensorInfo& type = schedule_.type(outputs_[index].buffer);
+  const SizedType& type = schedule_.type(outputs_[index].buffer);
   if (!results_[index].fit.takes(target) &&
-      !(target.rank == flat && suits(target, type, schedule_.limits.bound))) {
-    reject_argument(target, type, n_, concatenate("output ", index));
+      !(target.rank == flat &&
+        Fit(type.element, {1, {type.shape.largest_volume()}}).takes(target))) {
+    solver_.reject(target, type, concatenate("output ", index));
   }
   const Region region{target.data, outputs_[index].bytes};
   for (int other = 0; other < index; ++other) {

@@ -13,7 +13,7 @@ namespace tenon::detail {
 
 /// One argument of a call, as its type describes it.
 struct Offer {
-  enum class Kind : std::uint8_t { stray, input, output } kind = Kind::stray;
+  enum class Kind : std::uint8_t { stray, input, output, size } kind = Kind::stray;
   std::string_view name{};
   TensorInfo declared{};
   bool has_memory = false;
@@ -38,6 +38,10 @@ inline constexpr Offer offer_of<Binding<Identity, Type, Source>> = [] {
 template <std::size_t Output, class T>
 inline constexpr Offer offer_of<Destination<Output, T>>{Offer::Kind::output, "",    {}, true,
                                                         element_type_of<T>,  Output};
+
+template <class Op>
+inline constexpr Offer offer_of<SizeBinding<Op>>{
+    Offer::Kind::size, "", {ElementType::int64, Shape::of({SizeBinding<Op>::size})}};
 
 template <class Program, class... Args>
 class CallRule {
@@ -72,11 +76,17 @@ class CallRule {
     if (offer.kind == Offer::Kind::stray) {
       return Text("call: each argument must be `input = values` or into<i>(memory)");
     }
+    if (offer.kind == Offer::Kind::size) {
+      const Extent& size = offer.declared.shape[0];
+      const int slot = slot_of_size(schedule.size_rules, size.size_name());
+      if (slot != none && schedule.size_rules[slot].extent == size) return {};
+      return concatenate("call: only the plan's sizes can be given; it has no size ", size);
+    }
     if (offer.kind == Offer::Kind::output) {
       if (offer.output >= std::size_t(schedule.outputs.size())) {
         return concatenate("into: the plan has no output ", offer.output);
       }
-      const TensorInfo& type = schedule.type(schedule.outputs[int(offer.output)]);
+      const TensorInfo type = schedule.declared_type(schedule.outputs[int(offer.output)]);
       if (type.element == offer.element) return {};
       return concatenate("into: element types must agree; output ", offer.output, " is ", type,
                          ", but the memory holds ", name_of(offer.element));
@@ -85,7 +95,7 @@ class CallRule {
     if (position_of(offer.name) == inputs.size()) {
       return concatenate("call: only the plan's inputs can be bound; it has no input ", subject);
     }
-    const TensorInfo& type = schedule.type(inputs[position_of(offer.name)]);
+    const TensorInfo type = schedule.declared_type(inputs[position_of(offer.name)]);
     if (type != offer.declared) {
       return concatenate("call: one name must have one type; ", subject, " is ", type,
                          " in the plan");
@@ -104,8 +114,10 @@ class CallRule {
     for (std::size_t i = 0; i < offers.size(); ++i) {
       const Offer& offer = offers[i];
       if (Text text = fault_of(offer); !text.empty()) return text;
-      for (std::size_t j = 0; j < i; ++j) {
-        if (offers[j].name != offer.name || offers[j].output != offer.output) continue;
+      for (std::size_t j = 0; j < i && offer.kind != Offer::Kind::size; ++j) {
+        if (offers[j].kind != offer.kind || offers[j].name != offer.name ||
+            offers[j].output != offer.output)
+          continue;
         if (offer.kind == Offer::Kind::output) {
           return concatenate("into: output ", offer.output, " is given memory twice");
         }
@@ -118,7 +130,7 @@ class CallRule {
       for (const Offer& offer : offers) bound = bound || offer.name == schedule.name(id);
       if (!bound) {
         return concatenate("call: every input must be bound; '", schedule.name(id), "' ",
-                           schedule.type(id), " is missing");
+                           schedule.declared_type(id), " is missing");
       }
     }
     return {};

@@ -9,16 +9,24 @@
 
 namespace tenon::detail {
 
-/// What one run of a step does at some n.
-struct StepSummary {
-  std::string kind;
-  std::string loops;
-  std::vector<std::string_view> ops;
+/// How much one run of a step does at some sizes.
+struct StepWork {
   Index flops = 0;  // a multiply-add is 2, and any other op on one element is 1
   Index bytes = 0;  // each operand's distinct elements, once
 };
 
-StepSummary summarize(const Schedule& schedule, const Step& step, Index n);
+/// It allocates nothing.
+StepWork work_of(const Schedule& schedule, const Step& step, Sizes n);
+
+/// What a step does, in words.
+struct StepSummary {
+  std::string kind;
+  std::string loops;
+  std::vector<std::string_view> ops;
+};
+
+/// At the bounds.
+StepSummary summarize(const Schedule& schedule, const Step& step);
 
 /// The names, with each repeat counted in: "mul x3, add".
 std::string tally(const std::vector<std::string_view>& names);

@@ -4,11 +4,13 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <tenon/core/text_table.hpp>
 #include <tenon/ops/registry.hpp>
 #include <tenon/plan/explain.hpp>
+#include <tenon/plan/size_solver.hpp>
 
 namespace tenon::detail {
 
@@ -27,53 +29,33 @@ inline std::string_view op_name(const Instruction& line) {
 }
 
 /// What a host call computes is its own business, so it counts no FLOPs.
-inline StepSummary summarize_host_call(const Schedule& schedule, const Step& step, Index n) {
-  const HostCall& call = schedule.host_calls[step.host];
-  StepSummary summary{call.op->is_routine ? "routine" : "host", "-", {call.op->name}};
+inline StepWork work_of_host_call(const Schedule& schedule, const Step& step, Sizes n) {
+  StepWork work;
   for (int i = 0; i < step.operand_count; ++i) {
-    const TensorInfo& type = schedule.types[call.types[i]];
-    summary.bytes += type.shape.volume_at(n) * bytes_of(type.element);
+    const SizedType& type = schedule.types[schedule.host_calls[step.host].types[i]];
+    work.bytes += type.shape.volume_at(n) * bytes_of(type.element);
   }
-  return summary;
+  return work;
 }
 
-TENON_IMPL StepSummary summarize(const Schedule& schedule, const Step& step, Index n) {
-  if (!step.has_kernel()) return summarize_host_call(schedule, step, n);
+TENON_IMPL StepWork work_of(const Schedule& schedule, const Step& step, Sizes n) {
+  if (!step.has_kernel()) return work_of_host_call(schedule, step, n);
   const Kernel& kernel = schedule.kernels[step.kernel];
-  StepSummary summary;
   Index outer = 1;
   Index all = 1;
   for (int axis = 0; axis < kernel.rank; ++axis) {
-    const Index extent = kernel.extents[axis].at(n);
-    summary.loops += (axis == kernel.kept ? " / " : axis > 0 ? "x" : "") + std::to_string(extent);
-    all *= extent;
-    if (axis < kernel.kept) outer *= extent;
+    all *= kernel.extents[axis].at(n);
+    if (axis < kernel.kept) outer = all;
   }
-  if (kernel.kept == 0) summary.loops.insert(0, "1");
-  switch (kernel.kind) {
-    case StepKind::loops: summary.kind = kernel.stages > 0 ? "reduce" : "map"; break;
-    case StepKind::matmul:
-      summary.kind = "matmul";
-      summary.loops += " / " + std::to_string(kernel.depth.at(n));
-      summary.ops.emplace_back("matmul");
-      summary.flops = 2 * all * kernel.depth.at(n);
-      break;
-    case StepKind::convolution: {
-      constexpr std::string_view passes[] = {"conv_input_gradient", "conv_weight_gradient", "conv"};
-      const Convolution& convolution = schedule.convolutions[kernel.convolution];
-      summary.kind = "conv";
-      summary.ops.push_back(passes[convolution.result]);
-      summary.flops = 2 * convolution.multiply_adds(n);
-      break;
-    }
-    case StepKind::host: break;
+  StepWork work;
+  if (kernel.is_matmul()) work.flops = 2 * all * kernel.depth.at(n);
+  if (kernel.convolution != none) {
+    work.flops = 2 * schedule.convolutions[kernel.convolution].multiply_adds(n);
   }
   for (const Instruction& line : schedule.body(kernel)) {
     if (op_name(line).empty()) continue;
-    summary.ops.push_back(op_name(line));
-    summary.flops += line.section == 0 ? 1 : is_inner(line.section) ? all : outer;
+    work.flops += line.section == 0 ? 1 : is_inner(line.section) ? all : outer;
   }
-  if (summary.ops.empty()) summary.ops.emplace_back("copy");
   for (int i = 0; i < kernel.operand_count; ++i) {
     const int buffer = schedule.operands[step.first_operand + i].buffer;
     if (buffer == none) continue;
@@ -84,8 +66,42 @@ TENON_IMPL StepSummary summarize(const Schedule& schedule, const Step& step, Ind
       if (schedule.layouts[kernel.first_layout + i].strides[axis].is(0)) continue;
       elements *= (is_depth ? kernel.depth : kernel.extents[axis]).at(n);
     }
-    summary.bytes += elements * bytes_of(schedule.type(buffer).element);
+    work.bytes += elements * bytes_of(schedule.type(buffer).element);
   }
+  return work;
+}
+
+TENON_IMPL StepSummary summarize(const Schedule& schedule, const Step& step) {
+  if (!step.has_kernel()) {
+    const OpDef& op = *schedule.host_calls[step.host].op;
+    return {op.is_routine ? "routine" : "host", "-", {op.name}};
+  }
+  const Kernel& kernel = schedule.kernels[step.kernel];
+  StepSummary summary;
+  for (int axis = 0; axis < kernel.rank; ++axis) {
+    const Index extent = kernel.extents[axis].at(schedule.bounds());
+    summary.loops += (axis == kernel.kept ? " / " : axis > 0 ? "x" : "") + std::to_string(extent);
+  }
+  if (kernel.kept == 0) summary.loops.insert(0, "1");
+  switch (kernel.kind) {
+    case StepKind::loops: summary.kind = kernel.stages > 0 ? "reduce" : "map"; break;
+    case StepKind::matmul:
+      summary.kind = "matmul";
+      summary.loops += " / " + std::to_string(kernel.depth.at(schedule.bounds()));
+      summary.ops.emplace_back("matmul");
+      break;
+    case StepKind::convolution: {
+      constexpr std::string_view passes[] = {"conv_input_gradient", "conv_weight_gradient", "conv"};
+      summary.kind = "conv";
+      summary.ops.push_back(passes[schedule.convolutions[kernel.convolution].result]);
+      break;
+    }
+    case StepKind::host: break;
+  }
+  for (const Instruction& line : schedule.body(kernel)) {
+    if (!op_name(line).empty()) summary.ops.push_back(op_name(line));
+  }
+  if (summary.ops.empty()) summary.ops.emplace_back("copy");
   return summary;
 }
 
@@ -107,23 +123,26 @@ TENON_IMPL std::string explain(const Schedule& schedule, std::string_view device
   Index flops = 0;
   Index bytes = 0;
   for (int step = 0; step < schedule.steps.size(); ++step) {
-    StepSummary summary = summarize(schedule, schedule.steps[step], schedule.limits.bound);
+    StepSummary summary = summarize(schedule, schedule.steps[step]);
+    StepWork work = work_of(schedule, schedule.steps[step], schedule.bounds());
     for (const Loop& loop : schedule.loops) {
       if (step < loop.first_step || step >= loop.end_step) continue;
-      const Index trips = loop.trips.at(schedule.limits.bound);
+      const Index trips = loop.trips.at(schedule.bounds());
       summary.kind.append(" x").append(std::to_string(trips));
-      summary.flops *= trips;
-      summary.bytes *= trips;
+      work.flops *= trips;
+      work.bytes *= trips;
     }
     table.add_row({std::to_string(step + 1), summary.kind, summary.loops,
-                   std::to_string(summary.flops), std::to_string(summary.bytes),
-                   tally(summary.ops)});
-    flops += summary.flops;
-    bytes += summary.bytes;
+                   std::to_string(work.flops), std::to_string(work.bytes), tally(summary.ops)});
+    flops += work.flops;
+    bytes += work.bytes;
   }
   Text totals = concatenate(schedule.steps.size(),
                             schedule.steps.size() == 1 ? " kernel on " : " kernels on ", device);
-  if (schedule.limits.bound > 0) totals << " at n = " << schedule.limits.bound;
+  for (std::string_view separator = " at "; const SizeRule& size : schedule.size_rules) {
+    if (size.kind != SizeRule::chosen) continue;
+    totals << std::exchange(separator, ", ") << title_of(size) << " = " << size.extent.bound;
+  }
   totals << ": " << flops << " FLOPs, " << bytes << " bytes moved, arena " << arena_bytes
          << " bytes\n";
   return table.text().append(totals.view());

@@ -18,7 +18,7 @@ class FastCall {
 
  public:
   static constexpr bool is_possible =
-      schedule.limits.bound == 0 && buffer_count <= 32 && schedule.limits.arena_bytes <= 16 * 1024;
+      schedule.is_static() && buffer_count <= 32 && schedule.limits.arena_bytes <= 16 * 1024;
 
   /// Whether the call is a usual one. The arguments are those of CallBinder::accept, as arrays.
   TENON_INLINE bool accept(const CallBinder& binder, const auto& inputs, const auto& targets) {
@@ -45,7 +45,7 @@ class FastCall {
 
   /// Runs the accepted call. A kernel that throws does so before any variable is written.
   TENON_INLINE void run(const CallBinder& binder, auto& executor) const {
-    executor.run(Frame{binder.schedule(), addresses_, 0, binder.variables().data()});
+    executor.run(Frame{binder.schedule(), addresses_, {}, binder.variables().data(), 0});
     all_buffers([&]<int Id>() TENON_INLINE_LAMBDA {
       if constexpr (storage<Id> == Storage::variable && is_written<Id>) {
         binder.variables()[Id]->publish();
@@ -68,7 +68,7 @@ class FastCall {
   static constexpr bool is_written = storage<Id> == Storage::output || schedule.buffers[Id].written;
 
   template <int Id>
-  static constexpr Fit fit{schedule.type(Id), 0};
+  static constexpr Fit fit{schedule.type(Id).element, schedule.type(Id).shape.at({})};
 
   /// Which input or output a buffer is.
   template <int Id>

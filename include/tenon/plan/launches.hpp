@@ -13,7 +13,7 @@ template <class Visitor>
 class LaunchWalker {
  public:
   // NOLINTNEXTLINE(*-member-init): moved_ is filled before each use
-  LaunchWalker(const Schedule& schedule, Index n, Visitor& visit)
+  LaunchWalker(const Schedule& schedule, Sizes n, Visitor& visit)
       : schedule_(schedule), n_(n), visit_(visit) {}
 
   void walk() { walk(0, schedule_.steps.size(), 0, nullptr); }
@@ -62,7 +62,7 @@ class LaunchWalker {
   }
 
   const Schedule& schedule_;
-  Index n_;
+  Sizes n_;
   Visitor& visit_;
   StepOperand moved_[most_operands];
 };
@@ -71,14 +71,14 @@ class LaunchWalker {
 /// is a number in Schedule::steps. `operands` points at that step's StepOperands, with the offsets
 /// of this trip, and is good until `visit` returns. Allocates nothing.
 template <class Visitor>
-void for_each_launch(const Schedule& schedule, Index n, Visitor visit) {
+void for_each_launch(const Schedule& schedule, Sizes n, Visitor visit) {
   LaunchWalker<Visitor>(schedule, n, visit).walk();
 }
 
 /// Runs a user's host kernel. `addresses` has, for each buffer of the schedule that the step
 /// uses, its place in the host's memory.
 TENON_NOINLINE inline void call_host(const Schedule& schedule, const Step& step,
-                                     void* const* addresses, Index n) {
+                                     void* const* addresses, Sizes n) {
   const HostCall& call = schedule.host_calls[step.host];
   HostOperand operands[most_host_operands]{};
   for (int i = 0; i < step.operand_count; ++i) {
@@ -86,7 +86,7 @@ TENON_NOINLINE inline void call_host(const Schedule& schedule, const Step& step,
                    &schedule.types[call.types[i]].shape};
   }
   // What the kernel leaves unwritten would otherwise hold some earlier value of the arena.
-  const TensorInfo& result = schedule.types[call.types[step.operand_count - 1]];
+  const SizedType& result = schedule.types[call.types[step.operand_count - 1]];
   std::fill_n(static_cast<std::byte*>(operands[step.operand_count - 1].address),
               result.shape.volume_at(n) * bytes_of(result.element), std::byte{});
   call.op->run(operands, n);

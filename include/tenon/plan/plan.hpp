@@ -56,8 +56,8 @@ struct Results {
   TENON_INLINE static Views of(const FastCall<Program>& call) {
     return gather([&]<class Type, std::size_t I>() TENON_INLINE_LAMBDA {
       using T = typename Type::value_type;
-      return TensorView<T, Type::rank()>(static_cast<const T*>(call.template result<I>()),
-                                         Type::info.shape, 0);
+      constexpr Dims dims = Type::info.shape.largest();
+      return TensorView<T, Type::rank()>(static_cast<const T*>(call.template result<I>()), dims);
     });
   }
 
@@ -105,7 +105,7 @@ class TypedPlan : public PlanBase<D, Program> {
           return Result::of(call);
         }
       }
-      this->run(inputs_among<Rule>(inputs, args...), targets_among(args...));
+      this->run(inputs_among<Rule>(inputs, args...), targets_among(args...), sizes_among(args...));
     } else {
       static_assert(sizeof(CompileError<Rule::verdict>) > 0);
     }
@@ -132,6 +132,21 @@ class TypedPlan : public PlanBase<D, Program> {
     std::array<const Argument*, Result::count> targets{};
     (note_target(args, targets), ...);
     return targets;
+  }
+
+  template <class... Args>
+  TENON_INLINE static auto sizes_among([[maybe_unused]] const Args&... args) {
+    std::array<GivenSize, (0U + ... + (offer_of<Args>.kind == Offer::Kind::size))> sizes{};
+    [[maybe_unused]] GivenSize* next = sizes.data();
+    (note_size(args, next), ...);
+    return sizes;
+  }
+
+  template <class Arg>
+  TENON_INLINE static void note_size([[maybe_unused]] const Arg& arg,
+                                     [[maybe_unused]] GivenSize*& next) {
+    if constexpr (offer_of<Arg>.kind == Offer::Kind::size)
+      *next++ = {Arg::size.size_name(), arg.value};
   }
 
   template <class Arg>

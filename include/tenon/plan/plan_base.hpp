@@ -57,16 +57,17 @@ class PlanBase {
   }
 
   void run(std::span<const Argument> inputs, std::span<const Argument* const> targets,
-           const std::same_as<StepHook> auto&... hook) {
+           std::span<const GivenSize> sizes, const std::same_as<StepHook> auto&... hook) {
     const RunningFlag::Hold hold(running_, /*exact=*/true);
-    run_alone(inputs, targets, hook...);
+    run_alone(inputs, targets, sizes, hook...);
   }
 
   /// For a caller that holds the running flag.
   TENON_NOINLINE void run_alone(std::span<const Argument> inputs,
                                 std::span<const Argument* const> targets,
+                                std::span<const GivenSize> sizes,
                                 const std::same_as<StepHook> auto&... hook) {
-    const RemoteCall call = binder_.accept(inputs, targets);
+    const RemoteCall call = binder_.accept(inputs, targets, sizes);
     if constexpr (runs_on_host<D, Program> && runs_remotely) {
       if (executor_.offloads(call)) return executor_.run(call, hook...);
     }
@@ -119,8 +120,8 @@ struct PlanAccess {
   /// `inputs` are in the order of their buffers.
   template <class D, class Program>
   static void run(PlanBase<D, Program>& plan, std::span<const Argument> inputs,
-                  const auto&... hook) {
-    plan.run(inputs, {}, hook...);
+                  std::span<const GivenSize> sizes, const auto&... hook) {
+    plan.run(inputs, {}, sizes, hook...);
   }
 };
 

@@ -55,10 +55,10 @@ class ExecutionTask {
   /// The primitive ops that fused into a kernel, in order.
   const std::vector<std::string>& ops() const { return ops_; }
 
-  /// What one run of a kernel does, at the n of its latest run or else at the bound. The user's
-  /// work counts as none.
-  std::int64_t flops() const { return summary().flops; }
-  std::int64_t bytes() const { return summary().bytes; }
+  /// What one run of a kernel does, at the sizes of its latest run or else at the bounds. The
+  /// user's work counts as none.
+  std::int64_t flops() const { return work_.flops; }
+  std::int64_t bytes() const { return work_.bytes; }
 
   /// Does nothing once it has succeeded.
   void prepare() {
@@ -80,31 +80,20 @@ class ExecutionTask {
 
   /// Named like its row of explain(): "2 matmul: matmul, add".
   ExecutionTask(const detail::Schedule& schedule, int step)
-      : schedule_(&schedule), step_(step), n_(schedule.limits.bound) {
-    const detail::StepSummary& work = summary();
+      : is_kernel_(true), work_(work_of(schedule, schedule.steps[step], schedule.bounds())) {
+    const detail::StepSummary work = summarize(schedule, schedule.steps[step]);
     name_ = std::to_string(step + 1) + " " + work.kind + ": " + detail::tally(work.ops);
     ops_.assign(work.ops.begin(), work.ops.end());
   }
 
-  bool is_kernel() const { return schedule_ != nullptr; }
-
-  const detail::StepSummary& summary() const {
-    if (is_kernel() && summary_n_ != n_) {
-      summary_ = detail::summarize(*schedule_, schedule_->steps[step_], n_);
-      summary_n_ = n_;
-    }
-    return summary_;
-  }
+  bool is_kernel() const { return is_kernel_; }
 
   std::string name_;
   std::vector<std::string> ops_;
   std::function<void()> run_;
   std::function<void()> prepare_;
-  const detail::Schedule* schedule_ = nullptr;
-  int step_ = 0;
-  detail::Index n_ = 0;
-  mutable detail::StepSummary summary_;
-  mutable detail::Index summary_n_ = detail::none;  // the n that summary_ was made for
+  bool is_kernel_ = false;
+  detail::StepWork work_;
 };
 
 /// Is handed each task in its turn, and runs it by calling it.

@@ -84,6 +84,18 @@ class ExecutionWorkload {
 
   const WorkloadContext& ctx() const { return ctx_; }
 
+  /// Gives the plan a size as a number, for every pass from now on.
+  void set_size(std::string_view name, std::size_t value) {
+    const int slot =
+        binder_ == nullptr ? detail::none : slot_of_size(binder_->schedule().size_rules, name);
+    if (slot == detail::none) {
+      detail::fail<DataError>(detail::concatenate("the workload has no size '", name, "'"));
+    }
+    std::erase_if(sizes_, [name](const detail::GivenSize& size) { return size.name == name; });
+    sizes_.push_back(
+        {binder_->schedule().size_rules[slot].extent.size_name(), detail::Index(value)});
+  }
+
   /// Tensors for the user's tasks to read and write.
   template <TensorElement T>
   WorkloadTensor& add_input(std::string name, const std::vector<Extent>& shape = {}) {
@@ -171,8 +183,9 @@ class ExecutionWorkload {
     graph_ = detail::source_graph(*plan);
     const auto& device = Access::device(*plan);
     ctx_ = {device.name, device, Access::arena_bytes(*plan), &binder_->resource()};
-    call_ = [plan](std::span<const detail::Argument> arguments, const detail::StepHook& hook) {
-      hook ? Access::run(*plan, arguments, hook) : Access::run(*plan, arguments);
+    call_ = [plan](std::span<const detail::Argument> arguments,
+                   std::span<const detail::GivenSize> sizes, const detail::StepHook& hook) {
+      hook ? Access::run(*plan, arguments, sizes, hook) : Access::run(*plan, arguments, sizes);
     };
     list_contents(binder_->schedule());
   }
@@ -184,8 +197,8 @@ class ExecutionWorkload {
           {std::string(binder_->input_name(i)), binder_->input_type(i), *ctx_.resource});
     }
     for (const int buffer : schedule.outputs) {
-      outputs_.push_back(
-          {"output" + std::to_string(outputs_.size()), schedule.type(buffer), *ctx_.resource});
+      outputs_.push_back({"output" + std::to_string(outputs_.size()),
+                          schedule.declared_type(buffer), *ctx_.resource});
     }
     result_count_ = outputs_.size();
     for (int step = 0; step < schedule.steps.size(); ++step) {
@@ -223,21 +236,21 @@ class ExecutionWorkload {
     for (std::size_t i = 0; i < arguments_.size(); ++i) arguments_[i] = inputs_[i].argument();
     for (std::size_t i = 0; i < result_count_; ++i) outputs_[i].value_.reset();
     const bool is_interleaved = plan_end_ - next_task_ > kernels_.size();
-    const auto hook = [this](int step, detail::Index n, const std::function<void()>& launch) {
+    const auto hook = [this](int step, detail::Sizes n, const std::function<void()>& launch) {
       run_step(step, n, launch);
     };
     has_written_ = false;
     interruption_ = nullptr;
-    call_(arguments_, executor_ || is_interleaved ? detail::StepHook(hook) : nullptr);
+    call_(arguments_, sizes_, executor_ || is_interleaved ? detail::StepHook(hook) : nullptr);
     if (interruption_) std::rethrow_exception(interruption_);
     for (std::size_t i = 0; i < result_count_; ++i) {
-      outputs_[i].hold(binder_->delivery(int(i)).target, binder_->size());
+      outputs_[i].hold(binder_->delivery(int(i)).target, binder_->output_dims(int(i)));
     }
   }
 
   /// Once a variable has been written, an exception from the user's code waits until the other
   /// kernels have run. So a training step is applied whole or not at all.
-  void run_step(int step, detail::Index n, const std::function<void()>& launch) {
+  void run_step(int step, detail::Sizes n, const std::function<void()>& launch) {
     if (interruption_) {
       launch();
       return;
@@ -251,7 +264,7 @@ class ExecutionWorkload {
       has_written_ = has_written_ || writes_variable(step);
     };
     try {
-      ExecutionTask& task = run_kernel(kernels_[std::size_t(step)], n, std::cref(launch_once));
+      ExecutionTask& task = run_kernel(step, n, std::cref(launch_once));
       if (!has_ended) detail::fail<Error>("the executor did not run task '" + task.name() + "'");
     } catch (...) {
       if (!has_written_ || (started > 0 && !has_ended)) throw;
@@ -260,10 +273,11 @@ class ExecutionWorkload {
     }
   }
 
-  ExecutionTask& run_kernel(std::size_t position, detail::Index n, std::function<void()> launch) {
+  ExecutionTask& run_kernel(int step, detail::Sizes n, std::function<void()> launch) {
+    const std::size_t position = kernels_[std::size_t(step)];
     run_own_tasks(position);
     ExecutionTask& task = tasks_[position];
-    task.n_ = n;
+    task.work_ = work_of(binder_->schedule(), binder_->schedule().steps[step], n);
     task.run_ = std::move(launch);
     const auto disarm = [](ExecutionTask* armed) { armed->run_ = nullptr; };
     const std::unique_ptr<ExecutionTask, decltype(disarm)> armed(&task);
@@ -317,10 +331,13 @@ class ExecutionWorkload {
     if (is_busy_) detail::fail<Error>("a workload cannot be run or changed while it is running");
   }
 
-  std::function<void(std::span<const detail::Argument>, const detail::StepHook&)> call_;
+  std::function<void(std::span<const detail::Argument>, std::span<const detail::GivenSize>,
+                     const detail::StepHook&)>
+      call_;
   const detail::CallBinder* binder_ = nullptr;
   std::vector<detail::Argument> arguments_;  // of the plan's inputs
-  std::size_t result_count_ = 0;             // of the plan's outputs
+  std::vector<detail::GivenSize> sizes_;
+  std::size_t result_count_ = 0;  // of the plan's outputs
   Graph graph_;
   WorkloadContext ctx_;
   Tensors inputs_;

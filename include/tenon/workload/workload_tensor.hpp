@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <initializer_list>
+#include <memory>
 #include <memory_resource>
 #include <optional>
 #include <ranges>
@@ -13,6 +15,7 @@
 
 #include <tenon/core/view.hpp>
 #include <tenon/plan/call.hpp>
+#include <tenon/plan/interface.hpp>
 #include <tenon/workspace/tensor_info.hpp>
 
 namespace tenon {
@@ -36,23 +39,39 @@ class WorkloadTensor {
   TensorView<T> value() const {
     require_element(detail::element_type_of<T>);
     if (argument().is_on_device) reject("is in an accelerator's memory");
-    return {static_cast<const T*>(argument().data), type_.shape, n_};
+    return {static_cast<const T*>(argument().data), dims_};
   }
 
-  /// Its own memory, for the caller to fill with the value at the bound, or at the size `n`.
+  /// Its own memory, for the caller to fill with the value at the bounds, or with its sizes at `n`.
   template <TensorElement T = float>
   std::span<T> write(std::optional<std::size_t> n = {}) {
-    require_element(detail::element_type_of<T>);
-    const detail::Index bound = type_.shape.bound();
-    if (n && bound > 0 && std::cmp_greater(*n, bound)) {
-      reject(detail::concatenate("cannot take more than ", bound, " rows"));
+    if (!n) return write_as<T>(type_.shape.largest());
+    for (const detail::SizeRule& size : interface_->table.rules) {
+      if (size.kind == detail::SizeRule::chosen && std::cmp_greater(*n, size.extent.bound)) {
+        reject(detail::concatenate("cannot take more than ", size.extent.bound, " rows"));
+      }
     }
-    const detail::Index size = n && bound > 0 ? detail::Index(*n) : bound;
-    for (const Extent& extent : type_.shape) {
-      if (extent.at(size) < 0) reject(detail::concatenate("has no shape at n = ", size));
+    const detail::Dims dims = interface_->types[0].shape.at(solver_.set("", detail::Index(*n)));
+    for (int axis = 0; axis < dims.rank; ++axis) {
+      if (dims[axis] < 0) reject(detail::concatenate("has no shape at n = ", *n));
     }
-    hold(own_memory(), size);
-    return {static_cast<T*>(own_memory()), std::size_t(argument().size)};
+    return write_as<T>(dims);
+  }
+
+  /// The same for a value of this shape, which suits a tensor of several sizes.
+  template <TensorElement T = float>
+  std::span<T> write_shaped(std::initializer_list<std::size_t> shape) {
+    if (shape.size() != type_.shape.size()) {
+      reject(detail::concatenate("is ", type_, ", but was given ", shape.size(), " lengths"));
+    }
+    detail::Dims dims{};
+    for (const std::size_t length : shape) {
+      if (std::cmp_greater(length, type_.shape[dims.rank].largest())) {
+        reject(detail::concatenate("is ", type_, ", so axis ", dims.rank, " cannot be ", length));
+      }
+      dims.lengths[dims.rank++] = detail::Index(length);
+    }
+    return write_as<T>(checked_dims(detail::dense_argument(nullptr, type_.element, dims)));
   }
 
   /// Copies in a tensor, a contiguous range or a number, of its exact element type.
@@ -60,9 +79,9 @@ class WorkloadTensor {
     requires detail::HostTensor<const Values> || TensorElement<Values>
   void set(const Values& values) {
     const detail::Argument given = detail::argument_of(values);
-    const detail::Index n = checked_size(given);
+    const detail::Dims dims = checked_dims(given);
     region_of(given).copy_to(own_memory());
-    hold(own_memory(), n);
+    hold(own_memory(), dims);
   }
 
   template <TensorElement T>
@@ -77,7 +96,7 @@ class WorkloadTensor {
               (std::is_lvalue_reference_v<Values> || std::ranges::enable_borrowed_range<Values>))
   void bind(Values&& values) {
     const detail::Argument given = detail::argument_of(values);
-    n_ = checked_size(given);
+    dims_ = checked_dims(given);
     value_ = given;
   }
 
@@ -86,16 +105,34 @@ class WorkloadTensor {
 
   WorkloadTensor(std::string name, const detail::TensorInfo& type,
                  std::pmr::memory_resource& resource)
-      : name_(std::move(name)), type_(type), resource_(&resource) {}
+      : name_(std::move(name)),
+        type_(type),
+        resource_(&resource),
+        interface_(interface_of(name_, type)),
+        solver_(interface_->solver("tensor")) {}
+
+  static std::shared_ptr<const detail::Interface> interface_of(const std::string& name,
+                                                               const detail::TensorInfo& type) {
+    auto own = std::make_shared<detail::Interface>();
+    own->add(name, type);
+    return own;
+  }
+
+  template <class T>
+  std::span<T> write_as(const detail::Dims& dims) {
+    require_element(detail::element_type_of<T>);
+    hold(own_memory(), dims);
+    return {static_cast<T*>(own_memory()), std::size_t(argument().size)};
+  }
 
   void* own_memory() {
     if (own_.data() == nullptr) own_ = allocate_tensor(name_, type_, *resource_);
     return own_.data();
   }
 
-  void hold(const void* data, detail::Index n) {
-    value_ = detail::dense_argument(data, type_, n);
-    n_ = n;
+  void hold(const void* data, const detail::Dims& dims) {
+    value_ = detail::dense_argument(data, type_.element, dims);
+    dims_ = dims;
   }
 
   const detail::Argument& argument() const {
@@ -103,17 +140,19 @@ class WorkloadTensor {
     return *value_;
   }
 
-  detail::Index checked_size(const detail::Argument& given) const {
-    const detail::Index bound = type_.shape.bound();
-    if (needs_shape(given, type_.shape)) {
-      reject_shapeless(given, type_, detail::concatenate("tensor '", name_, "'"));
+  /// Sizes that this tensor alone does not settle are left to the plan, which sees all its inputs.
+  detail::Dims checked_dims(const detail::Argument& given) {
+    const detail::SizedShape& shape = interface_->types[0].shape;
+    if (solver_.learn({&given, 1}) || given.rank != shape.rank)
+      return shape.at(solver_.solve({&given, 1}));
+    detail::Dims dims = type_.shape.largest();
+    for (int axis = 0; axis < shape.rank; ++axis) {
+      if (!shape[axis].is_static()) dims.lengths[axis] = std::min(dims[axis], given.shape[axis]);
     }
-    const detail::Index implied = bound > 0 ? implied_size(given, type_.shape) : detail::none;
-    const detail::Index n = implied == detail::none ? bound : implied;
-    if (n > bound || !suits(given, type_, n)) {
-      reject_argument(given, type_, n, detail::concatenate("tensor '", name_, "'"));
+    if (!detail::Fit(type_.element, dims).takes(given)) {
+      reject_argument(given, detail::concatenate("tensor '", name_, "'"), type_);
     }
-    return n;
+    return dims;
   }
 
   void require_element(ElementType element) const {
@@ -131,7 +170,9 @@ class WorkloadTensor {
   Accessor accessor_;
   detail::Allocation own_;
   std::optional<detail::Argument> value_;
-  detail::Index n_ = 0;
+  detail::Dims dims_{};  // of that value
+  std::shared_ptr<const detail::Interface> interface_;
+  detail::SizeSolver solver_;
 };
 
 }  // namespace tenon

@@ -12,7 +12,7 @@ TENON_SETUP inline void require_match(const TensorTable& table, const Entry& ent
                                       const Schedule& schedule, int id) {
   const Variable& variable = *entry.variable;
   const Role role = schedule.buffers[id].role;
-  table.require_type(variable, schedule.type(id));
+  table.require_type(variable, schedule.declared_type(id));
   if (schedule.buffers[id].written && variable.has_formula()) {
     table.reject_write_of_follower(variable.name);
   }
@@ -84,7 +84,7 @@ TENON_SETUP TENON_IMPL Variables WorkspaceAccess::declare(Workspace& ws, const S
         require_match(table, twin->second, schedule, id);
         variable = twin->second.variable;
       } else {
-        variable = make(ws, name, buffer.role, schedule.type(id), buffer.initializer);
+        variable = make(ws, name, buffer.role, schedule.declared_type(id), buffer.initializer);
         table.initialize(*variable);
         created.emplace(name, Entry{variable, false});
       }

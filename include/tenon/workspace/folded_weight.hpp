@@ -31,7 +31,7 @@ struct Folding {
 
   bool suits(const TensorInfo& type) const {
     const Shape& shape = type.shape;
-    return is_floating(type.element) && shape.rank > 0 && shape.bound() == 0 &&
+    return is_floating(type.element) && shape.rank > 0 && shape.is_static() &&
            operands.size() % operands_of_a_norm == 1 &&
            (groups == 0 || (groups > 0 && shape.rank > 1 && shape[0].fixed >= groups &&
                             shape[0].fixed % groups == 0));

@@ -44,13 +44,13 @@ class NamedTensor {
   const std::string& name() const { return variable_->name; }
   ElementType element_type() const { return variable_->type.element; }
   std::size_t size() const { return std::size_t(variable_->type.shape.largest_volume()); }
-  auto shape() const { return TensorView<bool>(nullptr, variable_->type.shape, 0).shape(); }
+  auto shape() const { return TensorView<bool>(nullptr, variable_->type.shape.largest()).shape(); }
 
   /// Like Workspace::value.
   template <TensorElement T = float>
   TensorView<T> value() const {
     require_element(detail::element_type_of<T>);
-    return {static_cast<const T*>(variable_->read()), variable_->type.shape, 0};
+    return {static_cast<const T*>(variable_->read()), variable_->type.shape.largest()};
   }
 
   template <TensorElement T = float>

@@ -16,10 +16,10 @@ inline TensorInfo checked_type(std::string_view name, ElementType element,
   return {element, Shape::of(extents)};
 }
 
-/// Host memory that holds a tensor of `type` at the size `n`.
-inline Argument dense_argument(const void* data, const TensorInfo& type, Index n) {
-  Argument argument{data, type.element, type.shape.volume_at(n), type.shape.rank, {}, true, false};
-  for (int axis = 0; axis < type.shape.rank; ++axis) argument.shape[axis] = type.shape[axis].at(n);
+/// Host memory that holds a tensor of this shape.
+inline Argument dense_argument(const void* data, ElementType element, const Dims& dims) {
+  Argument argument{data, element, dims.volume(), dims.rank, {}, true, false};
+  for (int axis = 0; axis < dims.rank; ++axis) argument.shape[axis] = dims[axis];
   return argument;
 }
 

@@ -142,13 +142,14 @@ class Workspace {
           ", so it must be read with value<T>(name) for that element type, not for ",
           detail::name_of(detail::element_type_of<T>)));
     }
-    return {static_cast<const T*>(variable.read()), variable.type.shape, 0};
+    return {static_cast<const T*>(variable.read()), variable.type.shape.largest()};
   }
 
   template <detail::VariableLeaf Leaf>
   TensorView<typename Leaf::value_type, Leaf::rank()> value(const Leaf& leaf) const {
     const detail::Variable& variable = get(leaf);
-    return {static_cast<const typename Leaf::value_type*>(variable.read()), variable.type.shape, 0};
+    return {static_cast<const typename Leaf::value_type*>(variable.read()),
+            variable.type.shape.largest()};
   }
 
   /// Copies `values` into a variable. A plain number is converted to its element type.
@@ -205,9 +206,9 @@ class Workspace {
   NamedTensor create(std::string_view alias, const detail::TensorInfo& type);
 
   static void require_fit(const detail::Variable& variable, const detail::Argument& argument) {
-    if (detail::suits(argument, variable.type, 0)) return;
-    detail::reject_argument(argument, variable.type, 0,
-                            detail::concatenate("variable '", variable.name, "'"));
+    if (detail::Fit(variable.type.element, variable.type.shape.largest()).takes(argument)) return;
+    detail::reject_argument(argument, detail::concatenate("variable '", variable.name, "'"),
+                            variable.type);
   }
 
   template <class Values>

@@ -93,7 +93,7 @@ TENON_IMPL std::vector<std::string> Workspace::graphs() const {
 TENON_IMPL NamedTensor Workspace::create(std::string_view alias, const detail::TensorInfo& type) {
   const std::string_view name = table_.resolve(alias);
   if (name.empty()) table_.reject("cannot take an empty name");
-  if (type.shape.bound() > 0) {
+  if (!type.shape.is_static()) {
     detail::fail<DataError>(
         detail::concatenate("tensor '", name, "' cannot have an upto<N> extent"));
   }

@@ -23,7 +23,7 @@ class ConvolutionByProducts {
 
  public:
   /// Enough for every n up to the bound.
-  static constexpr Index scratch_bytes(const Convolution& sizes, Index bound) {
+  static constexpr Index scratch_bytes(const Convolution& sizes, Sizes bound) {
     const Blocks blocks(sizes, bound);
     const Index x = Unfolding({sizes, bound}, image).rows();
     const Index y = Unfolding({sizes, bound}, response).rows();
@@ -58,8 +58,9 @@ class ConvolutionByProducts {
     Index of_image;
     Index of_response;
 
-    constexpr Blocks(const Convolution& sizes, Index n)
-        : columns((std::min)(block_columns, sizes.shapes[response].without(0b10).volume_at(n))),
+    constexpr Blocks(const Convolution& sizes, Sizes n)
+        : columns((std::min)(block_columns,
+                             sizes.shapes[response][0].at(n) * Geometry(sizes, n).places())),
           of_image(elements(Unfolding({sizes, n}, image))),
           of_response(elements(Unfolding({sizes, n}, response))) {}
 

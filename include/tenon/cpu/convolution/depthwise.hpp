@@ -19,7 +19,7 @@ class DepthwiseConvolution {
 
  public:
   static constexpr bool suits(const Convolution& sizes) {
-    const Shape& shape = sizes.shapes[filter];
+    const SizedShape& shape = sizes.shapes[filter];
     return shape[1].fixed == 1 && shape[0].fixed <= 4 * sizes.sliding.groups;
   }
 

@@ -56,7 +56,7 @@ struct Geometry {
   SlidingAxis down;
   SlidingAxis across;
 
-  constexpr Geometry(const Convolution& sizes, Index n)
+  constexpr Geometry(const Convolution& sizes, Sizes n)
       : result(sizes.result),
         images(sizes.shapes[Convolution::image][0].at(n)),
         groups(sizes.sliding.groups),
@@ -87,7 +87,7 @@ struct Geometry {
   }
 
  private:
-  static constexpr SlidingAxis along(const Convolution& sizes, int axis, Index n) {
+  static constexpr SlidingAxis along(const Convolution& sizes, int axis, Sizes n) {
     const auto extent = [&](Convolution::Part of) { return sizes.shapes[of][2 + axis].at(n); };
     return {extent(Convolution::image),  extent(Convolution::response),
             extent(Convolution::filter), sizes.sliding.stride[axis],

@@ -90,7 +90,7 @@ class TiledKernel {
   void launch(const Launch& launch, std::byte* memory, Index bytes_of_a_thread) {
     memory_ = memory;
     bytes_of_a_thread_ = bytes_of_a_thread;
-    if (launch.frame.n != n_) settle_walks(launch);
+    if (launch.frame.epoch != epoch_) settle_walks(launch);
     visit_floating(launch.kernel.element, [&]<class T>(T /*zero*/) {
       switch (launch.kernel.kind) {
         case StepKind::loops: return share_loops(launch, run_box, this);
@@ -124,7 +124,7 @@ class TiledKernel {
     });
     if (scatters) return {kernel.stages == 0 ? nearest : lanes, lanes};
     if (!kernel.vectorises_reduced) return {0, lanes};
-    const bool fits_a_tile = kernel.extents[lanes].at(schedule.limits.bound) <= tile_elements;
+    const bool fits_a_tile = kernel.extents[lanes].at(schedule.bounds()) <= tile_elements;
     if (fits_a_tile && kernel.kept == lanes) return {0, lanes};
     return {std::max(nearest, kernel.kept), lanes};
   }
@@ -232,13 +232,13 @@ class TiledKernel {
   }
 
   void settle_walks(const Launch& launch) {
-    n_ = launch.frame.n;
+    epoch_ = launch.frame.epoch;
     int operand = 0;
     for (Walk& walk : walks_) {
       const Layout& layout = launch.layout(operand++);
-      walk.offset = layout.offset.at(n_);
+      walk.offset = layout.offset.at(launch.frame.n);
       for (int axis = 0; axis < launch.kernel.rank; ++axis) {
-        walk.strides[axis] = layout.strides[axis].at(n_);
+        walk.strides[axis] = layout.strides[axis].at(launch.frame.n);
       }
     }
   }
@@ -369,7 +369,7 @@ class TiledKernel {
 
   std::vector<std::vector<TileLine>> sections_;
   std::vector<Walk> walks_;
-  Index n_ = none;  // of those
+  Index epoch_ = none;  // of those
   RowAxes row_axes_;
   bool may_join_rows_;
   Index memory_bytes_ = 0;

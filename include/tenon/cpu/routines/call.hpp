@@ -31,7 +31,7 @@ struct RoutineFrame {
   const HostCall& call;
   void* scratch = nullptr;
   void* table = nullptr;
-  Index n{};
+  Sizes n{};
   void* operands[most_operands]{};
 };
 
@@ -42,8 +42,9 @@ class RoutineCall {
  public:
   TENON_INLINE explicit RoutineCall(const RoutineFrame& frame) : frame_(frame) {}
 
-  const TensorInfo& type(int operand) const {
-    return frame_.schedule.types[frame_.call.types[operand]];
+  /// As it was written, with its bounds. This is too slow for `run`.
+  TensorInfo type(int operand) const {
+    return declared_type(sized(operand), frame_.schedule.size_rules.begin());
   }
 
   template <class T>
@@ -68,7 +69,7 @@ class RoutineCall {
     if constexpr (is_known<Operand, Axis>()) {
       return Known<extent_of(known_type<Operand>().shape, Axis).fixed>{};
     } else {
-      return extent_of(type(Operand).shape, Axis).at(frame_.n);
+      return extent_of(sized(Operand).shape, Axis).at(frame_.n);
     }
   }
 
@@ -80,7 +81,7 @@ class RoutineCall {
     } else if constexpr (is_typed) {
       return length<Operand, -1 - Inner>() * batch<Operand, Inner + 1>();
     } else {
-      const Shape& shape = type(Operand).shape;
+      const SizedShape& shape = sized(Operand).shape;
       Index count = 1;
       for (int axis = 0; axis < shape.rank - Inner; ++axis) count *= shape[axis].at(frame_.n);
       return count;
@@ -93,7 +94,7 @@ class RoutineCall {
     if constexpr (is_typed) {
       return visitor(ElementOf<known_type<Operand>().element>{});
     } else {
-      return detail::visit_element(type(Operand).element, visitor);
+      return detail::visit_element(sized(Operand).element, visitor);
     }
   }
 
@@ -103,19 +104,23 @@ class RoutineCall {
     if constexpr (is_typed) {
       return visit_element<Operand>(visitor);
     } else {
-      return detail::visit_floating(type(Operand).element, visitor);
+      return detail::visit_floating(sized(Operand).element, visitor);
     }
   }
 
  private:
   static constexpr bool is_typed = !std::same_as<Program, RunTimeProgram>;
 
-  static constexpr const Extent& extent_of(const Shape& shape, int axis) {
+  const SizedType& sized(int operand) const {
+    return frame_.schedule.types[frame_.call.types[operand]];
+  }
+
+  static constexpr const Size& extent_of(const SizedShape& shape, int axis) {
     return shape[wrap_axis(axis, shape.rank)];
   }
 
   template <int Operand>
-  static consteval TensorInfo known_type() {
+  static consteval SizedType known_type() {
     return Program::staged.types[Program::staged.host_calls[At].types[Operand]];
   }
 

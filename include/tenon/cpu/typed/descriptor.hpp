@@ -38,6 +38,18 @@ struct Descriptor {
     return 0;
   }
 
+  /// One more than the highest slot that its layouts read, or 0.
+  constexpr int slot_count() const {
+    int count = 0;
+    for (const Layout& layout : layouts) {
+      if (layout.offset.scale != 0 && layout.offset.slot >= count) count = layout.offset.slot + 1;
+      for (const Size& stride : layout.strides) {
+        if (stride.scale != 0 && stride.slot >= count) count = stride.slot + 1;
+      }
+    }
+    return count;
+  }
+
   /// The first line that is not before `section`.
   constexpr int start_of(int section) const {
     int line = 0;
@@ -72,15 +84,11 @@ template <auto Value>
 using KernelHandle = HandleOf<Value.hash(), Described<Value>>;
 
 template <Size S>
-TENON_INLINE Index size_at([[maybe_unused]] Index n) {
-  if constexpr (S.degree == 0) {
-    return S.terms[0];
+TENON_INLINE Index size_at([[maybe_unused]] const auto& n) {
+  if constexpr (S.is_static()) {
+    return S.fixed;
   } else {
-    return [n]<int... K>(std::integer_sequence<int, K...>) TENON_INLINE_LAMBDA {
-      Index value = 0;
-      ((value = value * n + std::integral_constant<Index, S.terms[S.degree - K]>::value), ...);
-      return value;
-    }(std::make_integer_sequence<int, S.degree + 1>{});
+    return S.fixed + S.scale * n[S.slot];
   }
 }
 

@@ -148,11 +148,11 @@ class CompiledKernel {
   using Lines = std::make_integer_sequence<int, kernel.instruction_count>;
 
   static constexpr bool is_within(int along, Index length) {
-    return kernel.extents[along].degree == 0 && kernel.extents[along].terms[0] <= length;
+    return kernel.extents[along].is_static() && kernel.extents[along].fixed <= length;
   }
 
   static constexpr bool leaves_over(int along, Index step) {
-    return kernel.extents[along].degree > 0 || kernel.extents[along].terms[0] % step != 0;
+    return !kernel.extents[along].is_static() || kernel.extents[along].fixed % step != 0;
   }
 
   template <int I>
@@ -160,6 +160,7 @@ class CompiledKernel {
                                    tactics.sums_are_long>::type;
 
   static constexpr int lines = kernel.instruction_count;
+  static constexpr int slot_count = d.slot_count();
 
   /// Register `copy * lines + i` is for a copy of line i.
   template <class Numbers, bool InColumn>
@@ -176,8 +177,9 @@ class CompiledKernel {
   static constexpr Index columns = tactics.columns(sizeof(Column));
 
   TENON_INLINE CompiledKernel(const Launch& launch, Column* first_column)
-      : launch_(launch), n_(launch.frame.n), columns_(first_column) {
-    find_operands(std::make_integer_sequence<int, kernel.operand_count>{});
+      : launch_(launch), columns_(first_column) {
+    find_operands(std::make_integer_sequence<int, kernel.operand_count>{},
+                  std::make_integer_sequence<int, slot_count>{});
   }
 
   template <int... A>
@@ -205,8 +207,10 @@ class CompiledKernel {
   }
 
   /// Read once, ahead of the loops, since the compiler must assume that any store changes them.
-  template <int... Operand>
-  TENON_INLINE void find_operands(std::integer_sequence<int, Operand...> /*operands*/) {
+  template <int... Operand, int... Slot>
+  TENON_INLINE void find_operands(std::integer_sequence<int, Operand...> /*operands*/,
+                                  std::integer_sequence<int, Slot...> /*slots*/) {
+    ((n_[Slot] = launch_.frame.n[Slot]), ...);
     ((bases_[Operand] = launch_.template address_of<d.element_bytes(Operand)>(Operand)), ...);
   }
 
@@ -241,8 +245,8 @@ class CompiledKernel {
         }
       }
       if constexpr (leaves_over(axis, width)) {
-        constexpr bool varies = kernel.extents[axis].degree > 0;
-        constexpr Index tail = kernel.extents[axis].terms[0] % width;
+        constexpr bool varies = !kernel.extents[axis].is_static();
+        constexpr Index tail = kernel.extents[axis].fixed % width;
         if (at[axis] < strip.end) run<Section, Rows>(varies ? strip.end - at[axis] : tail);
       }
     }
@@ -420,7 +424,7 @@ class CompiledKernel {
   }
 
   const Launch& launch_;
-  Index n_;
+  Index n_[slot_count + 1];
   void* bases_[kernel.operand_count + 1];
   Column* columns_;
   Column* column_ = columns_;

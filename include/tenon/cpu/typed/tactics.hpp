@@ -44,7 +44,7 @@ constexpr bool is_brief(const Kernel& kernel) {
   Index volume = 1;
   for (int axis = 0; axis < kernel.rank; ++axis) {
     const Size& extent = kernel.extents[axis];
-    volume = (std::min)(volume * (extent.degree > 0 ? most + 1 : extent.terms[0]), most + 1);
+    volume = (std::min)(volume * (!extent.is_static() ? most + 1 : extent.fixed), most + 1);
   }
   return volume <= most;
 }
@@ -138,24 +138,24 @@ struct Tactics {
   static constexpr int longest_unrolled = 6;      // merely to share a prefetch among packs
 
   static constexpr Index longest(const Size& extent) {
-    return extent.degree > 0 ? endless : (std::min)(extent.terms[0], endless);
+    return !extent.is_static() ? endless : (std::min)(extent.fixed, endless);
   }
   static constexpr Index product(Index a, Index b) { return (std::min)(a * b, endless); }
   static constexpr Index packs(Index length, Index width) { return (length + width - 1) / width; }
 
   constexpr void choose_streams(const Kernel& kernel, std::span<const Instruction> body,
                                 const Layout* layouts) {
-    constexpr Index typical_n = 64;
+    const auto typical = [](const Size& extent) { return extent.fixed + 64 * extent.scale; };
     constexpr Index cached_elements = Index{1} << 16;
     constexpr Index longest_fetched_row = Index{1} << 14;
     Index volume = 1;
     for (int i = 0; i < kernel.rank; ++i) {
-      volume = product(volume, std::clamp<Index>(kernel.extents[i].at(typical_n), 0, endless));
+      volume = product(volume, std::clamp<Index>(typical(kernel.extents[i]), 0, endless));
     }
     const int axis = kernel.vector_axis();
     if (kernel.has_product() || axis != kernel.rank - 1 || volume <= cached_elements) return;
     if (kernel.stages > 1 && (kernel.kept != axis || kernel.kept == 0 ||
-                              kernel.extents[axis].at(typical_n) > longest_fetched_row)) {
+                              typical(kernel.extents[axis]) > longest_fetched_row)) {
       return;
     }
     prefetching = kernel.stages == 0 ? outer_section(0) : inner_section(kernel.stages > 1 ? 1 : 0);

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <map>
 #include <optional>
 
 #include <tenon/device/cuda/context.hpp>
+#include <tenon/device/recent_cache.hpp>
 
 namespace tenon::detail::cuda {
 
@@ -27,13 +27,17 @@ struct BlasForm {
     Size batch_stride;
   };
 
-  Size batch = Size::of(1);
+  device::Count batch;
   Matrix factors[2]{};
 
   /// Nothing if a factor has no contiguous axis, or if the batch axes do not step as one.
   static std::optional<BlasForm> of(const Schedule& schedule, const Kernel& kernel) {
     const int row = kernel.rank - 2;
     const Size extents[] = {kernel.extents[row], kernel.depth, kernel.extents[row + 1]};
+    // As a formula, which is invalid and equal to no product if it is too long.
+    const auto length_of = [&](const Size& size) {
+      return extent_of(size, schedule.size_rules.begin());
+    };
     BlasForm form;
     for (const int i : {0, 1}) {
       const Size* strides = schedule.layouts[kernel.first_layout + i].strides;
@@ -42,15 +46,21 @@ struct BlasForm {
         const Size& length = extents[i + axis];
         matrix.is_transposed = axis == 0;
         matrix.pitch = extents[i + 1 - axis].is(1) ? length : strides[row + 1 - axis];
-        const Size slack = matrix.pitch + length * Size::of(-1);
-        return (length.is(1) || strides[row + axis].is(1)) && std::ranges::min(slack.terms) >= 0;
+        const Extent slack = length_of(matrix.pitch) - length_of(length);
+        return (length.is(1) || strides[row + axis].is(1)) && length_of(matrix.pitch).is_valid() &&
+               slack.is_valid() && slack.smallest() >= 0;
       };
       if (!lies_along(1) && !lies_along(0)) return {};
-      form.batch = Size::of(1);
+      form.batch = {};
+      Extent reach = 0;  // of the batch axes so far
       for (int axis = row - 1; axis >= 0; --axis) {
         if (kernel.extents[axis].is(1)) continue;
-        if (form.batch.is(1)) matrix.batch_stride = strides[axis];
-        if (strides[axis] != matrix.batch_stride * form.batch) return {};
+        if (form.batch.is(1)) {
+          matrix.batch_stride = strides[axis];
+        } else if (!reach.is_valid() || length_of(strides[axis]) != reach) {
+          return {};
+        }
+        reach = length_of(strides[axis]) * length_of(kernel.extents[axis]);
         form.batch = form.batch * kernel.extents[axis];
       }
     }
@@ -69,7 +79,7 @@ class Blas {
     const auto form = BlasForm::of(unit.schedule, unit.kernel);
     if (!form || !library<cublasStatus_t>().is_open()) return {};
     const Index largest =
-        std::max({form->batch.at(unit.bound) << 15, unit.type(0).shape.largest_volume(),
+        std::max({form->batch.at(unit.bounds) << 15, unit.type(0).shape.largest_volume(),
                   unit.type(1).shape.largest_volume(), unit.type(2).shape.largest_volume()});
     if (largest > INT32_MAX) return {};
     device::LibraryProduct product{"cuBLASLt"};
@@ -87,14 +97,12 @@ class Blas {
                         offset * bytes_of(kernel.element));
     };
     const Key key{kernel_id,
-                  arguments.n,
+                  device::chosen_sizes(schedule, arguments.n),
                   alignment_of(pointer(0)),
                   alignment_of(pointer(1)),
                   alignment_of(pointer(product.result)),
                   product.bias};
-    auto found = plans_.find(key);
-    if (found == plans_.end()) found = plans_.emplace(key, make_plan(schedule, key)).first;
-    const Plan& plan = found->second;
+    const Plan& plan = plans_.get(key, [&] { return make_plan(schedule, key, arguments.n); });
     if (product.bias != none)
       set(plan.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, pointer(product.bias));
     visit_element(kernel.element, [&]<class T>(T zero) {
@@ -115,7 +123,7 @@ class Blas {
 
   struct Key {
     int kernel;
-    Index n;
+    device::ChosenSizes sizes;
     std::uint32_t left_alignment;
     std::uint32_t right_alignment;
     std::uint32_t result_alignment;
@@ -147,7 +155,8 @@ class Blas {
     if ((body[0].operand == 2 || body[1].operand == 2) && unit.is_private(2) &&
         unit.layout(bias) == row && !unit.operand(bias).whole && unit.starts_aligned(bias) &&
         unit.operand(result).whole && !unit.is_guarded(result) &&
-        unit.kernel.element == ElementType::float32 && unit.kernel.depth.terms[0] > 0) {
+        unit.kernel.element == ElementType::float32 && unit.kernel.depth.fixed > 0 &&
+        unit.kernel.depth.is_static()) {
       product.bias = bias;
       product.result = result;
     }
@@ -170,10 +179,9 @@ class Blas {
     TENON_NVIDIA(cublasLtMatmulPreferenceSetAttribute)(preference, which, &value, sizeof value);
   }
 
-  Plan make_plan(const Schedule& schedule, const Key& key) const {
+  Plan make_plan(const Schedule& schedule, const Key& key, Sizes n) const {
     const Kernel& kernel = schedule.kernels[key.kernel];
     const BlasForm form = *BlasForm::of(schedule, kernel);
-    const Index n = key.n;
     const Index extents[] = {kernel.extents[kernel.rank - 2].at(n), kernel.depth.at(n),
                              kernel.extents[kernel.rank - 1].at(n)};
     const bool is_double = kernel.element == ElementType::float64;
@@ -225,7 +233,7 @@ class Blas {
 
   bool allow_tf32_;
   Owned<cublasLtHandle_t, TENON_NVIDIA(cublasLtDestroy)> handle_;
-  std::map<Key, Plan> plans_;
+  device::RecentCache<Key, Plan> plans_{4096};
 };
 
 }  // namespace tenon::detail::cuda

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 #include <optional>
 #include <utility>
 
 #include <tenon/device/cuda/context.hpp>
+#include <tenon/device/recent_cache.hpp>
 
 namespace tenon::detail::cuda {
 
@@ -35,23 +35,22 @@ class Dnn {
     const Convolution& sizes = unit.schedule.convolutions[unit.kernel.convolution];
     const auto& [stride, padding, dilation, groups] = sizes.sliding;
     for (const int axis : {0, 1}) {
-      const Extent& taps = sizes.shapes[filter][2 + axis];
-      const Extent& length = sizes.shapes[response][2 + axis];
+      const auto length = [&](Convolution::Part part) {
+        return extent_of(sizes.shapes[part][2 + axis], unit.schedule.size_rules.begin());
+      };
       const Extent reach =
-          sizes.shapes[image][2 + axis] + 2 * padding[axis] - (taps - 1) * dilation[axis] - 1;
-      const Extent spare = reach - (length - 1) * stride[axis];
-      if (padding[axis] < 0 || !spare.is_static() || spare.fixed < 0 || spare.fixed >= stride[axis])
-        return {};
+          length(image) + 2 * padding[axis] - (length(filter) - 1) * dilation[axis] - 1;
+      if (padding[axis] < 0 || length(response) != reach / stride[axis] + 1) return {};
     }
-    for (const Shape& shape : sizes.shapes) {
+    for (const SizedShape& shape : sizes.shapes) {
       if (shape.largest_volume() > INT32_MAX || shape.largest_volume() == 0) return {};
     }
     return {library<cudnnStatus_t>().is_open() ? "cuDNN" : ""};
   }
 
-  /// What the best algorithm wants at this n, within reason. Nothing if there is none.
+  /// What the best algorithm wants at these sizes, within reason. Nothing if there is none.
   std::optional<Index> workspace_wanted(const Schedule& schedule, const Kernel& kernel,
-                                        Index n) const {
+                                        Sizes n) const {
     try {
       return make_plan(schedule, kernel, n, Index{1} << 30).workspace_bytes;
     } catch (const DeviceError&) {
@@ -66,11 +65,9 @@ class Dnn {
     const Kernel& kernel = schedule.kernels[kernel_id];
     const Convolution& sizes = schedule.convolutions[kernel.convolution];
     TENON_NVIDIA(cudnnSetStream)(handle_, stream);
-    const std::pair key(kernel_id, arguments.n);
-    auto found = plans_.find(key);
-    if (found == plans_.end())
-      found = plans_.emplace(key, make_plan(schedule, kernel, arguments.n, workspace_bytes)).first;
-    const Plan& plan = found->second;
+    const Plan& plan =
+        plans_.get(std::pair(kernel_id, device::chosen_sizes(schedule, arguments.n)),
+                   [&] { return make_plan(schedule, kernel, arguments.n, workspace_bytes); });
     const auto data = [&](Convolution::Part part) {
       return as_pointer(pointer_to(arguments.operands[std::size_t(sizes.position_of(part))]));
     };
@@ -111,14 +108,14 @@ class Dnn {
     Index workspace_bytes = 0;
   };
 
-  Plan make_plan(const Schedule& schedule, const Kernel& kernel, Index n, Index room) const {
+  Plan make_plan(const Schedule& schedule, const Kernel& kernel, Sizes n, Index room) const {
     using enum Convolution::Part;
     const Convolution& sizes = schedule.convolutions[kernel.convolution];
     const auto& [stride, padding, dilation, groups] = sizes.sliding;
     const cudnnDataType_t type =
         kernel.element == ElementType::float64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
     const auto with_shape = [&](Convolution::Part part, auto describe, auto... first) {
-      const Shape& shape = sizes.shapes[part];
+      const SizedShape& shape = sizes.shapes[part];
       describe(first..., int(shape[0].at(n)), int(shape[1].at(n)), int(shape[2].at(n)),
                int(shape[3].at(n)));
     };
@@ -139,9 +136,9 @@ class Dnn {
 
     if (sizes.result == response) {
       // cuDNN guesses that Winograd is slow. For deep 3x3 filters without tensor cores, it is not.
-      const Shape& taps = sizes.shapes[filter];
+      const SizedShape& taps = sizes.shapes[filter];
       const bool is_deep = std::min(taps[0].fixed / groups, taps[1].fixed) >= 64;
-      if (!allow_tf32_ && is_deep && taps[2] == 3 && taps[3] == 3) {
+      if (!allow_tf32_ && is_deep && taps[2].is(3) && taps[3].is(3)) {
         plan.algorithm = CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED;
       }
       choose<cudnnConvolutionFwdAlgoPerf_t>(plan, room,
@@ -191,7 +188,8 @@ class Dnn {
 
   bool allow_tf32_;
   Owned<cudnnHandle_t, TENON_NVIDIA(cudnnDestroy)> handle_;
-  std::map<std::pair<int, Index>, Plan> plans_;  // by kernel and n
+  device::RecentCache<std::pair<int, device::ChosenSizes>, Plan> plans_{
+      4096};  // by kernel and sizes
 };
 
 }  // namespace tenon::detail::cuda

@@ -20,7 +20,7 @@ class Libraries {
   Libraries(bool allow_tf32, double threshold) : allow_tf32_(allow_tf32), threshold_(threshold) {}
 
   device::LibraryProduct delegate(const device::Unit& unit) {
-    if (2 * double(multiply_adds(unit.schedule, unit.kernel, unit.bound)) < threshold_) return {};
+    if (2 * double(multiply_adds(unit.schedule, unit.kernel, unit.bounds)) < threshold_) return {};
     device::LibraryProduct product;
     if (unit.kernel.is_matmul()) {
       product = Blas::offer(unit);
@@ -30,7 +30,7 @@ class Libraries {
       product = Dnn::offer(unit);
       if (product.library.empty()) return product;
       if (!dnn_) dnn_.emplace(allow_tf32_);
-      const auto wanted = dnn_->workspace_wanted(unit.schedule, unit.kernel, unit.bound);
+      const auto wanted = dnn_->workspace_wanted(unit.schedule, unit.kernel, unit.bounds);
       if (!wanted) return {};
       workspace_bytes_ = std::max(workspace_bytes_, *wanted);
 #endif
@@ -48,11 +48,11 @@ class Libraries {
   void multiply(const Schedule& schedule, int kernel_id, const device::LibraryProduct& product,
                 const device::Arguments& arguments, CUstream stream) {
     const Kernel& kernel = schedule.kernels[kernel_id];
-    const Index n = arguments.n;
+    const Sizes n = arguments.n;
     const bool reads_nothing =
         !kernel.is_matmul() &&
         std::ranges::any_of(schedule.convolutions[kernel.convolution].shapes,
-                            [n](const Shape& shape) { return shape.volume_at(n) == 0; });
+                            [n](const SizedShape& shape) { return shape.volume_at(n) == 0; });
     if (reads_nothing || multiply_adds(schedule, kernel, n) == 0) {
       const auto bytes = std::size_t(result_volume(kernel, n) * bytes_of(kernel.element));
       if (bytes > 0)
@@ -67,13 +67,13 @@ class Libraries {
   }
 
  private:
-  static Index result_volume(const Kernel& kernel, Index n) {
+  static Index result_volume(const Kernel& kernel, Sizes n) {
     Index volume = 1;
     for (int axis = 0; axis < kernel.rank; ++axis) volume *= kernel.extents[axis].at(n);
     return volume;
   }
 
-  static Index multiply_adds(const Schedule& schedule, const Kernel& kernel, Index n) {
+  static Index multiply_adds(const Schedule& schedule, const Kernel& kernel, Sizes n) {
     return kernel.is_matmul() ? result_volume(kernel, n) * kernel.depth.at(n)
                               : schedule.convolutions[kernel.convolution].multiply_adds(n);
   }

@@ -1,29 +1,24 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <span>
 #include <vector>
 
 #include <tenon/device/cuda/context.hpp>
+#include <tenon/device/recent_cache.hpp>
 
 namespace tenon::detail::cuda {
 
-/// The CUDA graphs of a plan's calls, one for each n and set of addresses. A call is recorded when
-/// it comes for the second time: by then the libraries have loaded their kernels, and a call that
-/// never comes again has not paid for a graph. The context must be current.
+/// The CUDA graphs of a plan's calls, one for each set of sizes and addresses. A call is recorded
+/// when it comes for the second time: by then the libraries have loaded their kernels, and a call
+/// that never comes again has not paid for a graph. The context must be current.
 class Recordings {
  public:
   /// `enqueue` puts the call's work on the stream that it is given. It is recorded on `spare`,
   /// since the caller's stream may be one that cannot be captured.
   void run(std::span<const device::Address> key, CUstream stream, CUstream spare,
            const std::function<void(CUstream)>& enqueue) {
-    auto found = graphs_.find(key);
-    if (found == graphs_.end()) {
-      if (graphs_.size() == most_graphs) graphs_.clear();
-      found = graphs_.try_emplace({key.begin(), key.end()}).first;
-    }
-    auto& [graph, calls] = found->second;
+    auto& [graph, calls] = graphs_.get(key, [] { return Recording{}; });
     ++calls;
     if (graph == nullptr && calls > 1 && calls <= 1 + most_attempts) {
       try {
@@ -67,7 +62,7 @@ class Recordings {
     return Executable(TENON_NVIDIA(cuGraphInstantiateWithFlags), whole.get(), 0ULL);
   }
 
-  std::map<std::vector<device::Address>, Recording, InOrder> graphs_;
+  device::RecentCache<std::vector<device::Address>, Recording, InOrder> graphs_{most_graphs};
 };
 
 }  // namespace tenon::detail::cuda

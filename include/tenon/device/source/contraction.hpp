@@ -54,7 +54,7 @@ inline Contraction convolution_contraction(const Unit& unit) {
   const Convolution& sizes = unit.schedule.convolutions[unit.kernel.convolution];
   const auto& [stride, padding, dilation, groups] = sizes.sliding;
   const auto digit = [&](const char* name, Convolution::Part part, int axis) {
-    return Digit{name, Size::of(sizes.shapes[part][axis])};
+    return Digit{name, sizes.shapes[part][axis]};
   };
   const Digit g{"g", Size::of(groups)};
   const Digit k{"k", Size::of(sizes.shapes[filter][0].fixed / groups)};

@@ -12,15 +12,15 @@ inline Digits inner_axes(const Unit& unit, int first) {
 }
 
 /// Whether there is so much work that a thread should take a vector of it.
-inline bool fills_device(const Unit& unit, const Size& count) {
-  return count.at(unit.bound) >= Index{vector_width} * unit.target.threads * unit.target.units;
+inline bool fills_device(const Unit& unit, const Count& count) {
+  return count.at(unit.bounds) >= Index{vector_width} * unit.target.threads * unit.target.units;
 }
 
 /// A kernel with no reduced axes, or the epilogue of a product that is in memory already.
 inline void write_map(Unit& unit) {
   const Body body(unit);
   const Digits axes = inner_axes(unit, 0);
-  const Size count = volume_of(axes);
+  const Count count = volume_of(axes);
   const bool has_tail = !is_whole_vectors(axes.back().extent);
   const bool vector = fills_device(unit, count) && (!has_tail || axes.size() == 1);
   const int width = vector ? vector_width : 1;

@@ -28,7 +28,7 @@ class ProductWriter {
         axes_(inner_axes(unit, 0)) {
     choose_tiling();
     if (parts_ > 1)
-      partials_ = unit.reserve(unit.kernel.element, volume_of(axes_).at(unit.bound) * parts_);
+      partials_ = unit.reserve(unit.kernel.element, volume_of(axes_).at(unit.bounds) * parts_);
   }
 
   void run() {
@@ -52,20 +52,20 @@ class ProductWriter {
   /// The largest tile that the result fills and that still gives each compute unit some.
   void choose_tiling() {
     const Target& target = unit_.target;
-    const Index depth = depth_.at(unit_.bound);
-    const Index narrowest = std::min(rows_.at(unit_.bound), columns_.at(unit_.bound));
+    const Index depth = depth_.at(unit_.bounds);
+    const Index narrowest = std::min(rows_.at(unit_.bounds), columns_.at(unit_.bounds));
     while (4 * side_ * side_ <= target.threads) side_ *= 2;
     square_ = unit_.kernel.element == ElementType::float32 ? 4 : 2;
     const Index most_parts = std::max<Index>(depth / 1024, 1);
     while (tile() > 8 &&
-           (tile() >= 2 * narrowest || 2 * grid().at(unit_.bound) * most_parts < target.units)) {
+           (tile() >= 2 * narrowest || 2 * grid().at(unit_.bounds) * most_parts < target.units)) {
       (square_ > 2 ? square_ : side_) /= 2;
     }
     // Each thread fetches up to eight elements of each factor, within 32 KiB of shared memory.
     slab_ = std::max(target.threads / tile(), slices());
     const Index most = 32 / bytes_of(unit_.kernel.element) * target.threads / tile();
     while (2 * slab_ <= std::min<Index>(most, 128) && slab_ < depth) slab_ *= 2;
-    const Index tiles = std::max<Index>(grid().at(unit_.bound), 1);
+    const Index tiles = std::max<Index>(grid().at(unit_.bounds), 1);
     if (most_parts > 1 && tiles < target.units) {
       parts_ = std::min(divide_up(depth, 2 * slab_), divide_up(2 * target.units, tiles));
     }
@@ -163,7 +163,7 @@ class ProductWriter {
   }
 
   void write_sum_of_parts() {
-    const Size count = volume_of(axes_);
+    const Count count = volume_of(axes_);
     Writer out;
     out.line("const idx position = (idx)GROUP_ID * $ + (idx)THREAD_ID;", {unit_.target.threads});
     out.line("if (position >= $) return;", {count});
@@ -185,9 +185,9 @@ class ProductWriter {
   Unit& unit_;
   Body body_;
   Contraction product_;
-  Size rows_;
-  Size columns_;
-  Size depth_;
+  Count rows_;
+  Count columns_;
+  Count depth_;
   Digits axes_;
   int side_ = 1;    // threads along each side of a tile
   int square_ = 1;  // elements along each side of a thread's square

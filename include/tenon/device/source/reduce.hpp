@@ -26,8 +26,8 @@ class ReduceWriter {
         reduced_(unit.axes(unit.kernel.kept, unit.kernel.rank)) {
     const Kernel& kernel = unit.kernel;
     const int threads = unit.target.threads;
-    const Index rows = volume_of(kept_).at(unit.bound);
-    const Index length = volume_of(reduced_).at(unit.bound);
+    const Index rows = volume_of(kept_).at(unit.bounds);
+    const Index length = volume_of(reduced_).at(unit.bounds);
     const bool is_large = fills_device(unit, volume_of(kept_) * volume_of(reduced_));
     if (kernel.vectorises_reduced && is_large && is_whole_vectors(reduced_.back().extent)) {
       width_ = vector_width;
@@ -121,7 +121,7 @@ class ReduceWriter {
       if (lanes_ > 1) out.line("SHARED $ shared_$[$];", {element, element, unit_.target.threads});
     }
     const bool across = unit_.kernel.vectorises_reduced;
-    const Size rows = volume_of(kept_);
+    const Count rows = volume_of(kept_);
     out.line("const int thread = (int)THREAD_ID;");
     out.line("const int lane = thread $ $;", {across ? "%" : "/", across ? lanes_ : rows_});
     out.line("const idx part = (idx)(GROUP_ID % $);", {parts});
@@ -136,7 +136,7 @@ class ReduceWriter {
   void write_sweep(Writer& out, int stage) const {
     if (!body_.has_effects(inner_section(stage))) return;
     const bool across = unit_.kernel.vectorises_reduced;
-    const Size length = volume_of(reduced_);
+    const Count length = volume_of(reduced_);
     const Index stride = parts_ * lanes_ * width_;
     const Index block = steps_ > summation_block ? summation_block : std::max<Index>(steps_, 1);
     std::vector<int> sums = accumulators_of(stage);

@@ -55,7 +55,7 @@ class Scatter {
   Scatter(Unit& unit, const Instruction& line)
       : line_(line),
         positions_(unit.axes(0, is_inner(line.section) ? unit.kernel.rank : unit.kernel.kept)) {
-    const Index count = volume_of(positions_).at(unit.bound);
+    const Index count = volume_of(positions_).at(unit.bounds);
     if (count > INT32_MAX) {
       fail<DeviceError>(
           concatenate("an accelerator scatters at most 2^31 - 1 elements at once; got ", count));
@@ -74,7 +74,7 @@ class Scatter {
   }
 
   void add_functions(Unit& unit) const {
-    const Size count = volume_of(positions_);
+    const Count count = volume_of(positions_);
     const Grid grid = Grid().times(count, unit.target.threads);
     Writer link;
     link.line("const idx position = (idx)GROUP_ID * $ + (idx)THREAD_ID;", {unit.target.threads});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdlib>
 #include <span>
 #include <string>
 #include <string_view>
@@ -20,20 +21,20 @@ struct Target {
 
 constexpr Index divide_up(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
 
-/// Whether a size is a whole number of vectors at every n.
+/// Whether a size is a whole number of vectors in every call.
 constexpr bool is_whole_vectors(const Size& size) {
-  return std::ranges::all_of(size.terms, [](Index term) { return term % vector_width == 0; });
+  return size.fixed % vector_width == 0 && size.scale % vector_width == 0;
 }
 
 /// The number of work-groups in a launch: the product of some counts of tiles.
 class Grid {
  public:
-  Grid& times(const Size& extent, Index tile = 1) {
+  Grid& times(const Count& extent, Index tile = 1) {
     factors_.push_back({extent, tile});
     return *this;
   }
 
-  Index at(Index n) const {
+  Index at(Sizes n) const {
     Index groups = 1;
     for (const Factor& factor : factors_) groups *= divide_up(factor.extent.at(n), factor.tile);
     return groups;
@@ -41,7 +42,7 @@ class Grid {
 
  private:
   struct Factor {
-    Size extent;
+    Count extent;
     Index tile;
   };
 
@@ -60,7 +61,8 @@ class Unit {
   const Kernel& kernel;
   const Target& target;
   const std::span<const StepOperand> operands;
-  const Index bound;
+  const Sizes bounds;
+  std::vector<int> slots;           // that its functions take
   std::vector<Function> functions;  // to run in order
   Index scratch_bytes = 0;
   bool is_stoppable = false;  // its functions do nothing once a check has failed
@@ -71,13 +73,18 @@ class Unit {
         kernel(whole.kernels[step.kernel]),
         target(device),
         operands(whole.operands.begin() + step.first_operand, std::size_t(kernel.operand_count)),
-        bound(whole.limits.bound),
-        mentions_(mentions) {}
+        bounds(whole.bounds()),
+        mentions_(mentions) {
+    for_each_size([this](const Size& size) {
+      if (!size.is_static() && std::ranges::count(slots, size.slot) == 0)
+        slots.push_back(size.slot);
+    });
+  }
 
   std::span<const Instruction> body() const { return schedule.body(kernel); }
   const StepOperand& operand(int i) const { return operands[std::size_t(i)]; }
   const Layout& layout(int i) const { return schedule.layouts[kernel.first_layout + i]; }
-  const TensorInfo& type(int i) const { return schedule.type(operand(i).buffer); }
+  const SizedType& type(int i) const { return schedule.type(operand(i).buffer); }
 
   /// The axes [first, end) of the kernel's loops.
   Digits axes(int first, int end) const {
@@ -100,7 +107,8 @@ class Unit {
     for (int at = operand(i).advance; at != none; at = schedule.advances[at].next) {
       if (!is_whole_vectors(schedule.advances[at].stride)) return false;
     }
-    return is_whole_vectors(layout(i).offset + Size::of(operand(i).offset));
+    return is_whole_vectors(
+        {layout(i).offset.fixed + operand(i).offset, layout(i).offset.scale, 0});
   }
 
   /// Whether an operand must not be written once a check has failed, since it is a variable.
@@ -116,14 +124,17 @@ class Unit {
     return fill("((GLOBAL $*)(scratch + $))", {stored(element), offset});
   }
 
-  /// Adds a function. Its body sees `n`, the index type `idx`, and each operand i as the pointer
-  /// `p<i>`, or as the number `o<i>` if it stands for no memory.
+  /// Adds a function. Its body sees each of the `slots`, the index type `idx`, and each operand i
+  /// as the pointer `p<i>`, or as the number `o<i>` if it stands for no memory.
   void add_function(const Writer& body_text, Grid grid) {
-    std::string parameters = "(i64 size, GLOBAL Fault* fault, GLOBAL u8* scratch";
+    std::string parameters = "(GLOBAL Fault* fault, GLOBAL u8* scratch";
     Writer top;
     const int bits = is_narrow() ? 32 : 64;
     top.line("typedef i$ idx; typedef u$ uidx;", {bits, bits});
-    top.line("const idx n = (idx)size;");
+    for (const int slot : slots) {
+      parameters += fill(", i64 size$", {slot});
+      top.line("const idx n$ = (idx)size$;", {slot, slot});
+    }
 
     for (int i = 0; i < kernel.operand_count; ++i) {
       parameters += fill(", GLOBAL u8* m$, i64 o$", {i, i});
@@ -145,10 +156,29 @@ class Unit {
   }
 
  private:
+  void for_each_size(const auto& visit) const {
+    std::ranges::for_each(kernel.extents, visit);
+    visit(kernel.depth);
+    for (int i = 0; i < kernel.operand_count; ++i) {
+      visit(layout(i).offset);
+      std::ranges::for_each(layout(i).strides, visit);
+    }
+    if (kernel.convolution == none) return;
+    for (const SizedShape& shape : schedule.convolutions[kernel.convolution].shapes) {
+      std::ranges::for_each(shape, visit);
+    }
+  }
+
   /// Whether 32 bits hold every index, with room to step past the end.
   bool is_narrow() const {
-    Index largest = std::max(bound, volume_of(axes(0, kernel.rank)).at(bound));
-    if (kernel.is_matmul()) largest = std::max(largest, kernel.depth.at(bound));
+    Index largest = std::max(volume_of(axes(0, kernel.rank)).at(bounds), kernel.depth.at(bounds));
+    for_each_size([&](const Size& size) {
+      if (size.is_static()) return;
+      const Extent& formula = schedule.size_rules[size.slot].extent;
+      const Index reach = formula.is_valid() ? std::max(formula.bound, -formula.smallest()) : huge;
+      largest =
+          std::max(largest, saturated_product(std::abs(size.scale), reach) + std::abs(size.fixed));
+    });
     for (int i = 0; i < kernel.operand_count; ++i) {
       if (is_memory(i)) largest = std::max(largest, type(i).shape.largest_volume());
     }

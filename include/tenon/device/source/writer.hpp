@@ -14,6 +14,39 @@
 // Builds the text of device code.
 namespace tenon::detail::device {
 
+/// A product of Sizes, for which the schedule may have no slot.
+class Count {
+ public:
+  Count(const Size& size = Size::of(1)) : factors_{size} {}
+
+  Index at(Sizes n) const {
+    Index product = 1;
+    for (const Size& factor : factors_) product *= factor.at(n);
+    return product;
+  }
+
+  bool is(Index value) const { return factors_.size() == 1 && factors_[0].is(value); }
+  const std::vector<Size>& factors() const { return factors_; }
+
+  friend Count operator*(Count a, const Count& b) {
+    for (const Size& factor : b.factors_) {
+      Size& first = a.factors_[0];
+      if (factor.is_static()) {
+        first = first * factor.fixed;
+      } else if (first.is_static()) {
+        first = factor * first.fixed;
+      } else {
+        a.factors_.push_back(factor);
+      }
+    }
+    if (a.factors_[0].is(0)) a.factors_.resize(1);
+    return a;
+  }
+
+ private:
+  std::vector<Size> factors_;  // only a lone one can be static
+};
+
 /// Something to put into a pattern.
 struct Piece {
   std::string text;
@@ -26,12 +59,17 @@ struct Piece {
   /// The type of a value, as the prelude names it.
   Piece(ElementType element) : text(traits_of(element).device_name) {}
 
-  /// A polynomial in the kernel's `n`.
-  Piece(const Size& size) : Piece(size.terms[size.degree]) {
-    for (int k = size.degree - 1; k >= 0; --k) {
-      text = "(" + text + " * n" +
-             (size.terms[k] == 0 ? "" : " + " + std::to_string(size.terms[k])) + ")";
-    }
+  /// A function sees slot i as `n<i>`.
+  Piece(const Size& size) : Piece(size.fixed) {
+    if (size.is_static()) return;
+    text = "(" + std::to_string(size.scale) + " * n" + std::to_string(size.slot) +
+           (size.fixed == 0 ? "" : " + " + text) + ")";
+  }
+
+  Piece(const Count& count) {
+    for (const Size& factor : count.factors())
+      text += (text.empty() ? "" : " * ") + Piece(factor).text;
+    if (count.factors().size() > 1) text = "(" + text + ")";
   }
 };
 
@@ -61,8 +99,8 @@ struct Digit {
 
 using Digits = std::vector<Digit>;
 
-inline Size volume_of(std::span<const Digit> digits) {
-  Size volume = Size::of(1);
+inline Count volume_of(std::span<const Digit> digits) {
+  Count volume;
   for (const Digit& digit : digits) volume = volume * digit.extent;
   return volume;
 }
@@ -104,7 +142,7 @@ class Writer {
   /// Defines the digits of `index`, which must be less than their volume.
   void split(std::string_view index, std::span<const Digit> digits) {
     for (std::size_t i = 0; i < digits.size(); ++i) {
-      const Size below = volume_of(digits.subspan(i + 1));
+      const Count below = volume_of(digits.subspan(i + 1));
       if (volume_of(digits).is(0) || digits[i].extent.is(1)) {
         line("const idx $ = 0;", {digits[i].name});
       } else if (i == 0) {

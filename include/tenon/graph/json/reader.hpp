@@ -13,7 +13,8 @@
 
 namespace tenon::detail {
 
-inline constexpr std::uint64_t graph_format_version = 1;
+/// Version 2 has named sizes and formulas of sizes.
+inline constexpr std::uint64_t graph_format_version = 2;
 inline constexpr std::string_view graph_version_key = "tenon_version";
 inline constexpr std::size_t most_graph_nodes = 1'000'000;
 

@@ -115,10 +115,26 @@ class GraphWriter {
     return list;
   }
 
+  /// The lowest that has all that the graph needs, so that as many readers as possible open it.
+  static std::uint64_t version_for(const NodeList& nodes) {
+    std::uint64_t version = 1;
+    for (std::size_t at = 0; at < nodes.size(); ++at) {
+      for (const auto& [key, text] : nodes[at].attrs()) {
+        visit_lengths(text, [&version](const Extent& extent) {
+          if (extent.id != 0) version = 2;
+        });
+      }
+      for (std::size_t i = 0; i < nodes[at].subgraph_count(); ++i) {
+        version = std::max(version, version_for(nodes_of(nodes[at].subgraph(i))));
+      }
+    }
+    return version;
+  }
+
   std::string graph_attrs() const {
     std::string list;
     if (!nodes_.is_foreign()) {
-      list = spell("\"", graph_version_key, R"(": ["int", )", graph_format_version, "]");
+      list = spell("\"", graph_version_key, R"(": ["int", )", version_for(nodes_), "]");
     }
     for (const auto& [key, value] : nodes_.attrs) {
       if (key == graph_version_key) continue;

@@ -30,7 +30,7 @@ class PassResource {
   TensorView<T> value(std::string_view name) const {
     for (const auto& own : made_) {
       if (own->name != name || own->type.element != detail::element_type_of<T>) continue;
-      return {static_cast<const T*>(own->read()), own->type.shape, 0};
+      return {static_cast<const T*>(own->read()), own->type.shape.largest()};
     }
     return ws_->value<T>(name);
   }

@@ -112,10 +112,10 @@ inline void reshape(NodeShapes& node) {
     PartialShape unit = x;
     unit.learn(axis, Extent(1));
     const std::optional<Dims> others = unit.dims();
-    Extent length{};
-    if (!x[axis] && others &&
-        ops::divide_into_extent(target.volume(), shape_of(*others).volume(), target.bound(),
-                                length)) {
+    if (x[axis] || !others) continue;
+    const Extent rest = shape_of(*others).volume();
+    if (const Extent length = target.volume() / rest;
+        length.is_valid() && length * rest == target.volume()) {
       x.learn(axis, length);
     }
   }

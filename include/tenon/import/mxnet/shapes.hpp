@@ -42,7 +42,7 @@ inline Dims decoded_shape(const Dims& codes, const Dims& from) {
         const Index given = (infers_first ? b : a).fixed;
         Extent& other = infers_first ? a : b;
         if (other.fixed == infer && given > 0) {
-          other = Extent(whole.fixed / given, whole.scale / given, whole.bound);
+          other = whole / given;
         }
         require(given > 0 && other * given == whole, "-4 cannot split ", whole, " into ",
                 codes[i - 1], " and ", codes[i]);

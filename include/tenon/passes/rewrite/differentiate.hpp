@@ -132,9 +132,9 @@ class Differentiator final : Rewriter {
     const Symbol y = operand(at, 0);
     const Symbol x = operand(at, 1);
     const Shape shape = graph.tables.types[from.nodes[at].type].shape;
-    const Size volume = y.shape().volume();
-    if (volume.is(1)) return ops::reshaped(pull_back(y, x, ones_like(y)), shape);
-    ops::LoopWriter loop(*this, Extent(volume.terms[0], volume.terms[1], y.shape().bound()), false);
+    const Extent volume = y.shape().volume();
+    if (volume == 1) return ops::reshaped(pull_back(y, x, ones_like(y)), shape);
+    ops::LoopWriter loop(*this, volume, false);
     const Symbol chosen = source<ops::Iota>(*this, {ElementType::int64, y.shape()}) == loop.trip();
     const Symbol row = pull_back(y, x, ops::cast_to(chosen, y.element_type()));
     loop.keep(row);

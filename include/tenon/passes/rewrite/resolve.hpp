@@ -31,7 +31,7 @@ class Resolver final : Rewriter {
       finish(at);
     }
     for (const int output : from.outputs) graph.outputs.push(facts_[output].copy[inferring]);
-    if (graph.tables.least_size > 0) recompute_least_size();
+    if (!graph.tables.sizes.asks_nothing()) recompute_conditions();
     return std::move(graph);
   }
 
@@ -103,9 +103,10 @@ class Resolver final : Rewriter {
     }
   }
 
-  /// Nodes that were left out have no say in how small n can be.
-  constexpr void recompute_least_size() {
-    graph.tables.least_size = 0;
+  /// Nodes that were left out have no say in the sizes that a call may have.
+  constexpr void recompute_conditions() {
+    graph.tables.sizes = {};
+    graph.tables.inferred = {};
     HashMap seen;  // signatures, which equal layers share
     for (int at = 0; at < graph.nodes.size(); ++at) {
       const Node& node = graph.nodes[at];
@@ -114,7 +115,7 @@ class Resolver final : Rewriter {
       if (seen.find(key) != none) continue;
       seen.insert(key, at);
       intern(TensorInfo(graph.type(at)));
-      if (node.op->kind != OpKind::composite || node.arity == 0) continue;
+      if (node.op->kind == OpKind::unknown || node.arity == 0) continue;
       infer({node.op, &graph.edges[node.first_input], node.arity, node.type, node.attributes,
              node.label},
             0);

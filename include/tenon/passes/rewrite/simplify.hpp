@@ -96,7 +96,8 @@ class Simplifier final : Rewriter {
   constexpr int simplified_view(const NodeSpec& spec) {
     const int x = spec.inputs[0];
     const bool transposes = spec.op->id == op_id<ops::Transpose>;
-    if (!transposes && graph.nodes[x].type == spec.type) return x;
+    const bool moves = transposes || spec.op->id == op_id<ops::Window>;
+    if (!moves && graph.nodes[x].type == spec.type) return x;
     if (graph.nodes[x].op->kind != OpKind::view) return none;
     const Symbol source = symbol(graph.input(x, 0));
     if (graph.is<ops::BroadcastTo>(x) &&
@@ -220,11 +221,12 @@ class Simplifier final : Rewriter {
     const Shape parts[] = {graph.type(graph.input(a, 1)).shape,
                            graph.type(graph.input(b, 1)).shape};
     for (int axis = 0; axis < parts[0].rank; ++axis) {
+      if (grids[0].step[axis].fixed < 0 || grids[1].step[axis].fixed < 0) continue;
       for (const int low : {0, 1}) {
         const Extent last =
             grids[low].start[axis] + (parts[low][axis] - 1) * grids[low].step[axis].fixed;
         const Extent gap = grids[1 - low].start[axis] - last;
-        if (gap.fixed > 0 && gap.scale >= 0) return true;
+        if (gap.is_valid() && gap.smallest() > 0) return true;
       }
     }
     return false;

@@ -71,7 +71,7 @@ class TripSum {
       while (graph.nodes[factor].op->kind == OpKind::view) factor = graph.input(factor, 0);
       if (factor < loop.trip().node()) return false;
     }
-    return loop.trips().is_static() || graph.type(graph.input(term, 0)).shape[1].is_static();
+    return (loop.trips() * graph.type(graph.input(term, 0)).shape[1]).is_valid();
   }
 
   /// A matrix of the body at every trip, joined along `axis`.
@@ -87,8 +87,7 @@ class TripSum {
       matrix = graph.input(matrix, 0);
     }
     const Symbol all = ops::stacked({builder, matrix}, scan, axis);
-    const Extent trips = all.shape()[axis];
-    shape[axis] = trips.is_static() ? shape[axis] * trips.fixed : trips * shape[axis].fixed;
+    shape[axis] = shape[axis] * all.shape()[axis];
     return ops::reshaped(all, shape);
   }
 

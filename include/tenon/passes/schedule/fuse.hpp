@@ -177,10 +177,10 @@ class Fuser {
       return false;
     }
     Layout next = work_.layouts[before.part];
-    ++next.offset.terms[0];
+    ++next.offset.fixed;
     for (int axis = 0; axis < rank; ++axis) {
       const Size& stride = next.strides[axis];
-      if (stride.degree != 0 || stride.terms[0] % 2 != 0) return false;
+      if (!stride.is_static() || stride.fixed % 2 != 0) return false;
     }
     return next.strides[rank - 1].is(2) && next == work_.layouts[item.part];
   }

@@ -23,6 +23,7 @@ class Itemizer final : Placer {
       }
     }
     place_results();
+    note_size_conditions();
     return std::move(work_);
   }
 
@@ -56,6 +57,20 @@ class Itemizer final : Placer {
       if (!operands[graph_.edges[node.first_input + i]]) return false;
     }
     return work_.types[node.type].shape.rank == 1;
+  }
+
+  /// Gives a slot to each size that a call has to settle, and lists what it must check of them.
+  constexpr void note_size_conditions() {
+    const SizeConditions& wanted = graph_.tables.sizes;
+    SizeTable& sizes = work_.sizes;
+    for (const auto& [left, right, is_equality, rule, op] : wanted.conditions) {
+      work_.schedule.size_checks.push({sizes.of(left), sizes.of(right), is_equality, rule, op});
+    }
+    for (const auto& [name, bound, least] : wanted.sizes) {
+      if (least == 0) continue;
+      const int slot = sizes.of(named_size(name, bound)).slot;
+      sizes.rules[slot].least = least;
+    }
   }
 
   struct LastUses {
@@ -166,8 +181,8 @@ class Itemizer final : Placer {
     }
 
     const int outer_first = std::exchange(first_in_loop_, work_.items.size());
-    const int id =
-        work_.schedule.loops.push({++work_.segment, none, Size::of(loop.trips), loop.reversed});
+    const int id = work_.schedule.loops.push(
+        {++work_.segment, none, work_.sizes.of(loop.trips), loop.reversed});
     places_[loop.trip] = {add(item_for(Work::index, loop.trip)).item, uniform,
                           work_.schedule.advances.push({id, none, Size::of(1)})};
     // A value is stacked as soon as it is known, which lets a carry be overwritten after that.
@@ -221,7 +236,7 @@ class Itemizer final : Placer {
     const int value = graph_.input(exit, 0);
     if (graph_.is<ops::Final>(exit)) return held_in(work_.items[places_[value].item].buffer, exit);
     const Shape& shape = graph_.type(exit).shape;
-    Layout part = Layout::dense(shape);
+    Layout part = work_.dense_layout(shape);
     const Size stride =
         remove_axis(part, wrap_axis(graph_.attributes(exit).integer("axis"), shape.rank));
     const int memory = add(item_for(Work::memory, exit)).item;

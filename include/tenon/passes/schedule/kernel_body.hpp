@@ -168,7 +168,7 @@ class BodyWriter {
     const Shape space = work_.spaces[item.space];
     const AxisSet over = work_.groups[group_].over;
     const Shape kept = contains(over, space.rank - 1) ? space.collapsed(~over) : space;
-    Layout layout = Layout::dense(kept);
+    Layout layout = work_.dense_layout(kept);
     for (int axis = 0; axis < kept.rank; ++axis) {
       if (kept[axis] == 1) layout.strides[axis] = {};
     }

@@ -39,10 +39,6 @@ constexpr void place_updates(WorkList& work) {
     Buffer& buffer = work.schedule.buffers[variable];
     const bool is_carry = buffer.storage == Storage::temporary;
     buffer.written = !is_carry;
-    // The mean over no rows is NaN, which a training step would write into every weight.
-    if (buffer.role == Role::parameter && limits.bound > 0 && limits.least_size == 0) {
-      limits.least_size = 1;
-    }
     if (!item.runs() || ((is_carry || hazards.last_check < item.group) &&
                          hazards.last_reader[item.variable] <= item.group &&
                          reads_before_writing(work, members, item))) {

@@ -16,8 +16,6 @@ class Placer {
     work_.items.reserve(graph_.nodes.size());
     work_.types = graph_.tables.types;
     work_.layouts.intern({});
-    work_.schedule.limits.bound = graph_.tables.bound;
-    work_.schedule.limits.least_size = graph_.tables.least_size;
     for (int type = 0; type < work_.types.size(); ++type) {
       space_of_type_.push(work_.spaces.intern(work_.types[type].shape.squeezed()));
     }
@@ -92,7 +90,7 @@ class Placer {
   constexpr Place source(int at) {
     if (graph_.is<ops::Iota>(at)) return add(item_for(Work::index, at));
     if (graph_.is<ops::Length>(at)) {
-      const Layout length{Size::of(graph_.attributes(at).integers("extent")[0]), {}};
+      const Layout length{work_.sizes.of(graph_.attributes(at).integers("extent")[0]), {}};
       return {add(item_for(Work::index, at)).item, work_.layouts.intern(length), none};
     }
     Item item = item_for(graph_.is<ops::Constant>(at) ? Work::constant : Work::memory, at);
@@ -109,13 +107,13 @@ class Placer {
     return add(item);
   }
 
-  constexpr Layout layout_of(int node) const {
+  constexpr Layout layout_of(int node) {
     const int layout = places_[node].layout;
-    return layout == dense ? Layout::dense(graph_.type(node).shape) : work_.layouts[layout];
+    return layout == dense ? work_.dense_layout(graph_.type(node).shape) : work_.layouts[layout];
   }
 
   /// A node's layout once it is broadcast to `shape`.
-  constexpr Layout broadcast_layout(int node, const Shape& shape) const {
+  constexpr Layout broadcast_layout(int node, const Shape& shape) {
     const Shape& own = graph_.type(node).shape;
     const Layout from = layout_of(node);
     Layout layout{from.offset, {}};
@@ -136,10 +134,12 @@ class Placer {
     return result;
   }
 
-  static constexpr Layout on_grid(Layout layout, const ops::Grid& grid) {
+  constexpr Layout on_grid(Layout layout, const ops::Grid& grid) {
+    SizeTable& sizes = work_.sizes;
     for (int axis = 0; axis < grid.start.rank; ++axis) {
-      layout.offset = layout.offset + layout.strides[axis] * Size::of(grid.start[axis]);
-      layout.strides[axis] = layout.strides[axis] * Size::of(grid.step[axis]);
+      Size& stride = layout.strides[axis];
+      layout.offset = sizes.sum(layout.offset, sizes.product(stride, sizes.of(grid.start[axis])));
+      stride = stride * grid.step[axis].fixed;
     }
     return layout;
   }
@@ -186,10 +186,10 @@ class Placer {
     if (space_of(x) == space_of(at)) {
       return seen_through(x, realigned(layout, from, to));
     }
-    Layout contiguous = Layout::dense(from);
+    Layout contiguous = work_.dense_layout(from);
     contiguous.offset = layout.offset;
     if (realigned(layout, from, from) != realigned(contiguous, from, from)) return copy(x);
-    contiguous = Layout::dense(to);
+    contiguous = work_.dense_layout(to);
     contiguous.offset = layout.offset;
     return seen_through(x, contiguous);
   }
@@ -272,7 +272,11 @@ class Placer {
     const bool needs_dense = graph_.nodes[at].op->kind == OpKind::host ||
                              graph_.is<ops::Convolve>(at) || (i == 0 && graph_.is<ops::Take>(at));
     if (!needs_dense && !graph_.is<ops::Gemm>(at)) return;
-    if (!is_in_memory(x) || (needs_dense && places_[x].layout != dense)) places_[x] = copy(x);
+    const int layout = places_[x].layout;
+    if (!is_in_memory(x) ||
+        (layout != dense && (needs_dense || work_.layouts[layout].runs_backwards()))) {
+      places_[x] = copy(x);
+    }
   }
 
   constexpr void prepare_operands(int at) {
@@ -304,11 +308,12 @@ class Placer {
     prepare_operands(at);
     const Attributes& attributes = graph_.attributes(at);
     Convolution sizes{ops::Convolve::result(attributes), ops::Convolve::sliding(attributes), {}};
-    sizes.shapes[sizes.result] = graph_.type(at).shape;
+    sizes.shapes[sizes.result] = work_.sizes.of(graph_.type(at).shape);
     Item item = item_for(Work::product, at);
     for (; item.arity < 2; ++item.arity) {
       const int x = graph_.input(at, item.arity);
-      sizes.shapes[Convolution::operand_of(sizes.result, item.arity)] = graph_.type(x).shape;
+      sizes.shapes[Convolution::operand_of(sizes.result, item.arity)] =
+          work_.sizes.of(graph_.type(x).shape);
       item.reads[item.arity] = all_of(places_[x].item);
     }
     item.convolution = work_.convolutions.intern(sizes);
@@ -374,7 +379,7 @@ class Placer {
     if (!takes) item.storage = work_.items[memory].storage;
     if (item.work == Work::overwrite) {
       const Layout part =
-          on_grid(Layout::dense(graph_.type(at).shape), ops::Grid::in(graph_.attributes(at)));
+          on_grid(work_.dense_layout(graph_.type(at).shape), ops::Grid::in(graph_.attributes(at)));
       item.part =
           work_.layouts.intern(realigned(part, graph_.type(loops).shape, work_.spaces[item.space]));
     }

@@ -59,7 +59,7 @@ class MemoryPlanner {
  public:
   constexpr explicit MemoryPlanner(ScheduleDraft& schedule)
       : schedule_(schedule), lives_(schedule.buffers.size(), {none, none, false, false, false}) {
-    for (const TensorInfo& type : schedule.types) {
+    for (const SizedType& type : schedule.types) {
       bytes_.push(round_up(type.largest_bytes(), memory_alignment));
     }
   }
@@ -166,6 +166,7 @@ class MemoryPlanner {
     const Index width = bytes_of(schedule_.type(result.buffer).element);
     for (const StepOperand& candidate : operands_of(step)) {
       if (!dies(candidate.buffer, step) || lives_[candidate.buffer].pinned ||
+          bytes(candidate.buffer) != bytes(result.buffer) ||
           bytes_of(schedule_.type(candidate.buffer).element) != width) {
         continue;
       }
@@ -185,7 +186,7 @@ class MemoryPlanner {
   BestFit arena_;
 };
 
-/// Gives each literal, output and temporary its place in one arena, sized for the bound.
+/// Gives each literal, output and temporary its place in one arena, sized for the bounds.
 constexpr void plan_memory(ScheduleDraft& schedule) { MemoryPlanner(schedule).run(); }
 
 }  // namespace tenon::detail

@@ -90,6 +90,7 @@ struct WorkList {
   Pool<Layout> layouts;
   Pool<TensorInfo> types;
   Pool<Convolution> convolutions;
+  SizeTable sizes;
   ScheduleDraft schedule{};
   int segment = 0;  // the latest
 
@@ -99,6 +100,8 @@ struct WorkList {
     buffer.type = type;
     return schedule.buffers.push(buffer);
   }
+
+  constexpr Layout dense_layout(const Shape& shape) { return Layout::dense(shape, sizes); }
 
   /// The buffer that holds an item's result. Asking for it makes the item store that result.
   constexpr int buffer_of(int item) {

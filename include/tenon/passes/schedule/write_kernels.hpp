@@ -27,10 +27,40 @@ class KernelWriter {
       loop.first_step = first_steps[loop.first_step];
       loop.end_step = first_steps[loop.end_step];
     }
-    for (int type = 0; type < work_.types.size(); ++type) schedule_.types.push(work_.types[type]);
+    list_types();
+    list_sizes();
   }
 
  private:
+  /// Keeps the types that buffers and host calls have, and numbers them anew.
+  constexpr void list_types() {
+    Vector<int> numbers(work_.types.size(), none);
+    const auto renumber = [&](int& type) {
+      int& number = numbers[type];
+      if (number == none) number = schedule_.types.push(work_.sizes.of(work_.types[type]));
+      type = number;
+    };
+    for (Buffer& buffer : schedule_.buffers) renumber(buffer.type);
+    for (const Step& step : schedule_.steps) {
+      for (int i = 0; step.kind == StepKind::host && i < step.operand_count; ++i) {
+        renumber(schedule_.host_calls[step.host].types[i]);
+      }
+    }
+  }
+
+  constexpr void list_sizes() {
+    bool trains = false;
+    for (const Buffer& buffer : schedule_.buffers) {
+      trains = trains || (buffer.written && buffer.role == Role::parameter);
+    }
+    // The mean over no rows is NaN, which a training step would write into every weight.
+    for (SizeRule& rule : work_.sizes.rules) {
+      if (trains && rule.least == 0) rule.least = 1;
+    }
+    schedule_.size_rules = std::move(work_.sizes.rules);
+    schedule_.size_bounds = std::move(work_.sizes.bounds);
+  }
+
   constexpr Step host_step(int result) {
     const int call = work_.items[result].host;
     const int arity = schedule_.host_calls[call].op->min_arity;
@@ -55,7 +85,7 @@ class KernelWriter {
     const int first_operand = schedule_.operands.size();
     for (const Slot& slot : body_.slots) {
       key = mix(key, slot.layout, slot.space);
-      const Index offset = slot.layout == dense ? 0 : work_.layouts[slot.layout].offset.terms[0];
+      const Index offset = slot.layout == dense ? 0 : work_.layouts[slot.layout].offset.fixed;
       schedule_.operands.push({slot.buffer, slot.layout == dense && slot.space == group.space,
                                slot.written, slot.advance, offset});
     }
@@ -78,9 +108,9 @@ class KernelWriter {
 
   /// A slot's layout over all axes of the group.
   constexpr Layout spread_over(const Group& group, const Slot& slot) const {
-    Layout own =
-        slot.layout == dense ? Layout::dense(work_.spaces[slot.space]) : work_.layouts[slot.layout];
-    own.offset.terms[0] = 0;  // the step has it
+    Layout own = slot.layout == dense ? work_.dense_layout(work_.spaces[slot.space])
+                                      : work_.layouts[slot.layout];
+    own.offset.fixed = 0;  // the step has it
     if (slot.space == group.space || slot.space == none) return own;
     Layout layout{own.offset, {}};
     for (int axis = 0, next = 0; axis < work_.spaces[group.space].rank; ++axis) {
@@ -120,13 +150,15 @@ class KernelWriter {
     for (const bool reduced : {false, true}) {
       for (int axis = 0; axis < space.rank; ++axis) {
         if (contains(group.over, axis) != reduced) continue;
-        const Size extent = Size::of(space[axis]);
+        const Size extent = work_.sizes.of(space[axis]);
         bool continues = kernel.rank > kernel.kept;
         for (int i = 0; continues && i < layouts.size(); ++i) {
-          continues = layouts[i].strides[kernel.rank - 1] == sources[i].strides[axis] * extent;
+          continues = layouts[i].strides[kernel.rank - 1] ==
+                      work_.sizes.product(sources[i].strides[axis], extent);
         }
         const int loop = continues ? kernel.rank - 1 : kernel.rank++;
-        kernel.extents[loop] = continues ? kernel.extents[loop] * extent : extent;
+        kernel.extents[loop] =
+            continues ? work_.sizes.product(kernel.extents[loop], extent) : extent;
         for (int i = 0; i < layouts.size(); ++i) {
           layouts[i].strides[loop] = sources[i].strides[axis];
         }
@@ -149,7 +181,7 @@ class KernelWriter {
     layouts[0] = sources[0];
     layouts[1] = sources[1];
     for (int axis = 0, source = 0; axis < shape.rank; ++axis) {
-      kernel.extents[axis] = Size::of(shape[axis]);
+      kernel.extents[axis] = work_.sizes.of(shape[axis]);
       if (shape[axis] == 1) continue;
       for (int i = 2; i < layouts.size(); ++i) {
         layouts[i].strides[axis] = sources[i].strides[source];
@@ -157,19 +189,20 @@ class KernelWriter {
       ++source;
     }
     if (product.convolution == none) {
-      kernel.depth = work_.spaces[product.depth].volume();
+      kernel.depth = work_.sizes.of(work_.spaces[product.depth][0]);
     } else {
       kernel.convolution = schedule_.convolutions.push(work_.convolutions[product.convolution]);
       merge_plane(kernel, layouts);
     }
   }
 
-  static constexpr void merge_plane(Kernel& kernel, Vector<Layout>& layouts) {
+  constexpr void merge_plane(Kernel& kernel, Vector<Layout>& layouts) const {
     const Size width = kernel.extents[3];
     for (const Layout& layout : layouts) {
-      if (!width.is(1) && layout.strides[2] != layout.strides[3] * width) return;
+      if (!width.is(1) && layout.strides[2] != work_.sizes.product(layout.strides[3], width))
+        return;
     }
-    kernel.extents[3] = kernel.extents[2] * width;
+    kernel.extents[3] = work_.sizes.product(kernel.extents[2], width);
     kernel.extents[2] = Size::of(1);
     for (Layout& layout : layouts) {
       if (width.is(1)) layout.strides[3] = layout.strides[2];
