@@ -71,6 +71,8 @@ Exact call(Exact x, Exact y) {
 Exact sigmoidl(Exact x) { return 1 / (1 + call<expl>(-x, 0)); }
 
 Exact dividel(Exact a, Exact b) { return a / b; }
+Exact round_downl(Exact x) { return call<floorl>(x, 0); }
+Exact round_to_evenl(Exact x) { return call<rintl>(x, 0); }
 
 #define UNARY(name) #name, [](Batch<T> x, Batch<T>) { return vector_math::name(x); }, call<name##l>
 #define BINARY(name) \
@@ -93,6 +95,7 @@ std::vector<Function<T>> functions() {
       {UNARY(exp), single ? 3 : 1.5, {{-2, 2}, exp_range, overflow_edge}},
       {UNARY(expm1), 3, {{-2, 2}, {-45, 45}, overflow_edge}},
       {UNARY(log), 2, {{0.5, 2}, {0, 100}}},
+      {UNARY(log2), 3, {{0.5, 2}, {0, 100}}},
       {UNARY(log1p), 2.5, {{-1, 2}, {1e-18L, 1, true}}},
       {UNARY(sigmoid), 4, {{-4, 4}, {-45, 45}, exp_range}},
       {UNARY(tanh), 3, {{-1, 1}, {-22, 22}, {1e-9L, 1, true}}},
@@ -110,6 +113,9 @@ std::vector<Function<T>> functions() {
       {UNARY(atanh), 3, {{-1, 1}, {1e-9L, 1, true}}},
       {BINARY(atan2), 3, {{-2, 2}, {1e-3L, 1e3, true}}, true},
       {BINARY(pow), 1, {{0, 4}, {0, 40}, {1e-3L, 1e2, true}}, true},
+      {BINARY(fmod), 0, {{-9, 9}, {1e-2L, 1e4, true}, {1, 1e17L, true}}, true},
+      {UNARY(round_down), 0, {{-3, 3}, {1e5L, 1e17L, true}}},
+      {UNARY(round_to_even), 0, {{-3, 3}, {1e5L, 1e17L, true}}},
   };
 }
 

@@ -50,6 +50,9 @@ void check_vector_math() {
   check("exp", vector_math::exp, std::exp, -80, 80);
   check("expm1", vector_math::expm1, std::expm1, -3, 3);
   check("log", vector_math::log, std::log, 0, 50);
+  check("log2", vector_math::log2, std::log2, 0, 50);
+  check("floor", vector_math::round_down, std::floor, -50, 50);
+  check("round", vector_math::round_to_even, std::rint, -512, 512);
   check("log1p", vector_math::log1p, std::log1p, -1, 3);
   check("erf", vector_math::erf, std::erf, -7, 7);
   check("sin", vector_math::sin, std::sin, -100, 100);
@@ -71,6 +74,9 @@ void check_vector_math() {
   check(
       "pow", [](Batch x) { return vector_math::pow(x, Batch(2.5)); },
       [](double x) { return std::pow(x, 2.5); }, 0, 30);
+  check(
+      "fmod", [](Batch x) { return vector_math::fmod(x, Batch(0.75)); },
+      [](double x) { return std::fmod(x, 0.75); }, -30, 30);
   check(
       "atan2", [](Batch y) { return vector_math::atan2(y, Batch(-2)); },
       [](double y) { return std::atan2(y, -2.0); }, -9, 9);

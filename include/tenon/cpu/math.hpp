@@ -14,10 +14,12 @@
 #include <tenon/cpu/math/instructions.hpp>
 #include <tenon/cpu/math/logarithm.hpp>
 #include <tenon/cpu/math/power.hpp>
+#include <tenon/cpu/math/rounding.hpp>
 #include <tenon/cpu/math/trigonometric.hpp>
 #include <tenon/ops/elementwise.hpp>
 
 #include <concepts>
+#include <limits>
 #include <type_traits>
 #include <xsimd/xsimd.hpp>
 
@@ -83,10 +85,33 @@ struct VectorMath {
     return vector_math::divide(a, b);
   }
 
+  /// Of integers. No lane divides by 0 or -1, either of which could trap.
+  template <class T, class Arch>
+  TENON_INLINE static Batch<T, Arch> quotient(Batch<T, Arch> a, Batch<T, Arch> b) {
+    using B = Batch<T, Arch>;
+    const auto negates = b == B(-1);
+    return xsimd::select(negates, -a, a / xsimd::select(negates | (b == B(0)), B(1), b));
+  }
+
+  template <class T, class Arch>
+  TENON_INLINE static Batch<T, Arch> shift_left(Batch<T, Arch> x, Batch<T, Arch> count) {
+    return x << (count & Batch<T, Arch>(std::numeric_limits<T>::digits));
+  }
+
+  template <class T, class Arch>
+  TENON_INLINE static Batch<T, Arch> shift_right(Batch<T, Arch> x, Batch<T, Arch> count) {
+    return x >> (count & Batch<T, Arch>(std::numeric_limits<T>::digits));
+  }
+
+  TENON_INLINE static auto round_down(auto x) { return vector_math::round_down(x); }
+  TENON_INLINE static auto round_to_even(auto x) { return vector_math::round_to_even(x); }
+  TENON_INLINE static auto fmod(auto a, auto b) { return vector_math::fmod(a, b); }
+
   TENON_INLINE static auto call(ops::Sqrt /*op*/, auto x) { return vector_math::square_root(x); }
   TENON_INLINE static auto call(ops::Exp /*op*/, auto x) { return vector_math::exp(x); }
   TENON_INLINE static auto call(ops::Expm1 /*op*/, auto x) { return vector_math::expm1(x); }
   TENON_INLINE static auto call(ops::Log /*op*/, auto x) { return vector_math::log(x); }
+  TENON_INLINE static auto call(ops::Log2 /*op*/, auto x) { return vector_math::log2(x); }
   TENON_INLINE static auto call(ops::Log1p /*op*/, auto x) { return vector_math::log1p(x); }
   TENON_INLINE static auto call(ops::Sigmoid /*op*/, auto x) { return vector_math::sigmoid(x); }
   TENON_INLINE static auto call(ops::Erf /*op*/, auto x) { return vector_math::erf(x); }

@@ -2,7 +2,9 @@
 
 // The gradients of the elementwise ops use one another, so they are included together.
 #include <tenon/ops/elementwise/arithmetic.hpp>
+#include <tenon/ops/elementwise/bitwise.hpp>
 #include <tenon/ops/elementwise/cast.hpp>
+#include <tenon/ops/elementwise/classify.hpp>
 #include <tenon/ops/elementwise/exponential.hpp>
 #include <tenon/ops/elementwise/logic.hpp>
 #include <tenon/ops/elementwise/trigonometric.hpp>

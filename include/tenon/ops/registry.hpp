@@ -10,6 +10,7 @@
 #include <tenon/ops/cumsum.hpp>
 #include <tenon/ops/derivatives.hpp>
 #include <tenon/ops/directives.hpp>
+#include <tenon/ops/division.hpp>
 #include <tenon/ops/dropout.hpp>
 #include <tenon/ops/elementwise.hpp>
 #include <tenon/ops/gather.hpp>
@@ -19,9 +20,12 @@
 #include <tenon/ops/matmul.hpp>
 #include <tenon/ops/normalize.hpp>
 #include <tenon/ops/pooling.hpp>
+#include <tenon/ops/product.hpp>
 #include <tenon/ops/random.hpp>
 #include <tenon/ops/reduce.hpp>
 #include <tenon/ops/reshape.hpp>
+#include <tenon/ops/rounding.hpp>
+#include <tenon/ops/sequence_mask.hpp>
 #include <tenon/ops/statistics.hpp>
 #include <tenon/ops/structure.hpp>
 #include <tenon/ops/window.hpp>
@@ -35,7 +39,8 @@ using Registry =
     Joined<ActivationOps, AttentionOps, BatchNormOps, ConvolutionOps, CumsumOps, DerivativesOps,
            DirectivesOps, DropoutOps, ArithmeticOps, CastOps, ExponentialOps, LogicOps,
            TrigonometricOps, SignOps, GatherOps, LossOps, MatmulOps, NormalizeOps, PoolingOps,
-           RandomOps, ReduceOps, ReshapeOps, StatisticsOps, WindowOps, WithGradientsOps>;
+           RandomOps, ReduceOps, ReshapeOps, StatisticsOps, WindowOps, WithGradientsOps, BitwiseOps,
+           ClassifyOps, DivisionOps, ProductOps, RoundingOps, SequenceMaskOps>;
 
 template <class Op>
     struct HasArithmetic : std::bool_constant < requires {

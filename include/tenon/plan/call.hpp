@@ -7,6 +7,7 @@
 
 #include <tenon/core/argument.hpp>
 #include <tenon/core/error.hpp>
+#include <tenon/ir/data_rule.hpp>
 #include <tenon/ir/device.hpp>
 #include <tenon/ir/schedule.hpp>
 #include <tenon/workspace/variable.hpp>
@@ -50,7 +51,9 @@ using StepHook = std::function<void(int step, Sizes n, const std::function<void(
 /// Throws the DataError of a failed `check` instruction.
 [[noreturn]] TENON_SETUP inline void reject_index(const Schedule& schedule, int origin, Index value,
                                                   Index length) {
-  Text text = concatenate("index ", value, " is out of range for an axis of length ", length);
+  Text text(data_fault(length));
+  if (text.empty())
+    text << "index " << value << " is out of range for an axis of length " << length;
   if (origin != none) {
     text << "; it comes from " << name_of(schedule.buffers[origin].role) << " '"
          << schedule.name(origin) << "'";

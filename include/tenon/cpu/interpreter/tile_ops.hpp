@@ -75,9 +75,12 @@ class TileOps {
     visit_element(accumulate.element, [&]<class T>(T /*zero*/) {
       if constexpr (sizeof(T) > 1) {
         ops::Reductions::visit(accumulate.bits, [&]<class Op>(Op /*op*/) {
-          using Sum = Accumulator<Op, T, Arch, true>;
-          found = {run_start<Sum>, across ? run_add_across<Sum, T> : run_add<Sum, T>,
-                   across ? run_finish<Sum, T, true> : run_finish<Sum, T, false>};
+          // Integers multiply as int64.
+          if constexpr (!std::same_as<Op, ops::ReduceProduct> || !std::same_as<T, std::int32_t>) {
+            using Sum = Accumulator<Op, T, Arch, true>;
+            found = {run_start<Sum>, across ? run_add_across<Sum, T> : run_add<Sum, T>,
+                     across ? run_finish<Sum, T, true> : run_finish<Sum, T, false>};
+          }
         });
       }
     });

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include <tenon/cpu/simd/access.hpp>
-#include <tenon/ops/reduce.hpp>
+#include <tenon/ops/product.hpp>
 
 namespace tenon::detail::cpu {
 
@@ -49,10 +49,12 @@ class Accumulator {
 
  private:
   static constexpr bool sums = std::same_as<Reduce, ops::ReduceSum>;
+  static constexpr bool multiplies = std::same_as<Reduce, ops::ReduceProduct>;
   static constexpr bool takes_largest = std::same_as<Reduce, ops::ReduceMax>;
   static constexpr bool carries = Long && sums && std::floating_point<T>;
-  using Combine = std::conditional_t<sums, ops::Add,
-                                     std::conditional_t<takes_largest, ops::Maximum, ops::Minimum>>;
+  using Extreme = std::conditional_t<takes_largest, ops::Maximum, ops::Minimum>;
+  using Combine =
+      std::conditional_t<sums, ops::Add, std::conditional_t<multiplies, ops::Mul, Extreme>>;
 
   struct Carry {
     Pack<double, Arch> total = splat<double, Arch>(0);
@@ -68,7 +70,7 @@ class Accumulator {
     constexpr T top = Limits::has_infinity ? Limits::infinity() : Limits::max();
 #endif
     constexpr T bottom = std::floating_point<T> ? -top : Limits::lowest();
-    return splat<T, Arch>(sums ? T(0) : takes_largest ? bottom : top);
+    return splat<T, Arch>(sums ? T(0) : multiplies ? T(1) : takes_largest ? bottom : top);
   }
 
   TENON_INLINE static Pack<T, Arch> combine(const Pack<T, Arch>& a, const Pack<T, Arch>& b) {
@@ -89,7 +91,7 @@ class Accumulator {
   }
 
   TENON_INLINE static T across_batch(const xsimd::batch<T, Arch>& batch) {
-    if constexpr (std::integral<T>) {
+    if constexpr (std::integral<T> || multiplies) {
       auto result = xsimd::batch<T, Arch>(batch.get(0));
       for (std::size_t i = 1; i < batch.size; ++i) {
         result = Combine::compute(PackMath{}, result, xsimd::batch<T, Arch>(batch.get(i)));

@@ -60,13 +60,24 @@ TENON_INLINE Factors<B> factorise(B x) {
 /// log(1 + f) = 2 atanh(s) for s = f / (2 + f). As 2 s = f - s f, the leading term is the exact f,
 /// and the rounding of s touches only a correction.
 template <RealBatch B>
-TENON_INLINE B log(B x) {
-  const auto [mantissa, exponent] = factorise(x);
+TENON_INLINE B log_of_mantissa(B mantissa) {
   const B f = opaque(mantissa - B(1));
   const B s = divide(f, mantissa + B(1));
   const B z = s * s;
   const B correction = opaque(xsimd::fms(polynomial(z, Coefficients<Scalar<B>>::log), z, f));
-  return xsimd::fma(exponent, splat<B>(std::numbers::ln2), opaque(xsimd::fma(s, correction, f)));
+  return opaque(xsimd::fma(s, correction, f));
+}
+
+template <RealBatch B>
+TENON_INLINE B log(B x) {
+  const auto [mantissa, exponent] = factorise(x);
+  return xsimd::fma(exponent, splat<B>(std::numbers::ln2), log_of_mantissa(mantissa));
+}
+
+template <RealBatch B>
+TENON_NOINLINE B log2(B x) {
+  const auto [mantissa, exponent] = factorise(x);
+  return xsimd::fma(log_of_mantissa(mantissa), splat<B>(std::numbers::log2e), exponent);
 }
 
 /// log(u) for the rounded u = 1 + x, plus the first-order effect of what the rounding lost.

@@ -84,6 +84,7 @@ class Body {
   /// The running result of the accumulate `at`, with `x` added.
   std::string combined(int at, const Code& running, const Code& x) const {
     if (line(at).bits == op_id<ops::ReduceSum>) return (running + x).text;
+    if (line(at).bits == op_id<ops::ReduceProduct>) return SourceMath::multiply(running, x).text;
     return (line(at).bits == op_id<ops::ReduceMax> ? SourceMath::maximum : SourceMath::minimum)(
                running, x)
         .text;
@@ -91,6 +92,7 @@ class Body {
 
   std::string identity(int at) const {
     if (line(at).bits == op_id<ops::ReduceSum>) return "0";
+    if (line(at).bits == op_id<ops::ReduceProduct>) return "1";
     return extreme_code(line(at).element, line(at).bits == op_id<ops::ReduceMin>).text;
   }
 

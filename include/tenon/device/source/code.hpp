@@ -29,6 +29,7 @@ struct Code {
 
   friend Code operator+(const Code& a, const Code& b) { return arithmetic(a, "+", b); }
   friend Code operator-(const Code& a, const Code& b) { return arithmetic(a, "-", b); }
+  friend Code operator&(const Code& a, const Code& b) { return arithmetic(a, "&", b); }
 
   friend Code operator<(const Code& a, const Code& b) { return predicate(a, "<", b); }
   friend Code operator<=(const Code& a, const Code& b) { return predicate(a, "<=", b); }
@@ -96,6 +97,28 @@ struct SourceMath {
                                   : select(x > Code{"0", x.element}, x, -x);
   }
 
+  static Code round_down(const Code& x) { return {fill("floor($)", {x.text}), x.element}; }
+  static Code round_to_even(const Code& x) { return {fill("rint($)", {x.text}), x.element}; }
+
+  static Code fmod(const Code& a, const Code& b) {
+    return {fill("fmod($, $)", {a.text, b.text}), a.element};
+  }
+
+  /// Of integers. It divides by neither 0 nor -1, either of which could trap.
+  static Code quotient(const Code& a, const Code& b) {
+    return {fill("($ == -1 ? $ : $ == 0 ? $ : $ / $)",
+                 {b.text, (-a).text, b.text, a.text, a.text, b.text}),
+            a.element};
+  }
+
+  static Code shift_left(const Code& x, const Code& count) {
+    return arithmetic(x, "<<", within_width(count));
+  }
+
+  static Code shift_right(const Code& x, const Code& count) {
+    return {fill("($ >> $)", {x.text, within_width(count).text}), x.element};
+  }
+
   static Code call(ops::Sigmoid /*op*/, const Code& x) {
     return {fill("1 / (1 + exp(-$))", {x.text}), x.element};
   }
@@ -116,6 +139,10 @@ struct SourceMath {
   }
 
  private:
+  static Code within_width(const Code& count) {
+    return count & Code{count.element == ElementType::int64 ? "63" : "31", count.element};
+  }
+
   static Code or_nan(const Code& condition, const Code& x) {
     return is_floating(x.element) ? condition || predicate(x, "!=", x) : condition;
   }

@@ -11,7 +11,15 @@
 namespace tenon::detail::ops {
 
 /// The element types that an op accepts.
-enum class Domain : std::uint8_t { floating, numeric, boolean, any, int64 };
+enum class Domain : std::uint8_t {
+  floating,
+  numeric,
+  boolean,
+  any,
+  int64,
+  integer,
+  integer_or_bool
+};
 
 constexpr bool accepts(Domain domain, ElementType element) {
   switch (domain) {
@@ -19,6 +27,8 @@ constexpr bool accepts(Domain domain, ElementType element) {
     case Domain::numeric: return element != ElementType::boolean;
     case Domain::boolean: return element == ElementType::boolean;
     case Domain::int64: return element == ElementType::int64;
+    case Domain::integer: return is_integer(element);
+    case Domain::integer_or_bool: return !is_floating(element);
     default: return true;
   }
 }
@@ -31,7 +41,11 @@ struct Pointwise : OfKind<Kind, Arity> {
   static constexpr TensorInfo infer(Signature& s) {
     constexpr std::string_view rules[] = {"operands must be float or double",
                                           "operands must be numbers, not bool",
-                                          "operands must be bool", "", "operands must be int64"};
+                                          "operands must be bool",
+                                          "",
+                                          "operands must be int64",
+                                          "operands must be integers",
+                                          "operands must be integers or bool"};
     s.require_same_element();
     s.require(accepts(domain, s[0].element), rules[int(domain)]);
     return {s[0].element, s.broadcast()};
@@ -51,6 +65,12 @@ template <class Base>
 struct QuickAndExact : Base {
   static constexpr Cost cost = Cost::quick;
   static constexpr bool is_exact = true;
+};
+
+/// Exact arithmetic that only expansions use. Their composites give the gradients.
+template <int Arity, Domain Accepted>
+struct InternalArithmetic : QuickAndExact<Elementwise<Arity, Accepted>> {
+  static constexpr bool is_internal = true;
 };
 
 template <class Op, Domain Accepted = Domain::floating>

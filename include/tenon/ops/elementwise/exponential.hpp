@@ -22,6 +22,14 @@ struct Log : Unary<Log> {
   static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return g / x; }
 };
 
+/// A primitive, so that it is exact at powers of two.
+struct Log2 : Unary<Log2> {
+  static constexpr std::string_view name = "log2";
+  static constexpr Symbol gradient(auto g, auto x, auto /*y*/) {
+    return g / (x * std::numbers::ln2);
+  }
+};
+
 struct Log1p : Unary<Log1p> {
   static constexpr std::string_view name = "log1p";
   static constexpr Symbol gradient(auto g, auto x, auto /*y*/) { return g / (x + 1); }
@@ -60,7 +68,7 @@ struct Pow : Binary<Pow> {
   }
 };
 
-using ExponentialOps = OpList<Exp, Expm1, Log, Log1p, Sqrt, Sigmoid, Erf, Pow>;
+using ExponentialOps = OpList<Exp, Expm1, Log, Log2, Log1p, Sqrt, Sigmoid, Erf, Pow>;
 
 }  // namespace tenon::detail::ops
 
@@ -69,6 +77,7 @@ namespace tenon {
 constexpr auto exp(const TensorExpression auto& x) { return detail::emit<detail::ops::Exp>(x); }
 constexpr auto expm1(const TensorExpression auto& x) { return detail::emit<detail::ops::Expm1>(x); }
 constexpr auto log(const TensorExpression auto& x) { return detail::emit<detail::ops::Log>(x); }
+constexpr auto log2(const TensorExpression auto& x) { return detail::emit<detail::ops::Log2>(x); }
 constexpr auto log1p(const TensorExpression auto& x) { return detail::emit<detail::ops::Log1p>(x); }
 constexpr auto sqrt(const TensorExpression auto& x) { return detail::emit<detail::ops::Sqrt>(x); }
 constexpr auto sigmoid(const TensorExpression auto& x) {

@@ -13,6 +13,21 @@ struct ScalarMath {
   static constexpr auto multiply(auto a, auto b) { return a * b; }
   static constexpr auto divide(auto a, auto b) { return a / b; }
   static constexpr auto abs(auto x) { return x <= 0 ? 0 - x : x; }
+  static constexpr auto quotient(auto a, auto b) { return b == 0 ? a : a / b; }
+  static constexpr auto shift_left(auto x, auto count) { return x << (count & 63); }
+  static constexpr auto shift_right(auto x, auto count) { return x >> (count & 63); }
+
+  static constexpr double round_down(double x) {
+    const auto whole = double(std::int64_t(x));
+    return whole == x ? x : whole > x ? whole - 1 : whole;
+  }
+
+  static constexpr double round_to_even(double x) {
+    if (x < 0) return -round_to_even(-x);
+    const double below = round_down(x);
+    const bool is_odd = std::int64_t(below) % 2 != 0;
+    return x - below > 0.5 || (x - below == 0.5 && is_odd) ? below + 1 : below;
+  }
 };
 
 /// Whether an op's result is exactly rounded, and so the same here as on any device.
@@ -28,6 +43,7 @@ constexpr bool is_tame(std::int64_t value) { return value >= INT32_MIN && value 
 
 template <class Number>
 constexpr std::optional<ElementBits> fold_as(Hash op, Number a, Number b, ElementType result) {
+  if (op == op_id<ops::CheckIndex> && a >= 0 && a < b) return to_bits(a, result);
   if (!is_tame(a) || !is_tame(b) || (op == op_id<ops::Div> && b == 0)) return {};
   std::optional<ElementBits> bits;
   const auto keep = [&](auto value) {
@@ -35,7 +51,9 @@ constexpr std::optional<ElementBits> fold_as(Hash op, Number a, Number b, Elemen
   };
   if (op == op_id<ops::Cast>) keep(a);
   ops::Selected<ops::Arithmetic, IsExact>::visit(op, [&]<class Op>(Op /*op*/) {
-    if constexpr (Op::arity == 1) {
+    if constexpr (!accepts(Op::domain, element_type_of<Number>)) {
+      return;
+    } else if constexpr (Op::arity == 1) {
       keep(Op::compute(ScalarMath{}, a));
     } else {
       keep(Op::compute(ScalarMath{}, a, b));
