@@ -9,8 +9,10 @@
 #include <tenon/expr/leaves.hpp>
 #include <tenon/expr/parameters.hpp>
 #include <tenon/expr/scan.hpp>
+#include <tenon/nn/activation.hpp>
 #include <tenon/nn/attention.hpp>
 #include <tenon/nn/blocks.hpp>
+#include <tenon/nn/cells.hpp>
 #include <tenon/nn/convolution.hpp>
 #include <tenon/nn/dropout.hpp>
 #include <tenon/nn/embedding.hpp>

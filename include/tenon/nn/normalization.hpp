@@ -29,6 +29,11 @@ struct GroupNorm {
   double eps = 1e-5;
 };
 
+struct InstanceNorm {
+  double eps = 1e-5;
+  bool affine = false;
+};
+
 }  // namespace nn
 
 namespace detail {
@@ -79,15 +84,17 @@ struct BatchNormLayer {
   }
 };
 
-template <int Groups, double Eps>
-struct GroupNormLayer {
-  static constexpr Text fault(const TensorInfo& x) { return channels_fault("group_norm", x, 1); }
+/// A group norm or an instance norm, `Op`, with a weight and a bias for each channel.
+template <class Op>
+struct ChannelNormLayer {
+  static constexpr Text fault(const TensorInfo& x) {
+    return channels_fault(OpTraits<Op>::Base::name, x, 1);
+  }
 
   static constexpr auto forward(auto scope, const auto& x) {
     const auto channels = compute<ChannelVariables::type>(x);
     const auto weight = declare_in<ChannelVariables::weight>(scope, channels);
-    return tenon::group_norm<Groups, Eps>(x, weight,
-                                          declare_in<ChannelVariables::bias>(scope, channels));
+    return emit<Op>(x, weight, declare_in<ChannelVariables::bias>(scope, channels));
   }
 };
 
@@ -124,6 +131,7 @@ namespace nn {
 // The forms that take the caller's weights.
 using tenon::batch_norm;
 using tenon::group_norm;
+using tenon::instance_norm;
 using tenon::layer_norm;
 using tenon::rms_norm;
 
@@ -156,7 +164,22 @@ constexpr auto rms_norm(const TensorExpression auto& x) {
 /// `N.weight` and adds `N.bias`, each [channels].
 template <Name N, int Groups, GroupNorm Options = GroupNorm{}>
 constexpr auto group_norm(const TensorExpression auto& x) {
-  return detail::apply_layer<N, detail::GroupNormLayer<Groups, double(Options.eps)>>(x);
+  using namespace detail;
+  using Op = With<ops::GroupNorm, Setting<"groups", Groups>, Setting<"eps", double(Options.eps)>>;
+  return apply_layer<N, ChannelNormLayer<Op>>(x);
+}
+
+/// Normalises each channel of each sample of [batch, channels, length, ...], in both modes.
+/// Declares `N.weight` and `N.bias`, each [channels], if affine.
+template <Name N, InstanceNorm Options = InstanceNorm{}>
+constexpr auto instance_norm(const TensorExpression auto& x) {
+  using namespace detail;
+  using Op = With<ops::InstanceNorm, Setting<"eps", double(Options.eps)>>;
+  if constexpr (Options.affine) {
+    return apply_layer<N, ChannelNormLayer<Op>>(x);
+  } else {
+    return emit<Op>(x);
+  }
 }
 
 }  // namespace nn

@@ -10,6 +10,7 @@
 
 #include <tenon/expr/scan.hpp>
 #include <tenon/nn/linear.hpp>
+#include <tenon/ops/sequence_mask.hpp>
 #include <tenon/ops/window.hpp>
 
 namespace tenon {
@@ -33,6 +34,14 @@ struct LstmResult {
   Output output;
   H h;
   C c;
+};
+
+/// A batch of sequences of unequal length, in place of PyTorch's PackedSequence: `nn::Padded{x,
+/// lengths}`. The lengths are integers, one for each sequence, from 0 to the steps of `x`.
+template <TensorExpression X, TensorExpression Lengths>
+struct Padded {
+  X x;
+  Lengths lengths;
 };
 
 }  // namespace nn
@@ -73,6 +82,7 @@ struct RecurrentStack {
   int hidden;
   nn::Recurrent options;
   TensorInfo input;
+  bool is_cell = false;  // one step of one layer, so the input has no axis for time
 
   constexpr bool has_bias() const { return options.bias; }
   constexpr int time_axis() const { return input.shape.rank == 3 && options.batch_first ? 1 : 0; }
@@ -86,6 +96,7 @@ struct RecurrentStack {
   constexpr TensorInfo state_type() const {
     Shape shape = Shape::of({Index{options.num_layers} * directions()});
     if (input.shape.rank == 3) shape.push(input.shape[1 - time_axis()]);
+    if (is_cell) shape = input.shape.without(1 << (input.shape.rank - 1));
     shape.push(hidden);
     return {input.element, shape};
   }
@@ -96,7 +107,8 @@ struct RecurrentStack {
     Shape shape = Shape::of({Index{gates} * hidden});
     if (Kind.view().starts_with("weight")) shape.push(features_of(x));
     const std::string_view direction = sweep % directions() == 0 ? "" : "_reverse";
-    const Text name = concatenate(Kind.view(), "_l", sweep / directions(), direction);
+    Text name(Kind.view());
+    if (!is_cell) name << "_l" << sweep / directions() << direction;
     return {Role::parameter, name, {x.element, shape}, default_uniform(hidden)};
   }
 };
@@ -161,8 +173,6 @@ class RecurrentLayer {
 
   static constexpr Text fault(int hidden, const nn::Recurrent& options, const TensorInfo& x,
                               const auto&... first) {
-    static_assert(sizeof...(first) == 0 || sizeof...(first) == Cell::state_count,
-                  "tenon: give a GRU h or nothing, and an LSTM h and c or nothing");
     if (hidden < 1 || options.num_layers < 1) {
       return input_fault(Cell::name, "the hidden size and the layers must be positive", x);
     }
@@ -172,23 +182,38 @@ class RecurrentLayer {
           "the input must be floating, with axes for time, an optional batch, and static features",
           x);
     }
-    const TensorInfo wanted = sizes_of(hidden, options, x).state_type();
-    for (const TensorInfo& given : std::initializer_list<TensorInfo>{first...}) {
-      if (given == wanted) continue;
-      return concatenate("a recurrent layer's first state must be ", wanted, "; got ", given);
-    }
-    return {};
+    return states_fault(sizes_of(hidden, options, x), first...);
   }
 
   static constexpr auto forward(auto scope, auto hidden, auto options, const auto& x,
                                 const auto&... given) {
     const auto sizes = compute<sizes_of>(hidden, options, x);
-    const auto first = first_states(scope, sizes, given...);
+    return run_layers(scope, options, sizes, first_states(scope, sizes, given...), x);
+  }
+
+ protected:
+  static constexpr Text states_fault(const RecurrentStack& sizes, const auto&... first) {
+    static_assert(sizeof...(first) == 0 || sizeof...(first) == Cell::state_count,
+                  "tenon: give a GRU h or nothing, and an LSTM h and c or nothing");
+    const TensorInfo wanted = sizes.state_type();
+    for (const TensorInfo& given : std::initializer_list<TensorInfo>{first...}) {
+      // The ops that take the state have each call check the lengths that might differ.
+      if (given == wanted || Signature{{}, Attributes{}}.agree(given, wanted, "state")) continue;
+      return concatenate("a recurrent layer's first state must be ", wanted, "; got ", given);
+    }
+    return {};
+  }
+
+  /// An optional `mask` is false at the steps to skip.
+  static constexpr auto run_layers(auto scope, auto options, auto sizes, const auto& first,
+                                   const auto& x, const auto&... mask) {
     // `below` is the output of the layer below, and the last states of all sweeps so far.
     const auto run_layer = [&](const auto& below, auto layer) {
-      const auto ahead = sweep<ScanDirection::forward>(scope, sizes, layer, first, below.first);
+      const auto ahead =
+          sweep<ScanDirection::forward>(scope, sizes, layer, first, below.first, mask...);
       const auto both_ways = [&](const auto& layer_input) {
-        const auto back = sweep<ScanDirection::backward>(scope, sizes, layer, first, layer_input);
+        const auto back =
+            sweep<ScanDirection::backward>(scope, sizes, layer, first, layer_input, mask...);
         return std::pair{concat<-1>(ahead.outputs, back.outputs),
                          appended(appended(below.second, ahead.carry), back.carry)};
       };
@@ -198,7 +223,7 @@ class RecurrentLayer {
       return cond(compute<&nn::Recurrent::bidirectional>(options), both_ways, one_way, below.first);
     };
     using Lasts = std::conditional_t<StaticValue<decltype(options)>, std::tuple<>,
-                                     std::vector<std::remove_const_t<decltype(first)>>>;
+                                     std::vector<std::remove_cvref_t<decltype(first)>>>;
     const auto [output, lasts] =
         fold_over(compute<&nn::Recurrent::num_layers>(options), std::pair{x, Lasts{}}, run_layer);
     if constexpr (Cell::state_count == 1) {
@@ -208,7 +233,6 @@ class RecurrentLayer {
     }
   }
 
- private:
   /// The tuple of the states that are given, or else of zeros.
   static constexpr auto first_states([[maybe_unused]] auto scope, [[maybe_unused]] auto sizes,
                                      const auto&... given) {
@@ -231,10 +255,11 @@ class RecurrentLayer {
         scope, compute<&RecurrentStack::has_bias>(sizes), x, sizes, index, x);
   }
 
+ private:
   /// One layer in one direction. All its inputs are projected at once, ahead of the loop.
   template <ScanDirection Way>
-  static constexpr auto sweep(auto scope, auto sizes, auto layer, const auto& first,
-                              const auto& x) {
+  static constexpr auto sweep(auto scope, auto sizes, auto layer, const auto& first, const auto& x,
+                              const auto&... mask) {
     const auto index = compute<&RecurrentStack::sweep_index>(sizes, layer, Static<Way>{});
     const auto own =
         transformed(first, [&](const auto& all, auto /*which*/) { return state_of(index, all); });
@@ -245,8 +270,8 @@ class RecurrentLayer {
     };
     return cond(
         compute<&RecurrentStack::time_axis>(sizes),
-        [&](const auto& projected) { return loop<1, Way>(sizes, body, own, projected); },
-        [&](const auto& projected) { return loop<0, Way>(sizes, body, own, projected); },
+        [&](const auto& projected) { return loop<1, Way>(sizes, body, own, projected, mask...); },
+        [&](const auto& projected) { return loop<0, Way>(sizes, body, own, projected, mask...); },
         project<"_ih">(scope, sizes, index, x));
   }
 
@@ -259,6 +284,46 @@ class RecurrentLayer {
     };
     const auto repeatedly = [&](const auto& all) { return scan<Axis, Way>(body, first, all); };
     return cond(compute<&RecurrentStack::is_single_step>(sizes), once, repeatedly, inputs);
+  }
+
+  /// Where `mask` is false, the states stay as they are and the output is zero.
+  template <int Axis, ScanDirection Way>
+  static constexpr auto loop(auto /*sizes*/, const auto& body, const auto& first,
+                             const auto& inputs, const auto& mask) {
+    const auto masked_body = [&](const auto& states, const auto& rows) {
+      const auto& counts = std::get<1>(rows);
+      const auto stepped = body(states, std::get<0>(rows));
+      const auto next = transformed(stepped.first, [&](const auto& state, auto which) {
+        return where(counts, state, std::get<decltype(which)::value>(states));
+      });
+      return std::pair{next, where(counts, stepped.second, constant<0>)};
+    };
+    return scan<Axis, Way>(masked_body, first, std::tuple{inputs, mask});
+  }
+};
+
+/// The same over sequences of unequal length.
+template <class Cell>
+struct PaddedRecurrentLayer : RecurrentLayer<Cell> {
+  using Base = RecurrentLayer<Cell>;
+
+  static constexpr Text fault(int hidden, const nn::Recurrent& options, const TensorInfo& x,
+                              const TensorInfo& /*lengths*/, const auto&... first) {
+    return Base::fault(hidden, options, x, first...);  // the mask's op checks the lengths
+  }
+
+  /// The padding is zeroed first, or a NaN in it would reach the gradients.
+  static constexpr auto forward(auto scope, auto hidden, auto options, const auto& x,
+                                const auto& lengths, const auto&... given) {
+    const auto sizes = compute<Base::sizes_of>(hidden, options, x);
+    const auto mask = emit_with<ops::SequenceMask, "axis">(
+        compute<&RecurrentStack::time_axis>(sizes), x, lengths);
+    if constexpr (any_rejected<decltype(mask)>) {
+      return Base::forward(scope, hidden, options, x, given...);
+    } else {
+      const auto first = Base::first_states(scope, sizes, given...);
+      return Base::run_layers(scope, options, sizes, first, where(mask, x, constant<0>), mask);
+    }
   }
 };
 
@@ -284,6 +349,23 @@ constexpr auto lstm(const TensorExpression auto& x, const TensorExpression auto&
       Static<Hidden>{}, Static<Options>{}, x, h_and_c...);
 }
 
+/// A GRU over sequences of unequal length. Past the end of each its outputs are zero, and its last
+/// state is that at its own end. A call throws DataError if a length is out of range.
+template <Name N, int Hidden, Recurrent Options = Recurrent{}, class X, class Lengths>
+constexpr auto gru(const Padded<X, Lengths>& batch, const TensorExpression auto&... h) {
+  using namespace detail;
+  return apply_layer<N, PaddedRecurrentLayer<GruCell>, GruResult<Rejected, Rejected>>(
+      Static<Hidden>{}, Static<Options>{}, batch.x, batch.lengths, h...);
+}
+
+/// An LSTM over sequences of unequal length, likewise.
+template <Name N, int Hidden, Recurrent Options = Recurrent{}, class X, class Lengths>
+constexpr auto lstm(const Padded<X, Lengths>& batch, const TensorExpression auto&... h_and_c) {
+  using namespace detail;
+  return apply_layer<N, PaddedRecurrentLayer<LstmCell>, LstmResult<Rejected, Rejected, Rejected>>(
+      Static<Hidden>{}, Static<Options>{}, batch.x, batch.lengths, h_and_c...);
+}
+
 /// A GRU over Symbols, with its name, size and options chosen at run time.
 auto gru(std::string_view name, int hidden, const Recurrent& options, std::same_as<Symbol> auto x,
          std::same_as<Symbol> auto... h) {
@@ -296,6 +378,24 @@ auto lstm(std::string_view name, int hidden, const Recurrent& options, std::same
           std::same_as<Symbol> auto... h_and_c) {
   using namespace detail;
   return add_layer<RecurrentLayer<LstmCell>>(name, hidden, options, x, h_and_c...);
+}
+
+/// The same GRU over sequences of unequal length.
+template <std::same_as<Symbol> X>
+auto gru(std::string_view name, int hidden, const Recurrent& options, const Padded<X, X>& batch,
+         std::same_as<Symbol> auto... h) {
+  using namespace detail;
+  return add_layer<PaddedRecurrentLayer<GruCell>>(name, hidden, options, batch.x, batch.lengths,
+                                                  h...);
+}
+
+/// The same LSTM over sequences of unequal length.
+template <std::same_as<Symbol> X>
+auto lstm(std::string_view name, int hidden, const Recurrent& options, const Padded<X, X>& batch,
+          std::same_as<Symbol> auto... h_and_c) {
+  using namespace detail;
+  return add_layer<PaddedRecurrentLayer<LstmCell>>(name, hidden, options, batch.x, batch.lengths,
+                                                   h_and_c...);
 }
 
 }  // namespace nn

@@ -3,7 +3,7 @@
 #include <concepts>
 #include <numbers>
 
-#include <tenon/ops/elementwise.hpp>
+#include <tenon/ops/window.hpp>
 
 namespace tenon::detail::ops {
 
@@ -88,6 +88,88 @@ struct GeluTanh : PointwiseComposite<1> {
   }
 };
 
+struct Selu : PointwiseComposite<1> {
+  static constexpr std::string_view name = "selu";
+  static constexpr Symbol expand(const auto& call) {
+    return add_op<Elu>({{"alpha", 1.6732632423543772848}}, call[0]) * 1.0507009873554804934;
+  }
+};
+
+/// With e = exp(x), tanh(softplus(x)) is n / (n + 2) for n = e (e + 2). From 20 on it rounds to 1.
+struct Mish : PointwiseComposite<1> {
+  static constexpr std::string_view name = "mish";
+  static constexpr Symbol expand(const auto& call) {
+    const auto e = exp(minimum(call[0], 20));
+    const auto n = e * (e + 2);
+    return call[0] * (n / (n + 2));
+  }
+};
+
+/// Unlike that of a clamp, its gradient is 0 at the two corners.
+struct Hardsigmoid : PointwiseComposite<1> {
+  static constexpr std::string_view name = "hardsigmoid";
+  static constexpr Symbol expand(const auto& call) { return clamp(call[0] + 3, 0, 6) / 6; }
+  static constexpr Symbol differentiate(const auto& call, Symbol g, int /*operand*/) {
+    return where(abs(call[0]) < 3, g, 0) / 6;
+  }
+};
+
+struct Hardswish : PointwiseComposite<1> {
+  static constexpr std::string_view name = "hardswish";
+  static constexpr Symbol expand(const auto& call) { return call[0] * emit<Hardsigmoid>(call[0]); }
+  static constexpr Symbol differentiate(const auto& call, Symbol g, int /*operand*/) {
+    const auto x = call[0];
+    const auto curved = x / 3 + 0.5;
+    const auto slope = where(x < 3, curved, 1);
+    return g * where(x <= -3, 0, slope);
+  }
+};
+
+/// The second operand holds the slope below zero: one for all elements, or one for each channel.
+struct Prelu : Composite<2> {
+  static constexpr std::string_view name = "prelu";
+  static constexpr TensorInfo infer(auto& s) {
+    constexpr std::string_view rule = "the weight must be a scalar, [1] or [channels]";
+    const Shape& weight = s[1].shape;
+    s.require_same_element();
+    s.require_floating();
+    s.require(weight.rank <= 1, rule);
+    if (weight.squeezed().rank > 0 && s.require(s[0].shape.rank > 1, rule)) {
+      s.agree(weight[0], s[0].shape[1], rule);
+    }
+    return s[0];
+  }
+  /// The branch not taken must not hold an infinity, or the weight's gradient would be 0 * inf.
+  static constexpr Symbol expand(const auto& call) {
+    const auto x = call[0];
+    const bool is_shared = call[1].shape().squeezed().rank == 0;
+    const auto slope = reshaped(call[1], is_shared ? Shape{} : x.shape().collapsed(~0b10));
+    const auto positive = x > 0;
+    return where(positive, x, where(positive, 0, x) * slope);
+  }
+};
+
+/// The first half of "axis", times the sigmoid of the second.
+struct Glu : Composite<1> {
+  static constexpr std::string_view name = "glu";
+  static constexpr TensorInfo infer(auto& s) {
+    const int axis = s.axis(-1);
+    if (!s.require_floating()) return {};
+    auto type = s[0];
+    type.shape[axis] = type.shape[axis] / 2;
+    s.agree(type.shape[axis] * 2, s[0].shape[axis], "the axis must have an even length");
+    return type;
+  }
+  static constexpr Symbol expand(const auto& call) {
+    const int axis = call.axis(-1);
+    const auto half = call.type().shape;
+    auto grid = Grid::whole(half);
+    const auto values = window(call[0], grid, half);
+    grid.start[axis] = half[axis];
+    return values * sigmoid(window(call[0], grid, half));
+  }
+};
+
 struct Rsqrt : PointwiseComposite<1> {
   static constexpr std::string_view name = "rsqrt";
   static constexpr Symbol expand(const Call& call) { return 1 / sqrt(call[0]); }
@@ -118,8 +200,8 @@ struct Clamp : PointwiseComposite<3, Domain::numeric> {
   }
 };
 
-using ActivationOps =
-    OpList<Relu, LeakyRelu, Elu, Silu, Softplus, Gelu, GeluTanh, Rsqrt, Square, Clamp>;
+using ActivationOps = OpList<Relu, LeakyRelu, Elu, Silu, Softplus, Gelu, GeluTanh, Selu, Mish,
+                             Hardsigmoid, Hardswish, Prelu, Glu, Rsqrt, Square, Clamp>;
 
 }  // namespace tenon::detail::ops
 
@@ -158,6 +240,33 @@ constexpr auto gelu(const TensorExpression auto& x) { return detail::emit<detail
 /// PyTorch's gelu(approximate="tanh").
 constexpr auto gelu_tanh(const TensorExpression auto& x) {
   return detail::emit<detail::ops::GeluTanh>(x);
+}
+
+/// `1.0507 * elu<1.6733>(x)`, which keeps a mean of 0 and a variance of 1.
+constexpr auto selu(const TensorExpression auto& x) { return detail::emit<detail::ops::Selu>(x); }
+
+/// `x * tanh(softplus(x))`.
+constexpr auto mish(const TensorExpression auto& x) { return detail::emit<detail::ops::Mish>(x); }
+
+/// `clamp(x / 6 + 1 / 2, 0, 1)`.
+constexpr auto hardsigmoid(const TensorExpression auto& x) {
+  return detail::emit<detail::ops::Hardsigmoid>(x);
+}
+
+/// `x * hardsigmoid(x)`.
+constexpr auto hardswish(const TensorExpression auto& x) {
+  return detail::emit<detail::ops::Hardswish>(x);
+}
+
+/// `x` above 0, else `weight * x`. The weight is one number, or one for each position on axis 1.
+constexpr auto prelu(const TensorExpression auto& x, const TensorExpression auto& weight) {
+  return detail::emit<detail::ops::Prelu>(x, weight);
+}
+
+/// `a * sigmoid(b)`, where `a` and `b` are the two halves of `x` along `Axis`.
+template <int Axis = -1>
+constexpr auto glu(const TensorExpression auto& x) {
+  return detail::emit<detail::With<detail::ops::Glu, detail::Setting<"axis", Axis>>>(x);
 }
 
 template <TensorExpression X, detail::Operand Low, detail::Operand High>

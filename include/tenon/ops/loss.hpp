@@ -5,62 +5,142 @@
 
 namespace tenon::detail::ops {
 
+/// Its "reduction" is "mean", which is the default, "sum" or "none".
 struct Loss : Composite<2> {
+  /// The type of the result, given the shape of its terms.
+  static constexpr TensorInfo result_type(Signature& s, const Shape& terms) {
+    const std::string_view reduction = s.attributes.text("reduction");
+    s.require(!s.attributes.has("reduction") || reduction == "mean" || reduction == "sum" ||
+                  reduction == "none",
+              "'reduction' must be mean, sum or none");
+    return {s[0].element, reduction == "none" ? terms : Shape{}};
+  }
+
+  static constexpr bool takes_mean(const Call& call) {
+    const std::string_view reduction = call.attributes().text("reduction");
+    return reduction.empty() || reduction == "mean";
+  }
+
+  static constexpr Symbol reduce(const Call& call, Symbol terms) {
+    const Shape shape = call.type().shape;
+    const AxisSet axes = shape.rank == 0 ? all_axes(terms.rank()) : 0;
+    return reshaped(takes_mean(call) ? averaged(terms, axes) : reduced<ReduceSum>(terms, axes),
+                    shape);
+  }
+
   /// `weight * x`, where a weight of 0 cancels even an infinite x.
   static constexpr Symbol weighted(Symbol x, Symbol weight) {
     return where(weight == 0 && abs(x) == infinite, 0, x) * weight;
   }
-
-  static constexpr Symbol mean_of_all(Symbol x) {
-    return reshaped(averaged(x, all_axes(x.rank())), {});
-  }
 };
 
-/// The classes lie along axis 1, or along the only axis. The target holds a class for each
-/// sample, or a probability for each class.
+/// `(logits, target[, weight])`. The classes lie along axis 1, or along the only axis. The target
+/// holds a class for each sample, or a probability for each class, and the weight a factor for each
+/// class. "label_smoothing" moves that share of the target evenly to all classes. Samples whose
+/// label is "ignore_index" count for nothing.
 struct CrossEntropy : Loss {
   static constexpr std::string_view name = "cross_entropy";
+  static constexpr int max_arity = 3;
   static constexpr int class_axis(int rank) { return rank > 1 ? 1 : 0; }
 
-  static constexpr TensorInfo infer(Signature& s) {
+  static constexpr TensorInfo infer(auto& s) {
     const Shape& shape = s[0].shape;
+    const int axis = class_axis(shape.rank);
+    const Index ignored = s.attributes.integer("ignore_index", -1);
+    const double smoothing = s.attributes.real("label_smoothing", 0);
     s.require(is_floating(s[0].element) && shape.rank > 0,
               "logits must be floating, with a class axis");
     if (is_integer(s[1].element)) {
-      s.require(s[1].shape == shape.without(1 << class_axis(shape.rank)),
-                "labels must have the logits' shape without the class axis");
+      s.agree(s[1].shape, shape.without(1 << axis),
+              "labels must have the logits' shape without the class axis");
     } else {
-      s.require(s[1] == s[0], "probabilities must have the logits' type");
+      s.agree(s[1], s[0], "probabilities must have the logits' type");
+      s.require(ignored < 0, "'ignore_index' needs integer labels");
     }
-    return {s[0].element, {}};
+    if (s.arity() > 2) {
+      s.require(s[2].element == s[0].element, "element types must agree");
+      s.agree(s[2].shape, Shape::of({shape[axis]}), "the weight must be [classes]");
+    }
+    s.require(smoothing >= 0 && smoothing <= 1, "'label_smoothing' must be from 0 to 1");
+    return result_type(s, shape.without(1 << axis));
   }
 
-  static constexpr Symbol expand(const Call& call) {
-    const Shape shape = call[0].shape();
-    const int axis = class_axis(shape.rank);
-    Symbol target = call[1];
-    const bool labelled = is_integer(target.element_type());
-    if (labelled) target = reshaped(checked_index(target, shape[axis]), shape.collapsed(1 << axis));
-    const Symbol scores = add_op<LogSoftmax>({{"axis", axis}}, call[0]);
-    const Symbol terms =
-        labelled ? where(index_along(call.builder, shape, 1 << axis) == target, scores, 0)
-                 : weighted(scores, target);
-    return -mean_of_all(reduced<ReduceSum>(terms, 1 << axis));
+  static constexpr Symbol expand(const auto& call) {
+    return is_integer(call[1].element_type()) ? of_labels(call) : of_probabilities(call);
+  }
+
+ private:
+  static constexpr AxisSet classes(const Call& call) { return 1 << class_axis(call[0].rank()); }
+  static constexpr double smoothing(const Call& call) {
+    return call.attributes().real("label_smoothing", 0);
+  }
+
+  /// The logarithm of each probability, times its class's weight.
+  static constexpr Symbol scores_of(const auto& call) {
+    const auto scores = add_op<LogSoftmax>({{"axis", class_axis(call[0].rank())}}, call[0]);
+    if (call.arity() == 2) return scores;
+    return weighted(scores, reshaped(call[2], scores.shape().collapsed(~classes(call))));
+  }
+
+  /// What smoothing adds to the probability of each class.
+  static constexpr Symbol even_share(const auto& call) {
+    const auto count = count_of(call.builder, call[0].shape(), classes(call));
+    return smoothing(call) / cast_to(count, call[0].element_type());
+  }
+
+  static constexpr Symbol of_probabilities(const auto& call) {
+    auto target = call[1];
+    if (smoothing(call) != 0) {
+      const auto share = even_share(call);
+      target = target * (1 - smoothing(call)) + share;
+    }
+    return -reduce(call, reduced<ReduceSum>(weighted(scores_of(call), target), classes(call)));
+  }
+
+  static constexpr Symbol of_labels(const auto& call) {
+    const auto shape = call[0].shape();
+    const auto samples = shape.collapsed(classes(call));
+    const bool ignores = call.attributes().has("ignore_index");
+    const Index ignored = call.attributes().integer("ignore_index");
+    const auto given = cast_to(call[1], ElementType::int64);
+    const auto unless_ignored = [&](auto x, const Shape& by_sample) {
+      return ignores ? where(reshaped(given, by_sample) == ignored, 0, x) : x;
+    };
+
+    const auto length = shape[class_axis(shape.rank)];
+    const auto label =
+        reshaped(checked_index(unless_ignored(given, given.shape()), length), samples);
+    const auto scores = scores_of(call);
+    auto terms = where(index_along(call.builder, shape, classes(call)) == label, scores, 0);
+    if (smoothing(call) != 0) {
+      const auto spread = scores * even_share(call);
+      terms = terms * (1 - smoothing(call)) + spread;
+    }
+    const auto each = unless_ignored(reduced<ReduceSum>(terms, classes(call)), samples);
+    if (!takes_mean(call) || (!ignores && call.arity() == 2)) return -reduce(call, each);
+
+    // This mean is by the weights of the labels that count.
+    const auto weights =
+        call.arity() > 2 ? emit<Take>(call[2], label)
+                         : broadcasted(constant_of(call.builder, 1, each.element_type()), samples);
+    const auto total = summed_to(unless_ignored(weights, samples), {});
+    return -summed_to(each, {}) / total;
   }
 };
 
-/// The mean of a term for each element. Unlike PyTorch's these do not broadcast, since [n] against
+/// Has a term for each element. Unlike PyTorch's these do not broadcast, since [n] against
 /// [n, 1] is nearly always a mistake.
 struct PointwiseLoss : Loss {
   static constexpr TensorInfo infer(Signature& s) {
     s.require_same_element();
     s.require_floating();
-    s.require(s[0].shape == s[1].shape, "shapes must agree");
-    return {s[0].element, {}};
+    s.agree(s[0].shape, s[1].shape, "shapes must agree");
+    return result_type(s, s[0].shape);
   }
 
-  /// The gradient of each term, given that of their mean.
+  /// The gradient of each term, given that of the result.
   static constexpr Symbol share_of(const Call& call, Symbol g) {
+    if (!takes_mean(call)) return g;
     const Symbol count = count_of(call.builder, call[0].shape(), all_axes(max_rank));
     return g / cast_to(count, g.element_type());
   }
@@ -75,13 +155,13 @@ struct PointwiseLoss : Loss {
 struct MseLoss : PointwiseLoss {
   static constexpr std::string_view name = "mse_loss";
   static constexpr Symbol expand(const Call& call) {
-    return mean_of_all(square(call[0] - call[1]));
+    return reduce(call, square(call[0] - call[1]));
   }
 };
 
 struct L1Loss : PointwiseLoss {
   static constexpr std::string_view name = "l1_loss";
-  static constexpr Symbol expand(const Call& call) { return mean_of_all(abs(call[0] - call[1])); }
+  static constexpr Symbol expand(const Call& call) { return reduce(call, abs(call[0] - call[1])); }
 };
 
 struct SmoothL1Loss : PointwiseLoss {
@@ -95,7 +175,7 @@ struct SmoothL1Loss : PointwiseLoss {
     if (beta == 0) return L1Loss::expand(call);
     const Symbol error = call[0] - call[1];
     const Symbol within = clamp(error, -beta, beta);
-    return mean_of_all(within / beta * (error - within * 0.5));
+    return reduce(call, within / beta * (error - within * 0.5));
   }
   static constexpr Symbol differentiate(const Call& call, Symbol g, int operand) {
     const double beta = call.attributes().real("beta", 1);
@@ -114,7 +194,7 @@ struct HuberLoss : PointwiseLoss {
     const double delta = call.attributes().real("delta", 1);
     const Symbol error = call[0] - call[1];
     const Symbol slope = clamp(error, -delta, delta);
-    return mean_of_all(slope * (error - slope * 0.5));
+    return reduce(call, slope * (error - slope * 0.5));
   }
   static constexpr Symbol differentiate(const Call& call, Symbol g, int operand) {
     const double delta = call.attributes().real("delta", 1);
@@ -134,7 +214,7 @@ struct BinaryCrossEntropy : PointwiseLoss {
   static constexpr Symbol expand(const Call& call) {
     const Symbol yes = call[1] * log_of_yes(call[0]);
     const Symbol no = log_of_no(call[0]);
-    return mean_of_all((call[1] - 1) * no - yes);
+    return reduce(call, (call[1] - 1) * no - yes);
   }
   static constexpr Symbol differentiate(const Call& call, Symbol g, int operand) {
     const Symbol p = call[0];
@@ -155,7 +235,7 @@ struct BinaryCrossEntropyWithLogits : PointwiseLoss {
   static constexpr Symbol expand(const Call& call) {
     const Symbol x = call[0];
     const Symbol hinge = weighted(x, cast_to(x > 0, x.element_type()) - call[1]);
-    return mean_of_all(hinge + Softplus::excess(x));
+    return reduce(call, hinge + Softplus::excess(x));
   }
   static constexpr Symbol differentiate(const Call& call, Symbol g, int operand) {
     const Symbol share = share_of(call, g);

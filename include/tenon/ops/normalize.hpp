@@ -207,7 +207,23 @@ struct GroupNorm : Normalization {
   }
 };
 
-using NormalizeOps = OpList<Softmax, LogSoftmax, LayerNorm, RmsNorm, GroupNorm>;
+/// Over the axes after the channels, for each sample and channel.
+struct InstanceNorm : Normalization {
+  static constexpr std::string_view name = "instance_norm";
+  static constexpr TensorInfo infer(auto& s) {
+    s.require(s[0].shape.rank >= 3, "the input must be [batch, channels, length, ...]");
+    check_per_channel(s);
+    return s[0];
+  }
+  static constexpr Symbol expand(const auto& call) {
+    const auto shape = call[0].shape();
+    const Attributes settings{{"over", all_axes(shape.rank) & ~all_axes(2)},
+                              {"eps", epsilon(call)}};
+    return affine(call, add_op<Standardize<true>>(settings, call[0]), shape.collapsed(~0b10));
+  }
+};
+
+using NormalizeOps = OpList<Softmax, LogSoftmax, LayerNorm, RmsNorm, GroupNorm, InstanceNorm>;
 
 }  // namespace tenon::detail::ops
 
@@ -246,6 +262,15 @@ constexpr auto group_norm(const TensorExpression auto& x,
   using namespace detail;
   return emit<With<ops::GroupNorm, Setting<"groups", Groups>, Setting<"eps", double(Epsilon)>>>(
       x, weight_and_bias...);
+}
+
+/// Normalises each channel of each sample of [batch, channels, length, ...], with an optional
+/// weight and bias of [channels].
+template <std::floating_point auto Epsilon = 1e-5>
+constexpr auto instance_norm(const TensorExpression auto& x,
+                             const TensorExpression auto&... weight_and_bias) {
+  using namespace detail;
+  return emit<With<ops::InstanceNorm, Setting<"eps", double(Epsilon)>>>(x, weight_and_bias...);
 }
 
 }  // namespace tenon
