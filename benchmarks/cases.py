@@ -63,6 +63,11 @@ def layer(m: int, k: int, n: int) -> Problem:
     return Problem([uniform(m, k)], empty((m, n)), {"weight": uniform(k, n)})
 
 
+def linear_system(n: int) -> Problem:
+    """Orthogonal, so that it needs pivoting and yet all solvers agree closely."""
+    return Problem([placed(np.linalg.qr(uniform(n, n))[0]), uniform(n)], empty((n,)))
+
+
 def convolution(
     shape: tuple[int, int, int, int], outputs: int, kernel: int, stride: int = 1, groups: int = 1
 ) -> Problem:
@@ -149,6 +154,10 @@ CASES = [
     Case("bias_relu", bias_relu, "typed_kernels", ("eigen.bias_relu", "onednn.bias_relu")),
     Case("column_sum", column_sum, "typed_kernels", ("openblas.column_sum", "eigen.column_sum")),
     *gemm_cases(),
+    *(
+        Case(f"solve_{n}", partial(linear_system, n), "typed_solve", ("eigen.solve",))
+        for n in (4, 12, 256)
+    ),
     *(
         Case(f"graph_{typed.name}", typed.problem, "graphs", twin=typed)
         for typed in (MLP_STEP, CNN_STEP, RESNET18)

@@ -51,6 +51,13 @@ def gemm(problem: Problem, stage: Stage) -> Iterator[Entry]:
         yield native(name, problem, loop, *factors(problem))
 
 
+def solve(problem: Problem, stage: Stage) -> Iterator[Entry]:
+    a, b = problem.inputs
+    for order, matrix in (("rows", a), ("columns", placed(a.T))):
+        for name, loop in versions(stage, f"solve_by_{order}"):
+            yield native(f"{name}, by {order}", problem, loop, b.size, matrix, b)
+
+
 def fixed_size(function: str, problem: Problem, stage: Stage, *arrays: Any) -> Iterator[Entry]:
     for name, loop in versions(stage, function):
         yield native(name, problem, loop, *problem.inputs, *map(placed, arrays))

@@ -12,6 +12,7 @@
 #endif
 
 #include <Eigen/Core>
+#include <Eigen/LU>
 
 #include <cmath>
 #include <span>
@@ -58,6 +59,24 @@ void gemm(long calls, int m, int k, int n, const T* a, const T* b, T* y) {
   } else {
     repeat(calls, [&] { Out<Any>(y, m, n).noalias() = In<Any>(a, m, k) * In<Any>(b, k, n); });
   }
+}
+
+/// The decomposition is made once, so that a dynamic one does not allocate in the loop.
+template <int Size, int Order>
+void solve_of_size(long calls, int n, const float* a, const float* b, float* x) {
+  using Matrix = Eigen::Matrix<float, Size, Size, Order>;
+  using Vector = Eigen::Matrix<float, Size, 1>;
+  Eigen::PartialPivLU<Matrix> lu(n);
+  repeat(calls,
+         [&] { Out<Vector>(x, n) = lu.compute(In<Matrix>(a, n, n)).solve(In<Vector>(b, n)); });
+}
+
+template <int Order>
+void solve(long calls, int n, const float* a, const float* b, float* x) {
+  const auto run = n == 4    ? solve_of_size<4, Order>
+                   : n == 12 ? solve_of_size<12, Order>
+                             : solve_of_size<Eigen::Dynamic, Order>;
+  run(calls, n, a, b, x);
 }
 
 }  // namespace
@@ -124,6 +143,14 @@ void eigen_sgemm(long calls, int m, int k, int n, const float* a, const float* b
 
 void eigen_dgemm(long calls, int m, int k, int n, const double* a, const double* b, double* y) {
   gemm(calls, m, k, n, a, b, y);
+}
+
+void eigen_solve_by_rows(long calls, int n, const float* a, const float* b, float* x) {
+  solve<Eigen::RowMajor>(calls, n, a, b, x);
+}
+
+void eigen_solve_by_columns(long calls, int n, const float* a, const float* b, float* x) {
+  solve<Eigen::ColMajor>(calls, n, a, b, x);
 }
 
 void eigen_mlp(long calls, float* x, const float* w1, const float* b1, const float* w2,

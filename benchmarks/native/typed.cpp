@@ -58,6 +58,13 @@ Entry* make_square(const Setup& setup) {
   return new Typed<matmul(a, b), a, b>(setup);
 }
 
+template <int Size>
+Entry* make_solve(const Setup& setup) {
+  constexpr auto a = input<"a", float, Size, Size>;
+  constexpr auto b = input<"b", float, Size>;
+  return new Typed<linalg::solve(a, b), a, b>(setup);
+}
+
 }  // namespace
 
 #pragma GCC visibility push(default)
@@ -120,6 +127,12 @@ Entry* make_conv3x3(const Setup* setup) {
   constexpr auto weight = parameter<"weight", float, 64, 64, 3, 3>;
   return new Typed<conv2d<nn::Conv{.padding = 1}>(x, weight), x>(*setup);
 }
+#endif
+
+#ifdef WITH_SOLVE
+Entry* make_solve_4(const Setup* setup) { return make_solve<4>(*setup); }
+Entry* make_solve_12(const Setup* setup) { return make_solve<12>(*setup); }
+Entry* make_solve_256(const Setup* setup) { return make_solve<256>(*setup); }
 #endif
 
 #ifdef WITH_LATENCY

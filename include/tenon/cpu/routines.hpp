@@ -4,11 +4,13 @@
 #include <concepts>
 #include <memory_resource>
 #include <utility>
-#include <vector>
 
+#include <tenon/core/vector.hpp>
 #include <tenon/cpu/loop/nest.hpp>
 #include <tenon/cpu/routines/call.hpp>
+#include <tenon/cpu/routines/linalg.hpp>
 #include <tenon/cpu/routines/order.hpp>
+#include <tenon/cpu/routines/sample.hpp>
 #include <tenon/plan/launches.hpp>
 #include <tenon/workspace/allocation.hpp>
 
@@ -16,7 +18,7 @@
 namespace tenon::detail::cpu {
 
 /// The ops that have a RoutineCode.
-using RoutineOps = ops::Joined<ops::OrderRoutines>;
+using RoutineOps = ops::Joined<ops::FactorizationRoutines, ops::OrderRoutines>;
 
 /// The host calls of a plan, with the scratch that they share and the tables that each has. A typed
 /// program has the code of only those routines that it uses.
@@ -51,8 +53,7 @@ class HostCalls {
   using CodeOf = RoutineCode<RoutineOps::Find<Typed::staged.host_calls[At].op->id>, Arch>;
 
   TENON_INLINE RoutineFrame frame_of(const Schedule& schedule, int at, Sizes n) const {
-    return {schedule, schedule.host_calls[at], memory_.data(),
-            memory_.data() + tables_[std::size_t(at)], n};
+    return {schedule, schedule.host_calls[at], memory_.data(), memory_.data() + tables_[at], n};
   }
 
   /// Calls `visitor` with the RoutineCode and the RoutineCall of host call `at`, if it is a
@@ -71,7 +72,7 @@ class HostCalls {
     }
   }
 
-  std::vector<Index> tables_;  // where each call's starts in memory_, after the scratch
+  Vector<Index> tables_;  // where each call's starts in memory_, after the scratch
   Allocation memory_;
 };
 
@@ -82,7 +83,7 @@ HostCalls<Program, Arch>::HostCalls(const Schedule& schedule, std::pmr::memory_r
   Index scratch = 0;
   Index tables = 0;
   for (int at = 0; at < schedule.host_calls.size(); ++at) {
-    tables_.push_back(tables);
+    tables_.push(tables);
     visit(at, {schedule, schedule.host_calls[at]}, [&](auto code, const auto& call) {
       if constexpr (requires { code.scratch_bytes(call); }) {
         scratch = std::max(scratch, round_up(code.scratch_bytes(call), memory_alignment));
@@ -95,7 +96,7 @@ HostCalls<Program, Arch>::HostCalls(const Schedule& schedule, std::pmr::memory_r
   if (scratch + tables == 0) return;
   memory_ = allocate_for([] { return "the plan's routines"; }, scratch + tables, resource);
   for (int at = 0; at < schedule.host_calls.size(); ++at) {
-    tables_[std::size_t(at)] += scratch;
+    tables_[at] += scratch;
     visit(at, frame_of(schedule, at, {}), [](auto code, const auto& call) {
       if constexpr (requires { code.table_bytes(call); }) code.fill_table(call);
     });

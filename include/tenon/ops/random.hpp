@@ -98,9 +98,9 @@ constexpr Text name_of_stream(const Attributes& attributes) {
   return Text(attributes.text("stream").substr(random_scope.view().size()));
 }
 
-/// A draw with the shape of its operand, and its element type unless "to" gives another. It does
-/// not read the operand, which with its "stream" only says which draw this is: see
-/// passes/rewrite/draws.hpp.
+/// A draw with the type of its operand, unless "to" gives another element type or "row_length"
+/// another last axis. It does not read the operand, which with its "stream" only says which draw
+/// this is: see passes/rewrite/draws.hpp.
 template <bool Normal>
 struct DrawLike : Composite<1> {
   static constexpr std::string_view name = Normal ? "randn_like" : "randu_like";
@@ -108,7 +108,11 @@ struct DrawLike : Composite<1> {
     const std::string_view stream = s.attributes.text("stream");
     s.require(stream.starts_with(random_scope) && stream != random_scope.view(),
               "'stream' must be random.<name>");
-    const TensorInfo type = s.attributes.has("to") ? Cast::infer(s) : s[0];
+    TensorInfo type = s.attributes.has("to") ? Cast::infer(s) : s[0];
+    if (s.attributes.has("row_length") &&
+        s.require(type.shape.rank > 0, "the operand needs an axis")) {
+      type.shape[type.shape.rank - 1] = s.attributes.integer("row_length");
+    }
     s.require(is_floating(type.element), "the operand must be float or double");
     return type;
   }
@@ -117,7 +121,7 @@ struct DrawLike : Composite<1> {
     call.builder.graph.reject(concatenate(
         name,
         " cannot be used in the compose or gradient of a custom op; make the draw an operand"));
-    return zeros_like(cast_to(call[0], call.type().element));
+    return source<Uninitialized>(call.builder, call.type());
   }
 };
 

@@ -15,10 +15,12 @@
 #include <tenon/ops/elementwise.hpp>
 #include <tenon/ops/gather.hpp>
 #include <tenon/ops/generate.hpp>
+#include <tenon/ops/linalg.hpp>
 #include <tenon/ops/loop.hpp>
 #include <tenon/ops/loss.hpp>
 #include <tenon/ops/matmul.hpp>
 #include <tenon/ops/normalize.hpp>
+#include <tenon/ops/order.hpp>
 #include <tenon/ops/pooling.hpp>
 #include <tenon/ops/product.hpp>
 #include <tenon/ops/random.hpp>
@@ -40,7 +42,7 @@ using Registry =
            DirectivesOps, DropoutOps, ArithmeticOps, CastOps, ExponentialOps, LogicOps,
            TrigonometricOps, SignOps, GatherOps, LossOps, MatmulOps, NormalizeOps, PoolingOps,
            RandomOps, ReduceOps, ReshapeOps, StatisticsOps, WindowOps, WithGradientsOps, BitwiseOps,
-           ClassifyOps, DivisionOps, ProductOps, RoundingOps, SequenceMaskOps>;
+           ClassifyOps, DivisionOps, ProductOps, RoundingOps, SequenceMaskOps, LinalgOps, OrderOps>;
 
 template <class Op>
     struct HasArithmetic : std::bool_constant < requires {

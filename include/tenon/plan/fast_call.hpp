@@ -45,7 +45,11 @@ class FastCall {
 
   /// Runs the accepted call. A kernel that throws does so before any variable is written.
   TENON_INLINE void run(const CallBinder& binder, auto& executor) const {
-    executor.run(Frame{binder.schedule(), addresses_, {}, binder.variables().data(), 0});
+    if constexpr (schedule.limits.has_checks) {
+      run_in_arena(binder, executor);
+    } else {
+      executor.run(Frame{binder.schedule(), addresses_, {}, binder.variables().data(), 0});
+    }
     all_buffers([&]<int Id>() TENON_INLINE_LAMBDA {
       if constexpr (storage<Id> == Storage::variable && is_written<Id>) {
         binder.variables()[Id]->publish();
@@ -89,6 +93,24 @@ class FastCall {
     }(std::make_integer_sequence<int, buffer_count>{});
   }
 
+  /// A call that may throw leaves the caller's memory alone until it has ended.
+  TENON_INLINE void run_in_arena(const CallBinder& binder, auto& executor) const {
+    void* places[buffer_count + 1];
+    all_buffers([&]<int Id>() TENON_INLINE_LAMBDA {
+      constexpr Index offset = schedule.buffers[Id].offset;
+      places[Id] = storage<Id> == Storage::output ? binder.arena() + offset : addresses_[Id];
+      return true;
+    });
+    executor.run(Frame{binder.schedule(), places, {}, binder.variables().data(), 0});
+    all_buffers([&]<int Id>() TENON_INLINE_LAMBDA {
+      if constexpr (storage<Id> == Storage::output) {
+        constexpr Index bytes = fit<Id>.bytes();
+        if (places[Id] != addresses_[Id]) Region{places[Id], bytes}.copy_to(addresses_[Id]);
+      }
+      return true;
+    });
+  }
+
   /// Whether a buffer is in the caller's memory.
   template <int Id>
   TENON_INLINE static bool is_given([[maybe_unused]] const auto& targets) {
@@ -120,8 +142,7 @@ class FastCall {
       return true;
     } else {
       if constexpr (storage<Id> == Storage::output) {
-        constexpr bool may_throw = schedule.limits.has_checks;
-        if (is_given<Id>(targets)) return !may_throw && take<Id>(*std::get<position<Id>>(targets));
+        if (is_given<Id>(targets)) return take<Id>(*std::get<position<Id>>(targets));
       }
       constexpr Index offset = schedule.buffers[Id].offset;
       addresses_[Id] = arena + offset;
