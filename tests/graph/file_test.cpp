@@ -364,7 +364,7 @@ TEST_CASE("a bad file is refused, with the node or the cause") {
       {"{}", "needs an array 'nodes'"},
       {std::string(100'000, '['), "nests at most 64 deep"},
       {replaced(good, R"("name": "y")", R"("name": "y", "name": "z")"), "'name' twice"},
-      {R"({"attrs": {"tenon_version": ["int", 2]}})", "format version 2"},
+      {R"({"attrs": {"tenon_version": ["int", 3]}})", "format version 3"},
       {R"({"attrs": {"tenon_version": "1"}})", "'tenon_version' must be"},
       {replaced(good, "\"heads\"", R"("arg_nodes": [1], "heads")"), "not a variable"},
       {replaced(good, "\"heads\"", R"("node_row_ptr": [0, 1], "heads")"), "3 numbers"},

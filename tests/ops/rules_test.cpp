@@ -79,7 +79,7 @@ TEST_CASE("a type error names the op, the rule and the shapes") {
   refuses("transpose", {a}, {{"axes", {0}}}, "two to swap");
   refuses("tile", {a}, {{"repeats", {-1}}}, "repeats");
   refuses("slice", {a}, {{"step", 0}}, "step");
-  refuses("slice", {rows}, {{"step", 2}}, "run-time axis");
+  refuses("slice", {rows}, {{"start", upto<4> + 1}}, "within the axis");
   refuses("split", {a}, {{"sections", 3}}, "must divide");
   refuses("pad", {a, sum(a)}, {{"widths", {1}}}, "pair");
   refuses("pad", {a, sum(a)}, {{"widths", {1, -1}}}, "negative");
@@ -99,7 +99,7 @@ TEST_CASE("a type error names the op, the rule and the shapes") {
   refuses("gather", {a, whole}, {{"axis", {0, 1}}}, "'axis'");
   refuses("sum", {a}, {{"axes", 1.0}}, "'axes'");
   refuses("sum", {a}, {{"keepdim", "true"}}, "'keepdim'");
-  refuses("slice", {rows}, {{"stop", upto<4> - 1}}, "'stop'");
+  refuses("slice", {rows}, {{"step", upto<4> - 1}}, "'step'");
   refuses("tile", {a}, {{"repeats", 2.0}}, "'repeats'");
   refuses("pad", {a, sum(a)}, {{"widths", "same"}}, "'widths'");
   refuses("layer_norm", {a}, {{"eps", "small"}}, "'eps'");

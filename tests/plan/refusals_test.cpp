@@ -85,10 +85,9 @@ TEST_CASE("a flat buffer may fill two such axes once another input has settled t
 
 TEST_CASE("a CudaSpan can be given a shape") {
   float elements[16]{};  // never read
-  const auto type = decltype(grid.output_type())::info;
-  CHECK(detail::needs_shape(detail::argument_of(CudaSpan{+elements, 16}), type.shape));
-  CHECK(detail::implied_size(detail::argument_of(CudaSpan{+elements, 16, {4, 4}}), type.shape) ==
-        4);
+  CHECK(detail::argument_of(CudaSpan{+elements, 16}).rank == detail::flat);
+  const detail::Argument shaped = detail::argument_of(CudaSpan{+elements, 16, {2, 8}});
+  CHECK((shaped.rank == 2 && shaped.shape[0] == 2 && shaped.shape[1] == 8));
   CHECK_THROWS_AS((CudaSpan{+elements, 16, {4, 5}}), DataError);
 }
 

@@ -270,6 +270,8 @@ Coverage check_graph(const tenon::Graph& graph, const Trial& trial, const OtherP
   Runner plan(graph);
   INFO(plan.explain());
   Coverage coverage;
+  const ValueGraph optimized =
+      tenon::detail::optimized_graph(graph);  // with no dead nodes' conditions
   const std::vector<std::string> given = sizes_to_give(written);
   for (const SizeValues& n : sizes_to_try(written)) {
     std::string sizes;
@@ -277,7 +279,7 @@ Coverage check_graph(const tenon::Graph& graph, const Trial& trial, const OtherP
     CAPTURE(sizes);
     Tensors inputs;
     for (const std::string& name : given) inputs[name] = {int64, {}, {double(n.at(name))}};
-    if (!suits(written, n)) {
+    if (!suits(optimized, n)) {
       if (trial.cautious) check_refusal(plan, written, n, inputs);
       continue;
     }

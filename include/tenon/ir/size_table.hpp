@@ -19,6 +19,7 @@ struct SizeRule {
   enum Kind : std::uint8_t { chosen, sum, product, quotient, minimum };
 
   Kind kind;
+  bool never_falls;  // as any size grows
   Size left;
   Size right;
   SizeSet uses;
@@ -66,10 +67,10 @@ class SizeTable {
     int slot = slots_.find(key);
     if (slot == none) {
       const Extent unit = extent.with(0, 1);
-      slot =
-          unit.size_name().empty()
-              ? of(unit.polynomial()).slot
-              : add({SizeRule::chosen, {}, {}, SizeSet{1} << chosen_++, 0, unit}, unit.bound, {});
+      slot = unit.size_name().empty()
+                 ? of(unit.polynomial()).slot
+                 : add({SizeRule::chosen, true, {}, {}, SizeSet{1} << chosen_++, 0, unit},
+                       unit.bound, {});
       slots_.insert(key, slot);
     }
     return {extent.fixed, extent.scale, slot};
@@ -136,7 +137,7 @@ class SizeTable {
   constexpr int new_slot(const Polynomial& unit, const Text& text) {
     const Extent extent = Extent::of(unit);
     if (!extent.size_name().empty()) return of(extent).slot;
-    SizeRule rule{SizeRule::product, {}, {}, 0, 0, extent};
+    SizeRule rule{SizeRule::product, true, {}, {}, 0, 0, extent};
     Polynomial left;
     Polynomial right;
     Polynomial::Term term = unit.terms[0];
@@ -156,8 +157,12 @@ class SizeTable {
     rule.left = of(left);
     rule.right = of(right);
     for (const Size& part : {rule.left, rule.right}) {
-      if (!part.is_static()) rule.uses |= rules[part.slot].uses;
+      if (part.fixed < 0 || part.scale < 0) rule.never_falls = false;
+      if (part.is_static()) continue;
+      rule.uses |= rules[part.slot].uses;
+      rule.never_falls = rule.never_falls && rules[part.slot].never_falls;
     }
+    if (rule.kind == SizeRule::quotient && !rule.right.is_static()) rule.never_falls = false;
     return add(rule, unit.range().high, text);
   }
 

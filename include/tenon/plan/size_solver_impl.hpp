@@ -134,12 +134,12 @@ TENON_SETUP TENON_IMPL void SizeSolver::learn_from(const Argument& argument, int
   if (open != none && rest >= 0) learn_length(shape[open], rest, argument, i);
 }
 
-/// If one size in `length` is unknown, finds the value that comes nearest to making it `value`. The
-/// size stays unknown if two values do as well, as they do for `h / 2`.
+/// If one size in `length` is unknown, finds the least value that makes it reach `value`. The
+/// size stays unknown if another might do as well, as for `h / 2` or `h - 2 * (h / 2)`.
 TENON_SETUP TENON_IMPL void SizeSolver::learn_length(const Size& length, Index value,
                                                      const Argument& argument, int i) {
   const SizeSet sought = uses(length) & unknown_;
-  if (!std::has_single_bit(sought)) return;
+  if (!std::has_single_bit(sought) || !rules_[length.slot].never_falls) return;
   int slot = 0;
   while (rules_[slot].uses != sought) ++slot;
   const SizeRule& size = rules_[slot];
@@ -157,7 +157,6 @@ TENON_SETUP TENON_IMPL void SizeSolver::learn_length(const Size& length, Index v
     evaluate();
     return length.at(sizes());
   };
-  const Index direction = length_at(0) <= length_at(bound) ? 1 : -1;
   Index low = 0;
   for (Index high = bound; low < high;) {
     const Index middle = low + (high - low) / 2;
