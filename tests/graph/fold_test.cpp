@@ -232,3 +232,21 @@ TEST_CASE("notes that are not a fold's are refused, and a weight never follows i
   bias.set_attr("__fold_0_mean__", "what");
   CHECK_THROWS_WITH(support::compile_on("cpu", folded, lean), ContainsSubstring("__fold_0_mean__"));
 }
+
+TEST_CASE("a folded graph never runs on weights that were not loaded") {
+  Graph imported =
+      to_graph<nn::batch_norm<"n">(nn::linear(nn::flatten(x), parameter<"w", float, 2, 6>))>();
+  imported.get_node(*imported.find_node("w")).set_attr(detail::needs_value_note, "1");
+  Workspace ws;
+  const auto plain = support::compile_on("cpu", imported, ws);
+  const Graph folded = GraphPasses().run("fold_batch_norm", imported, ws);
+  const auto fast = support::compile_on("cpu", folded, ws);
+  const auto has_no_value = ContainsSubstring("has no value");
+  CHECK_THROWS_WITH(run(*fast), has_no_value);
+  ws.set("w", std::vector(12, 0.5F));
+  support::check_close(run(*fast), run(*plain));
+
+  Workspace empty;
+  CHECK_THROWS_WITH(run(*support::compile_on("cpu", Graph::from_json(folded.to_json()), empty)),
+                    has_no_value);
+}

@@ -73,8 +73,8 @@ inline void save_package(const Graph& graph, const Workspace& ws,
                          .try_emplace(std::string(name), name, role, variable.type, Initializer{},
                                       0, *std::pmr::new_delete_resource())
                          .first->second;
-    if (!variable.lacks_value()) copy.write(variable.read());
-    copy.needs_value = variable.needs_value.load();
+    copy.needs_value = variable.lacks_value();
+    if (!copy.needs_value) copy.write(variable.read());
   });
   const std::string text = graph.to_json();
   require_self_contained(text);

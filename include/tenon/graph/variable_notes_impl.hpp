@@ -61,7 +61,8 @@ struct VariableNotes {
       const GraphNode& node = graph.get_node(at);
       for (std::size_t i = 0; i < node.subgraph_count(); ++i) collect(node.subgraph(i), table);
       if (has_note(node, FoldNotes::source)) folded.push_back(folded_weight_of(node));
-      if (has_note(node, needs_value_note)) needing_values.push_back(node.name());
+      if (has_note(node, needs_value_note) || has_note(node, FoldNotes::source))
+        needing_values.push_back(node.name());
       if (node.op() != ops::Assign::name || node.inputs().empty()) continue;
       const GraphNode& target = *node.inputs()[0].node;
       if (has_note(target, FoldNotes::source) && folded_weight_of(target).has_originals_in(table)) {

@@ -160,7 +160,7 @@ TENON_SETUP TENON_IMPL void SizeSolver::learn_length(const Size& length, Index v
   Index low = 0;
   for (Index high = bound; low < high;) {
     const Index middle = low + (high - low) / 2;
-    (length_at(middle) - value)* direction < 0 ? low = middle + 1 : high = middle;
+    length_at(middle) < value ? low = middle + 1 : high = middle;
   }
   if (low == bound || length_at(low + 1) != value) choose(slot, low, i);
 }

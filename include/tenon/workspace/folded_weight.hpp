@@ -85,6 +85,11 @@ class FoldedWeight final : public Formula,
     return total;
   }
 
+  bool lacks_a_source() const override {
+    return std::ranges::any_of(
+        originals_, [](const auto& original) { return original && original->lacks_value(); });
+  }
+
   bool evaluate(void* value) const override {
     return visit_floating(type_.element,
                           [&]<class T>(T /*zero*/) { return fill(static_cast<T*>(value)); });

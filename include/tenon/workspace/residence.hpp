@@ -45,6 +45,9 @@ class Formula {
   /// A number that rises whenever a source is written.
   virtual std::uint64_t version() const = 0;
 
+  /// Whether a source is a weight that was never loaded or set.
+  virtual bool lacks_a_source() const = 0;
+
   /// Brings the elements at `value` up to date, and returns whether any changed.
   virtual bool evaluate(void* value) const = 0;
 };
@@ -99,7 +102,12 @@ class Residence {
 
   /// Has the present value stand, under a formula, until a source next changes.
   void keep_value() {
-    if (has_formula()) followed_.store(formula_->version(), std::memory_order_release);
+    if (has_formula()) followed_ = kept_ = formula_->version();
+  }
+
+  /// Whether its value is, or at the next read will be, its formula's.
+  bool is_computed() const {
+    return has_formula() && (kept_ == Formula::unknown || kept_ != formula_->version());
   }
 
   std::uint64_t version() const { return version_.load(std::memory_order_acquire); }
@@ -131,7 +139,7 @@ class Residence {
   void follow(std::shared_ptr<const Formula> formula, bool keeps_value) {
     const std::scoped_lock lock(mutex_);
     formula_ = std::move(formula);
-    if (keeps_value) followed_.store(formula_->version(), std::memory_order_relaxed);
+    if (keeps_value) followed_ = kept_ = formula_->version();
     has_formula_.store(true, std::memory_order_release);
     needs_check_.store(true, std::memory_order_release);
   }
@@ -235,6 +243,7 @@ class Residence {
   std::vector<std::unique_ptr<Replica>> replicas_;
   std::shared_ptr<const Formula> formula_;
   mutable std::atomic<std::uint64_t> followed_ = Formula::unknown;  // the sources' version
+  std::atomic<std::uint64_t> kept_ = Formula::unknown;  // theirs when it was last given a value
 };
 
 }  // namespace tenon::detail

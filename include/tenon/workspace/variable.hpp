@@ -62,7 +62,11 @@ struct Variable : Residence {
   /// Whether nothing has been set, loaded or computed into it.
   bool has_first_value() const { return version() == initial_version_; }
 
-  bool lacks_value() const { return needs_value && has_first_value() && !is_borrowed(); }
+  /// Whether its value means nothing yet.
+  bool lacks_value() const {
+    if (has_formula()) return formula()->lacks_a_source() && is_computed();
+    return needs_value && has_first_value() && !is_borrowed();
+  }
 
  private:
   TENON_NOINLINE static double uniform(std::uint64_t index, std::uint64_t key, int bits) {
