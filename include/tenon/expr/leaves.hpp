@@ -79,6 +79,9 @@ consteval auto make_literal(std::index_sequence<I...> /*elements*/) {
   return Operation<Holding<ops::Literal, element, to_bits(Values[I], element)...>, Type>{};
 }
 
+template <auto Length>
+using SizeOf = Operation<With<ops::Length, Setting<"extent", Length>>, TensorType<std::int64_t>>;
+
 template <class T, auto Value, auto... Dims>
 consteval auto make_full() {
   constexpr ElementType element = element_type_of<T>;
@@ -118,10 +121,7 @@ inline constexpr auto full = detail::make_full<decltype(Value), Value, Dims...>(
 /// The value of a size, or of a formula of sizes, as an int64 of rank 0. A call is given a size as
 /// a number by `size_of<seq> = 7`.
 template <Extent Length>
-inline constexpr Operation<
-    detail::With<detail::ops::Length, detail::Setting<"extent", detail::canonical_dim<Length>>>,
-    TensorType<std::int64_t>>
-    size_of{};
+inline constexpr detail::SizeOf<detail::canonical_dim<Length>> size_of{};
 
 /// 0, 1, ..., Count - 1.
 template <TensorElement T, detail::Dimension auto Count>

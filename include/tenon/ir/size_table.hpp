@@ -14,7 +14,8 @@ namespace tenon::detail {
 /// A set of the sizes that a call chooses: bit i stands for the ith among a schedule's slots.
 using SizeSet = std::uint32_t;
 
-/// How a call finds the value of one slot: it is chosen, or follows from earlier slots.
+/// How a call finds the value of one slot: it is chosen, or follows from earlier slots. A size that
+/// a kernel computes would be one more Kind.
 struct SizeRule {
   enum Kind : std::uint8_t { chosen, sum, product, quotient, minimum };
 
