@@ -93,6 +93,7 @@ class Fixture {
   explicit Fixture(std::string_view subject);
 
   Case operator[](std::string_view name) const;
+  const std::map<std::string, Case, std::less<>>& cases() const { return cases_; }
 
  private:
   std::map<std::string, Case, std::less<>> cases_;

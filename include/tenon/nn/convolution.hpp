@@ -13,15 +13,19 @@ template <class Op, int Axes, int Out, nn::PerAxis Kernel, auto Options>
 struct ConvolutionLayer {
   static constexpr bool is_transposed = requires { Options.output_padding; };
   static constexpr int groups = Options.groups;
-  static constexpr int rows = Axes == 1 ? 1 : Kernel.values[0];
-  static constexpr int columns = Kernel.values[Kernel.count == 2 ? 1 : 0];
+  static constexpr nn::PerAxis kernel = Kernel;
+
+  static constexpr int kernel_along(int axis) {
+    return kernel.values[kernel.count == 1 ? 0 : axis];
+  }
 
   static constexpr int channel_axis(const TensorInfo& x) { return x.shape.rank - Axes - 1; }
 
   static constexpr Text fault(const TensorInfo& x) {
     const std::string_view op = OpTraits<Op>::Base::name;
     if (!can_size_by(x, channel_axis(x))) return channels_fault(op, x, channel_axis(x));
-    if (Kernel.count > Axes || rows < 1 || columns < 1) {
+    for (int axis = 0; axis < Axes; ++axis) {
+      if (kernel.count <= Axes && kernel_along(axis) > 0) continue;
       return input_fault(op, "the kernel must be one positive number, or one per axis", x);
     }
     const Index in = x.shape[channel_axis(x)].fixed;
@@ -33,9 +37,8 @@ struct ConvolutionLayer {
     const Index in = x.shape[channel_axis(x)].fixed;
     const Index per_group = (is_transposed ? Out : in) / groups;
     Shape shape = Shape::of({is_transposed ? in : Out, per_group});
-    if (Axes == 2) shape.push(rows);
-    shape.push(columns);
-    const Index fan_in = per_group * rows * columns;
+    for (int axis = 0; axis < Axes; ++axis) shape.push(kernel_along(axis));
+    const Index fan_in = shape.without(1).largest_volume();
     return {Role::parameter, "weight", {x.element, shape}, default_uniform(fan_in)};
   }
 
@@ -55,8 +58,10 @@ namespace nn {
 // The forms that take the caller's weights.
 using tenon::conv1d;
 using tenon::conv2d;
+using tenon::conv3d;
 using tenon::conv_transpose1d;
 using tenon::conv_transpose2d;
+using tenon::conv_transpose3d;
 
 /// Convolves [batch, in, length] with `N.weight` [Out, in / groups, Kernel], and adds `N.bias`.
 template <Name N, int Out, PerAxis Kernel, Conv Options = Conv{}>
@@ -73,6 +78,13 @@ constexpr auto conv2d(const TensorExpression auto& x) {
   return detail::apply_layer<N, detail::ConvolutionLayer<Op, 2, Out, Kernel, Options>>(x);
 }
 
+/// The same over [batch, in, depth, height, width], with a kernel of three axes.
+template <Name N, int Out, PerAxis Kernel, Conv Options = Conv{}>
+constexpr auto conv3d(const TensorExpression auto& x) {
+  using Op = detail::Convolving<3, Options>;
+  return detail::apply_layer<N, detail::ConvolutionLayer<Op, 3, Out, Kernel, Options>>(x);
+}
+
 /// The adjoint of `conv1d`, with `N.weight` [in, Out / groups, Kernel] and `N.bias` [Out].
 template <Name N, int Out, PerAxis Kernel, ConvTranspose Options = ConvTranspose{}>
 constexpr auto conv_transpose1d(const TensorExpression auto& x) {
@@ -85,6 +97,13 @@ template <Name N, int Out, PerAxis Kernel, ConvTranspose Options = ConvTranspose
 constexpr auto conv_transpose2d(const TensorExpression auto& x) {
   using Op = detail::TransposedConvolving<2, Options>;
   return detail::apply_layer<N, detail::ConvolutionLayer<Op, 2, Out, Kernel, Options>>(x);
+}
+
+/// The adjoint of `conv3d`, with `N.weight` [in, Out / groups, planes, rows, columns] and `N.bias`.
+template <Name N, int Out, PerAxis Kernel, ConvTranspose Options = ConvTranspose{}>
+constexpr auto conv_transpose3d(const TensorExpression auto& x) {
+  using Op = detail::TransposedConvolving<3, Options>;
+  return detail::apply_layer<N, detail::ConvolutionLayer<Op, 3, Out, Kernel, Options>>(x);
 }
 
 }  // namespace nn

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tenon/ops/adaptive_pooling.hpp>
 #include <tenon/ops/pooling.hpp>
 
 // Layers with no variables, which take Symbols as well as typed expressions.
@@ -33,6 +34,9 @@ struct PoolsWith {
       Configured<ops::AvgPool<Axes>, Setting<"count_include_pad", Options.count_include_pad>>;
 };
 
+template <int Axes, bool Max, nn::PerAxis Size>
+using AdaptivelyPooling = With<ops::AdaptivePool<Axes, Max>, AxisSettings<"size", per_axis<Size>>>;
+
 }  // namespace detail
 
 namespace nn {
@@ -48,6 +52,12 @@ constexpr auto max_pool2d(const TensorExpression auto& x) {
   return detail::emit<typename detail::PoolsWith<2, Kernel, Options>::Max>(x);
 }
 
+/// The maximum of each window of [batch, channels, depth, height, width].
+template <PerAxis Kernel, Pool Options = Pool{}>
+constexpr auto max_pool3d(const TensorExpression auto& x) {
+  return detail::emit<typename detail::PoolsWith<3, Kernel, Options>::Max>(x);
+}
+
 template <PerAxis Kernel, Pool Options = Pool{}>
 constexpr auto avg_pool1d(const TensorExpression auto& x) {
   return detail::emit<typename detail::PoolsWith<1, Kernel, Options>::Avg>(x);
@@ -56,6 +66,48 @@ constexpr auto avg_pool1d(const TensorExpression auto& x) {
 template <PerAxis Kernel, Pool Options = Pool{}>
 constexpr auto avg_pool2d(const TensorExpression auto& x) {
   return detail::emit<typename detail::PoolsWith<2, Kernel, Options>::Avg>(x);
+}
+
+/// The mean of each window of [batch, channels, depth, height, width].
+template <PerAxis Kernel, Pool Options = Pool{}>
+constexpr auto avg_pool3d(const TensorExpression auto& x) {
+  return detail::emit<typename detail::PoolsWith<3, Kernel, Options>::Avg>(x);
+}
+
+/// The mean of each of `Size` windows, as even as can be, that cover the last axis.
+template <PerAxis Size>
+constexpr auto adaptive_avg_pool1d(const TensorExpression auto& x) {
+  return detail::emit<detail::AdaptivelyPooling<1, false, Size>>(x);
+}
+
+/// The same over the last two axes.
+template <PerAxis Size>
+constexpr auto adaptive_avg_pool2d(const TensorExpression auto& x) {
+  return detail::emit<detail::AdaptivelyPooling<2, false, Size>>(x);
+}
+
+/// The same over the last three axes.
+template <PerAxis Size>
+constexpr auto adaptive_avg_pool3d(const TensorExpression auto& x) {
+  return detail::emit<detail::AdaptivelyPooling<3, false, Size>>(x);
+}
+
+/// The maximum of each of `Size` windows, as even as can be, that cover the last axis.
+template <PerAxis Size>
+constexpr auto adaptive_max_pool1d(const TensorExpression auto& x) {
+  return detail::emit<detail::AdaptivelyPooling<1, true, Size>>(x);
+}
+
+/// The same over the last two axes.
+template <PerAxis Size>
+constexpr auto adaptive_max_pool2d(const TensorExpression auto& x) {
+  return detail::emit<detail::AdaptivelyPooling<2, true, Size>>(x);
+}
+
+/// The same over the last three axes.
+template <PerAxis Size>
+constexpr auto adaptive_max_pool3d(const TensorExpression auto& x) {
+  return detail::emit<detail::AdaptivelyPooling<3, true, Size>>(x);
 }
 
 /// Over every axis after the batch and the channels. They are kept, with length 1.

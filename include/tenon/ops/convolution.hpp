@@ -2,6 +2,7 @@
 
 #include <tenon/ir/convolution.hpp>
 #include <tenon/ops/sliding.hpp>
+#include <tenon/ops/volume_convolution.hpp>
 
 namespace tenon::detail::ops {
 
@@ -53,53 +54,67 @@ constexpr Symbol Convolve::differentiate(const Call& call, Symbol g, int operand
 /// gradient of the plain one's input, and also takes "output_padding".
 template <int Axes, bool Transposed>
 struct Conv : Composite<2, 3> {
-  static constexpr std::string_view name =
-      Transposed ? (Axes == 1 ? "conv_transpose1d" : "conv_transpose2d")
-                 : (Axes == 1 ? "conv1d" : "conv2d");
+  static constexpr std::string_view name = Axes == 1 ? (Transposed ? "conv_transpose1d" : "conv1d")
+                                           : Axes == 2
+                                               ? (Transposed ? "conv_transpose2d" : "conv2d")
+                                               : (Transposed ? "conv_transpose3d" : "conv3d");
 
   static constexpr TensorInfo infer(Signature& s) {
     if (!check_operands(s) || !check_options(s)) return {};
-    Shape shape = image_shape(s[0].shape, Axes);
-    const Shape filter = image_shape(s[1].shape, Axes);
+    Shape shape = s[0].shape;
+    const Shape& filter = s[1].shape;
+    Extent& channels = shape[shape.rank - Axes - 1];
     const Index groups = s.attributes.integer("groups", 1);
     if (!s.require(groups > 0 && groups <= filter[0].fixed && filter[0].fixed % groups == 0,
                    "'groups' must divide the channels")) {
       return {};
     }
     const Extent grouped = filter[1] * groups;
-    s.agree(shape[1], Transposed ? filter[0] : grouped,
+    s.agree(channels, Transposed ? filter[0] : grouped,
             Transposed ? "the weight must be [in, out / groups, kernel...]"
                        : "the weight must be [out, in / groups, kernel...]");
-    shape[1] = Transposed ? grouped : filter[0];
-    s.require(s.arity() == 2 || s[2].shape == Shape::of({shape[1]}), "the bias must be [out]");
-    Slides slides = Slides::in(s.attributes, Axes);
-    for (const int axis : {2, 3}) {
-      Slide& slide = slides[axis];
-      slide.kernel = filter[axis].fixed;
+    channels = Transposed ? grouped : filter[0];
+    s.require(s.arity() == 2 || s[2].shape == Shape::of({channels}), "the bias must be [out]");
+    for (int axis = 0; axis < Axes; ++axis) {
+      Slide slide = Slide::in(s.attributes, axis, Axes);
+      slide.kernel = filter[2 + axis].fixed;
       if (!s.require(slide.kernel > 0 && slide.kernel <= Slides::largest,
                      "a kernel must be from 1 to 2^20")) {
         return {};
       }
-      if (axis < 4 - Axes) continue;
-      shape[axis] = Transposed ? transposed_length(s, slide, shape[axis], axis)
-                               : slide.checked_places(s, shape[axis]);
+      Extent& length = shape[shape.rank - Axes + axis];
+      length =
+          Transposed ? transposed_length(s, slide, length, axis) : slide.checked_places(s, length);
     }
-    return {s[0].element, from_image_shape(shape, s[0].shape.rank, Axes)};
+    return {s[0].element, shape};
   }
 
   static constexpr Symbol expand(const Call& call) {
-    const auto [down, across] = Slides::in(call.attributes(), Axes);
+    const Index groups = call.attributes().integer("groups", 1);
+    Symbol y{};
+    if constexpr (Axes == 3) {
+      const VolumeConvolution<Conv, Symbol> volume(call, groups);
+      y = Transposed ? volume.transposed() : volume.forward();
+    } else {
+      const Slides slides = Slides::in(call.attributes(), Axes);
+      const Symbol x = as_images(call[0], Axes);
+      y = of_images(x, as_images(call[1], Axes), slides, groups,
+                    image_shape(call.type().shape, Axes));
+    }
+    if (call.arity() == 3) y = y + reshaped(call[2], y.shape().collapsed(~2).without(1));
+    return reshaped(y, call.type().shape);
+  }
+
+  /// The result, of `shape`, for a batch of images and with no bias.
+  static constexpr Symbol of_images(Symbol x, Symbol filter, const Slides& slides, Index groups,
+                                    const Shape& shape) {
+    const auto& [down, across] = slides;
     const Sliding sliding{{down.stride, across.stride},
                           {down.before, across.before},
                           {down.dilation, across.dilation},
-                          call.attributes().integer("groups", 1)};
-    const Shape shape = image_shape(call.type().shape, Axes);
-    const Symbol x = as_images(call[0], Axes);
-    const Symbol filter = as_images(call[1], Axes);
-    Symbol y = Transposed ? convolved(Convolution::image, shape, sliding, filter, x)
-                          : convolved(Convolution::response, shape, sliding, x, filter);
-    if (call.arity() == 3) y = y + reshaped(call[2], Shape::of({shape[1], 1, 1}));
-    return reshaped(y, call.type().shape);
+                          groups};
+    return Transposed ? convolved(Convolution::image, shape, sliding, filter, x)
+                      : convolved(Convolution::response, shape, sliding, x, filter);
   }
 
  private:
@@ -120,7 +135,7 @@ struct Conv : Composite<2, 3> {
 
   static constexpr Extent transposed_length(Signature& s, const Slide& slide, const Extent& length,
                                             int axis) {
-    const Index extra = Slides::pick(s.attributes.integers("output_padding"), axis, 0);
+    const Index extra = Slide::pick(s.attributes.integers("output_padding"), axis, 0);
     s.require(extra < slide.stride || extra < slide.dilation,
               "the output padding must be less than the stride or the dilation");
     if (!s.require(length.largest() <= INT32_MAX, "an axis must be shorter than 2^31")) return 0;
@@ -132,7 +147,8 @@ struct Conv : Composite<2, 3> {
   }
 };
 
-using ConvolutionOps = OpList<Conv<1, false>, Conv<2, false>, Conv<1, true>, Conv<2, true>>;
+using ConvolutionOps = OpList<Conv<1, false>, Conv<2, false>, Conv<3, false>, Conv<1, true>,
+                              Conv<2, true>, Conv<3, true>>;
 
 }  // namespace tenon::detail::ops
 
@@ -200,6 +216,13 @@ constexpr auto conv2d(const TensorExpression auto& x, const TensorExpression aut
   return detail::emit<detail::Convolving<2, Options>>(x, weight, bias...);
 }
 
+/// The same over [batch, in, depth, height, width], with a kernel of three axes.
+template <nn::Conv Options = nn::Conv{}>
+constexpr auto conv3d(const TensorExpression auto& x, const TensorExpression auto& weight,
+                      const TensorExpression auto&... bias) {
+  return detail::emit<detail::Convolving<3, Options>>(x, weight, bias...);
+}
+
 /// The adjoint of conv1d. The weight is [in, out / groups, kernel].
 template <nn::ConvTranspose Options = nn::ConvTranspose{}>
 constexpr auto conv_transpose1d(const TensorExpression auto& x, const TensorExpression auto& weight,
@@ -212,6 +235,13 @@ template <nn::ConvTranspose Options = nn::ConvTranspose{}>
 constexpr auto conv_transpose2d(const TensorExpression auto& x, const TensorExpression auto& weight,
                                 const TensorExpression auto&... bias) {
   return detail::emit<detail::TransposedConvolving<2, Options>>(x, weight, bias...);
+}
+
+/// The adjoint of conv3d. The weight is [in, out / groups, planes, rows, columns].
+template <nn::ConvTranspose Options = nn::ConvTranspose{}>
+constexpr auto conv_transpose3d(const TensorExpression auto& x, const TensorExpression auto& weight,
+                                const TensorExpression auto&... bias) {
+  return detail::emit<detail::TransposedConvolving<3, Options>>(x, weight, bias...);
 }
 
 }  // namespace tenon

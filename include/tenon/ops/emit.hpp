@@ -156,6 +156,16 @@ constexpr Symbol add_op(const Attributes& attributes, const Args&... args) {
   return add_op<Op>(builder_of(args...).intern(attributes), args...);
 }
 
+/// The same over a list of Symbols of one graph, which is not empty.
+template <class Op>
+constexpr Symbol add_op_over(const Attributes& attributes, const auto& operands) {
+  Builder& builder = operands.begin()->builder();
+  Vector<int> inputs;
+  for (const Symbol& operand : operands) inputs.push(node_in(builder, operand, {}));
+  return {builder,
+          builder.apply(op_def<Op>, inputs.begin(), inputs.size(), builder.intern(attributes))};
+}
+
 template <class Op>
 struct OpTag {};
 

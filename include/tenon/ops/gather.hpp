@@ -72,6 +72,15 @@ struct IndexedByElement {
     return s.ok();
   }
 
+  /// For a third operand with an element for each of the index.
+  static constexpr void check_source(Signature& s) {
+    s.require(s[2].shape.rank == s[1].shape.rank, "the source must have the operand's rank");
+    for (int axis = 0; s.ok() && axis < s[1].shape.rank; ++axis) {
+      s.require_at_least(s[2].shape[axis], s[1].shape[axis],
+                         "the index cannot be longer than the source");
+    }
+  }
+
   static constexpr Symbol offsets(const Call& call) {
     const int axis = call.axis(0);
     const Shape from = call[0].shape();
@@ -98,11 +107,7 @@ struct ScatterAdd : Composite<3>, IndexedByElement {
     check_index(s);
     s.require(s[0].element == s[2].element, "element types must agree");
     s.require(s[0].element != ElementType::boolean, "operands must be numbers, not bool");
-    s.require(s[2].shape.rank == s[1].shape.rank, "the source must have the operand's rank");
-    for (int axis = 0; s.ok() && axis < s[1].shape.rank; ++axis) {
-      s.require_at_least(s[2].shape[axis], s[1].shape[axis],
-                         "the index cannot be longer than the source");
-    }
+    check_source(s);
     return s[0];
   }
   static constexpr Symbol expand(const Call& call) {
@@ -112,22 +117,35 @@ struct ScatterAdd : Composite<3>, IndexedByElement {
   }
 };
 
-/// The slices of `x` along `axis` at `index`, whose axes take the place of that one in `shape`.
-constexpr Symbol selected(Symbol x, int axis, Symbol index, const Shape& shape) {
-  Builder& builder = x.builder();
-  const Extent length = x.shape()[axis];
+/// The flat offsets of the slices at `position`, which is int64 and in range, along an axis of this
+/// `length`. The axes of `position` take the place of that one in `shape`.
+constexpr Symbol slice_offsets(Symbol position, Symbol length, int axis, const Shape& shape) {
+  Builder& builder = position.builder();
   const AxisSet before = all_axes(axis);
-  const AxisSet after = all_axes(shape.rank) & ~all_axes(axis + index.rank());
-  Symbol offset = reshaped(checked_index(index, length), shape.collapsed(before | after));
-  if (before != 0) {
-    const Symbol outer = index_along(builder, shape, before);
-    offset = offset + outer * length_of(builder, length);
-  }
+  const AxisSet after = all_axes(shape.rank) & ~all_axes(axis + position.rank());
+  Symbol offset = reshaped(position, shape.collapsed(before | after));
+  if (before != 0) offset = offset + index_along(builder, shape, before) * length;
   if (after != 0) {
     const Symbol first = offset * count_of(builder, shape, after);
     offset = first + index_along(builder, shape, after);
   }
-  return emit<Take>(x, offset);
+  return offset;
+}
+
+/// The slices of `x` along `axis` at `index`, whose axes take the place of that one in `shape`.
+constexpr Symbol selected(Symbol x, int axis, Symbol index, const Shape& shape) {
+  const Extent length = x.shape()[axis];
+  const Symbol position = checked_index(index, length);
+  return emit<Take>(x, slice_offsets(position, length_of(x.builder(), length), axis, shape));
+}
+
+/// For each of the flat `offsets` into `shape`, whether no later one has its value. Only a gradient
+/// needs this, so it costs a forward pass nothing.
+constexpr Symbol is_last_use(Symbol offsets, const Shape& shape) {
+  Builder& builder = offsets.builder();
+  const Symbol position = index_along(builder, offsets.shape(), all_axes(offsets.rank()));
+  const Symbol unset = source<Uninitialized>(builder, {ElementType::int64, shape});
+  return emit<Take>(emit<Put>(unset, offsets, position), offsets) == position;
 }
 
 constexpr bool require_index_vector(Signature& s) {
@@ -181,21 +199,11 @@ struct IndexCopy : Composite<3> {
     });
     Symbol source = reshaped(call[2], part);
     if (is_floating(source.element_type()) && part[axis] != 1) {
-      const Symbol wins = reshaped(is_last_use(call[1], whole[axis]), of_index);
+      const Symbol rows = checked_index(call[1], whole[axis]);
+      const Symbol wins = reshaped(is_last_use(rows, Shape::of({whole[axis]})), of_index);
       source = where(wins, source, stop_gradient(source));
     }
     return emit<Put>(call[0], offset, source);
-  }
-
- private:
-  /// For each element of a vector of indices, whether no later one has its value. Only a gradient
-  /// needs this, so it costs a forward pass nothing.
-  static constexpr Symbol is_last_use(Symbol index, const Extent& length) {
-    Builder& builder = index.builder();
-    const Symbol rows = checked_index(index, length);
-    const Symbol position = index_along(builder, index.shape(), 1);
-    const Symbol unset = source<Uninitialized>(builder, {ElementType::int64, Shape::of({length})});
-    return emit<Take>(emit<Put>(unset, rows, position), rows) == position;
   }
 };
 

@@ -24,6 +24,31 @@ struct FirstMax : Reduction {
   }
 };
 
+/// Pools a batch of images by the op `Planar`.
+template <class Planar>
+constexpr Symbol pooled_images(auto x, const Slides& slides, bool ceil_mode = false,
+                               bool count_include_pad = true) {
+  const auto& [down, across] = slides;
+  return add_op<Planar>({{"kernel", {down.kernel, across.kernel}},
+                         {"stride", {down.stride, across.stride}},
+                         {"padding", {down.before, down.after, across.before, across.after}},
+                         {"ceil_mode", ceil_mode},
+                         {"count_include_pad", count_include_pad}},
+                        x);
+}
+
+/// Pools one axis of `x` by the op `Planar`, as the height of images whose width is all later axes.
+template <class Planar>
+constexpr Symbol pooled_along(auto x, int axis, const Slide& slide, bool ceil_mode = false,
+                              bool count_include_pad = true) {
+  auto shape = x.shape();
+  const auto images = Shape::of({shape.without(~all_axes(axis)).volume(), 1, shape[axis],
+                                 shape.without(all_axes(axis + 1)).volume()});
+  x = pooled_images<Planar>(reshaped(x, images), {slide, {}}, ceil_mode, count_include_pad);
+  shape[axis] = x.shape()[2];
+  return reshaped(x, shape);
+}
+
 /// Takes "kernel", "stride" (by default the kernel), "padding" and "ceil_mode".
 template <int Axes>
 struct Pooling : Composite<1> {
@@ -35,44 +60,56 @@ struct Pooling : Composite<1> {
     Slides::check(s, "kernel", Axes, 1);
     Slides::check(s, "stride", Axes, 1);
     if (!Slides::check(s, "padding", Axes, 0)) return {};
-    Shape shape = image_shape(s[0].shape, Axes);
-    const Slides slides = slides_over(shape, s.attributes);
-    for (const int axis : {2, 3}) {
-      const Slide& slide = slides[axis];
+    TensorInfo type = s[0];
+    for (int axis = 0; axis < Axes; ++axis) {
+      Extent& length = type.shape[type.shape.rank - Axes + axis];
+      const Slide slide = slide_over(length, s.attributes, axis);
       s.require(slide.before < slide.kernel && slide.after < slide.kernel,
                 "the padding must be less than the kernel");
-      s.require_nonnegative(shape[axis] - 1, "a pooled axis cannot be empty");
-      shape[axis] = slide.checked_places(s, shape[axis]);
+      s.require_nonnegative(length - 1, "a pooled axis cannot be empty");
+      length = slide.checked_places(s, length);
     }
-    return {s[0].element, from_image_shape(shape, s[0].shape.rank, Axes)};
+    return type;
   }
 
  protected:
-  static constexpr Slides given(const Attributes& attributes) {
-    Slides slides = Slides::in(attributes, Axes);
-    if (attributes.integers("stride").empty()) {
-      for (const int axis : {2, 3}) slides[axis].stride = slides[axis].kernel;
-    }
-    return slides;
+  /// Along one of the spatial axes, of which the first is 0.
+  static constexpr Slide given(const Attributes& attributes, int axis) {
+    Slide slide = Slide::in(attributes, axis, Axes);
+    if (attributes.integers("stride").empty()) slide.stride = slide.kernel;
+    return slide;
   }
 
   /// Ceil mode pads for one more place, if that one would hold elements that no other reaches.
-  static constexpr Slides slides_over(const Shape& images, const Attributes& attributes) {
-    Slides slides = given(attributes);
-    if (attributes.integer("ceil_mode") == 0) return slides;
-    for (const int axis : {2, 3}) {
-      Slide& slide = slides[axis];
-      if (images[axis].scale % slide.stride != 0) {
-        // How much is missing varies from call to call, and more padding than that adds no place.
-        const Index most = (std::min)(slide.after + slide.stride, slide.kernel) - 1;
-        slide.after = (std::max)(slide.after, most);
-        continue;
-      }
-      const Index slack = images[axis].fixed + slide.before + slide.after - slide.kernel;
-      const Index missing = -floor_divide(-slack, slide.stride) * slide.stride - slack;
-      if (slide.after + missing < slide.kernel) slide.after += missing;
+  static constexpr Slide slide_over(const Extent& length, const Attributes& attributes, int axis) {
+    Slide slide = given(attributes, axis);
+    if (attributes.integer("ceil_mode") == 0) return slide;
+    if (length.scale % slide.stride != 0) {
+      // How much is missing varies from call to call, and more padding than that adds no place.
+      const Index most = (std::min)(slide.after + slide.stride, slide.kernel) - 1;
+      slide.after = (std::max)(slide.after, most);
+      return slide;
     }
-    return slides;
+    const Index slack = length.fixed + slide.before + slide.after - slide.kernel;
+    const Index missing = -floor_divide(-slack, slide.stride) * slide.stride - slack;
+    if (slide.after + missing < slide.kernel) slide.after += missing;
+    return slide;
+  }
+
+  /// Over three axes. The planes go first, so that the winner of a tie is still the first in
+  /// row-major order.
+  template <class Planar>
+  static constexpr Symbol pooled_by_planes(const auto& call) {
+    const Slide depth = given(call.attributes(), 0);
+    const Slides plane{given(call.attributes(), 1), given(call.attributes(), 2)};
+    const bool ceil_mode = call.attributes().integer("ceil_mode") != 0;
+    const bool with_padding = call.attributes().integer("count_include_pad", 1) != 0;
+    auto stacks = call[0].shape();
+    if (stacks.rank == 5) {
+      stacks = Shape::of({stacks[0] * stacks[1], stacks[2], stacks[3], stacks[4]});
+    }
+    const auto x = pooled_images<Planar>(reshaped(call[0], stacks), plane, ceil_mode, with_padding);
+    return reshaped(pooled_along<Planar>(x, 1, depth, ceil_mode, with_padding), call.type().shape);
   }
 
   /// A large window is done one axis at a time. The width goes first, so that the winner of a tie
@@ -81,28 +118,23 @@ struct Pooling : Composite<1> {
   static constexpr Symbol pooled(const Call& call) {
     constexpr Index most_taps = 9;
     Symbol x = as_images(call[0], Axes);
-    const Slides slides = slides_over(x.shape(), call.attributes());
-    if (slides.height.kernel * slides.width.kernel <= most_taps) return tapped<OfTaps>(x, slides);
+    const Shape shape = x.shape();
+    const Slides slides{Axes == 2 ? slide_over(shape[2], call.attributes(), 0) : Slide{},
+                        slide_over(shape[3], call.attributes(), Axes - 1)};
+    if (slides.height.kernel * slides.width.kernel <= most_taps) {
+      return pooled_images<OfTaps>(x, slides);
+    }
     for (const int axis : {3, 2}) {
       const Slide& slide = slides[axis];
       Slides alone;
       alone[axis] = slide;
       const bool tiles = slide.stride == slide.kernel && slide.before + slide.after == 0;
-      x = tiles ? tiled<Reduce>(x, axis, slide) : tapped<OfTaps>(x, alone);
+      x = tiles ? tiled<Reduce>(x, axis, slide) : pooled_images<OfTaps>(x, alone);
     }
     return x;
   }
 
  private:
-  template <class OfTaps>
-  static constexpr Symbol tapped(Symbol x, const Slides& slides) {
-    const auto& [down, across] = slides;
-    return add_op<OfTaps>({{"kernel", {down.kernel, across.kernel}},
-                           {"stride", {down.stride, across.stride}},
-                           {"padding", {down.before, down.after, across.before, across.after}}},
-                          x);
-  }
-
   /// Windows that tile an axis are an axis of their own.
   template <class Reduce>
   static constexpr Symbol tiled(Symbol x, int axis, const Slide& slide) {
@@ -118,31 +150,44 @@ struct Pooling : Composite<1> {
 
 template <int Axes>
 struct MaxPool : Pooling<Axes> {
-  static constexpr std::string_view name = Axes == 1 ? "max_pool1d" : "max_pool2d";
+  static constexpr std::string_view name = Axes == 1   ? "max_pool1d"
+                                           : Axes == 2 ? "max_pool2d"
+                                                       : "max_pool3d";
   static constexpr Symbol expand(const Call& call) {
-    return reshaped(MaxPool::template pooled<MaxOfTaps, FirstMax>(call), call.type().shape);
+    if constexpr (Axes == 3) {
+      return MaxPool::template pooled_by_planes<MaxPool<2>>(call);
+    } else {
+      return reshaped(MaxPool::template pooled<MaxOfTaps, FirstMax>(call), call.type().shape);
+    }
   }
 };
 
 /// Padding counts in the mean unless "count_include_pad" is 0. What ceil mode adds never does.
 template <int Axes>
 struct AvgPool : Pooling<Axes> {
-  static constexpr std::string_view name = Axes == 1 ? "avg_pool1d" : "avg_pool2d";
+  static constexpr std::string_view name = Axes == 1   ? "avg_pool1d"
+                                           : Axes == 2 ? "avg_pool2d"
+                                                       : "avg_pool3d";
   static constexpr TensorInfo infer(Signature& s) {
     s.attributes.integer("count_include_pad");
     return Pooling<Axes>::infer(s);
   }
   static constexpr Symbol expand(const Call& call) {
-    const Symbol total = AvgPool::template pooled<SumOfTaps, ReduceSum>(call);
-    const Symbol rows = counted(call, total.shape(), 2);
-    const Symbol count = cast_to(rows * counted(call, total.shape(), 3), total.element_type());
-    return reshaped(total / count, call.type().shape);
+    if constexpr (Axes == 3) {
+      return AvgPool::template pooled_by_planes<AvgPool<2>>(call);
+    } else {
+      const Symbol total = AvgPool::template pooled<SumOfTaps, ReduceSum>(call);
+      const Symbol rows = counted(call, total.shape(), 2);
+      const Symbol count = cast_to(rows * counted(call, total.shape(), 3), total.element_type());
+      return reshaped(total / count, call.type().shape);
+    }
   }
 
  private:
   /// How many elements of the window count along one axis, at each place.
   static constexpr Symbol counted(const Call& call, const Shape& places, int axis) {
-    const Slide slide = AvgPool::given(call.attributes())[axis];
+    const Slide slide =
+        axis < 4 - Axes ? Slide{} : AvgPool::given(call.attributes(), axis - (4 - Axes));
     const bool with_padding = call.attributes().integer("count_include_pad", 1) != 0;
     const Index low = with_padding ? 0 : slide.before;
     const Extent high =
@@ -201,7 +246,7 @@ struct Flatten : Composite<1> {
   static constexpr Symbol expand(const Call& call) { return reshaped(call[0], call.type().shape); }
 };
 
-using PoolingOps =
-    OpList<MaxPool<1>, MaxPool<2>, AvgPool<1>, AvgPool<2>, GlobalMaxPool, GlobalAvgPool, Flatten>;
+using PoolingOps = OpList<MaxPool<1>, MaxPool<2>, MaxPool<3>, AvgPool<1>, AvgPool<2>, AvgPool<3>,
+                          GlobalMaxPool, GlobalAvgPool, Flatten>;
 
 }  // namespace tenon::detail::ops

@@ -4,26 +4,34 @@
 #include <type_traits>
 
 #include <tenon/ops/activation.hpp>
+#include <tenon/ops/adaptive_pooling.hpp>
 #include <tenon/ops/attention.hpp>
 #include <tenon/ops/batch_norm.hpp>
 #include <tenon/ops/convolution.hpp>
 #include <tenon/ops/cumsum.hpp>
 #include <tenon/ops/derivatives.hpp>
+#include <tenon/ops/diagonal.hpp>
 #include <tenon/ops/directives.hpp>
 #include <tenon/ops/division.hpp>
 #include <tenon/ops/dropout.hpp>
+#include <tenon/ops/einsum.hpp>
 #include <tenon/ops/elementwise.hpp>
 #include <tenon/ops/gather.hpp>
 #include <tenon/ops/generate.hpp>
+#include <tenon/ops/grid_sample.hpp>
+#include <tenon/ops/indexing.hpp>
+#include <tenon/ops/interpolate.hpp>
 #include <tenon/ops/linalg.hpp>
 #include <tenon/ops/loop.hpp>
 #include <tenon/ops/loss.hpp>
 #include <tenon/ops/matmul.hpp>
 #include <tenon/ops/normalize.hpp>
 #include <tenon/ops/order.hpp>
+#include <tenon/ops/padding.hpp>
 #include <tenon/ops/pooling.hpp>
 #include <tenon/ops/product.hpp>
 #include <tenon/ops/random.hpp>
+#include <tenon/ops/rearrange.hpp>
 #include <tenon/ops/reduce.hpp>
 #include <tenon/ops/reshape.hpp>
 #include <tenon/ops/rounding.hpp>
@@ -42,7 +50,9 @@ using Registry =
            DirectivesOps, DropoutOps, ArithmeticOps, CastOps, ExponentialOps, LogicOps,
            TrigonometricOps, SignOps, GatherOps, LossOps, MatmulOps, NormalizeOps, PoolingOps,
            RandomOps, ReduceOps, ReshapeOps, StatisticsOps, WindowOps, WithGradientsOps, BitwiseOps,
-           ClassifyOps, DivisionOps, ProductOps, RoundingOps, SequenceMaskOps, LinalgOps, OrderOps>;
+           ClassifyOps, DivisionOps, ProductOps, RoundingOps, SequenceMaskOps, LinalgOps, OrderOps,
+           AdaptivePoolingOps, DiagonalOps, EinsumOps, GridSampleOps, IndexingOps, InterpolateOps,
+           PaddingOps, RearrangeOps>;
 
 template <class Op>
     struct HasArithmetic : std::bool_constant < requires {

@@ -1,17 +1,19 @@
 #pragma once
 
+#include <cstddef>
 #include <span>
 #include <string_view>
 #include <utility>
 
 #include <tenon/ops/reshape.hpp>
 
-// What convolution and pooling share: a window that slides along the last one or two axes.
+// What convolution and pooling share: a window that slides along the last one to three axes.
 namespace tenon {
 namespace nn {
 
-/// One number for every spatial axis, or `{height, width}`. As padding it can also differ before
-/// and after: `{before, after}` on one axis, and `{{top, bottom}, {left, right}}` on two.
+/// One number for every spatial axis, `{height, width}` or `{depth, height, width}`. As padding it
+/// can also differ before and after: `{before, after}` on one axis, and a pair for each of several,
+/// as in `{{top, bottom}, {left, right}}`.
 struct PerAxis {
   struct Ends {
     int before;
@@ -19,13 +21,17 @@ struct PerAxis {
   };
 
   int count = 0;
-  int values[4]{};
+  int values[6]{};
 
   constexpr PerAxis() = default;
   constexpr PerAxis(int all) : count(1), values{all} {}
   constexpr PerAxis(int first, int second) : count(2), values{first, second} {}
+  constexpr PerAxis(int first, int second, int third) : count(3), values{first, second, third} {}
   constexpr PerAxis(Ends height, Ends width)
       : count(4), values{height.before, height.after, width.before, width.after} {}
+  constexpr PerAxis(Ends depth, Ends height, Ends width)
+      : count(6),
+        values{depth.before, depth.after, height.before, height.after, width.before, width.after} {}
 };
 
 }  // namespace nn
@@ -45,6 +51,9 @@ struct SettingsFrom<Key, Given, std::integer_sequence<int, I...>> {
 template <Name Key, const nn::PerAxis& Given>
 using AxisSettings = typename SettingsFrom<Key, Given>::type;
 
+template <nn::PerAxis Given>
+inline constexpr nn::PerAxis per_axis = Given;
+
 namespace ops {
 
 /// How a window moves along one axis. The defaults leave the axis as it is.
@@ -54,6 +63,22 @@ struct Slide {
   Index dilation = 1;
   Index before = 0;
   Index after = 0;
+
+  /// The number that a per-axis list gives to a spatial axis, of which the first is 0.
+  static constexpr Index pick(std::span<const Extent> list, int axis, Index otherwise) {
+    return list.empty() ? otherwise : list[list.size() == 1 ? 0 : std::size_t(axis)].fixed;
+  }
+
+  /// Reads "kernel", "stride", "dilation" and "padding", for one of `axes` spatial axes.
+  static constexpr Slide in(const Attributes& attributes, int axis, int axes) {
+    const auto padding = attributes.integers("padding");
+    const bool has_both_ends = int(padding.size()) == 2 * axes;
+    return {pick(attributes.integers("kernel"), axis, 1),
+            pick(attributes.integers("stride"), axis, 1),
+            pick(attributes.integers("dilation"), axis, 1),
+            pick(padding, has_both_ends ? 2 * axis : axis, 0),
+            pick(padding, has_both_ends ? 2 * axis + 1 : axis, 0)};
+  }
 
   constexpr Index span() const { return dilation * (kernel - 1) + 1; }
 
@@ -82,38 +107,16 @@ struct Slides {
   constexpr Slide& operator[](int axis) { return axis == 2 ? height : width; }
   constexpr const Slide& operator[](int axis) const { return axis == 2 ? height : width; }
 
-  /// The number that a per-axis list gives to axis 2 or 3.
-  static constexpr Index pick(std::span<const Extent> list, int axis, Index otherwise) {
-    return list.empty() ? otherwise : (axis == 2 ? list.front() : list.back()).fixed;
-  }
-
-  /// Reads "kernel", "stride", "dilation" and "padding".
   static constexpr Slides in(const Attributes& attributes, int axes) {
-    const auto kernel = attributes.integers("kernel");
-    const auto stride = attributes.integers("stride");
-    const auto dilation = attributes.integers("dilation");
-    const auto padding = attributes.integers("padding");
-    Slides slides;
-    for (int axis = 4 - axes; axis < 4; ++axis) {
-      Slide& slide = slides[axis];
-      slide.kernel = pick(kernel, axis, 1);
-      slide.stride = pick(stride, axis, 1);
-      slide.dilation = pick(dilation, axis, 1);
-      slide.before = slide.after = pick(padding, axis, 0);
-      if (int(padding.size()) == 2 * axes) {
-        const auto ends = axis == 2 ? padding.first(2) : padding.last(2);
-        slide.before = ends[0].fixed;
-        slide.after = ends[1].fixed;
-      }
-    }
-    return slides;
+    return {axes == 2 ? Slide::in(attributes, 0, 2) : Slide{},
+            Slide::in(attributes, axes - 1, axes)};
   }
 
   /// Requires that an attribute is absent, or has one number or one per axis, from `least` up.
   static constexpr bool check(Signature& s, std::string_view key, int axes, Index least) {
     const auto list = s.attributes.integers(key);
     const int count = int(list.size());
-    s.require(count <= axes || (key == "padding" && count == 2 * axes),
+    s.require(count <= 1 || count == axes || (key == "padding" && count == 2 * axes),
               "an option takes one number or one per axis, and padding also two per axis");
     for (const Extent& value : list) {
       s.require(value.is_static() && value.fixed >= least && value.fixed <= largest,
@@ -134,17 +137,13 @@ constexpr Shape image_shape(const Shape& shape, int axes) {
 
 constexpr Symbol as_images(Symbol x, int axes) { return reshaped(x, image_shape(x.shape(), axes)); }
 
-/// The inverse of image_shape, for a tensor of this rank.
-constexpr Shape from_image_shape(const Shape& images, int rank, int axes) {
-  return images.without((rank == axes + 1 ? 1 : 0) | (axes == 1 ? 4 : 0));
-}
-
 constexpr bool require_images(Signature& s, int axes) {
   const int rank = s[0].shape.rank;
   s.require_floating();
   return s.require(rank == axes + 1 || rank == axes + 2,
-                   axes == 1 ? "the input must be [batch, channels, length]"
-                             : "the input must be [batch, channels, height, width]");
+                   axes == 1   ? "the input must be [batch, channels, length]"
+                   : axes == 2 ? "the input must be [batch, channels, height, width]"
+                               : "the input must be [batch, channels, depth, height, width]");
 }
 
 }  // namespace ops

@@ -47,6 +47,17 @@ constexpr Symbol window(Symbol x, const Grid& grid, const Shape& shape) {
   return add_op<Window>({{"start", grid.start}, {"step", grid.step}, {"shape", shape}}, x);
 }
 
+/// `count` elements of `x` along one axis, from `start` on and `step` apart. They must exist.
+constexpr Symbol narrowed(auto x, int axis, const Extent& start, const Extent& count,
+                          Index step = 1) {
+  auto shape = x.shape();
+  auto grid = Grid::whole(shape);
+  grid.start[axis] = start;
+  grid.step[axis] = step;
+  shape[axis] = count;
+  return window(x, grid, shape);
+}
+
 constexpr Symbol overwritten(Symbol base, const Grid& grid, Symbol part) {
   return add_op<Overwrite>({{"start", grid.start}, {"step", grid.step}}, base, part);
 }
@@ -229,38 +240,6 @@ struct Split : Composite<1> {
   }
 };
 
-/// "widths" holds a pair (before, after) for each axis from the last, as in PyTorch.
-struct Pad : Composite<2> {
-  static constexpr std::string_view name = "pad";
-  static constexpr TensorInfo infer(Signature& s) {
-    const auto widths = s.attributes.integers("widths");
-    TensorInfo type = s[0];
-    s.require_same_element();
-    s.require(s[1].shape.rank == 0, "the fill value must be a scalar");
-    s.require(widths.size() % 2 == 0 && widths.size() <= 2 * type.shape.size(),
-              "it takes a pair of widths for each padded axis");
-    for (std::size_t i = 0; i < widths.size(); ++i) {
-      const Extent& width = widths[i];
-      if (!s.require(width.is_static() && width.fixed >= 0 && width.fixed <= INT32_MAX,
-                     "widths cannot be negative")) {
-        return {};
-      }
-      Extent& extent = type.shape[type.shape.rank - 1 - int(i / 2)];
-      extent = extent + width;
-    }
-    return type;
-  }
-  static constexpr Symbol expand(const Call& call) {
-    const auto widths = call.attributes().integers("widths");
-    const Shape shape = call.type().shape;
-    Grid grid = Grid::whole(shape);
-    for (std::size_t i = 0; i < widths.size(); i += 2) {
-      grid.start[shape.rank - 1 - int(i / 2)] = widths[i];
-    }
-    return overwritten(broadcasted(call[1], shape), grid, call[0]);
-  }
-};
-
 struct Concat : Composite<1, any_number> {
   static constexpr std::string_view name = "concat";
   static constexpr TensorInfo infer(Signature& s) {
@@ -308,16 +287,15 @@ struct Stack : Composite<1, any_number> {
   static constexpr Symbol expand(const Call& call) {
     const Shape shape = call.type().shape;
     const int axis = wrap_axis(call.attributes().integer("axis"), shape.rank);
-    Vector<int> parts;
+    Vector<Symbol> parts;
     for (int i = 0; i < call.arity(); ++i) {
-      parts.push(reshaped(call[i], shape.collapsed(1 << axis)).node());
+      parts.push(reshaped(call[i], shape.collapsed(1 << axis)));
     }
-    return {call.builder,
-            call.builder.apply(op_def<Concat>, parts.begin(), parts.size(), call.spec.attributes)};
+    return add_op_over<Concat>({{"axis", axis}}, parts);
   }
 };
 
-using WindowOps = OpList<Slice, Flip, Select, Split, Pad, Concat, Stack>;
+using WindowOps = OpList<Slice, Flip, Select, Split, Concat, Stack>;
 
 }  // namespace tenon::detail::ops
 
@@ -368,13 +346,6 @@ template <int Axis, std::int64_t Position>
 constexpr auto select(const TensorExpression auto& x) {
   using namespace detail;
   return emit<With<ops::Select, Setting<"axis", Axis>, Setting<"index", Position>>>(x);
-}
-
-/// `pad<left, right, top, bottom>(x)`: a pair of widths for each axis, starting from the last.
-template <int... Widths, TensorExpression X, detail::Operand Value = detail::ScalarConstant<0>>
-constexpr auto pad(const X& x, const Value& value = {}) {
-  using namespace detail;
-  return emit<With<ops::Pad, Settings<"widths", Widths...>>>(x, value);
 }
 
 template <int Axis = 0>
