@@ -18,7 +18,7 @@ endfunction()
 
 # One library for each section of typed.cpp. clang-tidy gets a single command, with all of them.
 add_benchmark_library(typed_all native/typed.cpp)
-foreach(section cnn_step conv3x3 encoder kernels latency mlp_step products resnet18 solve
+foreach(section cnn_step conv3x3 encoder fourier kernels latency mlp_step products resnet18 solve
     tiny_mlp_step)
   string(TOUPPER WITH_${section} switch)
   add_benchmark_library(typed_${section} native/typed.cpp)

@@ -48,6 +48,10 @@ def column_sum() -> Problem:
     return Problem([uniform(*ROWS, limit=3)], empty(ROWS[1:]))
 
 
+def spectrum(count: int) -> Problem:
+    return Problem([uniform(count)], empty((count // 2 + 1, 2)))
+
+
 def adam() -> Problem:
     count = 1 << 20
     # p is of the size of a few steps, so that the check sees an error in one.
@@ -153,6 +157,8 @@ CASES = [
     Case("adam_1m", adam, "typed_kernels", ("pytorch.compiled_adam", "eigen.adam")),
     Case("bias_relu", bias_relu, "typed_kernels", ("eigen.bias_relu", "onednn.bias_relu")),
     Case("column_sum", column_sum, "typed_kernels", ("openblas.column_sum", "eigen.column_sum")),
+    Case("rfft_512", partial(spectrum, 512), "typed_fourier", ("fftw.rfft",)),
+    Case("rfft_4096", partial(spectrum, 4096), "typed_fourier", ("fftw.rfft",)),
     *gemm_cases(),
     *(
         Case(f"solve_{n}", partial(linear_system, n), "typed_solve", ("eigen.solve",))

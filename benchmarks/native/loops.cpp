@@ -15,6 +15,7 @@ using Gemm = void(int, int, int, int, int, int, T, const T*, int, const T*, int,
 using Gemv = void(int, int, int, int, float, const float*, int, const float*, int, float, float*,
                   int);
 using XsmmKernel = void(const void*, const void*, void*);
+using FftwExecute = void(void*);
 using DnnlGemm = int(char, char, long, long, long, float, const float*, long, const float*, long,
                      float, float*, long);
 using DnnlExecute = int(const void*, void*, int, const void*);
@@ -47,6 +48,10 @@ void repeat_sgemv(long calls, Gemv* gemv, int transpose, int rows, int columns, 
 
 void repeat_xsmm(long calls, XsmmKernel* kernel, const void* a, const void* b, void* y) {
   repeat(calls, [&] { kernel(a, b, y); });
+}
+
+void repeat_fftw(long calls, FftwExecute* execute, void* plan) {
+  repeat(calls, [&] { execute(plan); });
 }
 
 void repeat_dnnl_sgemm(long calls, DnnlGemm* gemm, int m, int k, int n, const float* a,

@@ -70,6 +70,13 @@ Entry* make_solve(const Setup& setup) {
 #pragma GCC visibility push(default)
 extern "C" {
 
+#ifdef WITH_FOURIER
+Entry* make_rfft_512(const Setup* setup) { return new Typed<rfft(data<512>), data<512>>(*setup); }
+Entry* make_rfft_4096(const Setup* setup) {
+  return new Typed<rfft(data<4096>), data<4096>>(*setup);
+}
+#endif
+
 #ifdef WITH_KERNELS
 constexpr auto rows = data<256, 1024>;
 

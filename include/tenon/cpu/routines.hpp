@@ -8,6 +8,7 @@
 #include <tenon/core/vector.hpp>
 #include <tenon/cpu/loop/nest.hpp>
 #include <tenon/cpu/routines/call.hpp>
+#include <tenon/cpu/routines/fourier.hpp>
 #include <tenon/cpu/routines/linalg.hpp>
 #include <tenon/cpu/routines/order.hpp>
 #include <tenon/cpu/routines/sample.hpp>
@@ -18,7 +19,8 @@
 namespace tenon::detail::cpu {
 
 /// The ops that have a RoutineCode.
-using RoutineOps = ops::Joined<ops::FactorizationRoutines, ops::OrderRoutines>;
+using RoutineOps = ops::Joined<ops::FactorizationRoutines, ops::FourierRoutines, ops::OrderRoutines,
+                               ops::StftRoutines>;
 
 /// The host calls of a plan, with the scratch that they share and the tables that each has. A typed
 /// program has the code of only those routines that it uses.

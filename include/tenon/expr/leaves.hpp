@@ -8,6 +8,7 @@
 #include <tenon/expr/make.hpp>
 #include <tenon/ops/generate.hpp>
 #include <tenon/ops/random.hpp>
+#include <tenon/ops/stft.hpp>
 
 // The expressions that start a program: inputs, variables, constant tensors and random draws.
 namespace tenon {
@@ -129,6 +130,12 @@ inline constexpr Operation<detail::ops::Arange, detail::TypeFor<T, Count>> arang
 
 template <TensorElement T, detail::Dimension auto Rows, detail::Dimension auto Columns = Rows>
 inline constexpr Operation<detail::ops::Eye, detail::TypeFor<T, Rows, Columns>> eye{};
+
+/// A raised cosine for stft, as PyTorch's. One that is not `Periodic` is symmetric.
+template <std::floating_point T, detail::Dimension auto Count, bool Periodic = true>
+inline constexpr auto hann_window =
+    detail::emit<detail::With<detail::ops::HannWindow, detail::Setting<"periodic", Periodic>>>(
+        arange<T, Count>);
 
 /// The elements of a std::array, as a vector or in the given shape:
 /// `literal<std::array{1.f, 2.f, 3.f, 4.f}, 2, 2>`.

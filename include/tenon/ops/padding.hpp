@@ -49,7 +49,7 @@ struct Pad : Composite<1, 2> {
     return overwritten(broadcasted(call[1], shape), grid, call[0]);
   }
 
- private:
+  /// For a mode other than constant.
   static constexpr void check_margin(auto& s, auto mode, const Extent& length, const auto& width) {
     if (mode == "reflect") {
       s.require_at_least(length, width + 1, "a width must be less than its axis's length");
@@ -60,6 +60,7 @@ struct Pad : Composite<1, 2> {
     }
   }
 
+ private:
   /// Pads `x` with its own elements, one axis at a time.
   static constexpr Symbol extended(auto x, auto mode, auto widths) {
     for (std::size_t i = 0; i < widths.size(); i += 2) {

@@ -37,6 +37,7 @@
 #include <tenon/ops/rounding.hpp>
 #include <tenon/ops/sequence_mask.hpp>
 #include <tenon/ops/statistics.hpp>
+#include <tenon/ops/stft.hpp>
 #include <tenon/ops/structure.hpp>
 #include <tenon/ops/window.hpp>
 #include <tenon/ops/with_gradients.hpp>
@@ -52,7 +53,7 @@ using Registry =
            RandomOps, ReduceOps, ReshapeOps, StatisticsOps, WindowOps, WithGradientsOps, BitwiseOps,
            ClassifyOps, DivisionOps, ProductOps, RoundingOps, SequenceMaskOps, LinalgOps, OrderOps,
            AdaptivePoolingOps, DiagonalOps, EinsumOps, GridSampleOps, IndexingOps, InterpolateOps,
-           PaddingOps, RearrangeOps>;
+           PaddingOps, RearrangeOps, FourierOps, StftOps>;
 
 template <class Op>
     struct HasArithmetic : std::bool_constant < requires {

@@ -13,7 +13,7 @@ namespace tenon::detail::cpu {
 ///   run(call)              fills the result, which is the last operand and overlaps no other
 ///   scratch_bytes(call)    optional: what `run` may use of call.scratch(), at the largest sizes
 ///   table_bytes(call)      optional, with fill_table(call): memory at call.table() that is filled
-///                          once, when the plan is made
+///                          when the plan is made, and keeps its contents between calls
 /// `call` is a RoutineCall, taken as `const auto&`. Only `run` may ask it for data or lengths.
 template <class Op, class Arch>
 struct RoutineCode;
@@ -62,6 +62,9 @@ class RoutineCall {
       return frame_.call.settings[I];
     }
   }
+
+  /// The lengths of all axes in this call.
+  TENON_INLINE Dims lengths(int operand) const { return sized(operand).shape.at(frame_.n); }
 
   /// The length of an axis in this call. A negative axis counts from the end.
   template <int Operand, int Axis>
