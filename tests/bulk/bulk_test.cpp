@@ -333,6 +333,10 @@ TEST_CASE("a package with several sizes is cut along the first axis of its input
       layer.configure({{"x", values}}, {means}, folder.path() / "model.tenon", context),
       ContainsSubstring("give them a shape"));
 
+  constexpr auto weights = input<"weights", float, upto<9, "seq">, 1>;
+  const detail::ValueGraph weighted = detail::optimized_graph(to_graph<sum<1>(weights * x)>());
+  CHECK(detail::RowAnalysis(weighted).rows() == upto<4, "batch">);
+
   Graph mixed;
   const Symbol rows = mixed.add(x);
   mixed.add_output(reshape<upto<4, "batch">, -1>(transpose<0, 1>(rows)));

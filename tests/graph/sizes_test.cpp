@@ -210,3 +210,74 @@ TEST_CASE("a file of version 2 opens, and its bounds can be changed one by one")
   CHECK_THROWS_AS(Runner(graph)(inputs), DataError);
   check_values(Runner(graph.with_bound("seq", 3))(inputs)[0], {3, 4, 5});
 }
+
+TEST_CASE("a check of lengths outlives the node that asked for it") {
+  const auto check = [](const auto& make) {
+    Graph graph;
+    const Symbol a = graph.input<float>("a", {upto<9, "n">});
+    const Symbol b = graph.input<float>("b", {upto<9, "m">});
+    graph.add_output(make(graph, a, b));
+    graph.add_output(sum(a) + sum(b));
+    Runner plan(graph);
+    const Tensor four{float32, {4}, {1, 2, 3, 4}};
+    check_values(plan({{"a", four}, {"b", four}})[0], {1, 2, 3, 4});
+    CHECK_THROWS_AS(plan({{"a", four}, {"b", {float32, {2}, {1, 2}}}}), DataError);
+  };
+  check(
+      [](Graph& graph, Symbol /*a*/, Symbol b) { return assign(graph.state<float>("s", {4}), b); });
+  check([](Graph& /*graph*/, Symbol a, Symbol b) { return if_training(a, b); });
+  check([](Graph& graph, Symbol /*a*/, Symbol b) {
+    return 4 - graph.apply_all("topk", {b}, {{"k", 4}}).at(1);
+  });
+  check([](Graph& graph, Symbol a, Symbol b) {
+    return graph.apply_all("split", {concat(b, a)}, {{"sizes", {4, a.shape()[0]}}}).at(1);
+  });
+}
+
+TEST_CASE("formulas that are too long are never taken for equal") {
+  const auto size = [](char letter) { return named_size(std::string(64, letter), 2); };
+  Graph graph;
+  const Symbol x = graph.input<float>("x", {size('a'), size('b')});
+  CHECK_THROWS_AS(graph.apply("reshape", {x}, {{"shape", {size('c'), size('d')}}}), GraphError);
+}
+
+TEST_CASE("a slice means the same at any bound") {
+  Graph graph;
+  const Symbol x = graph.input<float>("x", {width});
+  graph.add_output(slice<0, width - 1>(x));
+  graph.add_output(slice<0, -width>(x));
+  for (const std::size_t bound : {1U, 6U}) {
+    const auto outputs = Runner(graph.with_bound(bound))({{"x", {float32, {1}, {7}}}});
+    check_values(outputs[0], {7});
+    check_values(outputs[1], {7});
+  }
+}
+
+TEST_CASE("a training step refuses the sizes that would leave it nothing to average") {
+  Graph graph;
+  const Symbol x =
+      graph.input<float>("x", {upto<32, "batch_size">, 2, upto<512, "height">, upto<512, "width">});
+  const Symbol features =
+      nn::batch_norm<"norm">(nn::conv2d<"conv", 2, 3, nn::Conv{.stride = 2}>(x));
+  graph.add_output(optim::sgd<optim::Sgd{.lr = 0.1}>(mean(slice<3, 1>(features))));
+  Runner plan(graph.with_bound("height", 16).with_bound("width", 16));
+  const auto call = [&plan](const support::Dims& shape) {
+    return message_of<DataError>(
+        [&] { plan({{"x", {float32, shape, std::vector(support::volume(shape), 1.0)}}}); });
+  };
+  CHECK(call({1, 2, 3, 5}) == "nothing was thrown");
+  CHECK_THAT(call({1, 2, 3, 3}), ContainsSubstring("more than one value for each channel"));
+  CHECK_THAT(call({2, 2, 3, 3}), ContainsSubstring("cannot average over nothing"));
+}
+
+TEST_CASE("memory for the result at the bounds serves any call") {
+  Graph graph;
+  const Symbol x = graph.input<float>("x", {upto<8, "h">, upto<8, "w">});
+  graph.add_output(reshape<-1>(slice<0, 2>(slice<1, 2>(x))));
+  Workspace ws;
+  auto plan = compile(graph, ws);
+  const std::vector<float> ones(25, 1);
+  std::vector<float> room(36);
+  CHECK(plan({{"x", TensorView<float>(ones, {5, 5})}}, into(room)).get<float>().size() == 9);
+  CHECK(std::ranges::count(room, 1.F) == 9);
+}

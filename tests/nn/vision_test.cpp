@@ -220,7 +220,7 @@ TEST_CASE("a bad shape or option is refused with its cause") {
   refuses("from 1 to 2^20", "conv2d", {images, filter}, {{"stride", 0}});
   refuses("from 0 to 2^20", "conv2d", {images, filter}, {{"padding", INT64_MAX}});
   refuses("one per axis", "conv2d", {images, filter}, {{"padding", {1, 1, 1}}});
-  refuses("run-time part", "conv1d", {{1, 4, upto<8>}, {6, 4, 3}}, {{"stride", 2}});
+  refuses("must fit in the padded input", "conv1d", {{1, 4, upto<2>}, {6, 4, 7}}, {{"stride", 2}});
   refuses("less than the stride", "conv_transpose2d", {images, {4, 1, 3, 3}},
           {{"output_padding", 1}});
   refuses("leave some output", "conv_transpose2d", {images, {4, 1, 3, 3}}, {{"padding", 4}});
@@ -228,7 +228,6 @@ TEST_CASE("a bad shape or option is refused with its cause") {
   refuses("less than the kernel", "max_pool2d", {images}, {{"kernel", 2}, {"padding", 2}});
   refuses("must fit in the padded input", "avg_pool2d", {images}, {{"kernel", 6}});
   refuses("cannot be empty", "global_max_pool", {{2, 4, 0}});
-  refuses("run-time length", "flatten", {{2, upto<4>, upto<4>}});
   refuses("must be [channels]", "batch_norm_inference", {images, {4}, {5}});
   refuses("'momentum' must be", "running_mean", {images, {4}}, {{"momentum", 2.0}});
   refuses("'groups' must divide", "group_norm", {images}, {{"groups", 3}});

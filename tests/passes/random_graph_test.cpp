@@ -108,6 +108,7 @@ class Generator {
   }
 
   Symbol step(Symbol x) {
+    if (x.rank() > 0 && one_in(8)) return rarer_op(x);
     const int kind = below(20);
     if (kind < 8) return elementwise(x);
     if (x.rank() == 0) return leaf(real_, random_shape()) + as(real_, x);
@@ -135,6 +136,27 @@ class Generator {
     if (kind < 11) return clamp(x, 0, 3) * y;
     if (kind == 11) return is_floating(x.element_type()) ? tanh(x * y) : x - y;
     return graph.apply(one_of({"add", "add", "sub", "maximum", "minimum"}), {x, y});
+  }
+
+  Symbol rarer_op(Symbol x) {
+    const int axis = below(x.rank());
+    const int number = below(3);
+    switch (below(10)) {
+      case 0: return graph.apply(one_of({"floor", "ceil", "trunc", "round"}), {real(x)});
+      case 1: return graph.apply(one_of({"hardswish", "mish"}), {tanh(real(x)) * 4});
+      case 2: {
+        const Symbol whole = as(int32, x);
+        return whole ^ partner(whole);
+      }
+      case 3: return graph.apply("prod", {tanh(real(x))}, {{"axes", axis}});
+      case 4: return graph.apply("cumprod", {tanh(real(x))}, {{"axis", axis}});
+      case 5: return graph.apply("sort", {real(x)}, {{"axis", axis}, {"part", 0}});
+      case 6: return graph.apply("topk", {real(x)}, {{"axis", axis}, {"k", number}, {"part", 0}});
+      case 7: return graph.apply("roll", {x}, {{"axes", axis}, {"shifts", 3 * number - 2}});
+      case 8:
+        return graph.apply("repeat_interleave", {x}, {{"axis", axis}, {"repeats", number + 1}});
+      default: return graph.apply(one_of({"tril", "triu"}), {x}, {{"diagonal", number - 1}});
+    }
   }
 
   /// Longer than one kernel may be, and reading its start throughout.

@@ -120,10 +120,18 @@ const Formulas arithmetic{
     FORMULA("gelu_tanh", x[0] / 2 *
                              (1 + std::tanh(std::sqrt(2 / std::numbers::pi) *
                                             (x[0] + 0.044715 * std::pow(x[0], 3))))),
+    FORMULA("hardswish", x[0] * smaller(larger(x[0] + 3, 0), 6) / 6),
+    FORMULA("mish", x[0] * std::tanh(std::log1p(std::exp(x[0])))),
+    FORMULA("bitwise_xor",
+            std::isnan(x[0] + x[1]) ? nan : double(std::int64_t(x[0]) ^ std::int64_t(x[1]))),
     FORMULA("clamp", smaller(larger(x[0], x[1]), x[2])),
     FORMULA("where", std::isnan(x[0]) ? nan
                      : x[0] != 0      ? x[1]
                                       : x[2])};
+/// They jump at whole numbers or at halves.
+const Formulas roundings{FORMULA("floor", std::floor(x[0])), FORMULA("ceil", std::ceil(x[0])),
+                         FORMULA("trunc", std::trunc(x[0])),
+                         FORMULA("round", std::nearbyint(x[0]))};
 const Formulas predicates{FORMULA("lt", x[0] < x[1]),
                           FORMULA("le", x[0] <= x[1]),
                           FORMULA("gt", x[0] > x[1]),
@@ -179,6 +187,9 @@ Tensor reduce(const Tensor& x, const Axes& axes, const std::function<double(cons
 }
 
 double total(const Row& row) { return std::accumulate(row.begin(), row.end(), 0.0); }
+double product(const Row& row) {
+  return std::accumulate(row.begin(), row.end(), 1.0, std::multiplies());
+}
 double average(const Row& row) { return total(row) / double(row.size()); }
 double largest(const Row& row) {
   return std::accumulate(row.begin(), row.end(), -HUGE_VAL, larger);
@@ -203,6 +214,7 @@ Tensor reduction(std::string_view op, const Tensor& x, const Attributes& attribu
   const bool indexes = op.starts_with("arg");
   const auto fold = op == "sum"           ? total
                     : op == "mean"        ? average
+                    : op == "prod"        ? product
                     : op.ends_with("max") ? largest
                                           : least;
   Tensor y = reduce(x, axes, [&](const Row& row) {
@@ -220,6 +232,36 @@ Tensor reduction(std::string_view op, const Tensor& x, const Attributes& attribu
   std::ranges::sort(axes, std::greater());
   for (const std::size_t axis : axes) y.shape.erase(y.shape.begin() + std::ptrdiff_t(axis));
   return y;
+}
+
+/// Replaces each row along `axis` by one of `length` elements, where `element(row, i)` is the ith.
+Tensor map_rows(const Tensor& x, std::size_t axis, std::int64_t length,
+                const std::function<double(Row, std::int64_t)>& element) {
+  Dims shape = x.shape;
+  shape[axis] = length;
+  return tabulate(x.element, shape, [&](Dims at) {
+    const std::int64_t position = at[axis];
+    Row row;
+    for (at[axis] = 0; at[axis] < x.shape[axis]; ++at[axis]) row.push_back(read(x, at));
+    return element(std::move(row), position);
+  });
+}
+
+/// The ops that work on each row along an axis. `number` is the one setting of those that have one.
+Tensor along_rows(std::string_view op, const Tensor& x, std::size_t axis, std::int64_t number) {
+  const std::int64_t length = x.shape[axis];
+  const std::int64_t count = op == "topk"                ? number
+                             : op == "repeat_interleave" ? number * length
+                                                         : length;
+  return map_rows(x, axis, count, [&](Row row, std::int64_t i) {
+    if (op == "cumprod")
+      return std::accumulate(row.begin(), row.begin() + i + 1, 1.0, std::multiplies());
+    if (op == "roll") return row[std::size_t(((i - number) % length + length) % length)];
+    if (op == "repeat_interleave") return row[std::size_t(i / number)];
+    if (std::isnan(total(row))) return nan;
+    std::ranges::sort(row);
+    return op == "sort" ? row[std::size_t(i)] : row[std::size_t(length - 1 - i)];
+  });
 }
 
 Tensor log_softmax(const Tensor& x, std::size_t axis) {
@@ -373,10 +415,28 @@ Tensor reference(std::string_view op, const Operands& in, const Attributes& attr
     return elementwise(arithmetic.at(op), in, in.back()->element, cautious && op == "sign");
   }
   if (predicates.contains(op)) return elementwise(predicates.at(op), in, boolean, cautious);
+  if (roundings.contains(op)) {
+    Tensor y = x;
+    for (double& v : y.values) {
+      const bool is_near_jump = std::abs(2 * v - std::round(2 * v)) < margin;
+      v = cautious && is_near_jump ? nan : roundings.at(op)(&v);
+    }
+    return y;
+  }
+  if (op == "cumprod" || op == "sort" || op == "topk" || op == "repeat_interleave") {
+    return along_rows(op, x, axis(0), attributes.integer(op == "topk" ? "k" : "repeats"));
+  }
+  if (op == "roll") return along_rows(op, x, wrap(list("axes").at(0), x), list("shifts").at(0));
+  if (op == "tril" || op == "triu") {
+    return tabulate(x.element, x.shape, [&](const Dims& at) {
+      const std::int64_t above = at.back() - at.end()[-2] - attributes.integer("diagonal");
+      return (op == "tril" ? above <= 0 : above >= 0) ? read(x, at) : 0;
+    });
+  }
   if (op == "cast") return cast(x, attributes.text("to"), cautious);
   if (op == "softmax") return apply("exp", log_softmax(x, axis(-1)));
   if (op == "log_softmax") return log_softmax(x, axis(-1));
-  if (op == "sum" || op == "mean" || op.ends_with("max") || op.ends_with("min")) {
+  if (op == "sum" || op == "mean" || op == "prod" || op.ends_with("max") || op.ends_with("min")) {
     return reduction(op, x, attributes, cautious);
   }
   if (op == "layer_norm") return layer_norm(in, attributes.real("eps", 1e-5));

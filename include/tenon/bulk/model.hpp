@@ -51,7 +51,7 @@ struct Model {
       types.push_back(graph.type(at));
     }
     for (const int output : graph.outputs) types.push_back(graph.type(output));
-    RowAnalysis analysis(graph);
+    const RowAnalysis analysis(graph);
     obstacle = analysis.obstacle().view();
     rows = analysis.rows().size_name();
     bound = analysis.rows().bound;

@@ -12,26 +12,32 @@ namespace tenon::detail {
 /// are not.
 class RowAnalysis {
  public:
-  explicit RowAnalysis(const ValueGraph& graph)
-      : graph_(graph), facts_(std::size_t(graph.nodes.size())) {
-    for (const bool on_first_axis : {true, false}) {
-      for (int at = 0; at < graph.nodes.size() && rows_.is_static(); ++at) {
-        if (graph.nodes[at].op->kind != OpKind::leaf) continue;
-        for (int axis = 0; axis < shape(at).rank && rows_.is_static(); ++axis) {
-          const Extent& length = shape(at)[axis];
-          if ((axis == 0 || !on_first_axis) && !length.size_name().empty())
-            rows_ = length.with(0, 1);
-        }
+  /// Tries each size that is on an axis of an input, those on first axes first.
+  explicit RowAnalysis(const ValueGraph& graph) : graph_(graph) {
+    std::vector<Extent> sizes;
+    for (int axis = 0; axis < max_rank; ++axis) {
+      for (int at = 0; at < graph.nodes.size(); ++at) {
+        if (graph.nodes[at].op->kind != OpKind::leaf || shape(at)[axis].size_name().empty())
+          continue;
+        const Extent size = shape(at)[axis].with(0, 1);
+        if (std::ranges::count(sizes, size) == 0) sizes.push_back(size);
       }
     }
+    const auto splits = [this](const Extent& size) { return try_rows(size).empty(); };
+    const auto found = std::ranges::find_if(sizes, splits);
+    if (found == sizes.end()) obstacle_ = try_rows(sizes.empty() ? 0 : sizes.front());
   }
 
-  /// The size that counts rows: the first that is on the first axis of an input, or else on any. It
-  /// is 0 if there is none.
+  /// The size that counts rows, or 0 if the inputs have none.
   const Extent& rows() const { return rows_; }
 
   /// Why the rows cannot be split, or nothing if they can.
-  Text obstacle() {
+  const Text& obstacle() const { return obstacle_; }
+
+ private:
+  Text try_rows(const Extent& size) {
+    rows_ = size;
+    facts_.assign(std::size_t(graph_.nodes.size()), {});
     if (rows_.is_static()) return Text("it has no upto<N> axis");
     if (!graph_.updates.empty()) {
       return concatenate("it writes the variable '", graph_.name(graph_.updates[0].variable), "'");
@@ -58,7 +64,6 @@ class RowAnalysis {
     return {};
   }
 
- private:
   struct Fact {
     /// How often the row axis runs through all rows: once, or more after a reshape has merged it
     /// with an axis before it. 0 if the rows are all alike, or there are none.
@@ -170,6 +175,7 @@ class RowAnalysis {
   const ValueGraph& graph_;
   std::vector<Fact> facts_;
   Extent rows_ = 0;
+  Text obstacle_;
 };
 
 }  // namespace tenon::detail

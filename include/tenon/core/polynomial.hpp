@@ -132,6 +132,17 @@ class Polynomial {
     return total;
   }
 
+  /// Whether its form alone, whatever the bounds, shows that it is never negative.
+  constexpr bool has_no_negative_part() const {
+    for (const Term& term : terms) {
+      if (term.coefficient < 0) return false;
+      for (const Factor& factor : term.factors) {
+        if (factor.range.low < 0) return false;
+      }
+    }
+    return true;
+  }
+
   /// With no spaces, as in `2*batch<16>*((h<64>+1)/2)-1`.
   constexpr Text text() const {
     Text text;
@@ -237,16 +248,6 @@ class Polynomial {
     if (sum == 0) terms.erase(at);
     is_valid = term.coefficient > -huge && term.coefficient < huge && sum > -huge && sum < huge &&
                terms.size() <= most_terms && term.factors.size() <= highest_degree;
-  }
-
-  constexpr bool has_no_negative_part() const {
-    for (const Term& term : terms) {
-      if (term.coefficient < 0) return false;
-      for (const Factor& factor : term.factors) {
-        if (factor.range.low < 0) return false;
-      }
-    }
-    return true;
   }
 
   /// Its text as one side of a quotient.

@@ -105,9 +105,9 @@ struct Signature {
   /// Requires `a == b`, likewise. Two lengths that are `a * n + b` in the size with no name must be
   /// the same, since they could agree for one n at most.
   constexpr bool require_equal(const Extent& a, const Extent& b, std::string_view rule) {
+    if (!require(a.is_valid() && b.is_valid(), intricate_length)) return false;
     if (a == b || !require(a.id != 0 || b.id != 0, rule)) return ok();
     const Extent excess = a - b;
-    require(a.is_valid() && b.is_valid(), intricate_length);
     require(!excess.is_valid() || (excess.smallest() <= 0 && excess.largest() >= 0), rule);
     if (ok()) conditions.push({a, b, true, rule});
     return ok();

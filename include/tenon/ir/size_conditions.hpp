@@ -35,6 +35,7 @@ class SizeConditions {
 
   Vector<Named> sizes;
   Vector<Condition> conditions;  // but for those that only set the least value of one size
+  Vector<Extent> averaged;       // the lengths that a mean divides by
 
   /// The least value of a size, which the graph need not mention.
   constexpr Index least(std::string_view name) const {
@@ -87,6 +88,10 @@ class SizeConditions {
       sizes[find(excess.size_name())].least = least;
     }
     return {};
+  }
+
+  constexpr void note_mean_over(const Extent& length) {
+    if (!length.is_static() && is_new(length.hash(3))) averaged.push(length);
   }
 
  private:

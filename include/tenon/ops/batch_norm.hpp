@@ -72,9 +72,18 @@ struct BatchNormTraining : PerChannel {
           "batch_norm: training needs more than one value for each channel; got ", call.type()));
       return;
     }
-    if (each.volume().smallest() >= 2) return;
-    call.builder.require({each.volume(), 2, false,
-                          "training needs more than one value for each channel", "batch_norm"});
+    // A product is at least 2 if no factor is 0 and not all are 1. Its own formula may be too long.
+    const auto require = [&call](const Extent& value, Index least) {
+      if (value.smallest() >= least) return;
+      call.builder.require({value, least, false,
+                            "training needs more than one value for each channel", "batch_norm"});
+    };
+    Extent total = 0;
+    for (const Extent& length : each) {
+      require(length, 1);
+      total = total + length;
+    }
+    require(total, each.rank + 1);
   }
 };
 

@@ -152,9 +152,9 @@ struct OverLastAxes : Normalization {
     s.require(shape.rank > 0, "the operand must have at least one axis");
     for (int i = 1; i < s.arity(); ++i) {
       const int leading = shape.rank - s[1].shape.rank;
-      s.require(
-          leading >= 0 && leading < shape.rank && s[i].shape == shape.without(all_axes(leading)),
-          "the weight and bias must have the shape of the last axes");
+      constexpr std::string_view rule = "the weight and bias must have the shape of the last axes";
+      if (!s.require(leading >= 0 && leading < shape.rank, rule)) break;
+      s.agree(s[i].shape, shape.without(all_axes(leading)), rule);
     }
     return s[0];
   }

@@ -84,6 +84,8 @@ struct SizeAlong : Composite<1> {
 
 /// The mean along `axes`, which are kept with length 1.
 constexpr Symbol averaged(Symbol x, AxisSet axes) {
+  for (const Extent& length : x.shape().without(~axes))
+    x.builder().graph.tables.sizes.note_mean_over(length);
   const Symbol count = cast_to(count_of(x.builder(), x.shape(), axes), x.element_type());
   return reduced<ReduceSum>(x, axes) / count;
 }

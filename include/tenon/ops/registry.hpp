@@ -46,14 +46,18 @@
 // these, by the members of the ops.
 namespace tenon::detail::ops {
 
-using Registry =
-    Joined<ActivationOps, AttentionOps, BatchNormOps, ConvolutionOps, CumsumOps, DerivativesOps,
-           DirectivesOps, DropoutOps, ArithmeticOps, CastOps, ExponentialOps, LogicOps,
-           TrigonometricOps, SignOps, GatherOps, LossOps, MatmulOps, NormalizeOps, PoolingOps,
-           RandomOps, ReduceOps, ReshapeOps, StatisticsOps, WindowOps, WithGradientsOps, BitwiseOps,
-           ClassifyOps, DivisionOps, ProductOps, RoundingOps, SequenceMaskOps, LinalgOps, OrderOps,
-           AdaptivePoolingOps, DiagonalOps, EinsumOps, GridSampleOps, IndexingOps, InterpolateOps,
-           PaddingOps, RearrangeOps, FourierOps, StftOps>;
+/// The lists that have arithmetic or reductions. Every program looks through these, and no others.
+using KernelOps = Joined<ArithmeticOps, ExponentialOps, LogicOps, TrigonometricOps, RandomOps,
+                         ReduceOps, BitwiseOps, DivisionOps, ProductOps, RoundingOps>;
+
+/// A template, so that only a program with Graphs joins them.
+template <class First = KernelOps>
+using Registry = Joined<First, ActivationOps, AttentionOps, BatchNormOps, ConvolutionOps, CumsumOps,
+                        DerivativesOps, DirectivesOps, DropoutOps, CastOps, SignOps, GatherOps,
+                        LossOps, MatmulOps, NormalizeOps, PoolingOps, ReshapeOps, StatisticsOps,
+                        WindowOps, WithGradientsOps, ClassifyOps, SequenceMaskOps, LinalgOps,
+                        OrderOps, AdaptivePoolingOps, DiagonalOps, EinsumOps, GridSampleOps,
+                        IndexingOps, InterpolateOps, PaddingOps, RearrangeOps, FourierOps, StftOps>;
 
 template <class Op>
     struct HasArithmetic : std::bool_constant < requires {
@@ -64,14 +68,14 @@ template <class Op>
 struct IsReduction : std::bool_constant<Op::kind == OpKind::reduction> {};
 
 /// With loads, stores, casts and Reductions, all that a device runs.
-using Arithmetic = Selected<Registry, HasArithmetic>;
-using Reductions = Selected<Registry, IsReduction>;
+using Arithmetic = Selected<KernelOps, HasArithmetic>;
+using Reductions = Selected<KernelOps, IsReduction>;
 
 /// The op that a run-time graph may use under this name, or null. A template, so that a typed
 /// program defines only the ops that it uses.
-template <class All = Registry>
+template <class First = KernelOps>
 const OpDef* find_op(std::string_view name) {
-  const OpDef* const def = All::find(name);
+  const OpDef* const def = Registry<First>::find(name);
   return def != nullptr && !def->is_internal ? def : nullptr;
 }
 

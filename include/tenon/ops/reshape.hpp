@@ -202,7 +202,7 @@ struct Tile : Composite<1> {
     return {s[0].element, shape};
   }
 
-  /// One axis at a time, seen as [before, 1, rest] and broadcast along the new middle axis.
+  /// One axis at a time, broadcast along a new axis before it.
   static constexpr Symbol expand(const Call& call) {
     const Shape wanted = call.type().shape;
     Shape shape = wanted.collapsed(all_axes(max_rank));
@@ -219,10 +219,17 @@ struct Tile : Composite<1> {
  private:
   static constexpr Symbol repeated(Symbol x, int axis, Index times) {
     Shape shape = x.shape();
-    Shape split = Shape::of(
-        {shape.without(~all_axes(axis)).volume(), 1, shape.without(all_axes(axis)).volume()});
+    Shape split = shape;
+    int copies = axis;
+    if (shape.rank == max_rank) {  // two axes make room by merging
+      const int first = axis < 2 ? axis : 0;
+      split = shape.without(2 << first);
+      split[first] = shape[first] * shape[first + 1];
+      if (first < axis) --copies;
+    }
+    split = with_axis(split, copies, 1);
     x = reshaped(x, split);
-    split[1] = times;
+    split[copies] = times;
     shape[axis] = shape[axis] * times;
     return reshaped(broadcasted(x, split), shape);
   }

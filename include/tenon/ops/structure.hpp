@@ -3,6 +3,7 @@
 #include <tenon/ops/directives.hpp>
 #include <tenon/ops/elementwise/cast.hpp>
 #include <tenon/ops/emit.hpp>
+#include <tenon/ops/reshape.hpp>
 
 // Ops that give a graph its structure: further outputs, subgraphs, and ops from elsewhere.
 namespace tenon::detail::ops {
@@ -26,7 +27,7 @@ constexpr Vector<int> import_graph(Builder& builder, const ValueGraph& from, con
     const Node& node = from.nodes[at];
     if (from.is<Leaf<Role::input>>(at)) {
       // A node of its own, so that grad tells apart two inputs that are given one value.
-      copies.push(emit<Identity>(Symbol(builder, *arguments++)).node());
+      copies.push(emit<Identity>(broadcasted({builder, *arguments++}, from.type(at).shape)).node());
       continue;
     }
     int label = none;
@@ -53,8 +54,8 @@ struct Subgraph : Composite<0, any_number> {
     int count = 0;
     for (int at = 0; at < body.nodes.size(); ++at) {
       if (!body.is<Leaf<Role::input>>(at)) continue;
-      s.require(count < s.arity() && s[count] == body.type(at),
-                "operands must match the subgraph's inputs");
+      if (count < s.arity())
+        s.agree(s[count], body.type(at), "operands must match the subgraph's inputs");
       ++count;
     }
     s.require(count == s.arity(), "operands must match the subgraph's inputs");

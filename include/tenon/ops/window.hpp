@@ -81,10 +81,13 @@ struct Slice : Composite<1> {
   /// As a stop: past the last element in the direction of the step.
   static constexpr Index to_end = std::numeric_limits<Index>::max();
 
-  /// From 0 to `length`, or for a step backwards from -1 to `length` - 1.
+  /// From 0 to `length`, or for a step backwards from -1 to `length` - 1. A formula counts from the
+  /// end if all its terms are negative, as in `-seq`.
   static constexpr Extent position(const Extent& index, const Extent& length, Index step = 1) {
     const Index shift = step < 0 ? -1 : 0;
-    if (!index.is_static()) return index.largest() <= 0 ? length + index : index;
+    if (!index.is_static()) {
+      return (-index).polynomial().has_no_negative_part() ? length + index : index;
+    }
     if (index.fixed > length.largest() + shift) return length + shift;
     if (index.fixed < -length.largest()) return shift;
     return index.fixed < 0 ? length + index : index;
@@ -223,20 +226,14 @@ struct Split : Composite<1> {
     const auto sizes = call.attributes().integers("sizes");
     const Index part = call.attributes().integer("part", call.output);
     Grid grid = Grid::whole(shape);
-    Shape whole = shape;
     if (sizes.empty()) {
       grid.start[axis] = shape[axis] * part;
-      whole[axis] = shape[axis] * call.attributes().integer("sections");
     } else {
       for (const Extent& size : sizes.first(std::size_t(part))) {
         grid.start[axis] = grid.start[axis] + size;
       }
-      whole[axis] = grid.start[axis];
-      for (const Extent& size : sizes.subspan(std::size_t(part))) whole[axis] = whole[axis] + size;
     }
-    // Where only a call can tell that the parts add up, this has it check, whichever parts are
-    // used.
-    return window(reshaped(call[0], whole), grid, shape);
+    return window(call[0], grid, shape);
   }
 };
 

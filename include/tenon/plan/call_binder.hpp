@@ -96,6 +96,7 @@ class CallBinder {
 
   struct Result {
     Index offset;  // in the arena
+    Index volume_at_bounds;
     Fit fit;
   };
 

@@ -37,7 +37,9 @@ TENON_SETUP TENON_IMPL CallBinder::CallBinder(Schedule schedule,
   for (const int id : schedule_.outputs) {
     outputs_.push({id, nullptr, 0, false});
     const Index room = schedule_.type(id).largest_bytes();
-    results_.push({runs_on_host ? schedule_.buffers[id].offset : reserve(room), {}});
+    results_.push({runs_on_host ? schedule_.buffers[id].offset : reserve(room),
+                   schedule_.type(id).shape.volume_at(solver_.set_to_bounds()),
+                   {}});
   }
   arena_ = allocate_for([this] { return describe_arena(); }, bytes, resource);
   for (int id = 0; runs_on_host && id < schedule_.buffers.size(); ++id) {
@@ -164,8 +166,8 @@ TENON_SETUP TENON_IMPL void CallBinder::stage(const Input& input, bool is_on_dev
 TENON_NOINLINE TENON_IMPL void CallBinder::check_target(int index, const Argument& target) const {
   const SizedType& type = schedule_.type(outputs_[index].buffer);
   if (!results_[index].fit.takes(target) &&
-      !(target.rank == flat &&
-        Fit(type.element, {1, {type.shape.largest_volume()}}).takes(target))) {
+      !(target.rank == flat && target.size >= results_[index].fit.dims().volume() &&
+        Fit(type.element, {1, {results_[index].volume_at_bounds}}).takes(target))) {
     solver_.reject(target, type, concatenate("output ", index));
   }
   const Region region{target.data, outputs_[index].bytes};

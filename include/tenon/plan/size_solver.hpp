@@ -47,6 +47,12 @@ class SizeSolver {
   /// too.
   Sizes set(std::string_view name, Index value);
 
+  /// Sets every size to its bound.
+  Sizes set_to_bounds() {
+    take_bounds(~SizeSet{0});
+    return sizes();
+  }
+
   /// Lets a size pass its bound, for a caller that cuts its arguments into parts.
   void lift_bound(std::string_view name) { unbounded_ = slot_of_size(rules_, name); }
 
@@ -64,6 +70,7 @@ class SizeSolver {
   Text describe(SizeSet sizes, int own) const;
 
   void evaluate();
+  void take_bounds(SizeSet sizes);
   void choose(int slot, Index value, int origin);
   void learn_from(const Argument& argument, int i);
   void learn_length(const Size& length, Index value, const Argument& argument, int i);

@@ -26,12 +26,7 @@ TENON_SETUP TENON_IMPL SizeSolver::SizeSolver(const Schedule& schedule)
 
 TENON_SETUP TENON_IMPL Sizes SizeSolver::solve(std::span<const Argument> arguments,
                                                std::span<const GivenSize> given) {
-  if (!learn(arguments, given)) {
-    for (int slot = 0; slot < rules_.size(); ++slot) {
-      if ((rules_[slot].uses & unknown_) != 0) values_[slot] = rules_[slot].extent.bound;
-    }
-    evaluate();
-  }
+  if (!learn(arguments, given)) take_bounds(unknown_);
   check(arguments);
   return sizes();
 }
@@ -64,6 +59,13 @@ TENON_SETUP TENON_IMPL bool SizeSolver::learn(std::span<const Argument> argument
   return unknown_ == 0;
 }
 
+TENON_SETUP TENON_IMPL void SizeSolver::take_bounds(SizeSet sizes) {
+  for (int slot = 0; slot < rules_.size(); ++slot) {
+    if ((rules_[slot].uses & sizes) != 0) values_[slot] = rules_[slot].extent.bound;
+  }
+  evaluate();
+}
+
 TENON_IMPL Sizes SizeSolver::set(std::string_view name, Index value) {
   for (int slot = 0; slot < rules_.size(); ++slot) {
     if (name.empty() || slot == slot_of_size(rules_, name)) values_[slot] = value;
@@ -74,9 +76,9 @@ TENON_IMPL Sizes SizeSolver::set(std::string_view name, Index value) {
 
 TENON_SETUP TENON_IMPL void SizeSolver::reject(const Argument& argument, const SizedType& type,
                                                std::string_view subject, int own) const {
-  const SizeSet settled = uses(type.shape) & ~unknown_;
+  const SizeSet sizes = uses(type.shape);
   reject_argument(argument, subject, declared_type(type, rules_.begin()),
-                  settled == 0 ? Text() : concatenate(" with ", describe(settled, own)));
+                  sizes == 0 ? Text() : concatenate(" with ", describe(sizes, own)));
 }
 
 TENON_SETUP TENON_IMPL SizeSet SizeSolver::uses(const SizedShape& shape) const {
@@ -95,6 +97,7 @@ TENON_SETUP TENON_IMPL Text SizeSolver::describe(SizeSet sizes, int own) const {
   for (int slot = 0; slot < rules_.size(); ++slot) {
     if (rules_[slot].kind != SizeRule::chosen || (rules_[slot].uses & sizes) == 0) continue;
     text << (text.empty() ? "" : ", ") << title_of(rules_[slot]) << " = " << values_[slot];
+    if ((rules_[slot].uses & unknown_) != 0) text << " (its bound, since nothing settles it)";
     const int origin = origins_[slot];
     if (origin != none && origin != own) text << " (from " << subject(origin) << ")";
   }

@@ -45,15 +45,15 @@ class WorkloadTensor {
   /// Its own memory, for the caller to fill with the value at the bounds, or with its sizes at `n`.
   template <TensorElement T = float>
   std::span<T> write(std::optional<std::size_t> n = {}) {
-    if (!n) return write_as<T>(type_.shape.largest());
     for (const detail::SizeRule& size : interface_->table.rules) {
-      if (size.kind == detail::SizeRule::chosen && std::cmp_greater(*n, size.extent.bound)) {
+      if (n && size.kind == detail::SizeRule::chosen && std::cmp_greater(*n, size.extent.bound)) {
         reject(detail::concatenate("cannot take more than ", size.extent.bound, " rows"));
       }
     }
-    const detail::Dims dims = interface_->types[0].shape.at(solver_.set("", detail::Index(*n)));
+    const detail::Dims dims = interface_->types[0].shape.at(n ? solver_.set("", detail::Index(*n))
+                                                              : solver_.set_to_bounds());
     for (int axis = 0; axis < dims.rank; ++axis) {
-      if (dims[axis] < 0) reject(detail::concatenate("has no shape at n = ", *n));
+      if (dims[axis] < 0) reject(detail::concatenate("has no shape at n = ", n.value_or(0)));
     }
     return write_as<T>(dims);
   }
@@ -143,11 +143,15 @@ class WorkloadTensor {
   /// Sizes that this tensor alone does not settle are left to the plan, which sees all its inputs.
   detail::Dims checked_dims(const detail::Argument& given) {
     const detail::SizedShape& shape = interface_->types[0].shape;
-    if (solver_.learn({&given, 1}) || given.rank != shape.rank)
+    const bool is_flat = given.rank == detail::flat && !needs_shape(shape);
+    if (solver_.learn({&given, 1}) || (given.rank != shape.rank && !is_flat)) {
       return shape.at(solver_.solve({&given, 1}));
+    }
     detail::Dims dims = type_.shape.largest();
+    const detail::Index rest = type_.shape.without(shape.run_time_axes()).largest_volume();
     for (int axis = 0; axis < shape.rank; ++axis) {
-      if (!shape[axis].is_static()) dims.lengths[axis] = std::min(dims[axis], given.shape[axis]);
+      if (shape[axis].is_static() || (is_flat && rest == 0)) continue;
+      dims.lengths[axis] = std::min(dims[axis], is_flat ? given.size / rest : given.shape[axis]);
     }
     if (!detail::Fit(type_.element, dims).takes(given)) {
       reject_argument(given, detail::concatenate("tensor '", name_, "'"), type_);

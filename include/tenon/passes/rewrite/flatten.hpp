@@ -28,6 +28,12 @@ class Flattener final : Rewriter {
       } else if (spec.op->kind == OpKind::composite && (further || from.is<ops::Subgraph>(at))) {
         spec.type = node.type;
         copies[at] = alias(spec.op->expand({*this, spec, none, output}).node());
+        // `resolve` finds what the sizes must meet in the nodes that it reaches.
+        if (further && !graph.tables.sizes.asks_nothing()) {
+          copies[at] =
+              emit<ops::WithUpdates>(Symbol(*this, copies[at]), Symbol(*this, copies[producer]))
+                  .node();
+        }
       } else {
         if (further) spec = translate(at);
         copies[at] = adopt(spec);

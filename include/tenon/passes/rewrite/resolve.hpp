@@ -136,11 +136,20 @@ class Resolver final : Rewriter {
     if (node.op->kind == OpKind::directive) {
       if (sets_mode(at)) return operands_[0];
       if (ops::is_derivative(*node.op)) check_leaf_is_used(at);
-      if (from.is<ops::Assign>(at)) return record_update(operands_[0], operands_[1]);
-      if (from.is<ops::WithUpdates>(at) || from.is<ops::IfTraining>(at)) return alias(operands_[0]);
+      if (from.is<ops::Assign>(at)) return record_update(operands_[0], as_typed(operands_[1], at));
+      if (from.is<ops::WithUpdates>(at) || from.is<ops::IfTraining>(at))
+        return alias(as_typed(operands_[0], at));
     }
     if (has_loops_ && from.is<ops::Dropout>(at)) draw_at_each_trip(from.input(at, 0), operands_[1]);
     return carry({node.op, operands_.begin(), node.arity, node.type, node.attributes, node.label});
+  }
+
+  /// `value` with the shape of the old node that it replaces. Only a call may be able to tell that
+  /// they are the same, and the node that would have asked it to is about to go.
+  constexpr int as_typed(int value, int old) {
+    const int type = from.nodes[old].type;
+    if (graph.nodes[value].type == type) return value;
+    return ops::broadcasted({*this, value}, Shape(graph.tables.types[type].shape)).node();
   }
 
   constexpr bool is_needed(int at) const {

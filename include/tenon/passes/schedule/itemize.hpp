@@ -66,6 +66,14 @@ class Itemizer final : Placer {
     for (const auto& [left, right, is_equality, rule, op] : wanted.conditions) {
       work_.schedule.size_checks.push({sizes.of(left), sizes.of(right), is_equality, rule, op});
     }
+    for (const Update& update : graph_.updates) {
+      work_.trains = work_.trains || graph_.label(update.variable).role == Role::parameter;
+    }
+    for (const Extent& length : wanted.averaged) {
+      if (!work_.trains || length.smallest() > 0) continue;
+      work_.schedule.size_checks.push({sizes.of(length), Size::of(1), false,
+                                       "a training step cannot average over nothing", "mean"});
+    }
     for (const auto& [name, bound, least] : wanted.sizes) {
       if (least == 0) continue;
       const int slot = sizes.of(named_size(name, bound)).slot;

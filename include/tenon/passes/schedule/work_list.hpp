@@ -92,7 +92,8 @@ struct WorkList {
   Pool<Convolution> convolutions;
   SizeTable sizes;
   ScheduleDraft schedule{};
-  int segment = 0;  // the latest
+  int segment = 0;      // the latest
+  bool trains = false;  // it writes a parameter
 
   constexpr int add_buffer(Storage storage, int type) {
     Buffer buffer{};

@@ -49,13 +49,9 @@ class KernelWriter {
   }
 
   constexpr void list_sizes() {
-    bool trains = false;
-    for (const Buffer& buffer : schedule_.buffers) {
-      trains = trains || (buffer.written && buffer.role == Role::parameter);
-    }
     // The mean over no rows is NaN, which a training step would write into every weight.
     for (SizeRule& rule : work_.sizes.rules) {
-      if (trains && rule.least == 0) rule.least = 1;
+      if (work_.trains && rule.least == 0) rule.least = 1;
     }
     schedule_.size_rules = std::move(work_.sizes.rules);
     schedule_.size_bounds = std::move(work_.sizes.bounds);
