@@ -26,6 +26,7 @@
 #include <tenon/ops/loss.hpp>
 #include <tenon/ops/matmul.hpp>
 #include <tenon/ops/normalize.hpp>
+#include <tenon/ops/optimizer.hpp>
 #include <tenon/ops/order.hpp>
 #include <tenon/ops/padding.hpp>
 #include <tenon/ops/pooling.hpp>
@@ -52,12 +53,13 @@ using KernelOps = Joined<ArithmeticOps, ExponentialOps, LogicOps, TrigonometricO
 
 /// A template, so that only a program with Graphs joins them.
 template <class First = KernelOps>
-using Registry = Joined<First, ActivationOps, AttentionOps, BatchNormOps, ConvolutionOps, CumsumOps,
-                        DerivativesOps, DirectivesOps, DropoutOps, CastOps, SignOps, GatherOps,
-                        LossOps, MatmulOps, NormalizeOps, PoolingOps, ReshapeOps, StatisticsOps,
-                        WindowOps, WithGradientsOps, ClassifyOps, SequenceMaskOps, LinalgOps,
-                        OrderOps, AdaptivePoolingOps, DiagonalOps, EinsumOps, GridSampleOps,
-                        IndexingOps, InterpolateOps, PaddingOps, RearrangeOps, FourierOps, StftOps>;
+using Registry =
+    Joined<First, ActivationOps, AttentionOps, BatchNormOps, ConvolutionOps, CumsumOps,
+           DerivativesOps, DirectivesOps, DropoutOps, CastOps, SignOps, GatherOps, LossOps,
+           MatmulOps, NormalizeOps, PoolingOps, ReshapeOps, StatisticsOps, WindowOps,
+           WithGradientsOps, ClassifyOps, SequenceMaskOps, LinalgOps, OrderOps, AdaptivePoolingOps,
+           DiagonalOps, EinsumOps, GridSampleOps, IndexingOps, InterpolateOps, PaddingOps,
+           RearrangeOps, FourierOps, OptimizerOps, StftOps>;
 
 template <class Op>
     struct HasArithmetic : std::bool_constant < requires {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tenon/ops/optimizer.hpp>
 #include <tenon/optim/step.hpp>
 
 namespace tenon {
@@ -18,12 +19,6 @@ struct AdamOptions {
   double weight_decay = Decoupled ? 1e-2 : 0;
   bool amsgrad = false;
 };
-
-/// The next value of the moving average `old`.
-constexpr auto moving_average(const auto& old, const auto& beta, const auto& sample) {
-  const auto tag = element_tag(old);
-  return as_element(beta, tag) * old + as_element(constant<1> - beta, tag) * sample;
-}
 
 /// With AMSGrad, the highest that `v` has been.
 template <Name N, bool AmsGrad>
@@ -66,20 +61,15 @@ constexpr auto adam_rule(const auto& loss_tag) {
   return [=](const auto& p, const auto& gradient) {
     constexpr double coupled = Options.decoupled ? 0 : Options.weight_decay;
     constexpr double decoupled = Options.decoupled ? Options.weight_decay : 0;
-    const auto tag = element_tag(p);
     const auto g = with_decay<N, coupled>(gradient, p, loss_tag);
-    const auto t = as_element(count_slot<N + ".step.">(p), loss_tag) + constant<1>;
-    // 1 - beta^t, in a form that does not cancel when beta is close to 1.
-    const auto step_size = rate / -expm1(t * log_beta1);
-    const auto correction = rsqrt(-expm1(t * log_beta2));
+    const auto steps = count_slot<N + ".step.">(p);
     const auto old_m = slot<N + ".exp_avg.">(p);
     const auto old_v = slot<N + ".exp_avg_sq.">(p);
-    const auto m = update(gradient, old_m, moving_average(old_m, beta1, g));
+    const auto m = update(gradient, old_m, emit<ops::MovingAverage>(old_m, g, beta1));
     const auto v = peak_of<N, bool(Options.amsgrad)>(
-        update(gradient, old_v, moving_average(old_v, beta2, g * g)), p, gradient);
+        update(gradient, old_v, emit<ops::MovingAverage>(old_v, g * g, beta2)), p, gradient);
     return shrunk<N, decoupled>(p, rate) -
-           as_element(step_size, tag) * m /
-               (sqrt(v) * as_element(correction, tag) + as_element(epsilon, tag));
+           emit<ops::AdamDecrement>(m, v, steps, rate, log_beta1, log_beta2, epsilon);
   };
 }
 
