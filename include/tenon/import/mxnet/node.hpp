@@ -130,26 +130,8 @@ class Node : public Options {
   int draws_ = 0;
 };
 
-/// How one of MXNet's ops, under any of its names, is written in Tenon's.
-struct Rule {
-  std::string_view names;  // with a space between two
-  Symbol (*translate)(Node&);
-};
-
-/// Indexes tables whose rows have `names`, as a Rule has.
-template <class Row>
-std::map<std::string_view, const Row*> by_name(std::initializer_list<std::span<const Row>> tables) {
-  std::map<std::string_view, const Row*> rows;
-  for (const auto table : tables) {
-    for (const Row& row : table) {
-      for (std::size_t begin = 0, end = 0; begin < row.names.size(); begin = end + 1) {
-        end = std::min(row.names.find(' ', begin), row.names.size());
-        rows.emplace(row.names.substr(begin, end - begin), &row);
-      }
-    }
-  }
-  return rows;
-}
+using Rule = importing::BasicRule<Node>;
+using importing::by_name;
 
 /// A number in the graph and the element type of `x`. MXNet truncates it for an integer type.
 inline Symbol scalar_like(Symbol x, double value) {

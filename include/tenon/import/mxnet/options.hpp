@@ -11,16 +11,14 @@
 
 #include <tenon/graph/node.hpp>
 #include <tenon/graph/spelling.hpp>
+#include <tenon/import/common/rules.hpp>
 
 namespace tenon::detail::mx {
 
 using Dims = std::vector<Extent>;
 
-[[noreturn]] void refuse(const auto&... cause) { fail<GraphError>(concatenate(cause...)); }
-
-void require(bool holds, const auto&... rule) {
-  if (!holds) refuse(rule...);
-}
+using importing::refuse;
+using importing::require;
 
 /// Runs `work`, and puts the name of `node` on any GraphError.
 void blaming(const GraphNode& node, const auto& work) {
@@ -34,7 +32,7 @@ void blaming(const GraphNode& node, const auto& work) {
 /// The attributes of a node, which MXNet writes as Python's text for them. Reading one crosses it
 /// off, so those that are left are the ones that nothing has honoured. "None" counts as absent, and
 /// one that is read with no default is required.
-class Options {
+class Options : public importing::ReadKeys {
  public:
   explicit Options(const TextMap& all) : all_(&all) {}
 
@@ -42,7 +40,7 @@ class Options {
 
   std::string_view text(std::string_view key) {
     require(has(key), "it needs '", key, "'");
-    read_.push_back(key);
+    cross_off(key);
     return all_->find(key)->second;
   }
 
@@ -148,17 +146,13 @@ class Options {
     }
   }
 
-  /// For attributes that have no bearing on the result.
-  void ignore(std::initializer_list<std::string_view> keys) { read_.insert(read_.end(), keys); }
-
   void require_off(std::string_view key) {
     if (flag(key)) unsupported(key);
   }
 
   void require_all_read() const {
     for (const auto& [key, value] : *all_) {
-      const bool is_read = std::ranges::find(read_, key) != read_.end();
-      if (!is_read && has(key) && !is_annotation(key)) unsupported(key);
+      if (!was_read(key) && has(key) && !is_annotation(key)) unsupported(key);
     }
   }
 
@@ -183,7 +177,6 @@ class Options {
   }
 
   const TextMap* all_;
-  std::vector<std::string_view> read_;  // keys, which are literals
 };
 
 }  // namespace tenon::detail::mx
