@@ -12,6 +12,8 @@ option(TENON_WITH_OPENMP "Run the threads of Cpu{.threads = n} by OpenMP, if it 
 option(TENON_WITH_ZLIB "Read .gz data with zlib, if it is found" ON)
 option(TENON_WITH_CUDA "Define tenon::cuda, if the CUDA toolkit is found" ON)
 option(TENON_WITH_OPENCL "Define tenon::opencl, if OpenCL is found" ON)
+set(TENON_WITH_ONNX AUTO CACHE STRING
+  "Define tenon::onnx: AUTO if protozero is found; ON, which requires or provides it; or OFF")
 option(TENON_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -54,6 +56,11 @@ if(TENON_WITH_CUDA)
 endif()
 if(TENON_WITH_OPENCL)
   tenon_find_opencl(GLOBAL)
+endif()
+
+if(TENON_WITH_ONNX AND TARGET protozero::protozero)
+  add_library(tenon::onnx INTERFACE IMPORTED GLOBAL)
+  target_link_libraries(tenon::onnx INTERFACE tenon::tenon protozero::protozero)
 endif()
 
 if(TENON_INSTALL)

@@ -7,6 +7,7 @@ set(tenon_xtl_version 0.8.2)
 set(tenon_xtensor_version 0.27.1)
 set(tenon_boost_version 1.91.0)
 set(tenon_json_version 3.12.0)
+set(tenon_protozero_version 1.7.1) # which conda-forge lacks
 set(tenon_catch2_version 3.5.4) # later conda-forge builds need a newer libstdc++ than g++ 12's
 
 set(tenon_xsimd_packages xsimd=${tenon_xsimd_version})
@@ -46,7 +47,7 @@ endfunction()
 # --no-deps keeps conda's libstdc++ out, where no rpath or library path can pick it up.
 function(tenon_install_with_conda name result)
   set(${result} "" PARENT_SCOPE)
-  if(NOT TENON_CONDA)
+  if(NOT TENON_CONDA OR NOT tenon_${name}_packages)
     return()
   endif()
 
@@ -102,6 +103,10 @@ endfunction()
 
 function(tenon_fetch_json)
   tenon_fetch_headers(nlohmann_json::nlohmann_json nlohmann/json v${tenon_json_version})
+endfunction()
+
+function(tenon_fetch_protozero)
+  tenon_fetch_headers(protozero::protozero mapbox/protozero v${tenon_protozero_version})
 endfunction()
 
 function(tenon_fetch_catch2)

@@ -14,6 +14,11 @@ foreach(source IN LISTS sources heavy_sources)
     "TENON_DIGITS_DIR=\"${CMAKE_CURRENT_SOURCE_DIR}/data/digits\"")
 endforeach()
 
+if(TARGET tenon::onnx)
+  target_link_libraries(run_graph PRIVATE tenon::onnx $<TARGET_NAME_IF_EXISTS:test_onnx>)
+  target_compile_definitions(run_graph PRIVATE TENON_WITH_ONNX)
+endif()
+
 add_custom_target(demo COMMAND train_mlp COMMENT "Training on handwritten digits" USES_TERMINAL)
 
 add_subdirectory(dispatch)
@@ -85,5 +90,12 @@ foreach(device IN ITEMS opencl cuda auto)
   add_example_test(run_graph.on_${device} "${too_slow}" "${CMAKE_COMMAND}" -DDEVICE=${device}
     -DPROGRAM=$<TARGET_FILE:run_graph> ${script})
 endforeach()
+
+set(no_onnx "")
+if(NOT TARGET tenon::onnx)
+  set(no_onnx "protozero was not found")
+endif()
+add_example_test(run_graph.onnx "${no_onnx}" "${CMAKE_COMMAND}" -DPROGRAM=$<TARGET_FILE:run_graph>
+  -DONNX=ON ${script})
 
 add_dependencies(gpu_checks run_graph train_cnn train_mlp)

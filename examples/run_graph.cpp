@@ -1,9 +1,13 @@
-// Runs a graph file, Tenon's or MXNet's, on inputs in .npy files.
+// Runs an ONNX model or a graph file, Tenon's or MXNet's, on inputs in .npy files.
 
 #include <tenon/mxnet.hpp>
 #include <tenon/workload.hpp>
+#ifdef TENON_WITH_ONNX
+#include <tenon/onnx.hpp>
+#endif
 
 #include <algorithm>
+#include <charconv>
 #include <cstdint>
 #include <cstdio>
 #include <exception>
@@ -24,11 +28,16 @@ using namespace tenon;
 
 constexpr const char* usage =
     R"(Usage: run_graph GRAPH.json WEIGHTS --input NAME=FILE.npy ... --output FILE.npy [options]
+       run_graph MODEL.onnx --input NAME=FILE.npy ... --output-dir DIR [options]
 
+  MODEL.onnx             an ONNX model; an input that gives a shape or axes becomes a constant
   GRAPH.json             a graph file of Tenon's, or a symbol file of MXNet's
   WEIGHTS                a .params file, or else safetensors
   --input NAME=FILE.npy  the values and the shape of one input
+  --bound NAME=N         keep a dynamic axis of an ONNX model as a run-time size, up to N;
+                         all of them or none
   --output FILE.npy      where to write the graph's first head
+  --output-dir DIR       where to write head i as i.npy, for every head
   --device NAME          cpu, opencl, cuda or auto (default: cpu)
   --explain              print the plan's kernels
   --profile              print the time and the GFLOP/s of each kernel
@@ -40,7 +49,9 @@ struct Options {
   std::filesystem::path graph;
   std::filesystem::path weights;
   std::map<std::string, std::filesystem::path> inputs;
+  std::map<std::string, std::int64_t> bounds;
   std::filesystem::path output;
+  std::filesystem::path output_dir;
   std::filesystem::path dot;
   std::string device = "cpu";
   bool explain = false;
@@ -56,8 +67,12 @@ struct Options {
       };
       if (*word == "--input") {
         add_input(value());
+      } else if (*word == "--bound") {
+        add_bound(value());
       } else if (*word == "--output") {
         output = value();
+      } else if (*word == "--output-dir") {
+        output_dir = value();
       } else if (*word == "--dot") {
         dot = value();
       } else if (*word == "--device") {
@@ -72,11 +87,26 @@ struct Options {
         files.push_back(*word);
       }
     }
-    if (files.size() != 2) throw std::invalid_argument("it takes two files, GRAPH and WEIGHTS");
-    graph = files[0];
-    weights = files[1];
-    if (output.empty() && dot.empty() && !explain && !profile) {
-      throw std::invalid_argument("nothing to do without --output");
+    if (!files.empty()) graph = files[0];
+    if (files.size() != (is_onnx() ? 1 : 2)) {
+      throw std::invalid_argument("it takes two files, GRAPH and WEIGHTS, or one MODEL.onnx");
+    }
+    if (!is_onnx()) weights = files[1];
+    if (!is_onnx() && !bounds.empty()) throw std::invalid_argument("--bound is for ONNX models");
+    if (output.empty() && output_dir.empty() && dot.empty() && !explain && !profile) {
+      throw std::invalid_argument("nothing to do without --output or --output-dir");
+    }
+  }
+
+  bool is_onnx() const { return graph.extension() == ".onnx"; }
+
+  void add_bound(const std::string& pair) {
+    const std::size_t sign = pair.rfind('=');
+    const char* const end = pair.data() + pair.size();
+    std::int64_t& bound = bounds[pair.substr(0, sign)];
+    if (sign == std::string::npos || std::from_chars(&pair[sign + 1], end, bound).ptr != end ||
+        bound <= 0) {
+      throw std::invalid_argument("--bound takes NAME=N, with a positive N");
     }
   }
 
@@ -152,32 +182,64 @@ void feed(WorkloadTensor& input, const Options& options) {
                [&]<class T>(T /*zero*/) { input.set(read_npy<T>(file->second)); });
 }
 
+/// The model at the shapes of the inputs, with those as constants whose values it needs.
+Graph imported([[maybe_unused]] const Options& options, [[maybe_unused]] Workspace& ws) {
+#ifdef TENON_WITH_ONNX
+  OnnxOptions settings;
+  for (const auto& [name, bound] : options.bounds) settings.sizes[name] = named_size("upto", bound);
+  for (const auto& [name, file] : options.inputs) {
+    if (options.bounds.empty()) settings.shapes[name] = shape_in(file);
+  }
+  while (true) {
+    try {
+      return load_onnx(options.graph, ws, settings);
+    } catch (const OnnxNeedsConstant& need) {
+      const auto file = options.inputs.find(need.input());
+      if (file == options.inputs.end() || settings.constants.contains(file->first)) throw;
+      const auto values = read_npy<double>(file->second);
+      settings.shapes[need.input()] = shape_in(file->second);
+      settings.constants[need.input()].assign(values.begin(), values.end());
+    }
+  }
+#else
+  throw std::runtime_error("it was built without protozero, which ONNX models need");
+#endif
+}
+
+void write(const std::filesystem::path& file, const WorkloadTensor& head) {
+  with_element(head.element_type(), [&]<class T>(T /*zero*/) { write_npy(file, head.value<T>()); });
+}
+
 void run(const Options& options) {
-  Graph written = load_graph(options.graph);
-  if (written.outputs().empty()) throw std::runtime_error("the graph has no heads");
-  written.set_outputs({written.outputs().front()});
+  Workspace ws{options.graph.filename().string()};
+  Graph graph = options.is_onnx() ? imported(options, ws) : load_graph(options.graph);
+  if (graph.outputs().empty()) throw std::runtime_error("the graph has no heads");
+  if (options.output_dir.empty()) graph.set_outputs({graph.outputs().front()});
 
   // MXNet's file may need the weights for its shapes. Tenon's has types to check them against.
-  Workspace ws{options.graph.filename().string()};
-  if (written.is_mxnet()) load_weights(ws, options.weights);
-  const Graph graph =
-      written.is_mxnet() ? translated(written, ws, options) : fitted(written, options);
+  const bool is_tenons = !options.is_onnx() && !graph.is_mxnet();
+  if (graph.is_mxnet()) {
+    load_weights(ws, options.weights);
+    graph = translated(graph, ws, options);
+  }
+  if (is_tenons) graph = fitted(graph, options);
   ExecutionWorkload workload = with_device(options.device, [&](const auto& device) {
     auto plan = compile(graph, ws, device);
     if (options.explain) std::puts(plan.explain().c_str());
     return ExecutionWorkload{std::move(plan)};
   });
-  if (!written.is_mxnet()) load_weights(ws, options.weights);
-
+  if (is_tenons) load_weights(ws, options.weights);
   if (!options.dot.empty() && !(std::ofstream(options.dot) << graph.to_dot() << std::flush)) {
     throw std::runtime_error("cannot write " + options.dot.string());
   }
   for (std::size_t i = 0; i < workload.inputs().size(); ++i) feed(workload.input(i), options);
   workload.run_once();
-  if (!options.output.empty()) {
-    const WorkloadTensor& head = workload.output();
-    with_element(head.element_type(),
-                 [&]<class T>(T /*zero*/) { write_npy(options.output, head.value<T>()); });
+  if (!options.output.empty()) write(options.output, workload.output(0));
+  if (!options.output_dir.empty()) {
+    std::filesystem::create_directories(options.output_dir);
+    for (std::size_t i = 0; i < graph.outputs().size(); ++i) {
+      write(options.output_dir / (std::to_string(i) + ".npy"), workload.output(i));
+    }
   }
   if (options.profile) {  // a second pass, since the first one warms the caches
     Profiler profiler;

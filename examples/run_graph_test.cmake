@@ -1,12 +1,12 @@
 # Runs run_graph on a small model, as MXNet saved it and as Tenon did, and on bad arguments.
 #
-#   cmake -DPROGRAM=build/demo/examples/run_graph [-DDEVICE=opencl] -P run_graph_test.cmake
+#   cmake -DPROGRAM=build/demo/examples/run_graph [-DDEVICE=opencl] [-DONNX=ON] -P run_graph_test.cmake
 
 set(data "${CMAKE_CURRENT_LIST_DIR}/../tests/import/mxnet/data")
 if(NOT DEVICE)
   set(DEVICE cpu)
 endif()
-set(scratch "${CMAKE_CURRENT_BINARY_DIR}/run_graph_test_${DEVICE}")
+set(scratch "${CMAKE_CURRENT_BINARY_DIR}/run_graph_test_${DEVICE}${ONNX}")
 file(REMOVE_RECURSE "${scratch}")
 file(MAKE_DIRECTORY "${scratch}")
 
@@ -29,6 +29,29 @@ function(expect status pattern)
     message(FATAL_ERROR "${ARGN}\nfailed, but wrote an output")
   endif()
 endfunction()
+
+if(ONNX)
+  set(data "${CMAKE_CURRENT_LIST_DIR}/../tests/import/onnx/data")
+  set(folder --output-dir "${scratch}/heads")
+  set(six --input "x=${data}/six.npy")
+  expect(0 "^$" "${data}/needs_shape.onnx" ${six} --input "shape=${data}/shape.npy" ${folder})
+  file(READ "${scratch}/heads/0.npy" actual HEX)
+  file(READ "${data}/two_by_three.npy" expected HEX)
+  if(NOT actual STREQUAL expected)
+    message(FATAL_ERROR "The reshape wrote\n${actual}\nand not\n${expected}")
+  endif()
+  set(rows --input "x=${data}/mlp_input.npy")
+  expect(0 "^$" "${data}/control.onnx" ${rows} ${folder})
+  if(NOT EXISTS "${scratch}/heads/7.npy")
+    message(FATAL_ERROR "The last of eight heads was not written")
+  endif()
+  expect(0 "at batch = 8" "${data}/external.onnx" ${rows} --bound batch=8 --explain ${output})
+  expect(1 "input 'shape'" "${data}/needs_shape.onnx" ${six} ${output})
+  expect(1 "NonZero.*Frobnicate" "${data}/unsupported.onnx" ${output})
+  expect(1 "has 2 axes, not 1" "${data}/mlp.onnx" ${six} ${output})
+  expect(2 "NAME=N" "${data}/mlp.onnx" ${rows} --bound batch=many ${output})
+  return()
+endif()
 
 # It must write the classes that MXNet gave.
 function(expect_classes pattern)

@@ -37,6 +37,15 @@ tenon_use_precompiled(test_support UNOPTIMISED)
 set_source_files_properties(support/reference.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<NOT:$<CXX_COMPILER_ID:MSVC>>:-O2>)
 
+# The importer of ONNX models is compiled once, for its tests and for run_graph.
+if(TARGET tenon::onnx)
+  add_library(test_onnx STATIC ../src/onnx/importer.cpp)
+  tenon_configure_target(test_onnx)
+  target_link_libraries(test_onnx PUBLIC test_tenon tenon::onnx)
+  target_compile_definitions(test_onnx PUBLIC TENON_ONNX_COMPILED)
+  tenon_use_precompiled(test_onnx UNOPTIMISED)
+endif()
+
 # tenon_add_test(<name> [HEADER_ONLY | PORTABLE] SOURCES <file>... [OPTIONS <flag>...])
 #
 # Adds a Catch2 executable and registers its cases as "<name without _tests>: <case>". OPTIONS come
@@ -114,3 +123,9 @@ foreach(folder IN LISTS folders)
     tenon_add_test(${folder}_tests SOURCES ${folder_sources})
   endif()
 endforeach()
+
+# tests/import/onnx/ reports a skip without these.
+if(TARGET tenon::onnx)
+  target_link_libraries(import_tests PRIVATE test_onnx)
+  target_compile_definitions(import_tests PRIVATE TENON_WITH_ONNX)
+endif()

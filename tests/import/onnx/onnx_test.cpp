@@ -1,0 +1,273 @@
+// The models and ONNX Runtime's results come from tests/fixtures/onnx_models.py. node_tests.py and
+// compare_models.py, beside this file, try far more.
+
+#include <catch2/catch_test_macros.hpp>
+
+#ifdef TENON_WITH_ONNX
+
+#include <tenon/onnx.hpp>
+
+#include <cstddef>
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+#include <map>
+#include <random>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <catch2/matchers/catch_matchers_exception.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include "fuzz/onnx.hpp"
+#include "support/fixture.hpp"
+#include "support/scratch_folder.hpp"
+
+namespace {
+
+using namespace tenon;
+using Catch::Matchers::ContainsSubstring;
+using Names = std::vector<std::string>;
+
+const std::filesystem::path folder = TENON_SOURCE_DIR "/tests/import/onnx/data";
+
+const std::map<std::string, OnnxOptions> models{
+    {"mlp", {.sizes = {{"batch", upto<8>}}}},
+    {"encoder", {.sizes = {{"batch", upto<4>}, {"seq", upto<8>}}}},
+    {"images", {.sizes = {{"batch", upto<2>}, {"h", upto<9>}, {"w", upto<8>}}}},
+    {"oldest", {.sizes = {{"batch", upto<3>}}}},
+    {"recurrent", {.sizes = {{"steps", upto<6>}}}},
+    {"control", {.sizes = {{"n", upto<5>}}}},
+};
+
+std::string bytes_of(const std::string& name) {
+  std::ifstream file(folder / name, std::ios::binary);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+std::span<const unsigned char> content(const std::string& file) {
+  return {reinterpret_cast<const unsigned char*>(file.data()), file.size()};
+}
+
+std::string replaced(std::string text, const std::string& old, const std::string& next) {
+  return text.replace(text.find(old), old.size(), next);
+}
+
+/// A field that holds a message, of fewer than 2^14 bytes.
+std::string field(int number, const std::string& message) {
+  return std::string{char(number << 3 | 2), char(message.size() | 0x80),
+                     char(message.size() >> 7)} +
+         message;
+}
+
+/// The message of the error that an import must throw. It must leave the Workspace empty.
+template <class Failure>
+std::string refusal(const auto& model, const OnnxOptions& options = {}) {
+  Workspace ws;
+  try {
+    load_onnx(model, ws, options);
+  } catch (const Failure& error) {
+    CHECK(ws.tensors().empty());
+    return error.what();
+  }
+  return "it was imported";
+}
+
+void check_calls(const Graph& graph, const Workspace& weights,
+                 const std::vector<support::Case>& calls) {
+  support::Runner run(graph);
+  for (const std::string& name : weights.tensors())
+    run.set(name, support::tensor_of(weights.value(name)));
+  for (const support::Case& call : calls) {
+    const auto outputs = run(call.tensors("input"));
+    REQUIRE(outputs.size() == call.tensors("output").size());
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      INFO("output " << graph.output_names()[i]);
+      support::check_close(outputs[i], call.tensor("output/" + graph.output_names()[i]));
+    }
+  }
+}
+
+}  // namespace
+
+TEST_CASE("ONNX: models give ONNX Runtime's results, at named sizes and from a graph file") {
+  const support::Fixture fixture("onnx_models");
+  for (const auto& [name, options] : models) {
+    INFO(name);
+    Workspace ws;
+    const Graph graph = load_onnx(folder / (name + ".onnx"), ws, options);
+    CHECK(graph.bounds().size() == options.sizes.size());
+    check_calls(Graph::from_json(graph.to_json()), ws,
+                {fixture[name + "_0"], fixture[name + "_1"]});
+  }
+}
+
+TEST_CASE("ONNX: models give the same at fixed sizes") {
+  const support::Fixture fixture("onnx_models");
+  for (const auto& [name, unused] : models) {
+    INFO(name);
+    const support::Case call = fixture[name + "_1"];
+    OnnxOptions options;
+    for (const auto& [input, tensor] : call.tensors("input"))
+      options.shapes[input].assign(tensor.shape.begin(), tensor.shape.end());
+    Workspace ws;
+    const Graph graph = load_onnx(content(bytes_of(name + ".onnx")), ws, options);
+    CHECK(graph.bounds().empty());
+    check_calls(graph, ws, {call});
+  }
+}
+
+TEST_CASE("ONNX: a model runs from its Workspace, and its weights can be trained") {
+  const std::filesystem::path path = folder / "mlp.onnx";
+  const std::vector<float> rows{1, 2, 3, -4, 5, 6};
+
+  Workspace ws;
+  Graph graph = load_onnx(path, ws, {.sizes = {{"batch", upto<16>}}});
+  auto plan = compile(graph, ws);
+  auto y = plan({{"x", rows}}).get<float>();
+
+  CHECK(y.size() == 2 * 4);
+  CHECK(ws.tensors() == Names{"fc_bias", "fc_weight", "gain", "mean", "shift", "variance"});
+  CHECK(graph.find_node("fc_weight")->get_attr("role") == "parameter");
+  CHECK(graph.find_node("variance")->get_attr("role") == "buffer");
+
+  // The gradient of the sum by the shift counts the rows that pass the ReLU.
+  graph.add_output(
+      grad(sum(graph.symbol(graph.outputs()[0])), graph.symbol(*graph.find_node("shift"))));
+  auto trainer = compile(graph, ws);
+  const auto gradient = trainer({{"x", rows}}).get<float>(1);
+  for (std::size_t i = 0; i < 4; ++i)
+    CHECK(gradient.data()[i] == float(y.data()[i] > 0) + float(y.data()[4 + i] > 0));
+
+  Workspace empty;
+  auto unloaded = compile(graph, empty);
+  CHECK_THROWS_AS(unloaded({{"x", rows}}), WorkspaceError);
+}
+
+TEST_CASE("ONNX: weights never replace others") {
+  const auto path = folder / "mlp.onnx";
+  Workspace ws;
+  ws.create_tensor<float>("variance", {4});
+  CHECK_THROWS_AS(load_onnx(path, ws, models.at("mlp")), WorkspaceError);
+  CHECK(ws.tensors() == Names{"variance"});
+  for (const int batch : {1, 2}) load_onnx(path, ws, {.sizes = {{"batch", batch}}, .prefix = "a."});
+  CHECK(ws.tensors().size() == 7);
+  CHECK(ws.has_tensor("a.variance"));
+}
+
+TEST_CASE("ONNX: sizes are given under the file's names, whatever those hold") {
+  const auto path = folder / "odd_names.onnx";
+  CHECK_THAT(refusal<GraphError>(path), ContainsSubstring("for 'past + 1', 'past - 1', 'x:2'"));
+  CHECK_THAT(refusal<GraphError>(path, {.sizes = {{"batch", 1}}}),
+             ContainsSubstring("no size 'batch'; it has 'past + 1'"));
+  CHECK_THAT(refusal<GraphError>(path, {.shapes = {{"x", {1, 2}}}}),
+             ContainsSubstring("has 3 axes, not 2"));
+  Workspace ws;
+  const Graph graph = load_onnx(
+      path, ws,
+      {.sizes = {{"past + 1", upto<3>}, {"past - 1", upto<4>}, {"x:2", upto<5, "n"> * 2}}});
+  CHECK(graph.bounds() == decltype(graph.bounds()){{"n", 5}, {"past___1", 3}, {"past___1_1", 4}});
+  CHECK(graph.find_node("spare") == nullptr);  // an input that nothing reads
+}
+
+TEST_CASE("ONNX: an input that gives a shape must be a constant") {
+  const auto path = folder / "needs_shape.onnx";
+  CHECK_THAT(refusal<OnnxNeedsConstant>(path), ContainsSubstring("comes from the input 'shape'"));
+  CHECK_THAT(refusal<GraphError>(path, {.constants = {{"shape", {2.5, 1}}}}),
+             ContainsSubstring("does not fit"));
+  CHECK_THAT(refusal<GraphError>(folder / "sized_by_data.onnx"),
+             ContainsSubstring("depends on the data"));
+  Workspace ws;
+  Graph graph = load_onnx(path, ws, {.constants = {{"shape", {2, -1}}}});
+  CHECK(graph.inputs().size() == 1);
+  CHECK(graph.symbol(graph.outputs()[0]).shape() == detail::Shape::of({2, 3}));
+}
+
+TEST_CASE("ONNX: one error lists all that is not supported") {
+  CHECK(refusal<GraphError>(folder / "unsupported.onnx") == R"(the model cannot be imported:
+  input 'half': the element type float16 is not supported
+  node 'a' (NonZero): the size of its result depends on the data, which is not supported
+  node 'b' (Relu): the attribute 'slope' is not supported
+  node 'c' (local.Fused): the op is not supported (and 1 more like it)
+  node 'out' (Frobnicate): the op is not supported)");
+  CHECK(refusal<GraphError>(folder / "misused.onnx") == R"(the model cannot be imported:
+  node 'a' (Pad): 'mode' = 'mirror' is not supported
+  node 'b' (Squeeze): the attribute 'axes' is not supported here
+  node 'c' (Concat): 'axis' has the wrong kind of value
+  node 'd' (Identity): input 1 is not supported
+  node 'y' (Relu): output 1 is not supported)");
+}
+
+TEST_CASE("ONNX: bad files are refused") {
+  CHECK_THAT(refusal<GraphError>(folder / "cycle.onnx"), ContainsSubstring("in a cycle"));
+  CHECK_THAT(refusal<GraphError>(folder / "absurd.onnx"),
+             ContainsSubstring("at most 2^48 elements"));
+  CHECK_THAT(refusal<FileError>(folder / "recursive.onnx"), ContainsSubstring("call themselves"));
+  CHECK_THAT(refusal<FileError>(folder / "exponential.onnx"), ContainsSubstring("expand to over"));
+  CHECK_THAT(refusal<FileError>(folder / "short_tensor.onnx"),
+             ContainsSubstring("short_tensor.onnx: tensor 'w': its data is not"));
+  CHECK_THAT(refusal<FileError>(folder / "absent.onnx"), ContainsSubstring("absent.onnx"));
+  CHECK_THAT(refusal<FileError>(content("\x08\x01")), ContainsSubstring("not an ONNX model"));
+  CHECK_THAT(refusal<FileError>(content("\x38\x01")),
+             ContainsSubstring("field 7 has the wrong wire type"));
+
+  const std::string whole = bytes_of("mlp.onnx");
+  CHECK_THAT(refusal<FileError>(content(whole.substr(0, 100))), ContainsSubstring("truncated"));
+  const std::string opset_17{'\x0a', '\0', '\x10', '\x11'};
+  CHECK_THAT(
+      refusal<GraphError>(content(replaced(whole, opset_17, opset_17.substr(0, 3) + '\x63'))),
+      ContainsSubstring("opset 99"));
+
+  std::string graph;
+  for (int depth = 0; depth < 1000; ++depth) graph = field(1, field(5, field(6, graph)));
+  CHECK_THAT(refusal<FileError>(content(field(7, graph))), ContainsSubstring("nest over 32 deep"));
+}
+
+TEST_CASE("ONNX: external data is read from the model's folder alone") {
+  const OnnxOptions& options = models.at("mlp");
+  const std::string model = bytes_of("external.onnx");
+  Workspace ws;
+  const Graph graph = load_onnx(folder / "external.onnx", ws, options);
+  check_calls(graph, ws, {support::Fixture("onnx_models")["mlp_0"]});
+  CHECK_NOTHROW(load_onnx(content(model), ws, {.sizes = options.sizes, .data_folder = folder}));
+  CHECK_THAT(refusal<FileError>(content(model), options), ContainsSubstring("data_folder"));
+
+  const testing::ScratchFolder scratch;
+  const auto outside = scratch.write("outs.data", bytes_of("weights.data"));
+  create_directory(scratch.path() / "model");
+  const auto with_location = [&](const std::string& twelve_bytes) {
+    return refusal<FileError>(
+        scratch.write("model/a.onnx", replaced(model, "weights.data", twelve_bytes)), options);
+  };
+  CHECK_THAT(with_location("../outs.data"), ContainsSubstring("outside the model's folder"));
+  CHECK_THAT(with_location("/absent.data"), ContainsSubstring("outside the model's folder"));
+  CHECK_THAT(with_location("weights.data"), ContainsSubstring("is not a file"));
+  create_symlink(outside, scratch.path() / "model/symlink.data");
+  CHECK_THAT(with_location("symlink.data"), ContainsSubstring("a link that leads outside"));
+  scratch.write("model/weights.data", "too short");
+  CHECK_THAT(with_location("weights.data"), ContainsSubstring("past the end"));
+}
+
+TEST_CASE("ONNX: a mutated file is imported or refused") {
+  std::mt19937 random(15);
+  for (const auto& [name, options] : models) {
+    const std::string whole = bytes_of(name + ".onnx");
+    std::map<bool, int> outcomes;
+    for (int round = 0; round < 100; ++round) {
+      std::string file = whole;
+      char& byte = file[random() % file.size()];
+      byte = char(round % 2 == 0 ? random() : byte ^ 1U << random() % 8);
+      if (round % 10 == 0) file.resize(random() % file.size());
+      INFO(name << ", round " << round);
+      ++outcomes[testing::feed_onnx(content(file), options)];
+    }
+    CHECK(outcomes.size() == 2);
+  }
+}
+
+#else
+
+TEST_CASE("ONNX: the importer") { SKIP("protozero was not found"); }
+
+#endif
