@@ -257,7 +257,7 @@ TEST_CASE("ONNX: a mutated file is imported or refused") {
     for (int round = 0; round < 100; ++round) {
       std::string file = whole;
       char& byte = file[random() % file.size()];
-      byte = char(round % 2 == 0 ? random() : byte ^ 1U << random() % 8);
+      byte = round % 2 == 0 ? char(random()) : char(byte ^ (1 << random() % 8));
       if (round % 10 == 0) file.resize(random() % file.size());
       INFO(name << ", round " << round);
       ++outcomes[testing::feed_onnx(content(file), options)];
