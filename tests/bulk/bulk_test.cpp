@@ -214,7 +214,7 @@ TEST_CASE("models that cannot be split run whole, and one of a single row runs o
   CHECK_THROWS_WITH(context.request_run(centre, {{"x", four}}, {}),
                     ContainsSubstring("has 1 outputs"));
   CHECK_THROWS_WITH(context.request_run(centre, {{"x", four}}, {longer}),
-                    ContainsSubstring("output 0 is float[4]"));
+                    ContainsSubstring("output 0 is float[upto<4>] with n = 4"));
   CHECK_THROWS_WITH(context.request_run(centre, {{"x", y}}, {y}), ContainsSubstring("overlaps"));
 
   save_package<sum<1, keepdim>(input<"x", float, 1, 2>)>(Workspace{}, path);

@@ -40,6 +40,17 @@ Graph training_step(Graph graph) {
   return graph;
 }
 
+/// A Workspace that holds only the copies of a folded graph, set to zero.
+Workspace zero_copies(const Graph& folded) {
+  Workspace ws;
+  support::compile_on("cpu", folded, ws);
+  for (const char* name :
+       {"conv.weight_folded", "conv.bias_folded", "fc.weight_folded", "fc.bias_folded"}) {
+    ws.set(name, std::vector<float>(ws.value(name).size()));
+  }
+  return ws;
+}
+
 /// The plans of a model and of its folded form, on one Workspace.
 struct Pair {
   Pair(const Graph& folded, Workspace& ws, std::string_view device = "cpu")
@@ -211,7 +222,7 @@ TEST_CASE("folded weights can be trained only where they follow nothing") {
   CHECK_THROWS_AS(support::compile_on("cpu", step, originals), WorkspaceError);
   CHECK(!originals.has_tensor("fc.bias_folded"));
 
-  Workspace lean;
+  Workspace lean = zero_copies(step);
   run(*support::compile_on("cpu", step, lean));
   CHECK(lean.value("fc.bias_folded")[0] < 0);
 }
@@ -220,13 +231,13 @@ TEST_CASE("notes that are not a fold's are refused, and a weight never follows i
   Workspace ws;
   Graph folded = fold(ws);
   GraphNode& bias = *folded.find_node("fc.bias_folded");
-  Workspace lean;
   bias.set_attr("__fold__", "variable fc.bias_folded");
   for (const auto* key : {"mean", "variance", "gain", "shift"}) {
     for (const auto* norm : {"0", "1"}) {
       bias.set_attr(std::string("__fold_") + norm + "_" + key + "__", "1");
     }
   }
+  Workspace lean = zero_copies(folded);
   support::check_close(run(*support::compile_on("cpu", folded, lean)),
                        {ElementType::float32, {4, 2}, std::vector<double>(8)});
   bias.set_attr("__fold_0_mean__", "what");

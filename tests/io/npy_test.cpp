@@ -109,7 +109,7 @@ TEST_CASE("write_npy writes the bytes that NumPy does") {
   CHECK(written(plain) == expected);
   CHECK(written(xt::xarray<float, xt::layout_type::column_major>(plain)) == expected);
   CHECK(written(plain * 1.F) == expected);
-  CHECK(written(TensorView<float>{plain.data(), detail::Shape::of({2, 3, 4}), 0}) == expected);
+  CHECK(written(TensorView<float>{plain.data(), detail::Dims{3, {2, 3, 4}}}) == expected);
   CHECK(written(xt::xarray<double>(0.1)) == content_of(fixture("scalar.npy")));
   CHECK(written(xt::xarray<std::int32_t>::from_shape({0, 3})) == content_of(fixture("empty.npy")));
   CHECK(written(std::vector{true, false, true}) == content_of(fixture("flags.npy")));

@@ -79,7 +79,7 @@ TEST_CASE("a type error names the op, the rule and the shapes") {
   refuses("transpose", {a}, {{"axes", {0}}}, "two to swap");
   refuses("tile", {a}, {{"repeats", {-1}}}, "repeats");
   refuses("slice", {a}, {{"step", 0}}, "step");
-  refuses("slice", {rows}, {{"start", upto<4> + 1}}, "within the axis");
+  refuses("slice", {rows}, {{"stop", upto<4> + 1}}, "within the axis");
   refuses("split", {a}, {{"sections", 3}}, "must divide");
   refuses("pad", {a, sum(a)}, {{"widths", {1}}}, "pair");
   refuses("pad", {a, sum(a)}, {{"widths", {1, -1}}}, "negative");

@@ -142,10 +142,11 @@ class Generator {
     const int axis = below(x.rank());
     const int number = below(3);
     switch (below(10)) {
-      case 0: return graph.apply(one_of({"floor", "ceil", "trunc", "round"}), {real(x)});
+      case 0:
+        return graph.apply(one_of({"floor", "ceil", "trunc", "round"}), {real(x) * 0.83 + 0.21});
       case 1: return graph.apply(one_of({"hardswish", "mish"}), {tanh(real(x)) * 4});
       case 2: {
-        const Symbol whole = as(int32, x);
+        const Symbol whole = as(int32, real(x) * 0.83 + 0.21);
         return whole ^ partner(whole);
       }
       case 3: return graph.apply("prod", {tanh(real(x))}, {{"axes", axis}});
