@@ -34,7 +34,7 @@ class Generator {
     for (int steps = 2 + below(24); steps > 0; --steps) {
       try {
         const Symbol value = step(pick());
-        if (value.shape().largest_volume() <= 1200) pool_.push_back(value);
+        if (value.shape().largest_volume() <= most_elements) pool_.push_back(value);
       } catch (const GraphError&) {  // NOLINT(bugprone-empty-catch): the draw broke a type rule
       }
     }
@@ -46,6 +46,9 @@ class Generator {
   Graph graph;
 
  private:
+  /// Of a value that later steps may read, or that a gradient is taken with respect to.
+  static constexpr int most_elements = 1200;
+
   int below(auto count) { return int(random_() % std::uint64_t(count)); }
   bool one_in(int count) { return below(count) == 0; }
   template <class T>
@@ -311,7 +314,8 @@ class Generator {
       for (int at = x; written.nodes[at].arity > 0 && !one_in(12);) {
         at = written.input(at, below(written.nodes[at].arity));
         const bool has_own_value = written.op_name(at) != "split";
-        if (is_floating(written.type(at).element) && has_own_value) x = at;
+        const bool is_small = written.type(at).shape.largest_volume() <= most_elements;
+        if (is_floating(written.type(at).element) && has_own_value && is_small) x = at;
       }
       graph.add_output(grad(loss, Symbol(y.builder(), x)));
     }
