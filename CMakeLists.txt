@@ -58,9 +58,10 @@ if(TENON_WITH_OPENCL)
   tenon_find_opencl(GLOBAL)
 endif()
 
-if(TENON_WITH_ONNX AND TARGET protozero::protozero)
-  add_library(tenon::onnx INTERFACE IMPORTED GLOBAL)
-  target_link_libraries(tenon::onnx INTERFACE tenon::tenon protozero::protozero)
+include(cmake/models.cmake)
+set_property(GLOBAL PROPERTY tenon_sources "${PROJECT_SOURCE_DIR}/src")
+if(TENON_WITH_ONNX)
+  tenon_find_onnx(GLOBAL)
 endif()
 
 if(TENON_INSTALL)

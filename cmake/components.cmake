@@ -1,16 +1,18 @@
-# Defines tenon::compiled and answers the COMPONENTS of find_package(tenon), for the installed
-# package and for Conan's.
+# Defines tenon::compiled and tenon_add_model, and answers the COMPONENTS of find_package(tenon),
+# for the installed package and for Conan's.
 
 include("${CMAKE_CURRENT_LIST_DIR}/compiled.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/devices.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/models.cmake")
 
 function(tenon_find_components)
   set(cuda_needs "the CUDA toolkit 12 or later. Set CUDAToolkit_ROOT if it is installed")
   set(opencl_needs "the OpenCL headers and loader. Set OpenCL_ROOT if they are installed")
+  set(onnx_needs "protozero's headers. Set PROTOZERO_INCLUDE_DIR if they are installed")
   set(faults "")
   foreach(component IN LISTS tenon_FIND_COMPONENTS)
     if(NOT DEFINED ${component}_needs)
-      set(fault "Tenon has no component \"${component}\". There are two: cuda and opencl.\n")
+      set(fault "Tenon has no component \"${component}\". It has cuda, onnx and opencl.\n")
     else()
       if(NOT TARGET tenon::${component})
         cmake_language(CALL tenon_find_${component})
@@ -34,5 +36,6 @@ function(tenon_find_components)
   endif()
 endfunction()
 
+set_property(GLOBAL PROPERTY tenon_sources "${CMAKE_CURRENT_LIST_DIR}/src")
 tenon_define_compiled("${CMAKE_CURRENT_LIST_DIR}/src")
 tenon_find_components()

@@ -18,7 +18,7 @@ install(FILES cmake/clang.flags cmake/gcc.flags DESTINATION "${CMAKE_INSTALL_DAT
 install(
   FILES "${PROJECT_BINARY_DIR}/tenonConfig.cmake" "${PROJECT_BINARY_DIR}/tenonConfigVersion.cmake"
         cmake/compiled.cmake cmake/components.cmake cmake/devices.cmake cmake/extras.cmake
-        cmake/find.cmake cmake/FindBoostHana.cmake
+        cmake/find.cmake cmake/FindBoostHana.cmake cmake/models.cmake cmake/onnx.cmake
   DESTINATION "${package_dir}")
 install(DIRECTORY src DESTINATION "${package_dir}")
 

@@ -14,7 +14,7 @@ required_conan_version = ">=2.0"
 # The files of flags that raise each compiler's constexpr limits, as the CMake target does.
 LIMITS = {"gcc": "gcc.flags", "clang": "clang.flags", "apple-clang": "clang.flags"}
 
-MODULES = ("cmake/compiled.cmake", "cmake/components.cmake", "cmake/devices.cmake")
+MODULES = [f"cmake/{name}.cmake" for name in ("compiled", "components", "devices", "models", "onnx")]
 PACKAGED = ("include/*", "cmake/*.flags", *MODULES)
 
 
@@ -30,16 +30,19 @@ class TenonRecipe(ConanFile):
         "with_openmp": [True, False],
         "with_zlib": [True, False],
         "with_opencl": [True, False],
+        "with_onnx": [True, False],
     }
     options_description: ClassVar = {
         "with_openmp": "Run the threads of Cpu{.threads = n} by the compiler's OpenMP",
         "with_zlib": "Read .gz data",
         "with_opencl": "Build tenon::opencl on Conan's OpenCL loader and not on the system's",
+        "with_onnx": "Import ONNX models, with protozero",
     }
     default_options: ClassVar = {
         "with_openmp": True,
         "with_zlib": False,
         "with_opencl": False,
+        "with_onnx": False,
         "boost/*:header_only": True,
     }
     no_copy_source = True
@@ -71,6 +74,8 @@ class TenonRecipe(ConanFile):
             self.requires("zlib/[>=1.2.11 <2]")
         if self.options.with_opencl:
             self.requires("opencl-icd-loader/[>=2023]")
+        if self.options.with_onnx:
+            self.requires("protozero/[>=1.7 <2]")
 
     def package_id(self) -> None:
         self.info.clear()
@@ -121,6 +126,10 @@ class TenonRecipe(ConanFile):
             )
             opencl.requires = ["core", "opencl-icd-loader::opencl-icd-loader"]
             opencl.defines = ["TENON_WITH_OPENCL"]
+
+        if self.options.with_onnx:
+            onnx = self._add_component("onnx", target="tenon::onnx", pkg_config="tenon-onnx")
+            onnx.requires = ["core", "protozero::protozero"]
 
     def _add_component(self, name: str, target: str, pkg_config: str) -> Any:
         component = self.cpp_info.components[name]

@@ -61,7 +61,7 @@ function(tenon_add_test name)
   else()
     tenon_configure_target(${name})
     target_link_libraries(${name} PRIVATE test_support)
-    if(name MATCHES "^(bulk|datasets|device|docs|expr|graph|import|io|nn|ops|optim|plan)_")
+    if(name MATCHES "^(bulk|datasets|device|docs|expr|graph|import|io|nn|ops|optim|plan|tools)_")
       tenon_use_precompiled(${name} UNOPTIMISED) # the kernels on trial there are the library's
     elseif(NOT arg_OPTIONS)
       tenon_use_precompiled(${name})

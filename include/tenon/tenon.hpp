@@ -5,6 +5,7 @@
 #include <tenon/core/begin_header.hpp>
 
 #include <tenon/cpu/device.hpp>
+#include <tenon/expr/apply_op.hpp>
 #include <tenon/expr/custom.hpp>
 #include <tenon/expr/leaves.hpp>
 #include <tenon/expr/parameters.hpp>

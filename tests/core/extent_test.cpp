@@ -20,7 +20,7 @@ namespace {
 constexpr Extent a = upto<6, "a">;
 constexpr Extent b = upto<9, "b">;
 
-static_assert(a + b == b + a && (a + 1) * b == a * b + b && a - a == 0 && a != b);
+static_assert(a + b == b + a && (a + 1) * b == a * b + b && a + b - a == b && a != b);
 static_assert(a * b * 4 / (2 * a) == 2 * b && (a * a - b * b) / (a + b) == a - b);
 static_assert(((b + 1) / 2 + 1) / 2 == (b + 3) / 4 && (2 * b + 5) / 2 == b + 2);
 static_assert(b / 2 * 2 != b && min(a, a + b) == a && min(a, b) == min(b, a));

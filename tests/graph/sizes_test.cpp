@@ -59,7 +59,7 @@ void check_at(const std::vector<SizeValues>& calls, const std::vector<Lengths>& 
       Tensor x{float32, {}, {}};
       for (const Extent& length : shape) x.shape.push_back(support::length_at(length, sizes));
       x.values.resize(support::volume(x.shape));
-      for (double at = double(fixed.size()); double& value : x.values) {
+      for (auto at = double(fixed.size()); double& value : x.values) {
         value = double(float(std::sin(++at * 1.7)));
       }
       fixed.emplace_back(x.shape.begin(), x.shape.end());
@@ -90,7 +90,7 @@ void check_images(const std::vector<Lengths>& shapes, const Model& model) {
 }  // namespace
 
 TEST_CASE("strided convolutions take images of any height and width, twice over") {
-  constexpr nn::Conv halving{.stride = 2, .padding = 1};
+  static constexpr nn::Conv halving{.stride = 2, .padding = 1};
   for (const int channels : {2, 24}) {
     check_images(
         {{batch, channels, height, width}, {channels, channels, 3, 3}},

@@ -44,7 +44,7 @@ Tensor by_definition(const Tensor& x, std::int64_t count) {
                                          : std::complex(x.values[2 * j], x.values[2 * j + 1]));
   }
   Tensor spectrum{x.element, {count, 2}, {}};
-  for (std::size_t k = 0; k < std::size_t(count); ++k) {
+  for (std::size_t k = 0; std::cmp_less(k, count); ++k) {
     std::complex<double> total;
     for (std::size_t j = 0; j < n; ++j) total += signal[j] * roots[j * k % n];
     spectrum.values.insert(spectrum.values.end(), {total.real(), total.imag()});

@@ -81,9 +81,9 @@ TEST_CASE("long rows are ordered stably, whatever order they come in") {
       for (const int trend : {-1, 0, 1}) {
         for (const unsigned spread : {1U, 9U, 1U << 20U}) {
           CAPTURE(element, length, trend, spread);
-          std::vector<double> values;
+          std::vector<double> values(length);
           for (std::size_t i = 0; i < length; ++i) {
-            values.push_back(double(random() % spread) - (spread >> 1U) + trend * double(i));
+            values[i] = double(random() % spread) - (spread >> 1U) + trend * double(i);
           }
           const auto y = plan({{"x", {element, {std::ssize(values)}, values}}});
           CHECK(y[0].values == stable_order(values, false, length));

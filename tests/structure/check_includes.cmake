@@ -11,7 +11,8 @@ set(layers core files ir ops passes expr workspace plan cpu device nn optim mode
   datasets import bulk)
 set(run_time_only "^nlohmann/" "^tenon/cpu/interpreter/" "^tenon/graph/")
 
-set(other_tests compile_fail consumers docs fixtures fuzz portability special structure support)
+set(other_tests compile_fail consumers docs fixtures fuzz portability special structure support
+  tools)
 
 if(NOT ROOT)
   set(ROOT "${CMAKE_CURRENT_LIST_DIR}/../..")

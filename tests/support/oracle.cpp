@@ -212,7 +212,7 @@ std::vector<SizeValues> sizes_to_try(const ValueGraph& graph) {
   const int count = graph.tables.sizes.sizes.size();
   std::mt19937_64 random(std::uint64_t(graph.nodes.size()));
   std::vector<SizeValues> all;
-  for (std::size_t round = 0; round < (count > 1 ? 9 : 5); ++round) {
+  for (std::size_t round = 0; round < (count > 1 ? 9U : 5U); ++round) {
     SizeValues sizes = sizes_of(graph, [&](auto /*least*/, std::int64_t bound) {
       return round < 5 ? Dims{bound, 0, 1, bound / 2, bound - 1}[round]
                        : std::int64_t(random() % std::uint64_t(bound + 1));

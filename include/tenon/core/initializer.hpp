@@ -23,6 +23,7 @@ enum class Fill : std::uint8_t {
   fan_uniform,
   fan_normal,
   padded_normal,  // standard normal, but for one row of zeros, whose index is the first number
+  required,       // none: a value must be loaded or set
 };
 
 constexpr bool scales_by_fan(Fill fill) {
@@ -76,6 +77,9 @@ struct Initializer {
 namespace init {
 
 constexpr Initializer constant(double value) { return {detail::Fill::constant, value, 0}; }
+
+/// No first value: a call or a save throws until the variable has been loaded or set.
+constexpr Initializer required() { return {detail::Fill::required, 0, 0}; }
 
 constexpr Initializer uniform(double low, double high) {
   return {detail::Fill::uniform, low, high};

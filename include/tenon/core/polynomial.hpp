@@ -193,7 +193,7 @@ class Polynomial {
 
   /// It simplifies only by what holds for any bounds, since those of a Graph can be changed.
   static constexpr Polynomial least(const Polynomial& a, const Polynomial& b) {
-    const Polynomial excess = a - b;
+    Polynomial excess = a - b;
     if (!excess.is_valid) return excess;
     if (excess.has_no_negative_part()) return b;
     if ((b - a).has_no_negative_part()) return a;

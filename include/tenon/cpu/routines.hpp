@@ -109,7 +109,10 @@ template <class Program, class Arch>
 void HostCalls<Program, Arch>::run(const Schedule& schedule, const Step& step,
                                    void* const* addresses, Sizes n) const {
   RoutineFrame frame = frame_of(schedule, step.host, n);
-  if (!frame.call.op->is_routine) return call_host(schedule, step, addresses, n);
+  if (!frame.call.op->is_routine) {
+    call_host(schedule, step, addresses, n);
+    return;
+  }
   for (int i = 0; i < step.operand_count; ++i) {
     frame.operands[i] = addresses[schedule.operands[step.first_operand + i].buffer];
   }

@@ -12,6 +12,7 @@
 
 #include <tenon/expr/lower.hpp>
 #include <tenon/graph/typer.hpp>
+#include <tenon/graph/variable_notes.hpp>
 
 namespace tenon::detail {
 
@@ -40,6 +41,9 @@ class SymbolBuilder final : public Builder {
     const std::string start = spell_initializer(graph.label(value).initializer);
     if (GraphNode& node = node_of(value); !start.empty() && !node.get_attr("init")) {
       node.set_attr("init", start);
+    }
+    if (graph.label(value).initializer.fill == Fill::required) {
+      node_of(value).set_attr(needs_value_note, "1");
     }
     nodes_.log.has_edits = false;
     return value;

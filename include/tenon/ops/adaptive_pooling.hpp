@@ -24,9 +24,9 @@ struct AdaptivePool : Composite<1> {
     require_images(s, Axes);
     s.require(sizes.size() == 1 || sizes.size() == Axes, "it takes one 'size', or one per axis");
     auto type = s[0];
-    for (std::size_t i = 0; s.ok() && i < Axes; ++i) {
-      const auto size = sizes[sizes.size() == 1 ? 0 : i];
-      auto& length = type.shape[type.shape.rank - Axes + int(i)];
+    for (int i = 0; s.ok() && i < Axes; ++i) {
+      const auto size = sizes[sizes.size() == 1 ? 0 : std::size_t(i)];
+      auto& length = type.shape[type.shape.rank - Axes + i];
       s.require(size.is_static() && size.fixed > 0 && size.fixed <= Slides::largest,
                 "a size must be a constant from 1 to 2^20");
       s.require_nonnegative(length - 1, "a pooled axis cannot be empty");

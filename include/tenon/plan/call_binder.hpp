@@ -32,6 +32,9 @@ class CallBinder {
   TensorInfo input_type(int i) const { return schedule_.declared_type(inputs_[i].buffer); }
   std::pmr::memory_resource& resource() const { return arena_.resource(); }
 
+  /// Whether a call has found that none of its variables lacks a value.
+  bool has_values() const { return has_values_; }
+
   /// These two are of the latest call.
   const Dims& output_dims(int i) const { return results_[i].fit.dims(); }
   const Delivery& delivery(int i) const { return outputs_[i]; }

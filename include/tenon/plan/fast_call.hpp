@@ -23,7 +23,7 @@ class FastCall {
   /// Whether the call is a usual one. The arguments are those of CallBinder::accept, as arrays.
   TENON_INLINE bool accept(const CallBinder& binder, const auto& inputs, const auto& targets) {
     std::byte* const base = binder.arena();
-    if (base == nullptr || !all_buffers([&]<int Id>() TENON_INLINE_LAMBDA {
+    if (base == nullptr || !binder.has_values() || !all_buffers([&]<int Id>() TENON_INLINE_LAMBDA {
           return place<Id>(base, inputs, targets);
         })) {
       return false;

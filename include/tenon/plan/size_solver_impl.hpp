@@ -149,7 +149,10 @@ TENON_SETUP TENON_IMPL void SizeSolver::learn_length(const Size& length, Index v
   const Index bound = size.extent.bound;
   if (slot == length.slot) {
     const Index found = value < length.fixed ? 0 : (value - length.fixed) / length.scale;
-    if (found <= bound || slot == unbounded_) return choose(slot, found, i);
+    if (found <= bound || slot == unbounded_) {
+      choose(slot, found, i);
+      return;
+    }
     reject_argument(argument, subject(i), declared_type(*subjects_[i].type, rules_.begin()),
                     size.extent.id == 0
                         ? concatenate(" and cannot take more than ", bound, " rows")

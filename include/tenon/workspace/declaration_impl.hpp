@@ -25,7 +25,7 @@ TENON_SETUP inline void require_match(const TensorTable& table, const Entry& ent
 inline void require_initializer(const TensorTable& table, std::string_view name,
                                 const Initializer& wanted) {
   const Entry& entry = *table.find(name);
-  if (wanted.fill == Fill::unspecified || entry.is_undeclared ||
+  if (wanted.fill == Fill::unspecified || wanted.fill == Fill::required || entry.is_undeclared ||
       wanted.hash() == entry.variable->initializer.hash()) {
     return;
   }

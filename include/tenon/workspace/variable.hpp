@@ -32,15 +32,16 @@ struct Variable : Residence {
         role(own_role),
         type(own_type),
         initializer(start),
-        seed(own_seed) {}
+        seed(own_seed),
+        needs_value(start.fill == Fill::required) {}
 
   Role role;
   TensorInfo type;
   Initializer initializer;
-  std::uint64_t seed;                     // of its Workspace when it was made
-  std::atomic<bool> is_shared = false;    // with another Workspace or its plans, so never a state
-  bool is_followed = false;               // by another's Formula, so that it can have none itself
-  std::atomic<bool> needs_value = false;  // since its first one means nothing
+  std::uint64_t seed;                   // of its Workspace when it was made
+  std::atomic<bool> is_shared = false;  // with another Workspace or its plans, so never a state
+  bool is_followed = false;             // by another's Formula, so that it can have none itself
+  std::atomic<bool> needs_value;        // since its first one means nothing
 
   /// Gives it its first value, which depends only on its name and seed.
   TENON_NOINLINE void initialize() {

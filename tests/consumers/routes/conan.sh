@@ -15,7 +15,7 @@ conan profile detect
 
 # The newer xsimd and nlohmann_json clash with xtensor's pins if the recipe's ranges choose first.
 for reference in boost/1.91.0 nlohmann_json/{3.11.3,3.12.0} opencl-icd-loader/2023.12.14 \
-  xsimd/{13.2.0,14.2.0} xtensor/0.27.1 xtl/0.8.0 zlib/1.3.1; do
+  protozero/1.7.1 xsimd/{13.2.0,14.2.0} xtensor/0.27.1 xtl/0.8.0 zlib/1.3.1; do
   conan export "$here/stand_ins/conan" --name "${reference%/*}" --version "${reference#*/}"
 done
 
@@ -43,3 +43,6 @@ expect_flags probe "$([[ $compiler_id == GNU ]] && echo openmp)"
 output=$(probe "REQUIRED COMPONENTS $devices")
 for device in $devices; do expect_text "$output" "has $device"; done
 expect_refusal 'no component "metal"' -- probe "REQUIRED COMPONENTS metal"
+
+"${install[@]}" -s compiler.cppstd=20 -o "tenon/*:with_onnx=True"
+expect_text "$(probe "REQUIRED COMPONENTS onnx")" "has onnx"

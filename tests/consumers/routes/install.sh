@@ -16,6 +16,17 @@ if grep -rnE '[" ;:]/[a-z]+/' "moved here/share"; then fail "the package holds a
 cmake -S "$snapshot/conan/test_package" -B consumer "$found" -DDEVICES="${devices// /;}"
 train consumer "$extras $devices"
 
+# A model, by one line of CMake. The figures are ONNX Runtime's.
+if [[ $(probe "REQUIRED OPTIONAL_COMPONENTS onnx" "$found") == *"has onnx"* ]]; then
+  cp -R "$here/projects/model" "$checkout/tests/import/onnx/data/mlp.onnx" .
+  mv mlp.onnx model
+  cmake -S model -B model/build "$found"
+  cmake --build model/build
+  expect_text "$(model/build/app)" "3.962 0.000 0.784 1.014 5.475 0.000 0.000 5.314"
+else
+  echo "tenon_add_model is SKIPPED, since protozero is not installed"
+fi
+
 # Versions.
 major=${tenon_version%%.*}
 probe "$major.0 REQUIRED" "$found"

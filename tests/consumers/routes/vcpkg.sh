@@ -18,7 +18,7 @@ stand_in() {
   printf '{"name": "%s", "version": "1", "dependencies": [%s]}\n' "$1" \
     '{"name": "vcpkg-cmake-config", "host": true}'"${2:+, $2}" >"ports/$1/vcpkg.json"
 }
-for port in boost-hana nlohmann-json opencl xsimd xtl zlib; do stand_in "$port"; done
+for port in boost-hana nlohmann-json opencl protozero xsimd xtl zlib; do stand_in "$port"; done
 stand_in xtensor '"xtl", "nlohmann-json"'
 
 # install FEATURES: as a project does whose manifest asks for these and no others.
@@ -34,7 +34,7 @@ install() {
 toolchain=(--toolchain "$VCPKG_ROOT/scripts/buildsystems/vcpkg.cmake"
   -DVCPKG_INSTALLED_DIR="$PWD/vcpkg_installed")
 
-output=$(install "$extras $devices" 2>&1) || fail "$output"
+output=$(install "$extras $devices onnx" 2>&1) || fail "$output"
 expect_text "$output" "$(head -n 1 "$snapshot/vcpkg/tenon/usage")"
 cmake -S "$snapshot/conan/test_package" -B consumer "${toolchain[@]}" -DDEVICES="${devices// /;}"
 train consumer "$extras $devices"

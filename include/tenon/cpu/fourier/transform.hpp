@@ -171,7 +171,7 @@ class Transform {
     const auto vectors = [](const Side& side, Index columns) {
       return round_up(columns, lanes) * side.length * (side.passes + 1);
     };
-    Index least = (std::numeric_limits<Index>::max)();
+    Index least = std::numeric_limits<Index>::max();
     for (Index shorter = 1; shorter * shorter <= total; ++shorter) {
       if (total % shorter != 0 || total / shorter > lengths_.longest_side()) continue;
       const Side first(total / shorter), second(shorter);

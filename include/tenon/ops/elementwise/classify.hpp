@@ -9,6 +9,7 @@ struct Classification : Composite<1> {
   static constexpr TensorInfo infer(auto& s) { return {ElementType::boolean, s[0].shape}; }
 };
 
+// NOLINTBEGIN(misc-redundant-expression): only a NaN differs from itself
 struct IsNan : Classification {
   static constexpr std::string_view name = "isnan";
   static constexpr Symbol expand(const auto& call) { return call[0] != call[0]; }
@@ -27,6 +28,7 @@ struct IsFinite : Classification {
     return is_floating(call[0].element_type()) ? abs(call[0]) < infinite : call[0] == call[0];
   }
 };
+// NOLINTEND(misc-redundant-expression)
 
 using ClassifyOps = OpList<IsNan, IsInf, IsFinite>;
 

@@ -30,6 +30,7 @@ PACKAGES = {
     "boost": Real("Boost", "Boost::headers", headers="boost/hana", component="headers"),
     "nlohmann_json": Real("nlohmann_json", "nlohmann_json::nlohmann_json", headers="nlohmann"),
     "opencl-icd-loader": Real("OpenCLICDLoader", "OpenCL::OpenCL", library="OpenCL"),
+    "protozero": Real("protozero", "protozero::protozero"),
     "xsimd": Real("xsimd", "xsimd", headers="xsimd"),
     "xtensor": Real(
         "xtensor",
