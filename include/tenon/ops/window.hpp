@@ -108,7 +108,11 @@ struct Slice : Composite<1> {
     for (const std::string_view key : {"start", "stop"}) {
       const auto given = s.attributes.integers(key);
       s.require(given.size() <= 1, "a limit is one position");
-      s.require(limit(given, 0).is_valid(), intricate_length);
+      const Extent place = limit(given, 0);
+      // Made anew, a formula is valid only if none of its values is large enough to overflow.
+      s.require(
+          place.is_static() || (place.is_valid() && Extent::of(place.polynomial()).is_valid()),
+          intricate_length);
     }
     if (!s.require(step != 0 && step >= -INT32_MAX && step <= INT32_MAX,
                    "the step cannot be 0, or pass 2^31 - 1")) {
