@@ -125,10 +125,10 @@ expect_flags() {
   done
 }
 
-# train BUILD PARTS: builds and runs the consumers of a configured project.
+# train BUILD PARTS [BUILD OPTION...]: builds and runs the consumers of a configured project.
 train() {
   expect_flags "$1" "$2"
-  cmake --build "$1"
+  cmake --build "$1" "${@:3}"
   local program
   for program in "$PWD/$1"/consumer*; do expect_learned "$(cd "$1" && "$program")" "$2"; done
 }
