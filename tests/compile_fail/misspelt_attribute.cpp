@@ -4,4 +4,4 @@
 using namespace tenon;
 
 constexpr auto x = input<"x", float, 2, 3>;
-constexpr auto y = apply_op<"sum", op_attr<"axis", 0>>(x);  // here
+constexpr auto y = apply_op<"sum", op_attr<"axs", 0>>(x);  // here
