@@ -14,7 +14,9 @@ required_conan_version = ">=2.0"
 # The files of flags that raise each compiler's constexpr limits, as the CMake target does.
 LIMITS = {"gcc": "gcc.flags", "clang": "clang.flags", "apple-clang": "clang.flags"}
 
-MODULES = [f"cmake/{name}.cmake" for name in ("compiled", "components", "devices", "models", "onnx")]
+MODULES = [
+    f"cmake/{name}.cmake" for name in ("compiled", "components", "devices", "models", "onnx")
+]
 PACKAGED = ("include/*", "cmake/*.flags", *MODULES)
 
 

@@ -44,5 +44,5 @@ output=$(probe "REQUIRED COMPONENTS $devices")
 for device in $devices; do expect_text "$output" "has $device"; done
 expect_refusal 'no component "metal"' -- probe "REQUIRED COMPONENTS metal"
 
-"${install[@]}" -s compiler.cppstd=20 -o "tenon/*:with_onnx=True"
+"${install[@]}" -s compiler.cppstd=20 --build=missing -o "tenon/*:with_onnx=True"
 expect_text "$(probe "REQUIRED COMPONENTS onnx")" "has onnx"
