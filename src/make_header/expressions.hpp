@@ -62,7 +62,7 @@ class ExpressionWriter {
                  value, ";", remark, "\n");
   }
 
-  static std::string indent(int depth) { return std::string(4 * std::size_t(depth), ' '); }
+  static std::string indent(int depth) { return std::string().append(4 * std::size_t(depth), ' '); }
 
   /// The names of sizes are identifiers, so they are safe in a comment.
   std::string remark(int node) const { return spell("  // ", graph_.type(node)); }
