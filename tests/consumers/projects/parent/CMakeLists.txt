@@ -61,7 +61,7 @@ get_cmake_property(options CACHE_VARIABLES)
 list(REMOVE_ITEM options ${cache_before})
 list(FILTER options INCLUDE REGEX "^(TENON|BUILD|CPACK)_")
 list(FILTER options EXCLUDE REGEX
-  "^TENON_(WITH_.*|INSTALL|PROVIDE_DEPENDENCIES|CONDA|DEPENDENCY_DIR|CUDNN_INCLUDE_DIR)$")
+  "^TENON_(WITH_.*|INSTALL|PROVIDE_DEPENDENCIES|CONDA|DEPENDENCY_DIR|CUDNN_INCLUDE_DIR|MAKE_HEADER)$")
 expect("Options that are not for consumers" "${options}" "")
 
 FetchContent_GetProperties(json POPULATED has_json)
