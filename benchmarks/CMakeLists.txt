@@ -29,6 +29,16 @@ endforeach()
 add_benchmark_library(graphs native/graphs.cpp)
 add_benchmark_library(peer_loops native/loops.cpp)
 
+if(TARGET tenon::onnx)
+  add_benchmark_library(imported native/imported.cpp)
+  target_link_libraries(imported PRIVATE tenon::onnx)
+  set(policy "${PROJECT_SOURCE_DIR}/build/onnx_models/policy.onnx") # from onnx_models.py
+  if(EXISTS "${policy}" AND NOT BUILD_TESTING)
+    add_benchmark_library(typed_policy native/policy.cpp)
+    tenon_add_model(typed_policy "${policy}")
+  endif()
+endif()
+
 add_executable(minimal EXCLUDE_FROM_ALL native/minimal.cpp)
 tenon_configure_target(minimal)
 target_link_options(minimal PRIVATE -s)

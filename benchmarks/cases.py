@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from onnx_models import MODELS, POLICY, Model
 from problem import Array, Case, Problem, empty, placed
 
 ROWS = (256, 1024)
@@ -94,6 +95,13 @@ def gemm_cases() -> list[Case]:
     return floats + doubles
 
 
+def onnx_case(name: str, model: Model, library: str, maker: str | None = None) -> Case:
+    peers = ("ort_native.as_saved", "ort_native.with_fixed_sizes")
+    return Case(name, model.problem, library, peers, maker=maker, prepare=model.file)
+
+
+IMPORTED = [onnx_case(f"onnx_{model.name}", model, "imported", "make_onnx") for model in MODELS]
+
 MLP_STEP = Case(
     "mlp_step",
     partial(classification, "mlp", 128, 784),
@@ -168,7 +176,9 @@ CASES = [
         Case(f"graph_{typed.name}", typed.problem, "graphs", twin=typed)
         for typed in (MLP_STEP, CNN_STEP, RESNET18)
     ),
+    *IMPORTED,
+    onnx_case("onnx_policy_typed", POLICY, "typed_policy"),
 ]
 
 # Those that a run with no --threads also times on two.
-THREADED = ("cnn_step", "resnet18", "encoder", "gemm_1024")
+THREADED = ("cnn_step", "resnet18", "encoder", "gemm_1024", *(case.name for case in IMPORTED))

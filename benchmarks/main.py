@@ -10,6 +10,7 @@ from pathlib import Path
 import builds
 import cases
 import compile_time
+import first_result
 import speed
 import sweep
 from problem import Case
@@ -28,12 +29,13 @@ def argument_parser() -> argparse.ArgumentParser:
     add("cases", nargs="*", metavar="CASE", help=a_case)
     add("--json", type=Path, metavar="FILE", help="also write the rows here")
     add("--threads", type=int, metavar="N", help="default: 1, and then 2 for the largest cases")
-    add("--rounds", type=int, default=3, help="of --compile-time (default: %(default)s)")
+    add("--rounds", type=int, default=3, help="of --compile-time and --first-result (default: 3)")
     # Eigen compiles several times slower for AVX-512, which would flatter every ratio.
     add("--march", default="x86-64-v3", help="of --compile-time (default: %(default)s)")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--sweep", action="store_true", help="time matmul and convolution over awkward sizes")
     add("--compile-time", action="store_true", help="measure compile times")
+    add("--first-result", action="store_true", help="time the import of ONNX models, and weigh it")
     add("--size", action="store_true", help="weigh a minimal inference program")
     return parser
 
@@ -73,7 +75,7 @@ def report_size() -> None:
 def main() -> None:
     parser = argument_parser()
     options = parser.parse_intermixed_args()
-    if not (options.compile_time or options.size):
+    if not (options.compile_time or options.first_result or options.size):
         report_speed(parser, options)
     elif options.json or options.threads is not None or (options.size and options.cases):
         parser.error("cases, --json and --threads are for measuring speed")
@@ -81,6 +83,10 @@ def main() -> None:
         report_size()
     elif options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    elif options.first_result:
+        selected = chosen(parser, cases.IMPORTED, options.cases)
+        speed.build(selected)
+        first_result.report(selected, options.rounds)
     else:
         compile_time.report(builds.for_tenon(), options.rounds, options.march, options.cases)
 

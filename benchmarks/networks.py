@@ -97,12 +97,14 @@ def encoder() -> Module:
     return Encoder()
 
 
-def seeded(name: str) -> Module:
-    """The model of that name. Vectors that start out constant are varied, or a check could not tell
-    whether they were applied."""
-    torch.manual_seed(0)
-    net = globals()[name]().eval()
+def vary_constant_vectors(net: Module) -> Module:
+    """Or a check could not tell whether a norm's scale and bias were applied."""
     for tensor in net.state_dict().values():
         if tensor.ndim == 1 and tensor.min() == tensor.max():
             tensor += torch.rand_like(tensor) * 0.4 - 0.2
     return net
+
+
+def seeded(name: str) -> Module:
+    torch.manual_seed(0)
+    return vary_constant_vectors(globals()[name]().eval())

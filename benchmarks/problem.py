@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,14 @@ def placed(values: Array) -> Array:
     return array
 
 
+@dataclass(frozen=True)
+class OnnxFile:
+    path: Path
+    input_names: list[str]
+    # Further inputs, which stay the same from call to call.
+    constants: dict[str, int]
+
+
 @dataclass
 class Problem:
     """The data of a case. All entries share it, so none is luckier in where its memory lies."""
@@ -43,6 +52,7 @@ class Problem:
     # The weight that is the result, if `output` is not.
     updates: str | None = None
     stride: int = 1  # of a convolution
+    onnx: OnnxFile | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +68,8 @@ class Case:
     # The C function that makes Tenon's plan, if not make_<name>, and its further arguments.
     maker: str | None = None
     sizes: tuple[int, ...] = ()
+    # Makes the files that the build or the problem needs.
+    prepare: Callable[[], object] | None = None
 
 
 @dataclass(frozen=True)

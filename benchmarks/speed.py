@@ -13,6 +13,9 @@ from problem import Case
 
 
 def build(cases: list[Case]) -> None:
+    for case in cases:
+        if case.prepare:
+            case.prepare()
     libraries = {case.library for case in cases} | {
         case.twin.library for case in cases if case.twin
     }

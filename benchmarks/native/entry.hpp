@@ -15,6 +15,7 @@ struct Setup {
   void* output;
   int threads;
   bool trains;
+  const char* description;  // in JSON, of a model that is read from a file
 
   tenon::Cpu device() const {
     tenon::Cpu cpu;

@@ -1,6 +1,8 @@
 // Loops around the peers' C functions, since a call from Python would cost them microseconds. The
 // driver finds each function, so no peer's header or library is needed here.
 
+#include <cstddef>
+
 #include "repeat.hpp"
 
 namespace benchmarks {
@@ -19,6 +21,8 @@ using FftwExecute = void(void*);
 using DnnlGemm = int(char, char, long, long, long, float, const float*, long, const float*, long,
                      float, float*, long);
 using DnnlExecute = int(const void*, void*, int, const void*);
+using OrtRun = void*(void*, const void*, const void*, const void*, std::size_t, const void*,
+ std::size_t, void*);
 
 template <class T>
 void repeat_gemm(long calls, Gemm<T>* gemm, int m, int k, int n, const T* a, const T* b, T* y) {
@@ -62,6 +66,18 @@ void repeat_dnnl_sgemm(long calls, DnnlGemm* gemm, int m, int k, int n, const fl
 void repeat_dnnl(long calls, DnnlExecute* execute, const void* primitive, void* stream, int count,
                  const void* arguments) {
   repeat(calls, [&] { execute(primitive, stream, count, arguments); });
+}
+
+/// Returns the status of the last call.
+void* repeat_ort(long calls, OrtRun* run, void* session, const void* input_names,
+                 const void* inputs, std::size_t input_count, const void* output_names,
+                 void* outputs, std::size_t output_count) {
+  void* status = nullptr;
+  repeat(calls, [&] {
+    status = run(session, nullptr, input_names, inputs, input_count, output_names, output_count,
+                 outputs);
+  });
+  return status;
 }
 }
 #pragma GCC visibility pop
