@@ -68,7 +68,7 @@ class Executor : public KernelResources {
            std::pmr::memory_resource& resource)
       : KernelResources(resources_for<Program, Arch>(schedule, options, resource)),
         kernels_(schedule, options.threads, resource),
-        host_calls_(schedule, resource) {}
+        host_calls_(schedule, resource, team()) {}
 
   /// Inlined, so that the addresses of a FastCall reach its kernels in registers.
   TENON_INLINE void run(const Frame& frame) {

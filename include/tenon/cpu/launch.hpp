@@ -9,10 +9,10 @@ namespace tenon::detail::cpu {
 
 /// The threads of a plan. Each has scratch memory of its own.
 struct Team {
-  int size;
-  bool flushes_denormals;
-  std::byte* scratch;
-  Index scratch_bytes;
+  int size = 1;
+  bool flushes_denormals = false;
+  std::byte* scratch = nullptr;
+  Index scratch_bytes = 0;
 
   void* scratch_of(int thread) const { return scratch + thread * scratch_bytes; }
 };

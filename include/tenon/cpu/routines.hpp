@@ -5,6 +5,7 @@
 #include <memory_resource>
 #include <utility>
 
+#include <tenon/cpu/routines/attention.hpp>
 #include <tenon/core/vector.hpp>
 #include <tenon/cpu/loop/nest.hpp>
 #include <tenon/cpu/routines/call.hpp>
@@ -20,14 +21,15 @@ namespace tenon::detail::cpu {
 
 /// The ops that have a RoutineCode.
 using RoutineOps = ops::Joined<ops::FactorizationRoutines, ops::FourierRoutines, ops::OrderRoutines,
-                               ops::StftRoutines>;
+                               ops::StftRoutines, ops::OpList<ops::Attend>>;
 
 /// The host calls of a plan, with the scratch that they share and the tables that each has. A typed
 /// program has the code of only those routines that it uses.
 template <class Program, class Arch>
 class HostCalls {
  public:
-  HostCalls(const Schedule& schedule, std::pmr::memory_resource& resource);
+  /// A routine may share its work among the threads of `team`, but not use their scratch.
+  HostCalls(const Schedule& schedule, std::pmr::memory_resource& resource, const Team& team = {});
 
   /// `addresses` has, for each buffer that the step uses, its place in the host's memory.
   void run(const Schedule& schedule, const Step& step, void* const* addresses, Sizes n) const;
@@ -55,7 +57,7 @@ class HostCalls {
   using CodeOf = RoutineCode<RoutineOps::Find<Typed::staged.host_calls[At].op->id>, Arch>;
 
   TENON_INLINE RoutineFrame frame_of(const Schedule& schedule, int at, Sizes n) const {
-    return {schedule, schedule.host_calls[at], memory_.data(), memory_.data() + tables_[at], n};
+    return {schedule, schedule.host_calls[at], team_, memory_.data(), memory_.data() + tables_[at], n};
   }
 
   /// Calls `visitor` with the RoutineCode and the RoutineCall of host call `at`, if it is a
@@ -74,6 +76,7 @@ class HostCalls {
     }
   }
 
+  Team team_;
   Vector<Index> tables_;  // where each call's starts in memory_, after the scratch
   Allocation memory_;
 };
@@ -81,12 +84,12 @@ class HostCalls {
 // These are not inline, so that `extern template` can leave them to the compiled library.
 
 template <class Program, class Arch>
-HostCalls<Program, Arch>::HostCalls(const Schedule& schedule, std::pmr::memory_resource& resource) {
+HostCalls<Program, Arch>::HostCalls(const Schedule& schedule, std::pmr::memory_resource& resource, const Team& team) : team_(team) {
   Index scratch = 0;
   Index tables = 0;
   for (int at = 0; at < schedule.host_calls.size(); ++at) {
     tables_.push(tables);
-    visit(at, {schedule, schedule.host_calls[at]}, [&](auto code, const auto& call) {
+    visit(at, {schedule, schedule.host_calls[at], team_}, [&](auto code, const auto& call) {
       if constexpr (requires { code.scratch_bytes(call); }) {
         scratch = std::max(scratch, round_up(code.scratch_bytes(call), memory_alignment));
       }
@@ -125,7 +128,7 @@ concept MayCallHost =
     std::same_as<Program, RunTimeProgram> || (Program::staged.host_calls.size() > 0);
 
 struct NoHostCalls {
-  NoHostCalls(const Schedule& /*schedule*/, std::pmr::memory_resource& /*resource*/) {}
+  explicit NoHostCalls(const auto&... /*setup*/) {}
   void run(const auto&... /*step*/) const {}
 };
 

@@ -16,11 +16,22 @@ inline constexpr Index least_work_of_a_thread = 200'000;
 /// bits.
 void run_parts(const Team& team, int parts, void (*run)(const void*, int), const void* context);
 
-/// How many threads share_out gives `count` items that make `work` multiply-adds in all.
-TENON_INLINE int parts_for(const Launch& launch, Index count, Index work) {
-  if (launch.threads == 1) return 1;
-  return int(
-      std::clamp<Index>((std::min)(count, work / least_work_of_a_thread), 1, launch.threads));
+/// How many of so many threads get `count` items that make `work` multiply-adds in all.
+TENON_INLINE int parts_for(int threads, Index count, Index work) {
+  if (threads == 1) return 1;
+  return int(std::clamp<Index>((std::min)(count, work / least_work_of_a_thread), 1, threads));
+}
+
+/// Cuts [0, count) into even runs, and calls `body(part, run)` for each on a thread of its own.
+template <class Body>
+void share_among(const Team& team, int parts, Index count, const Body& body) {
+  const auto run_part = [&](int part) {
+    body(part, Interval{count * part / parts, count * (part + 1) / parts});
+  };
+  run_parts(
+      team, parts,
+      [](const void* context, int part) { (*static_cast<decltype(&run_part)>(context))(part); },
+      &run_part);
 }
 
 /// Cuts [0, count) into one even run for each thread that the work is worth, and calls
@@ -28,19 +39,15 @@ TENON_INLINE int parts_for(const Launch& launch, Index count, Index work) {
 /// with no threads to share out further, unless it is the only one. The body must not throw.
 template <class Body>
 void share_out(const Launch& launch, Index count, Index work, const Body& body) {
-  const int parts = parts_for(launch, count, work);
+  const int parts = parts_for(launch.threads, count, work);
   if (parts == 1) return body(launch, Interval{0, count});
-  const auto run_part = [&](int part) {
+  share_among(launch.team, parts, count, [&](int part, Interval run) {
     Launch own = launch;
     own.scratch = launch.team.scratch_of(part);
     own.threads = 1;
     own.thread = part;
-    body(own, Interval{count * part / parts, count * (part + 1) / parts});
-  };
-  run_parts(
-      launch.team, parts,
-      [](const void* context, int part) { (*static_cast<decltype(&run_part)>(context))(part); },
-      &run_part);
+    body(own, run);
+  });
 }
 
 }  // namespace tenon::detail::cpu

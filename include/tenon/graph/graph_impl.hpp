@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include <tenon/passes/rewrite/fuse_attention.hpp>
 #include <tenon/graph/graph.hpp>
 #include <tenon/graph/listing.hpp>
 #include <tenon/graph/symbol_builder.hpp>
@@ -24,9 +25,11 @@ TENON_IMPL TypedGraph typed_graph(const Graph& graph) { return Typer(nodes_of(gr
 
 TENON_IMPL ValueGraph optimized_graph(const Graph& graph) { return optimize(value_graph(graph)); }
 
-TENON_IMPL Schedule schedule_of(ValueGraph written) {
+TENON_IMPL Schedule schedule_of(ValueGraph written, bool is_for_cpu) {
   if (written.outputs.empty()) fail<GraphError>("the graph has no outputs");
-  const auto draft = std::make_shared<ScheduleDraft>(make_schedule(optimize(std::move(written))));
+  ValueGraph graph = optimize(std::move(written));
+  if (is_for_cpu) graph = fuse_attention(std::move(graph));
+  const auto draft = std::make_shared<ScheduleDraft>(make_schedule(std::move(graph)));
   Schedule schedule{{}, draft};
   draft->copy_to(schedule, [](const auto& from, auto& to) { to = {from.begin(), from.size()}; });
   return schedule;

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include <tenon/cpu/device.hpp>
 #include <tenon/expr/binding.hpp>
 #include <tenon/graph/graph.hpp>
 #include <tenon/graph/variable_notes.hpp>
@@ -166,7 +167,7 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
   }
 
   static detail::Schedule prepare(const Graph& graph, Workspace& ws) {
-    detail::Schedule schedule = detail::schedule_of(detail::value_graph(graph));
+    detail::Schedule schedule = detail::schedule_of(detail::value_graph(graph), D::name == Cpu::name);
     detail::apply_variable_notes(graph, ws);
     return schedule;
   }

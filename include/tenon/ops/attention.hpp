@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <limits>
 
 #include <tenon/ops/matmul.hpp>
@@ -107,6 +108,16 @@ struct ScaledDotProductAttention : Composite<3, 4>, Attending {
     return {s[0].element, shape};
   }
   static constexpr Symbol expand(const Call& call) { return matmul(weights(call, arity), call[2]); }
+};
+
+/// `softmax(query key^T + bias) value` for floats of one rank, whose batch axes broadcast. The pass
+/// fuse_attention makes it, after all derivatives, and gives it its "shape".
+struct Attend : Routine<4> {
+  static constexpr std::string_view name = "attend";
+  static constexpr TensorInfo infer(auto& s) { return {s[0].element, s.shape()}; }
+
+  /// Its setting: the result for a query whose scores are all -inf, or have a NaN or an inf.
+  enum class Undefined : std::uint8_t { is_nan, is_zero_if_masked, is_zero };
 };
 
 /// From [..., length, heads * features] to [..., heads, length, features].

@@ -232,7 +232,7 @@ class ConvolutionByPatches {
     });
     using Batch = xsimd::batch<float, Arch>;
     float* const total = blocks_of(launch);
-    for (int part = 1; part < parts_for(launch, patches_.count(), worth); ++part) {
+    for (int part = 1; part < parts_for(launch.threads, patches_.count(), worth); ++part) {
       const auto* const share = static_cast<const float*>(launch.team.scratch_of(part));
       for (Index i = 0; i < floats; i += Panel<Arch>::lanes) {
         (Batch::load_unaligned(total + i) + Batch::load_unaligned(share + i))

@@ -38,9 +38,12 @@ class TiledKernel {
       body = without_spills(body, kernel, layouts);
     }
     const std::vector<bool> starts_load_pair = pair_loads(body, kernel, layouts);
-    const std::vector<std::size_t> last_use = last_uses(body);
-    const std::vector<Index> places = place_tiles(body, last_use);
+    const std::vector<FusedLine> fused = with_formulas<Arch>(body);
+    const std::vector<std::size_t> last_use = last_uses(fused);
+    const std::vector<Index> places = place_tiles(body, fused, last_use);
     for (std::size_t at = 0; at < body.size(); ++at) {
+      const auto& [formula, is_absorbed, arity, arguments] = fused[at];
+      if (is_absorbed) continue;
       const Instruction& line = body[at];
       const auto last = std::size_t(line.arguments[std::max(line.arity - 1, 0)]);
       const Pace pace = line.operand == none
@@ -53,7 +56,7 @@ class TiledKernel {
           !kernel.has_product() ||
           (!kernel.is_matmul() && line.action == Action::load && line.operand != product_result);
       TileLine entry{Ops::routine_for(line, body[last], pace, kernel.vectorises_reduced),
-                     Ops::loop_for(line, body[last]),
+                     formula ? formula : Ops::loop_for(line, body[last]),
                      places[at],
                      Ops::pack_bytes(line.element),
                      places[line.action == Action::finish ? last : at],
@@ -68,7 +71,7 @@ class TiledKernel {
         entry.routine = Moves::run_into;
         entry.operand = target;
       }
-      for (int i = 0; i < 3; ++i) entry.arguments[i] = line.arguments[i < line.arity ? i : 0];
+      for (int i = 0; i < most_tile_arguments; ++i) entry.arguments[i] = arguments[i < arity ? i : 0];
       if (starts_load_pair[at]) entry.routine = Moves::run_load_pair;
       if (at > 0 && starts_load_pair[at - 1]) entry.routine = Moves::skip;
       if (starts_pair(kernel, body, layouts, at)) {
@@ -192,17 +195,17 @@ class TiledKernel {
     return none;
   }
 
-  static std::vector<std::size_t> last_uses(const Body& body) {
-    std::vector<std::size_t> last_use(body.size());
-    for (std::size_t at = 0; at < body.size(); ++at) {
-      for (int i = 0; i < body[at].arity; ++i) last_use[std::size_t(body[at].arguments[i])] = at;
+  static std::vector<std::size_t> last_uses(const std::vector<FusedLine>& lines) {
+    std::vector<std::size_t> last_use(lines.size());
+    for (std::size_t at = 0; at < lines.size(); ++at) {
+      for (const int argument : lines[at].reads()) last_use[std::size_t(argument)] = at;
     }
     return last_use;
   }
 
   /// The place of each line's packs. One that only its own section reads is reused once it has
   /// been, which keeps a long body within L1.
-  std::vector<Index> place_tiles(const Body& body, std::vector<std::size_t> last_use) {
+  std::vector<Index> place_tiles(const Body& body, const std::vector<FusedLine>& fused, std::vector<std::size_t> last_use) {
     memory_bytes_ = round_up(Index(body.size() * sizeof(Tile)), memory_alignment);
     std::vector<Index> places(body.size());
     std::vector<Index> spare;
@@ -211,7 +214,7 @@ class TiledKernel {
     const Index value_bytes = Ops::width * (is_wide ? 8 : 4);
     for (std::size_t at = 0; at < body.size(); ++at) {
       const Instruction& line = body[at];
-      if (line.action >= Action::store) continue;
+      if (line.action >= Action::store || fused[at].is_absorbed) continue;
       if (spare.empty() || body[last_use[at]].section != line.section) {
         places[at] = memory_bytes_;
         const Index each = line.action == Action::accumulate ? Ops::accumulator_bytes : value_bytes;
@@ -221,8 +224,8 @@ class TiledKernel {
         places[at] = spare.back();
         spare.pop_back();
       }
-      for (int i = 0; i < line.arity; ++i) {
-        const auto argument = std::size_t(line.arguments[i]);
+      for (const int read : fused[at].reads()) {
+        const auto argument = std::size_t(read);
         if (last_use[argument] != at || body[argument].section != line.section) continue;
         spare.push_back(places[argument]);
         last_use[argument] = body.size();  // in case it is this line's next argument too

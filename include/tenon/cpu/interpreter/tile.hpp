@@ -79,8 +79,12 @@ struct TileLine;
 
 using TileRoutine = void (*)(const TileLine& line, const Patch& patch);
 
-/// Computes `count` packs from those of up to three arguments.
-using PackLoop = void (*)(std::byte* result, Index count, Run a, Run b, const Run& c);
+/// A line has up to three arguments. A formula may have three more, which are one pack repeated.
+inline constexpr int varying_tile_arguments = 3;
+inline constexpr int most_tile_arguments = 6;
+
+/// Computes `count` packs from those of the arguments. `rest` has the third and later ones.
+using PackLoop = void (*)(std::byte* result, Index count, Run a, Run b, const Run* rest);
 
 /// An Instruction, ready to run.
 struct TileLine {
@@ -90,7 +94,7 @@ struct TileLine {
   Index pack_bytes;  // of each of those
   Index running;     // the place of the running results, of an accumulate or a finish
   int number;
-  int arguments[3];  // unused ones repeat the first
+  int arguments[most_tile_arguments];  // unused ones repeat the first
   int operand;       // of a compute, one that it may write in its store's stead
   bool prefetches;
   bool may_borrow;  // a load that is last read before anything is stored
@@ -134,16 +138,20 @@ TENON_INLINE void run_pack_loop(const TileLine& line, const Patch& patch, std::b
   const Tile& a = patch.argument(line, 0);
   const Tile& b = patch.argument(line, 1);
   const Tile& c = patch.argument(line, 2);
+  const auto uniform = [&](int i) { return Run{patch.argument(line, i).packs, 0}; };
+  Run rest[] = {c.row(0), uniform(3), uniform(4), uniform(5)};
   const Index packs = patch.packs;
   const auto gap = [packs](const Tile& tile) { return tile.row_step - packs * tile.step; };
   const bool is_dense = row_step == packs * line.pack_bytes;
   if (patch.rows == 1 || (is_dense && (gap(a) | gap(b) | gap(c)) == 0)) {
-    line.loop(to, patch.rows * packs, a.row(0), b.row(0), c.row(0));
+    line.loop(to, patch.rows * packs, a.row(0), b.row(0), rest);
   } else if (is_dense && packs == 1) {
-    line.loop(to, patch.rows, {a.packs, a.row_step}, {b.packs, b.row_step}, {c.packs, c.row_step});
+    rest[0].step = c.row_step;
+    line.loop(to, patch.rows, {a.packs, a.row_step}, {b.packs, b.row_step}, rest);
   } else {
     for (Index row = 0; row < patch.rows; ++row) {
-      line.loop(to + row * row_step, packs, a.row(row), b.row(row), c.row(row));
+      rest[0] = c.row(row);
+      line.loop(to + row * row_step, packs, a.row(row), b.row(row), rest);
     }
   }
 }

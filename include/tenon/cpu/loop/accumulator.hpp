@@ -39,8 +39,10 @@ class Accumulator {
   TENON_INLINE Pack<T, Arch> finish() {
     Pack<T, Arch> result = running_;
     if constexpr (carries) {
-      carry();
-      result = cast<T, double, Arch>(carry_.total);
+      if (carry_.has_total) {
+        carry();
+        result = cast<T, double, Arch>(carry_.total);
+      }
     }
     *this = {};
     if constexpr (Across) result = splat<T, Arch>(across(result));
@@ -59,6 +61,7 @@ class Accumulator {
   struct Carry {
     Pack<double, Arch> total = splat<double, Arch>(0);
     int count = 0;
+    bool has_total = false;
   };
   struct NoCarry {};
 
@@ -78,7 +81,7 @@ class Accumulator {
   }
 
   TENON_INLINE void carry() {
-    carry_ = {compute<ops::Add, double, Arch>(carry_.total, cast<double, T, Arch>(running_)), 0};
+    carry_ = {compute<ops::Add, double, Arch>(carry_.total, cast<double, T, Arch>(running_)), 0, true};
     running_ = identity();
   }
 

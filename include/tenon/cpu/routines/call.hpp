@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <type_traits>
 
+#include <tenon/cpu/threads.hpp>
 #include <tenon/ir/device.hpp>
 #include <tenon/ir/schedule.hpp>
 
@@ -25,10 +26,11 @@ using Known = std::integral_constant<Index, Value>;
 /// Where the operands and the memory of one use of a routine are. All are dense, and the scratch
 /// and the table are aligned to `memory_alignment`.
 struct RoutineFrame {
-  static constexpr int most_operands = 4;  // with the result
+  static constexpr int most_operands = 5;  // with the result
 
   const Schedule& schedule;
   const HostCall& call;
+  const Team& team;
   void* scratch = nullptr;
   void* table = nullptr;
   Sizes n{};
@@ -53,6 +55,16 @@ class RoutineCall {
   }
   TENON_INLINE void* scratch() const { return frame_.scratch; }
   TENON_INLINE void* table() const { return frame_.table; }
+
+  int threads() const { return frame_.team.size; }
+
+  /// Calls `body(thread, run)` for even runs of [0, count), on as many threads as `work`
+  /// multiply-adds are worth.
+  void share(Index count, Index work, const auto& body) const {
+    const int parts = parts_for(threads(), count, work);
+    if (parts == 1) return body(0, Interval{0, count});
+    share_among(frame_.team, parts, count, body);
+  }
 
   template <int I>
   TENON_INLINE auto setting() const {
