@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <concepts>
+#include <type_traits>
 
 #include <tenon/cpu/convolution/by_columns.hpp>
 #include <tenon/cpu/convolution/by_patches.hpp>
 #include <tenon/cpu/convolution/by_products.hpp>
 #include <tenon/cpu/convolution/by_rows.hpp>
+#include <tenon/cpu/convolution/by_tiles.hpp>
 #include <tenon/cpu/convolution/depthwise.hpp>
 
 namespace tenon::detail::cpu {
@@ -17,11 +19,19 @@ constexpr int steady_filter(const Convolution& sizes, const Kernel& kernel) {
   return factor < 2 && kernel.is_steady(factor) ? factor : none;
 }
 
-/// The Plan of a method by columns or by rows.
-template <class Method>
-constexpr auto plan_for(const auto& schedule, const Kernel& kernel) {
+/// Calls `use(method, plan)` with the first of the methods for floats that suits a kernel and has
+/// places along the lanes. Returns whether one does.
+template <class Arch>
+constexpr bool with_method_by_places(const auto& schedule, const Kernel& kernel, const auto& use) {
   const Geometry largest(schedule.convolutions[kernel.convolution], schedule.bounds());
-  return typename Method::Plan(largest);
+  const auto tries = [&]<class Method>(std::type_identity<Method> method) {
+    const typename Method::Plan plan(largest);
+    if (plan.suits()) use(method, plan);
+    return plan.suits();
+  };
+  return tries(std::type_identity<ConvolutionByColumns<Arch>>{}) ||
+         tries(std::type_identity<ConvolutionByTiles<Arch>>{}) ||
+         tries(std::type_identity<ConvolutionByRows<Arch>>{});
 }
 
 template <class Arch>
@@ -33,10 +43,9 @@ constexpr PatchPlan<Arch> patch_plan(const auto& schedule, const Kernel& kernel)
 template <class Arch, class T>
 constexpr Index convolution_scratch_bytes(const auto& schedule, const Kernel& kernel) {
   if constexpr (std::same_as<T, float>) {
-    const auto columns = plan_for<ConvolutionByColumns<Arch>>(schedule, kernel);
-    if (columns.suits()) return columns.scratch_bytes();
-    const auto rows = plan_for<ConvolutionByRows<Arch>>(schedule, kernel);
-    if (rows.suits()) return rows.scratch_bytes();
+    Index bytes = 0;
+    const auto measure = [&](auto /*method*/, const auto& plan) { bytes = plan.scratch_bytes(); };
+    if (with_method_by_places<Arch>(schedule, kernel, measure)) return bytes;
     const auto plan = patch_plan<Arch>(schedule, kernel);
     if (plan.suits()) return plan.scratch_bytes();
   }
@@ -65,8 +74,7 @@ constexpr Derivation convolution_derivation(const auto& schedule, const Kernel& 
   const int factor = steady_filter(sizes, kernel);
   if (factor == none || kernel.element != ElementType::float32) return {};
   const auto plan = patch_plan<Arch>(schedule, kernel);
-  if (plan_for<ConvolutionByColumns<Arch>>(schedule, kernel).suits() ||
-      plan_for<ConvolutionByRows<Arch>>(schedule, kernel).suits() || !plan.suits()) {
+  if (!plan.suits() || with_method_by_places<Arch>(schedule, kernel, [](const auto&...) {})) {
     return {};
   }
   return {factor,
@@ -89,10 +97,8 @@ TENON_NOINLINE void run_convolution(const Launch& launch, BodyRunner body, void*
     return job.finish_all();
   }
   if constexpr (std::same_as<T, float>) {
-    const auto columns = plan_for<ConvolutionByColumns<Arch>>(launch.frame.schedule, launch.kernel);
-    if (columns.suits()) return ConvolutionByColumns<Arch>::run(job, columns);
-    const auto rows = plan_for<ConvolutionByRows<Arch>>(launch.frame.schedule, launch.kernel);
-    if (rows.suits()) return ConvolutionByRows<Arch>::run(job, rows);
+    const auto run = [&](auto method, const auto& plan) { decltype(method)::type::run(job, plan); };
+    if (with_method_by_places<Arch>(launch.frame.schedule, launch.kernel, run)) return;
     const auto plan = patch_plan<Arch>(launch.frame.schedule, launch.kernel);
     if (plan.suits()) return ConvolutionByPatches<Arch>::run(job, plan);
   }

@@ -108,7 +108,7 @@ struct Mish : PointwiseComposite<1> {
 /// Unlike that of a clamp, its gradient is 0 at the two corners.
 struct Hardsigmoid : PointwiseComposite<1> {
   static constexpr std::string_view name = "hardsigmoid";
-  static constexpr Symbol expand(const auto& call) { return clamp(call[0] + 3, 0, 6) / 6; }
+  static constexpr Symbol expand(const auto& call) { return clamp(call[0] + 3, 0, 6) * (1.0 / 6); }
   static constexpr Symbol differentiate(const auto& call, Symbol g, int /*operand*/) {
     return where(abs(call[0]) < 3, g, 0) / 6;
   }

@@ -7,6 +7,10 @@
 #include <memory_resource>
 #include <new>
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 #include <tenon/core/config.hpp>
 #include <tenon/core/error.hpp>
 #include <tenon/core/text.hpp>
@@ -16,6 +20,22 @@ namespace tenon::detail {
 /// `no` is for memory that is about to be written whole.
 enum class Zeroed : bool { no, yes };
 
+inline bool is_heap(const std::pmr::memory_resource& resource) {
+  return &resource == std::pmr::get_default_resource() ||
+         &resource == std::pmr::new_delete_resource();
+}
+
+/// Kernels walk large tensors with long strides, which small pages would turn into misses of the
+/// TLB. The system may decline.
+inline void prefer_huge_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] Index bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t page = 2 << 20;
+  void* first = data;
+  auto room = std::size_t(bytes);
+  if (std::align(page, page, first, room)) madvise(first, room / page * page, MADV_HUGEPAGE);
+#endif
+}
+
 /// Aligned memory from a resource. Zeroing it maps its pages before any call.
 class Allocation {
  public:
@@ -23,6 +43,7 @@ class Allocation {
   Allocation(Index bytes, std::pmr::memory_resource& resource, Zeroed zeroed = Zeroed::yes)
       : bytes_(static_cast<std::byte*>(resource.allocate(nonzero(bytes), memory_alignment)),
                {&resource, nonzero(bytes)}) {
+    if (is_heap(resource)) prefer_huge_pages(data(), bytes);
     if (zeroed == Zeroed::yes) std::memset(data(), 0, nonzero(bytes));
   }
 
@@ -45,9 +66,7 @@ class Allocation {
 /// `subject()`. What a resource of the user's own throws is theirs to catch.
 Allocation allocate_for(const auto& subject, Index bytes, std::pmr::memory_resource& resource,
                         Zeroed zeroed = Zeroed::yes) {
-  const bool is_heap =
-      &resource == std::pmr::get_default_resource() || &resource == std::pmr::new_delete_resource();
-  if (!is_heap) return {bytes, resource, zeroed};
+  if (!is_heap(resource)) return {bytes, resource, zeroed};
   Allocation memory;
   const auto reject = [&](const std::bad_alloc& /*no_room*/) {
     const Index megabytes = (bytes + 500'000) / 1'000'000;

@@ -101,8 +101,15 @@ class ConvolutionByPatches {
     return {g_, cutting_, source, sums, staging, tables, tables + cutting_.table};
   }
 
+  /// Whether each patch makes whole rows of the image, which no other adds to.
+  bool makes_rows() const {
+    return g_.result == image && g_.down.tiles() && g_.across.tiles() &&
+           cutting_.patch.columns.size() >= g_.across.places &&
+           job_.can_finish_by(cutting_.patch.rows.size() * g_.down.stride * g_.across.length);
+  }
+
   /// The patches that one thread must do together, since their windows overlap.
-  Index per_unit() const { return g_.result == image ? patches_.per_bunch() : 1; }
+  Index per_unit() const { return g_.result == image && !makes_rows() ? patches_.per_bunch() : 1; }
   Index units() const { return patches_.count() / per_unit(); }
 
   Interval panel(Index i) const { return Interval::from(i * width, width, wide_channels(g_)); }
@@ -193,12 +200,14 @@ class ConvolutionByPatches {
     const Planes<Arch> to = planes(g_.result, group).only(wide);
     const Interval images = work.patch.images;
     const bool accumulate =
-        g_.result == image && !(patches_.per_bunch() == 1 && to.is_within(work.window()));
+        g_.result == image && !makes_rows() && !(per_unit() == 1 && to.is_within(work.window()));
     if (accumulate && i == 0) to.clear(images);
     method().store(work, to, accumulate);
     if (i + 1 < per_unit() || !finishes_as_it_goes()) return;
+    const Interval rows = makes_rows() ? work.window().rows : Interval{0, to.height};
     job_.finish(images, in_tensor(group, wide),
-                g_.result == image ? Interval{0, to.plane()} : Patches::in_plane(g_, work.patch));
+                g_.result == image ? Interval{rows.begin * to.width, rows.end * to.width}
+                                   : Patches::in_plane(g_, work.patch));
   }
 
   /// Threads share the blocks of a large filter. For a small one they share the patches.

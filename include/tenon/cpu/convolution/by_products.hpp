@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <tenon/cpu/convolution/job.hpp>
+#include <tenon/cpu/convolution/pointwise.hpp>
 #include <tenon/cpu/convolution/unfolded.hpp>
 #include <tenon/cpu/gemm.hpp>
 
@@ -18,6 +19,7 @@ template <class Arch, class T>
 class ConvolutionByProducts {
   using Blocking = GemmBlocking<Arch, T>;
   using Job = ConvolutionJob<Arch, T>;
+  using Pointwise = PointwiseConvolution<Arch, T>;
   using Matrix = Unfolded<Arch, T>;
   using enum Convolution::Part;
 
@@ -30,11 +32,14 @@ class ConvolutionByProducts {
     const GemmSizes products[] = {{x, blocks.columns, (std::min)(y, block_rows)},
                                   {y, (std::min)(x, block_rows), blocks.columns},
                                   {y, blocks.columns, (std::min)(x, block_rows)}};
-    return (blocks.of_image + blocks.of_response) * Blocking::element_bytes +
-           gemm_scratch_bytes<Arch, T>(products[sizes.result]);
+    const Geometry largest(sizes, bound);
+    const Index pointwise = largest.taps() == 1 ? Pointwise::scratch_bytes(largest) : 0;
+    return (std::max)(pointwise, (blocks.of_image + blocks.of_response) * Blocking::element_bytes +
+                                     gemm_scratch_bytes<Arch, T>(products[sizes.result]));
   }
 
   static void run(const Job& job) {
+    if (Pointwise::suits(job)) return Pointwise::run(job);
     const bool makes_filter = job.sizes.result == filter;
     if (makes_filter) job.clear_result();
     const Index shares = ConvolutionByProducts(job).shares_of_group();

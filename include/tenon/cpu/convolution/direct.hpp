@@ -44,8 +44,11 @@ class DirectMethod final : public PatchMethod<Arch> {
   void load(const PatchWork& work, const Planes<Arch>& deep) const override {
     const Geometry& g = work.geometry;
     const Area area = g.result == image ? work.patch : work.window();
-    if (!deep.holds(area))
+    // Most patches have their zeros where the one before had.
+    if (!deep.holds(area) && !deep.clips_alike(area, work.loaded)) {
       std::fill_n(work.source, deep.channels * Planes<Arch>::pitch_for(area), 0.F);
+    }
+    work.loaded = area;
     deep.copy(area, work.source);
     work.list_places();
     work.list_taps();

@@ -21,6 +21,11 @@ struct SlidingAxis {
     return taps == 1 && stride == 1 && padding == 0 && places == length;
   }
 
+  /// Whether each element is under the filter at exactly one place.
+  constexpr bool tiles() const {
+    return taps == stride && dilation == 1 && padding == 0 && length == places * stride;
+  }
+
   /// How many places are less than `distance` from the first.
   constexpr Index places_before(Index distance) const {
     return distance <= 0 ? 0 : (std::min)(places, (distance + stride - 1) / stride);

@@ -83,6 +83,7 @@ struct PatchWork {
   std::int32_t* rows;
   std::int32_t* steps;
   Area patch{};
+  mutable Area loaded{};  // what `source` holds
 
   Area window() const { return geometry.under(patch); }
 

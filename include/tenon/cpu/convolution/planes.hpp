@@ -3,6 +3,7 @@
 // Moves data between tensors as they lie and buffers of panels.
 
 #include <algorithm>
+#include <array>
 #include <concepts>
 #include <type_traits>
 #include <xsimd/xsimd.hpp>
@@ -204,6 +205,17 @@ struct Planes {
   bool holds(const Area& area) const {
     return area.rows.begin >= 0 && area.rows.end <= height && area.columns.begin >= 0 &&
            area.columns.end <= width;
+  }
+
+  /// Whether two areas are of one size, and reach equally far beyond each edge.
+  bool clips_alike(const Area& a, const Area& b) const {
+    const auto outline = [](Interval span, Index length) {
+      return std::array{span.size(), (std::min)(span.begin, Index{0}),
+                        (std::max)(span.end, length)};
+    };
+    return a.images.size() == b.images.size() &&
+           outline(a.rows, height) == outline(b.rows, height) &&
+           outline(a.columns, width) == outline(b.columns, width);
   }
 
  private:

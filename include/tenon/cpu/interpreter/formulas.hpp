@@ -17,7 +17,7 @@ namespace tenon::detail::cpu {
 
 /// A line of a kernel's body, with the earlier ones that it computes on the way.
 struct FusedLine {
-  PackLoop loop = nullptr;  // of a formula
+  FormulaLoop formula = nullptr;
   bool is_absorbed = false;
   int arity = 0;
   int arguments[most_tile_arguments]{};
@@ -29,24 +29,34 @@ namespace formula {
 
 /// An attempt to lay a formula over the lines that end at one of a body.
 struct Match {
+  static constexpr int most_ops = 12;
+
   std::span<const Instruction> body;
-  std::span<const int> uses;  // of each line
-  int root;
-  int arguments[most_tile_arguments]{};
-  int arity = 0;
-  int absorbed[most_tile_arguments + 2]{};
-  int absorbed_count = 0;
+  int arguments[most_tile_arguments]{none, none, none, none, none, none};
+  int lines[most_ops]{};  // of its ops from the last on, as often as each is read
+  int line_count = 0;
+
+  std::span<const int> inner_lines() const { return {lines + 1, lines + line_count}; }
+
+  /// Whether nothing else needs the lines on the way, given how often the body reads each.
+  bool is_closed(std::span<const int> uses) const {
+    return std::ranges::all_of(inner_lines(), [&](int line) {
+      return body[std::size_t(line)].section == body[std::size_t(lines[0])].section &&
+             std::ranges::count(inner_lines(), line) == uses[std::size_t(line)];
+    });
+  }
 };
 
 /// Argument I. The first three may differ from pack to pack, and the rest may not.
 template <int I>
 struct Argument {
   static constexpr bool has_long_chain = false;
+  static constexpr int reads = 1 << I;
 
   static bool match(Match& found, int line) {
-    found.arguments[I] = line;
-    found.arity = (std::max)(found.arity, I + 1);
-    return I < varying_tile_arguments || found.body[std::size_t(line)].section == 0;
+    if (found.arguments[I] == none) found.arguments[I] = line;
+    return found.arguments[I] == line &&
+           (I < varying_tile_arguments || found.body[std::size_t(line)].section == 0);
   }
 
   TENON_INLINE static auto value(const auto& read) { return read(Fixed<I>{}); }
@@ -67,18 +77,15 @@ template <class Op, class... Operands>
 struct Apply {
   static constexpr bool has_long_chain =
       Op::cost == Cost::long_chain || (Operands::has_long_chain || ...);
+  static constexpr int reads = (Operands::reads | ...);
 
   static bool match(Match& found, int at) {
     const Instruction& line = found.body[std::size_t(at)];
     if (line.action != Action::compute || line.bits != op_id<Op>) return false;
-    if (at != found.root) {
-      const int section = found.body[std::size_t(found.root)].section;
-      if (found.uses[std::size_t(at)] != 1 || line.section != section) return false;
-      found.absorbed[found.absorbed_count++] = at;
-    }
-    const int absorbed = found.absorbed_count;
+    found.lines[found.line_count++] = at;
+    const Match before = found;
     const auto in_order = [&](int swap) {
-      found.absorbed_count = absorbed;
+      found = before;
       int i = 0;
       return (Operands::match(found, line.arguments[i++ ^ swap]) && ...);
     };
@@ -109,10 +116,6 @@ using Max = Apply<ops::Maximum, X, Y>;
 template <class X, class Low, class High>
 using Clamp = Apply<ops::Minimum, Max<X, Low>, High>;
 
-/// The factor of GELU, which exporters scale in either way.
-template <template <class, class> class Scale>
-using Gate = Add<Apply<ops::Erf, Scale<A, C>>, U>;
-
 /// `Count` packs from number `first` on, as Twins.
 template <class Arch, int Count>
 TENON_INLINE auto read_packs(Run run, Index first) {
@@ -121,6 +124,15 @@ TENON_INLINE auto read_packs(Run run, Index first) {
   } else {
     return vector_math::Twin(read_packs<Arch, Count / 2>(run, first),
                              read_packs<Arch, Count / 2>(run, first + Count / 2));
+  }
+}
+
+template <int Count>
+TENON_INLINE auto repeated(auto pack) {
+  if constexpr (Count == 1) {
+    return pack;
+  } else {
+    return vector_math::Twin(repeated<Count / 2>(pack), repeated<Count / 2>(pack));
   }
 }
 
@@ -134,48 +146,113 @@ TENON_INLINE void write_packs(std::byte* to, Index first, auto value) {
   }
 }
 
+/// Computes `count` packs, of which `read(argument, packs, first)` gives the arguments.
 template <class Formula, class Arch>
-void run(std::byte* result, Index count, Run a, Run b, const Run* rest) {
-  const Run runs[] = {a, b, rest[0], {rest[1].packs, 0}, {rest[2].packs, 0}, {rest[3].packs, 0}};
-  const auto compute_from = [&]<int Count>(Fixed<Count> /*packs*/, Index i) TENON_INLINE_LAMBDA {
-    const auto read = [&](auto argument)
-                          TENON_INLINE_LAMBDA { return read_packs<Arch, Count>(runs[argument], i); };
-    write_packs<Arch, Count>(result, i, Formula::value(read));
+TENON_INLINE void compute_all(std::byte* result, Index count, const auto& read) {
+  const auto compute_from = [&]<int Count>(Fixed<Count> packs, Index i) TENON_INLINE_LAMBDA {
+    const auto value = [&](auto argument) TENON_INLINE_LAMBDA { return read(argument, packs, i); };
+    write_packs<Arch, Count>(result, i, Formula::value(value));
   };
-  constexpr int together = Formula::has_long_chain ? 4 : 2;
+  constexpr int together = 4;
   Index i = 0;
   for (; i + together <= count; i += together) compute_from(Fixed<together>{}, i);
   for (; i < count; ++i) compute_from(Fixed<1>{}, i);
 }
 
+template <class Formula, class Arch>
+void run(const TileLine& line, const Patch& patch, std::byte* to, Index row_step) {
+  using Batch = xsimd::batch<float, Arch>;
+  const auto first_of = [&](int i) { return Run{patch.argument(line, i).packs, 0}; };
+  const Run u = first_of(3);
+  const Run v = first_of(4);
+  const Run w = first_of(5);
+  const auto loop = [&](std::byte* result, Index count, Run a, Run b, Run c) TENON_INLINE_LAMBDA {
+    const Run runs[] = {a, b, c, u, v, w};
+    // A bias and an activation are common, and quick enough to be held up by their loads.
+    if constexpr (!Formula::has_long_chain) {
+      const auto varies = [&](int i) {
+        return (Formula::reads >> i & 1) != 0 && runs[i].step != 0;
+      };
+      if (a.step == Index{sizeof(Batch)} && !varies(1) && !varies(2)) {
+        Batch still[most_tile_arguments];
+        TENON_UNROLL(8)
+        for (int i = 1; i < most_tile_arguments; ++i) still[i] = read_pack<float, Arch>(runs[i], 0);
+        return compute_all<Formula, Arch>(
+            result, count, [&](auto argument, auto packs, Index i) TENON_INLINE_LAMBDA {
+              if constexpr (argument == 0) {
+                return read_packs<Arch, packs>({a.packs, sizeof(Batch)}, i);
+              } else {
+                return repeated<packs>(still[argument]);
+              }
+            });
+      }
+    }
+    compute_all<Formula, Arch>(result, count,
+                               [&](auto argument, auto packs, Index i) TENON_INLINE_LAMBDA {
+                                 return read_packs<Arch, packs>(runs[argument], i);
+                               });
+  };
+  for_each_run(line, patch, to, row_step, loop);
+}
+
 template <class... Formulas>
 struct List {
-  /// The loop of the first formula that fits, which leaves its lines in `found`, or null.
+  template <class Formula>
+  static constexpr bool has = (std::same_as<Formula, Formulas> || ...);
+
+  /// The loop of the first formula that fits at line `at`, as `found` then tells, or null.
   template <class Arch>
-  static PackLoop find(Match& found) {
-    PackLoop loop = nullptr;
-    const Match blank = found;
-    (void)((Formulas::match(found = blank, blank.root) && (loop = run<Formulas, Arch>, true)) ||
-           ...);
-    return loop;
+  static FormulaLoop find(Match& found, int at, std::span<const int> uses) {
+    struct Entry {
+      bool (*match)(Match&, int);
+      FormulaLoop loop;
+    };
+    for (const auto& [match, loop] : {Entry{Formulas::match, run<Formulas, Arch>}...}) {
+      found = {found.body};
+      if (match(found, at) && found.is_closed(uses)) return loop;
+    }
+    return nullptr;
   }
 };
 
+template <class X, template <class, class> class Scale>
+using Gate = Add<Apply<ops::Erf, Scale<X, C>>, U>;
+
+// GELU, as Tenon and each of PyTorch's exporters write it.
+template <class X>
+using Gelu = Mul<Mul<X, V>, Gate<X, Mul>>;
+template <class X>
+using TracedGelu = Mul<Mul<X, Gate<X, Div>>, V>;
+template <class X>
+using ExportedGelu = Mul<X, Mul<V, Gate<X, Mul>>>;
+
+template <class X>
+using Silu = Mul<X, Apply<ops::Sigmoid, X>>;
+template <class X>
+using Hardswish = Mul<X, Mul<Clamp<Add<X, C>, U, V>, W>>;
+
+using Biased = Add<A, B>;
+
 /// Of two that may end at one line, the larger comes first.
 using All = List<
-    // Activations
-    Mul<Mul<Gate<Div>, B>, V>, Mul<Mul<Gate<Mul>, B>, V>, Mul<Mul<Gate<Mul>, V>, B>,
-    Mul<Mul<Gate<Div>, V>, B>, Mul<Gate<Mul>, Mul<B, V>>, Mul<Gate<Div>, Mul<B, V>>,
-    Mul<Apply<ops::Sigmoid, A>, B>, Mul<Div<Clamp<Add<A, C>, U, V>, W>, B>,
-    Mul<Clamp<Add<Mul<A, C>, U>, V, W>, B>, Max<Add<Add<A, B>, C>, U>, Max<Add<A, B>, C>,
-    Clamp<A, B, C>, Max<Max<A, B>, C>,
+    // Activations, of which most follow a bias
+    Gelu<Biased>, TracedGelu<Biased>, ExportedGelu<Biased>, Silu<Biased>, Hardswish<Biased>,
+    Silu<A>, Hardswish<A>, Max<Add<Biased, C>, U>, Max<Biased, C>, Clamp<A, B, C>,
+    Max<Max<A, B>, C>,
     // Softmax and norms
-    Apply<ops::Exp, Sub<A, B>>, Mul<Sub<A, B>, C>, Mul<Div<A, B>, C>,
+    Apply<ops::Exp, Sub<A, B>>, Mul<Sub<A, B>, C>,
     // Moving averages, and Adam's step
-    Add<Mul<A, U>, Mul<Mul<B, C>, V>>, Add<Mul<A, C>, Mul<B, U>>,
+    Add<Mul<A, U>, Mul<Mul<B, B>, V>>, Add<Mul<A, C>, Mul<B, U>>,
     Sub<C, Div<Mul<A, U>, Add<Mul<Apply<ops::Sqrt, B>, V>, W>>>,
     // Any two sums or products
-    Add<Mul<A, B>, C>, Add<Add<A, B>, C>, Mul<Add<A, B>, C>, Mul<Mul<A, B>, C>>;
+    Add<Mul<A, B>, C>, Add<Biased, C>, Mul<Biased, C>, Mul<Mul<A, B>, C>,
+    // Single ops
+    Add<A, B>, Sub<A, B>, Mul<A, B>, Max<A, B>, Apply<ops::Erf, A>, Apply<ops::Exp, A>,
+    Apply<ops::Sigmoid, A>, Apply<ops::Tanh, A>>;
+
+/// Whether an op on floats is a formula by itself.
+template <class Op>
+inline constexpr bool is_formula = All::has<Apply<Op, A>> || All::has<Apply<Op, A, B>>;
 
 }  // namespace formula
 
@@ -190,12 +267,17 @@ std::vector<FusedLine> with_formulas(std::span<const Instruction> body) {
   for (std::size_t at = body.size(); at-- > 0;) {
     FusedLine& line = lines[at];
     if (line.is_absorbed) continue;
-    formula::Match found{body, uses, int(at)};
-    if (body[at].element == ElementType::float32) line.loop = formula::All::find<Arch>(found);
-    line.arity = line.loop ? found.arity : body[at].arity;
-    std::copy_n(line.loop ? found.arguments : body[at].arguments, line.arity, line.arguments);
-    for (int i = 0; line.loop && i < found.absorbed_count; ++i) {
-      lines[std::size_t(found.absorbed[i])].is_absorbed = true;
+    formula::Match found{body};
+    if (body[at].element == ElementType::float32) {
+      line.formula = formula::All::find<Arch>(found, int(at), uses);
+    }
+    if (line.formula) {
+      line.arity = most_tile_arguments;
+      std::ranges::replace_copy(found.arguments, line.arguments, none, found.arguments[0]);
+      for (const int inner : found.inner_lines()) lines[std::size_t(inner)].is_absorbed = true;
+    } else {
+      line.arity = body[at].arity;
+      std::ranges::copy(body[at].arguments, line.arguments);
     }
   }
   return lines;

@@ -31,7 +31,9 @@ class TiledKernel {
         walks_(std::size_t(kernel.operand_count)),
         row_axes_(row_axes_of(schedule, kernel)),
         may_join_rows_(kernel.stages == 0 &&
-                       std::ranges::none_of(schedule.body(kernel), moves_masks)) {
+                       std::ranges::none_of(schedule.body(kernel), moves_masks)),
+        may_cut_tails_(may_join_rows_ && kernel.has_product() &&
+                       std::ranges::none_of(schedule.body(kernel), is_ordered)) {
     const Layout* layouts = schedule.layouts.begin() + kernel.first_layout;
     Body body(schedule.body(kernel).begin(), schedule.body(kernel).end());
     if (kernel.vectorises_reduced && row_axes_.first < kernel.kept) {
@@ -56,7 +58,8 @@ class TiledKernel {
           !kernel.has_product() ||
           (!kernel.is_matmul() && line.action == Action::load && line.operand != product_result);
       TileLine entry{Ops::routine_for(line, body[last], pace, kernel.vectorises_reduced),
-                     formula ? formula : Ops::loop_for(line, body[last]),
+                     Ops::loop_for(line, body[last]),
+                     formula,
                      places[at],
                      Ops::pack_bytes(line.element),
                      places[line.action == Action::finish ? last : at],
@@ -71,7 +74,8 @@ class TiledKernel {
         entry.routine = Moves::run_into;
         entry.operand = target;
       }
-      for (int i = 0; i < most_tile_arguments; ++i) entry.arguments[i] = arguments[i < arity ? i : 0];
+      for (int i = 0; i < most_tile_arguments; ++i)
+        entry.arguments[i] = arguments[i < arity ? i : 0];
       if (starts_load_pair[at]) entry.routine = Moves::run_load_pair;
       if (at > 0 && starts_load_pair[at - 1]) entry.routine = Moves::skip;
       if (starts_pair(kernel, body, layouts, at)) {
@@ -205,7 +209,8 @@ class TiledKernel {
 
   /// The place of each line's packs. One that only its own section reads is reused once it has
   /// been, which keeps a long body within L1.
-  std::vector<Index> place_tiles(const Body& body, const std::vector<FusedLine>& fused, std::vector<std::size_t> last_use) {
+  std::vector<Index> place_tiles(const Body& body, const std::vector<FusedLine>& fused,
+                                 std::vector<std::size_t> last_use) {
     memory_bytes_ = round_up(Index(body.size() * sizeof(Tile)), memory_alignment);
     std::vector<Index> places(body.size());
     std::vector<Index> spare;
@@ -324,7 +329,7 @@ class TiledKernel {
     TENON_NOINLINE void run(int section, Index count, bool has_rows) {
       const std::vector<TileLine>& lines = owner_.sections_[std::size_t(section)];
       if (lines.empty()) return;
-      std::ranges::copy(at, patch_.origin);
+      for (int axis = 0; axis < kernel_.rank; ++axis) patch_.origin[axis] = pinned(at[axis]);
       patch_.rows = 1;
       if (const int axis = patch_.row_axis; has_rows && most_rows_ > 1) {
         patch_.origin[axis] = box_.begin[axis] + at[axis] * most_rows_;
@@ -361,8 +366,25 @@ class TiledKernel {
     bool joins_rows_ = false;
   };
 
+  /// Rows of whole packs are read and written where they lie, so long rows leave their tails to a
+  /// box of their own.
   static void run_box(void* self, const Launch& launch, const Box& box) {
-    Engine engine(*static_cast<const TiledKernel*>(self), launch, box);
+    const auto& kernel = *static_cast<const TiledKernel*>(self);
+    const int axis = launch.kernel.vector_axis();
+    const Index length = box.end[axis] - box.begin[axis];
+    if (!kernel.may_cut_tails_ || length % Ops::width == 0 || length < 8 * Ops::width ||
+        length > tile_elements) {
+      return kernel.run_tiles(launch, box);
+    }
+    Box whole = box;
+    Box tails = box;
+    tails.begin[axis] = whole.end[axis] -= length % Ops::width;
+    kernel.run_tiles(launch, whole);
+    kernel.run_tiles(launch, tails);
+  }
+
+  TENON_NOINLINE void run_tiles(const Launch& launch, const Box& box) const {
+    Engine engine(*this, launch, box);
     if (launch.kernel.vectorises_reduced) {
       run_loops<true>(engine, engine.tiled_box());
     } else {
@@ -375,6 +397,7 @@ class TiledKernel {
   Index epoch_ = none;  // of those
   RowAxes row_axes_;
   bool may_join_rows_;
+  bool may_cut_tails_;
   Index memory_bytes_ = 0;
   std::byte* memory_ = nullptr;  // of the launch under way
   Index bytes_of_a_thread_ = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <concepts>
 #include <cstddef>
+#include <utility>
 #include <xsimd/xsimd.hpp>
 
 #include <tenon/cpu/launch.hpp>
@@ -79,23 +80,28 @@ struct TileLine;
 
 using TileRoutine = void (*)(const TileLine& line, const Patch& patch);
 
+/// Computes `count` packs from those of up to three arguments.
+using PackLoop = void (*)(std::byte* result, Index count, Run a, Run b, const Run& c);
+
+/// Does the work of a PackLoop for a formula, over a whole patch.
+using FormulaLoop = void (*)(const TileLine& line, const Patch& patch, std::byte* to,
+                             Index row_step);
+
 /// A line has up to three arguments. A formula may have three more, which are one pack repeated.
 inline constexpr int varying_tile_arguments = 3;
 inline constexpr int most_tile_arguments = 6;
 
-/// Computes `count` packs from those of the arguments. `rest` has the third and later ones.
-using PackLoop = void (*)(std::byte* result, Index count, Run a, Run b, const Run* rest);
-
 /// An Instruction, ready to run.
 struct TileLine {
   TileRoutine routine;
-  PackLoop loop;     // of a compute or a cast
+  PackLoop loop;  // of a compute or a cast, unless it has a formula
+  FormulaLoop formula;
   Index place;       // of its own packs, in a thread's memory
   Index pack_bytes;  // of each of those
   Index running;     // the place of the running results, of an accumulate or a finish
   int number;
   int arguments[most_tile_arguments];  // unused ones repeat the first
-  int operand;       // of a compute, one that it may write in its store's stead
+  int operand;                         // of a compute, one that it may write in its store's stead
   bool prefetches;
   bool may_borrow;  // a load that is last read before anything is stored
   ElementBits bits;
@@ -132,28 +138,33 @@ struct Patch {
   }
 };
 
-/// Runs a line's PackLoop over a patch, at one go if the rows of everything follow on.
-TENON_INLINE void run_pack_loop(const TileLine& line, const Patch& patch, std::byte* to,
-                                Index row_step) {
-  const Tile& a = patch.argument(line, 0);
-  const Tile& b = patch.argument(line, 1);
-  const Tile& c = patch.argument(line, 2);
-  const auto uniform = [&](int i) { return Run{patch.argument(line, i).packs, 0}; };
-  Run rest[] = {c.row(0), uniform(3), uniform(4), uniform(5)};
-  const Index packs = patch.packs;
+/// Calls `loop(result, count, a, b, c)` as a PackLoop over a patch, at one go if the rows of
+/// everything follow on.
+TENON_INLINE void for_each_run(const TileLine& line, const Patch& patch, std::byte* to,
+                               Index row_step, const auto& loop) {
+  Tile a = patch.argument(line, 0);
+  Tile b = patch.argument(line, 1);
+  Tile c = patch.argument(line, 2);
+  Index rows = patch.rows;
+  Index packs = patch.packs;
   const auto gap = [packs](const Tile& tile) { return tile.row_step - packs * tile.step; };
-  const bool is_dense = row_step == packs * line.pack_bytes;
-  if (patch.rows == 1 || (is_dense && (gap(a) | gap(b) | gap(c)) == 0)) {
-    line.loop(to, patch.rows * packs, a.row(0), b.row(0), rest);
-  } else if (is_dense && packs == 1) {
-    rest[0].step = c.row_step;
-    line.loop(to, patch.rows, {a.packs, a.row_step}, {b.packs, b.row_step}, rest);
-  } else {
-    for (Index row = 0; row < patch.rows; ++row) {
-      rest[0] = c.row(row);
-      line.loop(to + row * row_step, packs, a.row(row), b.row(row), rest);
+  if (rows > 1 && row_step == packs * line.pack_bytes) {
+    if (packs == 1) {
+      a.step = a.row_step;
+      b.step = b.row_step;
+      c.step = c.row_step;
     }
+    if ((gap(a) | gap(b) | gap(c)) == 0) packs *= std::exchange(rows, 1);
   }
+  for (Index row = 0; row < rows; ++row) {
+    loop(to + row * row_step, packs, a.row(row), b.row(row), c.row(row));
+  }
+}
+
+/// Computes a line's packs over a patch.
+inline void run_pack_loop(const TileLine& line, const Patch& patch, std::byte* to, Index row_step) {
+  if (line.formula) return line.formula(line, patch, to, row_step);
+  for_each_run(line, patch, to, row_step, line.loop);
 }
 
 /// The routine of a compute or a cast that writes its own tile.

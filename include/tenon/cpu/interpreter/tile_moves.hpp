@@ -8,6 +8,7 @@
 #include <tenon/cpu/loop/sharing.hpp>
 #include <tenon/cpu/simd/access.hpp>
 #include <tenon/cpu/simd/prefetch.hpp>
+#include <tenon/cpu/simd/registers.hpp>
 #include <tenon/ops/registry.hpp>
 
 namespace tenon::detail::cpu {
@@ -110,8 +111,10 @@ class TileMoves {
     Stream along{walk.offset, walk.strides[patch.vector_axis], 0, 0, patch.rows,
                  patch.count, patch.packs * line.pack_bytes};
     for (int axis = 0; axis < patch.launch->kernel.rank; ++axis) {
-      along.offset += patch.origin[axis] * walk.strides[axis];
-      along.to_next += patch.to_next[axis] * walk.strides[axis];
+      // Pinned, since a vector could not be loaded from the scalars that were just stored.
+      const Index stride = pinned(walk.strides[axis]);
+      along.offset += patch.origin[axis] * stride;
+      along.to_next += patch.to_next[axis] * stride;
     }
     if (!line.prefetches) along.to_next = 0;
     const Index row_stride = walk.strides[patch.row_axis];

@@ -58,9 +58,8 @@ class TileOps {
         visit_element(line.element, [&]<class To>(To /*zero*/) { found = cast_packs<To, T>; });
       } else if (line.action == Action::compute) {
         ops::Arithmetic::visit(line.bits, [&]<class Op>(Op /*op*/) {
-          if constexpr (std::same_as<T, float> && Op::cost == Cost::long_chain) {
-            found = formula::run<formula::Apply<Op, formula::A>, Arch>;
-          } else if constexpr (accepts(Op::domain, element_type_of<T>)) {
+          constexpr bool has_formula = std::same_as<T, float> && formula::is_formula<Op>;
+          if constexpr (accepts(Op::domain, element_type_of<T>) && !has_formula) {
             found = compute_packs<Op, T>;
           }
         });
@@ -100,9 +99,9 @@ class TileOps {
 
   template <class Op, class T>
   static void compute_packs(std::byte* result, Index count, Run a, [[maybe_unused]] Run b,
-                            const Run* rest) {
+                            const Run& third) {
     using First = std::conditional_t<std::same_as<Op, ops::Where>, bool, T>;
-    [[maybe_unused]] const Run c{rest->packs, rest->step};
+    [[maybe_unused]] const Run c{third.packs, third.step};
     const auto compute_one = [&](Index i) TENON_INLINE_LAMBDA {
       if constexpr (Op::arity == 1) {
         write_pack<Arch>(result, i, compute<Op, T, Arch>(read_pack<First, Arch>(a, i)));
@@ -125,7 +124,7 @@ class TileOps {
   }
 
   template <class To, class From>
-  static void cast_packs(std::byte* result, Index count, Run from, Run /*b*/, const Run* /*c*/) {
+  static void cast_packs(std::byte* result, Index count, Run from, Run /*b*/, const Run& /*c*/) {
     for (Index i = 0; i < count; ++i)
       write_pack<Arch>(result, i, cast<To, From, Arch>(read_pack<From, Arch>(from, i)));
   }
