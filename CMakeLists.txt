@@ -10,6 +10,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
 option(TENON_PROVIDE_DEPENDENCIES "Download the dependencies that are not installed" OFF)
 option(TENON_WITH_OPENMP "Run the threads of Cpu{.threads = n} by OpenMP, if it is found" ON)
 option(TENON_WITH_ZLIB "Read .gz data with zlib, if it is found" ON)
+option(TENON_WITH_LIBZIP "Load .pt and .npz files with libzip, if it is found" ON)
 option(TENON_WITH_CUDA "Define tenon::cuda, if the CUDA toolkit is found" ON)
 option(TENON_WITH_OPENCL "Define tenon::opencl, if OpenCL is found" ON)
 set(TENON_WITH_ONNX AUTO CACHE STRING

@@ -27,8 +27,7 @@ CHECKED_WITH_HEADERS = (
     "test_support.dir/Unity/unity_0_cxx.cxx",
     "examples/train_cnn.cpp",
     "examples/stream_audio.cpp",
-    # Only these see the code of the compiled form.
-    *(f"src/{source.name}" for source in sorted((ROOT / "src").glob("*.cpp"))),
+    "tidy_library.cpp",
 )
 
 # These have projects of their own.
@@ -42,6 +41,15 @@ def flags_by_source(build: Path) -> dict[str, list[str]]:
         words = shlex.split(entry["command"])
         found.setdefault(entry["file"], words[1 : words.index("-o")])
     return found
+
+
+def join_library(build: Path, flags: dict[str, list[str]]) -> None:
+    """Only the sources of the compiled form see its code, and they share most of their headers."""
+    sources = [str(source) for source in sorted((ROOT / "src").glob("*.cpp"))]
+    joined = build.resolve() / "tidy_library.cpp"
+    joined.write_text("".join(f'#include "{source}"  // NOLINT(*-include)\n' for source in sources))
+    for source in sources:
+        flags[str(joined)] = flags.pop(source)
 
 
 def tidy(source: str, flags: list[str]) -> subprocess.CompletedProcess[str]:
@@ -72,6 +80,7 @@ def check(source: str, flags: list[str], shortcut: list[str]) -> bool:
 
 def main(build: Path, chosen: list[str]) -> int:
     flags = flags_by_source(build)
+    join_library(build, flags)
     whole = [next(s for s in flags if s.endswith(name)) for name in CHECKED_WITH_HEADERS]
     shortcut = precompile(flags[whole[0]], build / "library.pch")
     for source in [*CONSUMERS, *chosen]:

@@ -1,4 +1,4 @@
-# Gives `target` OpenMP and zlib, each if its option is on and it is found. The installed package
+# Gives `target` OpenMP, zlib and libzip, each if its option is on and it is found. The installed package
 # decides this afresh, since it depends on the consumer's compiler and machine, so none of it is
 # exported.
 macro(tenon_link_extras target)
@@ -17,6 +17,21 @@ macro(tenon_link_extras target)
       target_compile_definitions(${target} INTERFACE $<BUILD_INTERFACE:TENON_WITH_ZLIB>)
     elseif(NOT tenon_FIND_QUIETLY)
       message(STATUS "Tenon: zlib was not found, so .gz data will have to be unpacked first")
+    endif()
+  endif()
+  if(TENON_WITH_LIBZIP)
+    # Debian's CMake package of libzip is a fatal error unless its programs are installed too.
+    find_path(LIBZIP_INCLUDE_DIR zip.h)
+    find_library(LIBZIP_LIBRARY zip)
+    find_package(ZLIB QUIET) # which a static libzip needs
+    if(LIBZIP_INCLUDE_DIR AND LIBZIP_LIBRARY AND ZLIB_FOUND)
+      target_include_directories(${target} SYSTEM INTERFACE
+        "$<BUILD_INTERFACE:${LIBZIP_INCLUDE_DIR}>")
+      target_link_libraries(${target} INTERFACE
+        "$<BUILD_INTERFACE:${LIBZIP_LIBRARY}>" $<BUILD_INTERFACE:ZLIB::ZLIB>)
+      target_compile_definitions(${target} INTERFACE $<BUILD_INTERFACE:TENON_WITH_LIBZIP>)
+    elseif(NOT tenon_FIND_QUIETLY)
+      message(STATUS "Tenon: libzip was not found, so .pt and .npz files will not load")
     endif()
   endif()
 endmacro()

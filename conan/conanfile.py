@@ -31,18 +31,21 @@ class TenonRecipe(ConanFile):
     options: ClassVar[Any] = {
         "with_openmp": [True, False],
         "with_zlib": [True, False],
+        "with_libzip": [True, False],
         "with_opencl": [True, False],
         "with_onnx": [True, False],
     }
     options_description: ClassVar = {
         "with_openmp": "Run the threads of Cpu{.threads = n} by the compiler's OpenMP",
         "with_zlib": "Read .gz data",
+        "with_libzip": "Load .pt and .npz files",
         "with_opencl": "Build tenon::opencl on Conan's OpenCL loader and not on the system's",
         "with_onnx": "Import ONNX models, with protozero",
     }
     default_options: ClassVar = {
         "with_openmp": True,
         "with_zlib": False,
+        "with_libzip": False,
         "with_opencl": False,
         "with_onnx": False,
         "boost/*:header_only": True,
@@ -74,6 +77,8 @@ class TenonRecipe(ConanFile):
         self.requires("nlohmann_json/[>=3.11 <4]")
         if self.options.with_zlib:
             self.requires("zlib/[>=1.2.11 <2]")
+        if self.options.with_libzip:
+            self.requires("libzip/[>=1.7 <2]")
         if self.options.with_opencl:
             self.requires("opencl-icd-loader/[>=2023]")
         if self.options.with_onnx:
@@ -120,7 +125,10 @@ class TenonRecipe(ConanFile):
                 flags.append("-fopenmp")
         if self.options.with_zlib:
             core.requires.append("zlib::zlib")
-            core.defines = ["TENON_WITH_ZLIB"]
+            core.defines.append("TENON_WITH_ZLIB")
+        if self.options.with_libzip:
+            core.requires.append("libzip::libzip")
+            core.defines.append("TENON_WITH_LIBZIP")
 
         if self.options.with_opencl:
             opencl = self._add_component(

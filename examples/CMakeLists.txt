@@ -4,6 +4,9 @@ set(TENON_FASHION_MNIST_DIR /usr/share/datasets/fashion-mnist
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 if(TENON_BUILD_HEAVY_EXAMPLES)
   file(GLOB heavy_sources CONFIGURE_DEPENDS heavy/*.cpp)
+  if(NOT TARGET tenon::onnx)
+    list(FILTER heavy_sources EXCLUDE REGEX "_onnx.cpp$")
+  endif()
 endif()
 foreach(source IN LISTS sources heavy_sources)
   cmake_path(GET source STEM name)
@@ -14,14 +17,18 @@ foreach(source IN LISTS sources heavy_sources)
     "TENON_DIGITS_DIR=\"${CMAKE_CURRENT_SOURCE_DIR}/data/digits\"")
 endforeach()
 
-if(TARGET tenon::onnx)
-  target_link_libraries(run_graph PRIVATE tenon::onnx $<TARGET_NAME_IF_EXISTS:test_onnx>)
-  target_compile_definitions(run_graph PRIVATE TENON_WITH_ONNX)
-endif()
+foreach(name IN ITEMS run_graph fine_tune_onnx)
+  if(TARGET tenon::onnx AND TARGET ${name})
+    target_link_libraries(${name} PRIVATE tenon::onnx $<TARGET_NAME_IF_EXISTS:test_onnx>)
+    target_compile_definitions(${name} PRIVATE TENON_WITH_ONNX)
+  endif()
+endforeach()
 
 add_custom_target(demo COMMAND train_mlp COMMENT "Training on handwritten digits" USES_TERMINAL)
 
-add_subdirectory(dispatch)
+if(NOT TENON_SANITIZE) # it shows compiler flags, and runs no code of its own
+  add_subdirectory(dispatch)
+endif()
 
 if(NOT BUILD_TESTING)
   return()

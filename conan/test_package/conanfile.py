@@ -24,13 +24,17 @@ class TenonTest(ConanFile):
             toolchain.cache_variables["DEVICES"] = "opencl"
         toolchain.generate()
 
+    def programs(self) -> list[str]:
+        tests_compiled = self.conf.get("user.tenon:test_compiled", default=True, check_type=bool)
+        return ["consumer", "consumer_compiled"] if tests_compiled else ["consumer"]
+
     def build(self) -> None:
         cmake = CMake(self)
         cmake.configure()
-        cmake.build()
+        cmake.build(target=self.programs())
 
     def test(self) -> None:
         if can_run(self):
-            for name in ("consumer", "consumer_compiled"):
+            for name in self.programs():
                 program = Path(self.build_folder, self.cpp.build.bindir, name)
                 self.run(f'"{program}"', env="conanrun")

@@ -10,6 +10,9 @@
 #ifdef TENON_WITH_OPENCL
 #include <tenon/opencl.hpp>
 #endif
+#ifdef TENON_WITH_LIBZIP
+#include <zip.h>
+#endif
 #ifdef TENON_WITH_ZLIB
 #include <zlib.h>
 #endif
@@ -59,6 +62,9 @@ void print_extras() {
 #endif
 #ifdef TENON_WITH_ZLIB
   std::printf("with zlib: version %s\n", zlibVersion());
+#endif
+#ifdef TENON_WITH_LIBZIP
+  std::printf("with libzip: version %s\n", zip_libzip_version());
 #endif
 #ifdef TENON_WITH_CUDA
   std::printf("with cuda: %zu devices\n", Cuda::devices().size());

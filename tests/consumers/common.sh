@@ -7,10 +7,11 @@ readonly here checkout skipped=77
 
 # Exported by run. The last two are lists with spaces between.
 export snapshot      # a copy of Tenon's sources, which no route may change
+export quick         # not empty if only the route `subdirectory` builds tenon::compiled
 export tenon_version # as CMake reads it
 export compiler_id   # GNU or Clang
 export prefixes      # of the installed dependencies, as a CMake list; empty if any is missing
-export extras        # those of openmp and zlib that this machine has
+export extras        # those of openmp, zlib and libzip that this machine has
 export devices       # those of cuda and opencl that it can build for
 
 export CXX=${CXX:-c++}
@@ -100,7 +101,7 @@ expect_untouched() {
 expect_learned() {
   local part
   expect_text "$1" "Tenon $tenon_version " "learned: the loss went"
-  for part in openmp zlib cuda opencl; do
+  for part in openmp zlib libzip cuda opencl; do
     if [[ " $2 " == *" $part "* ]]; then
       expect_text "$1" "with $part:"
     elif [[ $1 == *"with $part:"* ]]; then
@@ -112,7 +113,7 @@ expect_learned() {
 # expect_flags BUILD PARTS: a configured project has the limits, and exactly these of the extras.
 expect_flags() {
   local commands limits part
-  local -A flag_of=([openmp]=-fopenmp [zlib]=-DTENON_WITH_ZLIB)
+  local -A flag_of=([openmp]=-fopenmp [zlib]=-DTENON_WITH_ZLIB [libzip]=-DTENON_WITH_LIBZIP)
   commands=$(cat "$1/compile_commands.json")
   mapfile -t limits <"$(limits_in "$snapshot/cmake")"
   expect_text "$commands" "${limits[@]}"

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <tenon/graph.hpp>
+#include <tenon/graph/json/limits.hpp>
 
 extern "C" std::size_t LLVMFuzzerMutate(unsigned char* data, std::size_t size, std::size_t room);
 

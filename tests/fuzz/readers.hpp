@@ -2,6 +2,7 @@
 
 #include <tenon/datasets.hpp>
 #include <tenon/io.hpp>
+#include <tenon/io/state_dict.hpp>
 
 #include <support/scratch_folder.hpp>
 
@@ -26,7 +27,8 @@ bool accepts(auto read) {
   }
 }
 
-inline bool feed_safetensors(Content content) {
+/// Safetensors, and with libzip the files of torch.save and numpy.savez.
+inline bool feed_weights(Content content) {
   Workspace ws;
   if (!accepts([&] { load(ws, content); })) {
     if (!ws.tensors().empty()) throw std::logic_error("a failed load created variables");
@@ -34,6 +36,14 @@ inline bool feed_safetensors(Content content) {
   }
   load(ws, content);  // now into variables that exist, which must suit it
   return true;
+}
+
+/// The pickle of a state dict by itself, since few changes to it would pass an archive's CRC.
+inline bool feed_pickle(Content content) {
+  return accepts([&] {
+    detail::StateDictReader::read({reinterpret_cast<const char*>(content.data()), content.size()},
+                                  "");
+  });
 }
 
 inline bool feed_npy(Content content) {

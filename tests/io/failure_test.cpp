@@ -176,8 +176,10 @@ TEST_CASE("a malformed .npy file is refused by name and cause") {
 }
 
 TEST_CASE("each reader refuses every truncation, and survives damage") {
-  check_mutations(content_of(fixture("version1_checkpoint.safetensors")), feed_safetensors);
-  check_mutations(content_of(fixture("dtypes.safetensors")), feed_safetensors);
+  check_mutations(content_of(fixture("version1_checkpoint.safetensors")), feed_weights);
+  check_mutations(content_of(fixture("dtypes.safetensors")), feed_weights);
+  check_mutations(content_of(fixture("views.pkl")), feed_pickle);
+  check_mutations(content_of(fixture("training.pkl")), feed_pickle);
   check_mutations(content_of(fixture("fortran.npy")), feed_npy);
   check_mutations(idx(0x0d, {2, 3}, std::string(24, '\0')), feed_idx);
   check_mutations(bytes({19, 99}) + std::string(3072, 'x'), feed_cifar);

@@ -1,4 +1,4 @@
-"""Writes the files in data/ with NumPy and safetensors, which are the tests' independent source.
+"""Writes the files in data/ with NumPy, PyTorch and safetensors, which are the tests' independent source.
 
 The version1_* files there were written by Tenon and are never regenerated: they stand for the files
 that users keep. This script checks that Python reads them, and that their checksums are those
@@ -6,6 +6,7 @@ that docs/files.md defines.
 """
 
 import json
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -84,7 +85,41 @@ def check_tenon_files() -> None:
         torch.testing.assert_close(tensors["gain"], torch.tensor(2.0))
 
 
+def write_archives() -> None:
+    counting = torch.arange(24.0).reshape(2, 3, 4)
+    views = {
+        "plain": counting,
+        "tied": counting,
+        "permuted": counting.permute(2, 0, 1),
+        "sliced": counting[1, :, 1::2],
+        "expanded": counting[0, 0, 2:].expand(2, 2),
+        "scalar": counting[1, 2, 3],
+        "empty": counting[:, 3:],
+        "parameter": torch.nn.Parameter(torch.tensor([1.5, -2])),
+    }
+    types = {name: torch.tensor([1, 0, 100]).to(getattr(torch, name)) for name in REAL + WHOLE[:5]}
+    torch.save(views | types | {"bool": torch.tensor([True, False])}, DATA / "views.pt")
+
+    net = torch.nn.Sequential(torch.nn.Linear(2, 1), torch.nn.BatchNorm1d(1))
+    net[0].weight.data, net[0].bias.data = torch.tensor([[2.0, 3]]), torch.tensor([0.5])
+    torch.save(net.state_dict(), DATA / "state_dict.pt")
+    extras = {"epoch": 3, "big": 2**40, "loss": 0.25, "note": "ü", "none": None, "flag": True}
+    run = {"model": net.state_dict(), "history": [torch.ones(1), {7: torch.zeros(1)}]}
+    torch.save(run | extras, DATA / "training.pt", pickle_protocol=4)
+    torch.save(net[0], DATA / "module.pt")
+    torch.save({"x": torch.ones(1)}, DATA / "old.pt", _use_new_zipfile_serialization=False)
+    for name in ("views", "training"):
+        with zipfile.ZipFile(DATA / f"{name}.pt") as archive:
+            (DATA / f"{name}.pkl").write_bytes(archive.read(f"{name}/data.pkl"))
+
+    array = counting.numpy()
+    arrays = {"plain": array, "fortran": np.asfortranarray(array), "big": array.astype(">i2")}
+    np.savez(DATA / "arrays.npz", **arrays)
+    np.savez_compressed(DATA / "compressed.npz", **arrays)
+
+
 if __name__ == "__main__":
+    write_archives()
     write_npy_files()
     write_safetensors_file()
     write_resaved_file()

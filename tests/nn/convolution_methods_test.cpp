@@ -192,8 +192,16 @@ TEST_CASE("each method for floats is exact across its patches, on any number of 
       {1, 1, 1, {19, 1024}, {3, 3}, {1, 1}, {2, 1}, {0, 3}, {1, 1}, 4},
       {2, 1, 1, {14, 19}, {3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}, 23},
       {1, 1, 1, {71, 130}, {3, 3}, {2, 2}, {0, 2}, {1, 0}, {1, 1}, 5},
+      // By tiles: short rows, several planes at a time, and several bands.
+      {2, 1, 1, {5, 7}, {5, 5}, {1, 1}, {2, 2}, {2, 2}, {1, 1}, 40},
+      {1, 1, 1, {23, 210}, {7, 3}, {1, 1}, {0, 2}, {4, 1}, {1, 1}, 2},
+      {1, 1, 1, {14, 13}, {7, 7}, {1, 1}, {3, 3}, {3, 3}, {1, 1}, 3},
+      // A filter that tiles the image, so that each patch makes rows of it.
+      {2, 5, 6, {48, 64}, {2, 2}, {2, 2}},
+      {1, 4, 5, {63, 42}, {3, 2}, {3, 2}},
       // Matrix products.
       {2, 50, 30, {19, 21}, {1, 1}},
+      {2, 3, 7, {27, 41}, {1, 1}, {1, 1}, {}, {}, {1, 1}, 2},
   };
   std::mt19937 random(3);
   for (const Geometry& geometry : cases) {

@@ -4,15 +4,20 @@ if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
   return()
 endif()
 
+tenon_add_threads_test(threads_tests SOURCES threads_test.cpp)
+
+# The rest try other flags on code that the sanitizers see in the other tests.
+if(TENON_SANITIZE)
+  return()
+endif()
+
 tenon_add_test(fast_math_tests HEADER_ONLY SOURCES fast_math_test.cpp ../cpu/math_test.cpp
   OPTIONS -ffast-math)
 tenon_add_test(baseline_math_tests PORTABLE SOURCES ../cpu/math_test.cpp)
 
 tenon_add_test(stack_tests SOURCES stack_test.cpp macros_test.cpp)
 set_source_files_properties(macros_test.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
-if(NOT TENON_SANITIZE) # which optimises nothing
-  tenon_add_test(unoptimised_stack_tests HEADER_ONLY SOURCES stack_test.cpp OPTIONS -O0)
-endif()
+tenon_add_test(unoptimised_stack_tests HEADER_ONLY SOURCES stack_test.cpp OPTIONS -O0)
 
 # The baseline unit is linked first, so the inline functions that both units have are its own.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -23,8 +28,6 @@ else()
   add_test(NAME "instruction_set: needs x86-64" COMMAND "${CMAKE_COMMAND}" -E echo skipped)
   set_tests_properties("instruction_set: needs x86-64" PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
 endif()
-
-tenon_add_threads_test(threads_tests SOURCES threads_test.cpp)
 
 # The compiled form of Tenon against the header-only one.
 foreach(form IN ITEMS header_only compiled)

@@ -10,6 +10,7 @@ endif()
 
 vcpkg_check_features(OUT_FEATURE_OPTIONS FEATURE_OPTIONS
   FEATURES
+    libzip TENON_WITH_LIBZIP
     openmp TENON_WITH_OPENMP
     zlib TENON_WITH_ZLIB)
 

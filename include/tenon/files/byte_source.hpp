@@ -4,12 +4,14 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <filesystem>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include <tenon/core/quoting.hpp>
@@ -37,7 +39,15 @@ class ByteSource {
     if (!fault.empty()) reject(fault);
   }
 
-  std::string name() const { return file_ ? file_->path().string() : "<memory>"; }
+  /// Content that has been unpacked or worked out, with a name for errors.
+  ByteSource(std::vector<unsigned char> content, std::string name)
+      : buffer_(std::move(content)), memory_(buffer_), name_(std::move(name)) {}
+
+  /// One of these two is empty.
+  std::filesystem::path path() const { return file_ ? file_->path() : std::filesystem::path(); }
+  std::span<const unsigned char> memory() const { return memory_; }
+
+  std::string name() const { return file_ ? file_->path().string() : name_; }
 
   std::uint64_t size() const { return file_ ? file_->size() : memory_.size(); }
 
@@ -75,6 +85,10 @@ class ByteSource {
           return;
         }
         if (hash != nullptr) hash->update(chunk);
+        if (std::is_same_v<Stored, T> && order == std::endian::native) {
+          std::memcpy(&into[done], chunk.data(), chunk.size());
+          return;
+        }
         if (!misfit.empty()) return;
         for (std::size_t i = 0; i < count; ++i) {
           const auto value = widen(load_stored<Stored>(&chunk[i * sizeof(Stored)], order));
@@ -119,6 +133,7 @@ class ByteSource {
   std::unique_ptr<RawFile> file_;
   std::vector<unsigned char> buffer_;
   std::span<const unsigned char> memory_;
+  std::string name_ = "<memory>";
 };
 
 }  // namespace tenon::detail

@@ -15,6 +15,7 @@
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 // Numbers and shapes as files of any format store them.
 namespace tenon::detail {
@@ -63,6 +64,23 @@ inline std::string text_of_shape(std::span<const std::size_t> shape) {
     text.append(text.empty() ? "" : ", ").append(std::to_string(extent));
   }
   return '[' + text + ']';
+}
+
+/// Calls `visit(offset)` for each element of a strided tensor, in row-major order.
+void for_each_offset(std::span<const std::size_t> shape, std::span<const std::size_t> strides,
+                     const auto& visit) {
+  if (std::ranges::count(shape, std::size_t{0}) > 0) return;
+  std::vector<std::size_t> index(shape.size());
+  for (std::size_t offset = 0;;) {
+    visit(offset);
+    std::size_t axis = shape.size();
+    for (; axis > 0 && ++index[axis - 1] == shape[axis - 1]; --axis) {
+      offset -= strides[axis - 1] * (shape[axis - 1] - 1);
+      index[axis - 1] = 0;
+    }
+    if (axis == 0) return;
+    offset += strides[axis - 1];
+  }
 }
 
 /// The number of elements, unless so many doubles could not be addressed. Strides must not overflow

@@ -22,25 +22,6 @@ template <class T>
 concept NpyElement = std::is_arithmetic_v<T> && !std::same_as<T, long double>;
 
 template <class T>
-void copy_from_column_major(const T* from, std::span<const std::size_t> shape, std::span<T> into) {
-  std::vector<std::size_t> strides(shape.size(), 1);
-  for (std::size_t axis = 1; axis < shape.size(); ++axis) {
-    strides[axis] = strides[axis - 1] * shape[axis - 1];
-  }
-  std::vector<std::size_t> index(shape.size());
-  std::size_t offset = 0;
-  for (T& element : into) {
-    element = from[offset];
-    for (std::size_t axis = shape.size(); axis-- > 0;) {
-      offset += strides[axis];
-      if (++index[axis] < shape[axis]) break;
-      offset -= strides[axis] * shape[axis];
-      index[axis] = 0;
-    }
-  }
-}
-
-template <class T>
 xt::xarray<T, xt::layout_type::row_major> read_npy_data(ByteSource& source,
                                                         const NpyHeader& header) {
   auto tensor = xt::xarray<T, xt::layout_type::row_major>::from_shape(header.shape);
@@ -50,7 +31,8 @@ xt::xarray<T, xt::layout_type::row_major> read_npy_data(ByteSource& source,
                                              stored, "the requested type");
   if (!misfit.empty()) source.reject(misfit);
   if (header.is_column_major) {
-    copy_from_column_major<T>(columns.data(), header.shape, {tensor.data(), tensor.size()});
+    T* to = tensor.data();
+    for_each_offset(header.shape, header.strides(), [&](std::size_t at) { *to++ = columns[at]; });
   }
   return tensor;
 }

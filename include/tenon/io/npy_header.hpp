@@ -28,6 +28,16 @@ struct NpyHeader {
   bool is_column_major = false;
   std::vector<std::size_t> shape;
   std::uint64_t data_offset = 0;
+
+  std::vector<std::size_t> strides() const {
+    std::vector<std::size_t> all(shape.size());
+    for (std::size_t i = 0, stride = 1; i < all.size(); ++i) {
+      const std::size_t axis = is_column_major ? i : all.size() - 1 - i;
+      all[axis] = stride;
+      stride *= shape[axis];
+    }
+    return all;
+  }
 };
 
 class NpyParser {
@@ -129,7 +139,8 @@ class NpyParser {
 
 /// A header that describes exactly the bytes that follow it.
 inline NpyHeader read_npy_header(ByteSource& source) {
-  if (source.is_zip()) source.reject("not a .npy file but a zip: unpack a .npz first");
+  if (source.is_zip())
+    source.reject("not a .npy file but a zip: give a .npz to load, or unpack it");
   if (source.text(0, npy_signature.size(), "the signature") != npy_signature) {
     source.reject("not a .npy file: it lacks NumPy's signature");
   }

@@ -67,7 +67,6 @@ inline void check_layout(const ByteSource& source, const SafetensorsHeader& head
 inline SafetensorsHeader read_safetensors_header(ByteSource& source) {
   const auto length = source.number<std::uint64_t>(0, "the header's length");
   if (length > max_safetensors_header_bytes) {
-    if (source.is_zip()) source.reject("not a safetensors file but a zip, as torch.save writes");
     source.reject("not a safetensors file, or a corrupt one: it claims a header of " +
                   std::to_string(length) + " bytes, and the limit is " +
                   std::to_string(max_safetensors_header_bytes));

@@ -12,9 +12,9 @@
 #include <system_error>
 #include <utility>
 
-#include <tenon/io/safetensors.hpp>
+#include <tenon/io/formats.hpp>
 
-// A sharded model is several safetensors files, and an index that says which holds each tensor:
+// A sharded model is several files of weights, and an index that says which holds each tensor:
 // {"weight_map": {"fc.weight": "model-00001-of-00002.safetensors", ...}}
 namespace tenon::detail {
 
@@ -128,7 +128,7 @@ inline Contents sharded_contents(const std::filesystem::path& path, bool ignore_
 
   Contents all{index.name(), {}, {}};
   for (const auto& [shard_file, names] : listed) {
-    Contents shard = safetensors_contents(ByteSource{shard_file}, ignore_checksum);
+    Contents shard = file_contents(ByteSource{shard_file}, ignore_checksum);
     const std::string title = "the shard " + in_quotes(shard_file.filename().string());
     for (const std::string& name : names) {
       if (shard.tensors.contains(name)) continue;
@@ -166,11 +166,11 @@ inline std::filesystem::path model_in_folder(const std::filesystem::path& folder
                                 "model.safetensors.index.json");
 }
 
-/// From a safetensors file, an index of shards, or a folder with either.
+/// From a file of weights, an index of shards, or a folder with either.
 inline Contents model_contents(std::filesystem::path path, bool ignore_checksum) {
   if (std::error_code ignored; is_directory(path, ignored)) path = model_in_folder(path);
   if (path.extension() == ".json") return sharded_contents(path, ignore_checksum);
-  return safetensors_contents(ByteSource{path}, ignore_checksum);
+  return file_contents(ByteSource{path}, ignore_checksum);
 }
 
 }  // namespace tenon::detail

@@ -22,7 +22,8 @@ struct LoadOptions {
   bool ignore_checksum = false;
 };
 
-/// Fills the variables of `ws` from a safetensors file, or from a sharded model's index or folder.
+/// Fills the variables of `ws` from a safetensors file, a state dict of torch.save, a .npz file, or
+/// a sharded model's index or folder. The second and third need libzip.
 /// If `ws` has no parameters or buffers yet, it creates the file's tensors, and the model is
 /// checked against them when it is declared.
 ///
@@ -30,7 +31,7 @@ struct LoadOptions {
 /// The message lists every tensor that is missing, unexpected or of another shape.
 void load(Workspace& ws, const std::filesystem::path& path, const LoadOptions& options = {});
 
-/// The same from the content of a safetensors file, which is copied and needs no alignment.
+/// The same from the content of one file, which is copied and needs no alignment.
 void load(Workspace& ws, std::span<const unsigned char> content, const LoadOptions& options = {});
 
 inline void load(Workspace& ws, std::span<const std::byte> content,

@@ -58,8 +58,7 @@ TENON_IMPL void load(Workspace& ws, const std::filesystem::path& path, const Loa
 TENON_IMPL void load(Workspace& ws, std::span<const unsigned char> content,
                      const LoadOptions& options) {
   const bool unchecked = options.ignore_checksum;
-  detail::Loader{ws, detail::safetensors_contents(detail::ByteSource{content}, unchecked), options}
-      .run();
+  detail::Loader{ws, detail::file_contents(detail::ByteSource{content}, unchecked), options}.run();
 }
 
 }  // namespace tenon

@@ -14,18 +14,19 @@ echo '{"remotes": []}' >"$CONAN_HOME/remotes.json"
 conan profile detect
 
 # The newer xsimd and nlohmann_json clash with xtensor's pins if the recipe's ranges choose first.
-for reference in boost/1.91.0 nlohmann_json/{3.11.3,3.12.0} opencl-icd-loader/2023.12.14 \
-  protozero/1.7.1 xsimd/{13.2.0,14.2.0} xtensor/0.27.1 xtl/0.8.0 zlib/1.3.1; do
+for reference in boost/1.91.0 libzip/1.11.3 nlohmann_json/{3.11.3,3.12.0} protozero/1.7.1 \
+  opencl-icd-loader/2023.12.14 xsimd/{13.2.0,14.2.0} xtensor/0.27.1 xtl/0.8.0 zlib/1.3.1; do
   conan export "$here/stand_ins/conan" --name "${reference%/*}" --version "${reference#*/}"
 done
 
 # The test package builds beside the recipe, so this works on a copy.
 cp -R "$snapshot" tenon
 options=()
-for part in openmp zlib opencl; do
+for part in openmp zlib libzip opencl; do
   options+=(-o "tenon/*:with_$part=$(has $part && echo True || echo False)")
 done
 output=$(conan create tenon/conan -nr --build=missing -s compiler.cppstd=20 "${options[@]}" \
+  -c "user.tenon:test_compiled=$([[ $quick ]] && echo False || echo True)" \
   -c "tools.cmake.cmaketoolchain:extra_variables={'CMAKE_CXX_FLAGS_RELEASE': '-O0'}" 2>&1) ||
   fail "$output"
 expect_learned "$output" "$extras ${devices/cuda/}"

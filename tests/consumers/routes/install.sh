@@ -36,7 +36,7 @@ expect_refusal "compatible with requested version" -- probe "$major.999 REQUIRED
 expect_refusal "compatible with requested version" -- probe "$((major + 1)).0 REQUIRED"
 
 # Options, which the consumer may set.
-probe REQUIRED -DTENON_WITH_OPENMP=OFF -DTENON_WITH_ZLIB=OFF
+probe REQUIRED -DTENON_WITH_OPENMP=OFF -DTENON_WITH_ZLIB=OFF -DTENON_WITH_LIBZIP=OFF
 expect_flags probe ""
 
 # Components.

@@ -13,7 +13,8 @@ train installed "$extras $devices"
 # The parent installs Tenon only if it asks to.
 cmake --install installed --prefix "$PWD/prefix"
 [[ ! -e prefix ]] || fail "the parent installed Tenon"
-parent installed -DTENON_INSTALL=ON -DTENON_WITH_OPENMP=OFF -DTENON_WITH_ZLIB=OFF
+parent installed -DTENON_INSTALL=ON -DTENON_WITH_OPENMP=OFF -DTENON_WITH_ZLIB=OFF \
+  -DTENON_WITH_LIBZIP=OFF
 expect_flags installed ""
 cmake --install installed --prefix "$PWD/prefix" >/dev/null
 probe REQUIRED -DCMAKE_PREFIX_PATH="$PWD/prefix;$prefixes"

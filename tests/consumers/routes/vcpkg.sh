@@ -18,7 +18,9 @@ stand_in() {
   printf '{"name": "%s", "version": "1", "dependencies": [%s]}\n' "$1" \
     '{"name": "vcpkg-cmake-config", "host": true}'"${2:+, $2}" >"ports/$1/vcpkg.json"
 }
-for port in boost-hana nlohmann-json opencl protozero xsimd xtl zlib; do stand_in "$port"; done
+for port in boost-hana libzip nlohmann-json opencl protozero xsimd xtl zlib; do
+  stand_in "$port"
+done
 stand_in xtensor '"xtl", "nlohmann-json"'
 
 # install FEATURES: as a project does whose manifest asks for these and no others.
@@ -37,7 +39,7 @@ toolchain=(--toolchain "$VCPKG_ROOT/scripts/buildsystems/vcpkg.cmake"
 output=$(install "$extras $devices onnx" 2>&1) || fail "$output"
 expect_text "$output" "$(head -n 1 "$snapshot/vcpkg/tenon/usage")"
 cmake -S "$snapshot/conan/test_package" -B consumer "${toolchain[@]}" -DDEVICES="${devices// /;}"
-train consumer "$extras $devices"
+train consumer "$extras $devices" ${quick:+--target consumer}
 
 # With no features, what the machine happens to have stays out. The port's version is Tenon's.
 install ""

@@ -7,11 +7,13 @@
 
 #include <tenon/onnx.hpp>
 
+#include <cmath>
 #include <cstddef>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
 #include <map>
+#include <numbers>
 #include <random>
 #include <span>
 #include <string>
@@ -22,6 +24,7 @@
 
 #include "fuzz/onnx.hpp"
 #include "support/fixture.hpp"
+#include "support/oracle.hpp"
 #include "support/scratch_folder.hpp"
 
 namespace {
@@ -143,6 +146,23 @@ TEST_CASE("ONNX: a model runs from its Workspace, and its weights can be trained
   Workspace empty;
   auto unloaded = compile(graph, empty);
   CHECK_THROWS_AS(unloaded({{"x", rows}}), WorkspaceError);
+}
+
+TEST_CASE("ONNX: log-probabilities near 0 keep their digits, and have the right gradient") {
+  const std::string node = field(1, "x") + field(2, "y") + field(4, "LogSoftmax");
+  const std::string floats = field(2, field(1, "\x08\x01"));
+  const std::string model =
+      "\x08\x08" + field(8, "\x10\x0d") +
+      field(7, field(1, node) + field(11, field(1, "x") + floats) + field(12, field(1, "y")));
+  Workspace ws;
+  Graph graph = load_onnx(content(model), ws, {.shapes = {{"x", {2, 3}}}});
+  const Symbol first = select<1, 0>(graph.symbol(graph.outputs()[0]));
+  graph.add_output(grad(sum(first), graph.symbol(*graph.find_node("x"))));
+  const auto results =
+      support::Runner(graph)({{"x", {ElementType::float32, {2, 3}, {0, -18, -18, 4, 4, -200}}}});
+  CHECK(std::abs(results[0].values[0] / (-2 * std::exp(-18.0)) - 1) < 1e-6);
+  CHECK(std::abs(results[0].values[3] + std::numbers::ln2) < 1e-6);
+  support::check_values(results[1], {0, 0, 0, 0.5, -0.5, 0}, 1e-6);
 }
 
 TEST_CASE("ONNX: weights never replace others") {

@@ -118,7 +118,7 @@ inline Symbol dropout_op(Node& node) {
 inline Symbol likelihood_loss(Node& node) {
   Symbol scores = node[0];
   if (node.op() == "SoftmaxCrossEntropyLoss") {
-    scores = log_softmax<1>(scores);
+    scores = precise_log_softmax(scores, checked_axis(1, scores.rank()));
     node.add_output(scores);
   }
   require(is_integer(node[1].element_type()), "the target must be of an integer type");

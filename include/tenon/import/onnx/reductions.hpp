@@ -98,6 +98,15 @@ inline Symbol top_k(Node& node) {
   return part(0);
 }
 
+/// ONNX wants a log-probability near 0 to its last digits, so the 1 that the largest element adds
+/// to the sum is kept apart.
+inline Symbol precise_log_softmax(Symbol x, int axis) {
+  const Symbol shifted = x - stop_gradient(reduce("max", x, 1 << axis));
+  const Symbol ones = cast_like(shifted == 0, x);
+  const Symbol ties = reduce("sum", ones, 1 << axis) - 1;
+  return shifted - log1p(reduce("sum", exp(shifted) - ones, 1 << axis) + ties);
+}
+
 /// Before opset 13 these treat all the axes from theirs on as one.
 inline Symbol softmax_family(Node& node) {
   const bool flattens = node.opset() < 13;
@@ -107,10 +116,10 @@ inline Symbol softmax_family(Node& node) {
     x = as_matrix(x, axis);
     axis = 1;
   }
-  const Symbol y =
-      node.op() == "Hardmax"
-          ? cast_like(positions(x, axis) == reduce("argmax", x, 1 << axis), x)
-          : apply(node.op() == "Softmax" ? "softmax" : "log_softmax", {x}, {{"axis", axis}});
+  const Symbol y = node.op() == "Hardmax"
+                       ? cast_like(positions(x, axis) == reduce("argmax", x, 1 << axis), x)
+                   : node.op() == "Softmax" ? apply("softmax", {x}, {{"axis", axis}})
+                                            : precise_log_softmax(x, axis);
   return reshaped(y, node[0].shape());
 }
 

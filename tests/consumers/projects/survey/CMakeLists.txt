@@ -19,9 +19,11 @@ endforeach()
 # Asked of CMake and not of Tenon, whose answers the routes check.
 find_package(OpenMP QUIET COMPONENTS CXX)
 find_package(ZLIB QUIET)
+find_library(libzip zip)
 find_package(CUDAToolkit 12 QUIET)
 find_package(OpenCL 1.2 QUIET)
-set(extras $<$<BOOL:${OpenMP_CXX_FOUND}>:openmp> $<$<BOOL:${ZLIB_FOUND}>:zlib>)
+set(extras $<$<BOOL:${OpenMP_CXX_FOUND}>:openmp> $<$<BOOL:${ZLIB_FOUND}>:zlib>
+  $<$<BOOL:${libzip}>:libzip>)
 set(devices $<$<BOOL:${CUDAToolkit_FOUND}>:cuda> $<$<BOOL:${OpenCL_FOUND}>:opencl>)
 
 get_directory_property(version DIRECTORY "${TENON_SOURCE}" DEFINITION tenon_VERSION)

@@ -28,6 +28,7 @@ class Real:
 
 PACKAGES = {
     "boost": Real("Boost", "Boost::headers", headers="boost/hana", component="headers"),
+    "libzip": Real("libzip", "libzip::zip", library="zip"),
     "nlohmann_json": Real("nlohmann_json", "nlohmann_json::nlohmann_json", headers="nlohmann"),
     "opencl-icd-loader": Real("OpenCLICDLoader", "OpenCL::OpenCL", library="OpenCL"),
     "protozero": Real("protozero", "protozero::protozero"),

@@ -5,7 +5,7 @@
 set(VCPKG_BUILD_TYPE release)
 file(WRITE "${CURRENT_PACKAGES_DIR}/share/${PORT}/copyright" "A stand-in for ${PORT}\n")
 
-if(PORT MATCHES "^(opencl|protozero|zlib)$") # the system's will be found
+if(PORT MATCHES "^(libzip|opencl|protozero|zlib)$") # the system's will be found
   set(VCPKG_POLICY_EMPTY_PACKAGE enabled)
   return()
 endif()
