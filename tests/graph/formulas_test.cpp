@@ -36,6 +36,9 @@ const Expression expressions[] = {
     [](Symbol a, Symbol b, Symbol c) { return (0.9 * a + 0.1 * (b * b)) / (a * b + c * 0.3); },
     [](Symbol a, Symbol b, Symbol c) { return c - 0.1 * a / (sqrt(abs(b)) * 3 + 0.01); },
     [](Symbol a, Symbol b, Symbol c) { return (c + a * b) / ((a + c) * b) - a * c * b; },
+    [](Symbol a, Symbol b, Symbol c) {
+      return where(a <= b, 0, c) - where(cast<std::int32_t>(c) == 1, a, b);
+    },
     // These only look like formulas.
     [](Symbol a, Symbol b, Symbol c) { return (a + b) * sigmoid(a + c); },
     [](Symbol a, Symbol b, Symbol c) { return swish(a + b) - (a + b) * c; },

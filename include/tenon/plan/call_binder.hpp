@@ -133,13 +133,16 @@ class CallBinder {
     return any;
   }
 
-  void bind_input(Input& input, const Argument& argument) {
+  /// Returns whether kernels read it where it is.
+  bool bind_input(Input& input, const Argument& argument) {
     input.given.data = argument.data;
     address(input.buffer) = const_cast<void*>(argument.data);
     if (argument.is_on_device || overlaps_arena(input.given) ||
         overlaps_any(written_ids_, input.given)) [[unlikely]] {
       stage(input, argument.is_on_device);
+      return false;
     }
+    return true;
   }
 
   void stage(const Input& input, bool is_on_device);
@@ -156,16 +159,18 @@ class CallBinder {
   void check_target(int index, const Argument& target) const;
 
   /// Kernels write to the caller's memory only if the call cannot throw, and reads none of it.
-  void bind_output(int index) {
+  /// Returns whether they write to the target.
+  bool bind_output(int index) {
     const Delivery& output = outputs_[index];
     address(output.buffer) = own_result(index);
-    if (output.target == own_result(index)) return;
+    if (output.target == own_result(index)) return true;
     if (output.is_on_device) reject_device_memory(concatenate("output ", index));
     const Region region{output.target, output.bytes};
     bool is_direct = !schedule_.limits.has_checks && !overlaps_arena(region) &&
                      !overlaps_any(written_ids_, region) && !overlaps_any(unwritten_ids_, region);
     for (const Input& input : inputs_) is_direct = is_direct && !region.overlaps(input.given);
     if (is_direct) address(output.buffer) = output.target;
+    return is_direct;
   }
 
   Schedule schedule_;
@@ -181,6 +186,9 @@ class CallBinder {
   Index epoch_ = 0;
   bool is_settled_ = false;
   bool has_values_ = false;
+  // The latest call on the host used all memory where it was, so the next need not look for
+  // overlaps if it has the same addresses and sizes.
+  bool is_apart_ = false;
 };
 
 }  // namespace tenon::detail

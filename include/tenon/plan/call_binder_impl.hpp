@@ -75,10 +75,27 @@ TENON_NOINLINE TENON_IMPL RemoteCall CallBinder::accept(std::span<const Argument
 }
 
 TENON_NOINLINE TENON_IMPL Frame CallBinder::host_frame(std::span<const Argument> inputs) {
-  for (const int id : written_ids_) address(id) = variable(id).modify();
-  for (const int id : unwritten_ids_) address(id) = const_cast<void*>(variable(id).read());
-  for (int i = 0; i < inputs_.size(); ++i) bind_input(inputs_[i], inputs[std::size_t(i)]);
-  for (int i = 0; i < outputs_.size(); ++i) bind_output(i);
+  bool is_as_before = is_apart_;
+  const auto place = [&](int id, const void* memory) {
+    is_as_before &= std::exchange(address(id), const_cast<void*>(memory)) == memory;
+  };
+  for (const int id : written_ids_) place(id, variable(id).modify());
+  for (const int id : unwritten_ids_) place(id, variable(id).read());
+  for (int i = 0; i < inputs_.size(); ++i) {
+    const Argument& input = inputs[std::size_t(i)];
+    is_as_before &= address(inputs_[i].buffer) == input.data && !input.is_on_device;
+  }
+  for (const Delivery& output : outputs_) {
+    is_as_before &= address(output.buffer) == output.target && !output.is_on_device;
+  }
+  if (!is_as_before) {
+    is_apart_ = false;  // until all are bound
+    bool is_apart = true;
+    for (int i = 0; i < inputs_.size(); ++i)
+      is_apart &= bind_input(inputs_[i], inputs[std::size_t(i)]);
+    for (int i = 0; i < outputs_.size(); ++i) is_apart &= bind_output(i);
+    is_apart_ = is_apart;
+  }
   return {schedule_, addresses_.begin(), solver_.sizes(), variables_.begin(), epoch_};
 }
 
@@ -134,7 +151,7 @@ TENON_SETUP TENON_IMPL void CallBinder::settle_sizes(std::span<const Argument> i
                                                      std::span<const GivenSize> sizes) {
   if (!has_values_) require_values();
   has_values_ = true;
-  is_settled_ = false;
+  is_settled_ = is_apart_ = false;
   ++epoch_;
   const Sizes n = solver_.solve(inputs, sizes);
   is_settled_ = sizes.empty();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <utility>
 #include <vector>
@@ -62,14 +63,30 @@ struct Argument {
   TENON_INLINE static auto value(const auto& read) { return read(Fixed<I>{}); }
 };
 
+/// In a formula, Equal compares the int32s that number the taps of a pool.
+template <class Op>
+inline constexpr bool takes_integers = std::same_as<Op, ops::Equal>;
+
+/// Whether an op of a formula takes operands of this type. All travel as the bits of floats.
+template <class Op>
+constexpr bool takes(ElementType element) {
+  if (element == ElementType::int32) return takes_integers<Op> || std::same_as<Op, ops::Where>;
+  return element == ElementType::float32 && !takes_integers<Op>;
+}
+
 /// An op on batches, or on each half of Twins unless it takes those in step.
-template <class Op, class Value>
-TENON_INLINE Value in_step(Value first, auto... rest) {
-  if constexpr (vector_math::is_twin<Value> && Op::cost != Cost::long_chain) {
-    return {in_step<Op>(first.first, rest.first...), in_step<Op>(first.second, rest.second...)};
+template <class Op, class First>
+TENON_INLINE auto in_step(First first, auto... rest) {
+  using vector_math::opaque, vector_math::Twin;
+  if constexpr (vector_math::is_twin<First> && Op::cost != Cost::long_chain) {
+    return Twin(in_step<Op>(first.first, rest.first...), in_step<Op>(first.second, rest.second...));
+  } else if constexpr (takes_integers<Op>) {
+    return compute<Op, std::int32_t, typename First::arch_type>(
+        xsimd::bitwise_cast<std::int32_t>(first), xsimd::bitwise_cast<std::int32_t>(rest)...);
+  } else if constexpr (std::same_as<decltype(Op::compute(PackMath{}, first, rest...)), First>) {
+    return opaque(Op::compute(PackMath{}, first, rest...));  // or the compiler might fuse it
   } else {
-    using vector_math::opaque;
-    return opaque(Value(Op::compute(PackMath{}, first, rest...)));
+    return Op::compute(PackMath{}, first, rest...);
   }
 }
 
@@ -82,6 +99,7 @@ struct Apply {
   static bool match(Match& found, int at) {
     const Instruction& line = found.body[std::size_t(at)];
     if (line.action != Action::compute || line.bits != op_id<Op>) return false;
+    if (!takes<Op>(found.body[std::size_t(line.arguments[line.arity - 1])].element)) return false;
     found.lines[found.line_count++] = at;
     const Match before = found;
     const auto in_order = [&](int swap) {
@@ -231,6 +249,9 @@ using Silu = Mul<X, Apply<ops::Sigmoid, X>>;
 template <class X>
 using Hardswish = Mul<X, Mul<Clamp<Add<X, C>, U, V>, W>>;
 
+template <class Test, class X, class Y, class Then, class Else>
+using Select = Apply<ops::Where, Apply<Test, X, Y>, Then, Else>;
+
 using Biased = Add<A, B>;
 
 /// Of two that may end at one line, the larger comes first.
@@ -239,6 +260,9 @@ using All = List<
     Gelu<Biased>, TracedGelu<Biased>, ExportedGelu<Biased>, Silu<Biased>, Hardswish<Biased>,
     Silu<A>, Hardswish<A>, Max<Add<Biased, C>, U>, Max<Biased, C>, Clamp<A, B, C>,
     Max<Max<A, B>, C>,
+    // The gradients of ReLU and of max pooling
+    Select<ops::LessEqual, A, B, U, C>, Select<ops::Attains, A, B, U, C>,
+    Select<ops::Equal, A, U, B, C>,
     // Softmax and norms
     Apply<ops::Exp, Sub<A, B>>, Mul<Sub<A, B>, C>,
     // Moving averages, and Adam's step
@@ -268,9 +292,7 @@ std::vector<FusedLine> with_formulas(std::span<const Instruction> body) {
     FusedLine& line = lines[at];
     if (line.is_absorbed) continue;
     formula::Match found{body};
-    if (body[at].element == ElementType::float32) {
-      line.formula = formula::All::find<Arch>(found, int(at), uses);
-    }
+    line.formula = formula::All::find<Arch>(found, int(at), uses);
     if (line.formula) {
       line.arity = most_tile_arguments;
       std::ranges::replace_copy(found.arguments, line.arguments, none, found.arguments[0]);

@@ -90,11 +90,14 @@ class TiledKernel {
     }
   }
 
-  /// What each thread needs: a Tile for each line, and then their packs.
+  /// What each thread needs: the number of the launch whose setup it holds, a Tile for each line,
+  /// and then their packs.
   Index memory_bytes() const { return memory_bytes_; }
 
-  /// The memory of thread i starts at `memory + i * bytes_of_a_thread`.
-  void launch(const Launch& launch, std::byte* memory, Index bytes_of_a_thread) {
+  /// The memory of thread i starts at `memory + i * bytes_of_a_thread`. No other launch that has
+  /// used it had this `number`, which is not 0.
+  void launch(const Launch& launch, std::byte* memory, Index bytes_of_a_thread, Index number) {
+    number_ = number;
     memory_ = memory;
     bytes_of_a_thread_ = bytes_of_a_thread;
     if (launch.frame.epoch != epoch_) settle_walks(launch);
@@ -211,7 +214,7 @@ class TiledKernel {
   /// been, which keeps a long body within L1.
   std::vector<Index> place_tiles(const Body& body, const std::vector<FusedLine>& fused,
                                  std::vector<std::size_t> last_use) {
-    memory_bytes_ = round_up(Index(body.size() * sizeof(Tile)), memory_alignment);
+    memory_bytes_ = round_up(Index(sizeof(Index) + body.size() * sizeof(Tile)), memory_alignment);
     std::vector<Index> places(body.size());
     std::vector<Index> spare;
     const bool is_wide = std::ranges::any_of(
@@ -262,7 +265,7 @@ class TiledKernel {
       patch_.launch = &launch;
       patch_.walks = owner.walks_.data();
       patch_.memory = owner.memory_ + launch.thread * owner.bytes_of_a_thread_;
-      patch_.tiles = reinterpret_cast<Tile*>(patch_.memory);
+      patch_.tiles = reinterpret_cast<Tile*>(patch_.memory + sizeof(Index));
       patch_.lookahead = &lookahead_;
       patch_.row_axis = patch_.vector_axis = lanes;
       const Index strips =
@@ -297,7 +300,11 @@ class TiledKernel {
     int vector_axis() const { return kernel_.vector_axis(); }
     int last_axis() const { return kernel_.rank - 1; }
 
-    void run_setup() { run(0, 1, false); }
+    /// Once for all the boxes of a launch, unless it has sums to start.
+    void run_setup() {
+      Index& latest = *reinterpret_cast<Index*>(patch_.memory);
+      if (std::exchange(latest, owner_.number_) != owner_.number_ || stages() > 0) run(0, 1, false);
+    }
 
     void run_outer(int stage, Interval strip) {
       run(outer_section(stage), strip.size(), patch_.rows_are_kept);
@@ -399,7 +406,8 @@ class TiledKernel {
   bool may_join_rows_;
   bool may_cut_tails_;
   Index memory_bytes_ = 0;
-  std::byte* memory_ = nullptr;  // of the launch under way
+  Index number_ = 0;  // these three are of the launch under way
+  std::byte* memory_ = nullptr;
   Index bytes_of_a_thread_ = 0;
 };
 
@@ -415,6 +423,7 @@ class Kernels<RunTimeProgram, Arch> {
   std::vector<TiledKernel<Arch>> kernels_;
   Index bytes_of_a_thread_ = 0;
   Allocation tiles_;
+  Index launches_ = 0;
 };
 
 template <class Arch>
@@ -430,7 +439,7 @@ Kernels<RunTimeProgram, Arch>::Kernels(const Schedule& schedule, int threads,
 
 template <class Arch>
 void Kernels<RunTimeProgram, Arch>::run(int kernel, const Launch& launch) {
-  kernels_[std::size_t(kernel)].launch(launch, tiles_.data(), bytes_of_a_thread_);
+  kernels_[std::size_t(kernel)].launch(launch, tiles_.data(), bytes_of_a_thread_, ++launches_);
 }
 
 }  // namespace tenon::detail::cpu

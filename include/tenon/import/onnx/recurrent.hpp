@@ -77,12 +77,44 @@ class Recurrent {
   /// One direction's part of an operand.
   Symbol own(std::size_t i, Index direction) const { return part_at((*node_)[i], 0, direction); }
 
+  /// PyTorch's exporter puts the gates of a large layer in ONNX's order by joining parts of its
+  /// weights, which would copy them all in each call. These are the parts, if input `i` is such.
+  Symbols joined_gates(std::size_t i) const {
+    Builder& builder = node_->builder();
+    const auto is = [&]<class Op>(Op /*op*/, int value) {
+      const auto [graph, at] = builder.definition(value);
+      return graph->template is<Op>(at);
+    };
+    if (directions_ != 1 || !is(ops::Reshape{}, (*node_)[i].node())) return {};
+    const int whole = builder.defined_operand((*node_)[i].node(), 0);
+    if (!is(ops::Concat{}, whole) || Symbol(builder, whole).shape() != own(i, 0).shape()) return {};
+    const auto [graph, at] = builder.definition(whole);
+    if (graph->nodes[at].arity != gates_) return {};
+    Symbols parts;
+    for (int gate = 0; gate < gates_; ++gate) {
+      parts.emplace_back(builder, builder.defined_operand(whole, gate));
+      if (parts.back().shape()[0] != hidden_) return {};
+    }
+    return parts;
+  }
+
   /// `x` times the weights of input 1 or 2, for `count` gates from `first` on, with their biases.
   Symbol projected(Symbol x, std::size_t i, Index direction, Index first, Index count) const {
-    Symbols operands{x, part_of(own(i, direction), 0, first * hidden_, count * hidden_)};
-    if (node_->has_input(3))
-      operands.push_back(gate(own(3, direction), (i == 1 ? 0 : gates_) + first, count));
-    return apply("linear", operands, {});
+    const auto product = [&](Symbol weights, Index from, Index gates) {
+      Symbols operands{x, weights};
+      if (node_->has_input(3))
+        operands.push_back(gate(own(3, direction), (i == 1 ? 0 : gates_) + from, gates));
+      return apply("linear", operands, {});
+    };
+    // Over many steps, one copy of the weights costs less than more products.
+    const Symbols parts = x_.shape()[0] == 1 ? joined_gates(i) : Symbols();
+    if (parts.empty()) {
+      return product(part_of(own(i, direction), 0, first * hidden_, count * hidden_), first, count);
+    }
+    Symbols results;
+    for (Index k = first; k < first + count; ++k)
+      results.push_back(product(parts[std::size_t(k)], k, 1));
+    return joined(results, -1);
   }
 
   /// Its gates are input, output, forget and cell, in that order.
