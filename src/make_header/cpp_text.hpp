@@ -55,6 +55,14 @@ inline bool is_reserved(const std::string& word) {
   return words.find(' ' + word + ' ') != std::string_view::npos;
 }
 
+/// The global functions of C and POSIX that a model's file might well be named after.
+inline bool is_c_function(const std::string& word) {
+  constexpr std::string_view words =
+      " abs access alarm clock div exp gamma index link log pause pipe pow rand random read remove "
+      "round select signal sin sleep sync system tanh time wait write y0 y1 ";
+  return words.find(' ' + word + ' ') != std::string_view::npos;
+}
+
 /// Gives each name an identifier of its own, in lower case, which keeps it apart from most macros.
 class Identifiers {
  public:

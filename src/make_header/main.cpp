@@ -76,9 +76,10 @@ struct Options {
     if (files.size() == 2) weights = files[1];
     if (header.folder.empty()) throw std::invalid_argument("it needs --output-dir");
     if (header.name.empty() || detail::length_of_name(header.name) != header.name.size() ||
-        detail::codegen::is_reserved(header.name)) {
-      throw std::invalid_argument("the name " + in_quotes(header.name) +
-                                  " cannot be a namespace's");
+        detail::codegen::is_reserved(header.name) || detail::codegen::is_c_function(header.name)) {
+      throw std::invalid_argument(
+          "the name " + in_quotes(header.name) +
+          " cannot be a namespace's: give another with --name, or NAME in CMake");
     }
   }
 

@@ -43,6 +43,10 @@ const Expression expressions[] = {
     [](Symbol a, Symbol b, Symbol c) { return (a + b) * sigmoid(a + c); },
     [](Symbol a, Symbol b, Symbol c) { return swish(a + b) - (a + b) * c; },
     [](Symbol a, Symbol b, Symbol c) { return maximum(a + b + c, a); },
+    // In these, two parts of a formula lie on one line.
+    [](Symbol a, Symbol /*b*/, Symbol /*c*/) { return a * a * 3 + a * a * 3; },
+    [](Symbol a, Symbol b, Symbol /*c*/) { return (a + b) * 3 * (erf((a + b) * 3) + 1) - (a + b); },
+    [](Symbol a, Symbol b, Symbol /*c*/) { return b - sqrt(a) * 3 / (sqrt(a) * 3 + 2); },
 };
 
 }  // namespace
@@ -71,6 +75,7 @@ TEST_CASE("formulas give the bits of their ops one by one") {
           leaves.push_back(graph.input<float>(name, {input.shape.begin(), input.shape.end()}));
         }
         graph.add_output(expression(leaves[0], leaves[1], leaves[2]));
+        for (const Symbol leaf : leaves) graph.add_output(leaf);  // so that the plan takes all
         const support::Tensor fused = support::Runner(graph, Cpu{})(inputs)[0];
 
         // No formula takes in a value that is an output too.

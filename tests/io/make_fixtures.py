@@ -5,6 +5,7 @@ that users keep. This script checks that Python reads them, and that their check
 that docs/files.md defines.
 """
 
+import collections
 import json
 import zipfile
 from pathlib import Path
@@ -105,6 +106,7 @@ def write_archives() -> None:
     torch.save(net.state_dict(), DATA / "state_dict.pt")
     extras = {"epoch": 3, "big": 2**40, "loss": 0.25, "note": "ü", "none": None, "flag": True}
     run = {"model": net.state_dict(), "history": [torch.ones(1), {7: torch.zeros(1)}]}
+    extras |= {"milestones": collections.Counter([30, 80]), "shape": torch.Size([2, 3])}
     torch.save(run | extras, DATA / "training.pt", pickle_protocol=4)
     torch.save(net[0], DATA / "module.pt")
     torch.save({"x": torch.ones(1)}, DATA / "old.pt", _use_new_zipfile_serialization=False)

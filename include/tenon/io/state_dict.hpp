@@ -44,6 +44,11 @@ class StateDictReader {
 
   static constexpr std::string_view rebuild_tensor = "torch._utils._rebuild_tensor_v2";
   static constexpr std::string_view rebuild_parameter = "torch._utils._rebuild_parameter";
+  static constexpr std::string_view rebuild_parameter_with_state =
+      "torch._utils._rebuild_parameter_with_state";
+
+  /// These are made by a call, whose one argument is their content.
+  static constexpr std::string_view containers[] = {"collections.Counter", "torch.Size"};
 
   static constexpr std::pair<std::string_view, std::string_view> storages[] = {
       {"torch.FloatStorage", "F32"}, {"torch.DoubleStorage", "F64"},
@@ -53,7 +58,9 @@ class StateDictReader {
       {"torch.ByteStorage", "U8"},   {"torch.BoolStorage", "BOOL"}};
 
   static std::vector<std::string_view> known_globals() {
-    std::vector<std::string_view> all{"collections.OrderedDict", rebuild_tensor, rebuild_parameter};
+    std::vector<std::string_view> all{"collections.OrderedDict", rebuild_tensor, rebuild_parameter,
+                                      rebuild_parameter_with_state};
+    for (const std::string_view container : containers) all.push_back(container);
     for (const auto& storage : storages) all.push_back(storage.first);
     return all;
   }
@@ -71,7 +78,7 @@ class StateDictReader {
       visit(pickle_[item], (depth == 0 ? "" : name + '.').append(key), depth + 1);
     };
     const std::vector<std::size_t>& items = value.items;
-    if (value.kind == sequence) {
+    if (value.kind == sequence || std::ranges::count(containers, value.text) > 0) {
       for (std::size_t i = 0; i < items.size(); ++i) visit_item(std::to_string(i), items[i]);
     } else if (value.kind == dict) {
       for (std::size_t i = 0; i < items.size(); i += 2) {
@@ -110,7 +117,7 @@ class StateDictReader {
       return all;
     };
 
-    const Value& rebuilt = given.text == rebuild_parameter ? item(given, 0, call) : given;
+    const Value& rebuilt = given.text.starts_with(rebuild_parameter) ? item(given, 0, call) : given;
     require(rebuilt.kind == call && rebuilt.text == rebuild_tensor);
     // The flags mark a tensor that is yet to be negated or conjugated.
     require(rebuilt.items.size() <= 6 || item(rebuilt, 6, dict).items.empty());

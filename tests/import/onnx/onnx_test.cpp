@@ -41,6 +41,8 @@ const std::map<std::string, OnnxOptions> models{
     {"images", {.sizes = {{"batch", upto<2>}, {"h", upto<9>}, {"w", upto<8>}}}},
     {"oldest", {.sizes = {{"batch", upto<3>}}}},
     {"recurrent", {.sizes = {{"steps", upto<6>}}}},
+    {"idioms", {.sizes = {{"n", upto<64>}}}},
+    {"step", {.sizes = {{"batch", upto<3>}}}},
     {"control", {.sizes = {{"n", upto<5>}}}},
 };
 

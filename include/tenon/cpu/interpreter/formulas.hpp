@@ -34,16 +34,26 @@ struct Match {
 
   std::span<const Instruction> body;
   int arguments[most_tile_arguments]{none, none, none, none, none, none};
-  int lines[most_ops]{};  // of its ops from the last on, as often as each is read
+  int lines[most_ops]{};  // of its ops, from the last on
   int line_count = 0;
 
   std::span<const int> inner_lines() const { return {lines + 1, lines + line_count}; }
 
-  /// Whether nothing else needs the lines on the way, given how often the body reads each.
+  /// Whether nothing else needs the lines on the way, given how often the body reads each. Several
+  /// parts of a formula may lie on one line.
   bool is_closed(std::span<const int> uses) const {
+    const auto reads_of = [&](int inner) {
+      std::ptrdiff_t count = 0;
+      for (const int* at = lines; at != lines + line_count; ++at) {
+        const Instruction& reader = body[std::size_t(*at)];
+        if (std::find(lines, at, *at) != at) continue;
+        count += std::count(reader.arguments, reader.arguments + reader.arity, inner);
+      }
+      return count;
+    };
     return std::ranges::all_of(inner_lines(), [&](int line) {
       return body[std::size_t(line)].section == body[std::size_t(lines[0])].section &&
-             std::ranges::count(inner_lines(), line) == uses[std::size_t(line)];
+             reads_of(line) == uses[std::size_t(line)] && std::ranges::count(arguments, line) == 0;
     });
   }
 };

@@ -65,7 +65,7 @@ class AttendingBlock {
     using enum ops::Attend::Undefined;
     for (Index lane = 0; lane < width_; lane += lanes) {
       Batch total = Batch::load_aligned(totals_ + lane);
-      if (undefined != is_nan) total = PackMath::maximum(total, Batch(1.F));
+      if (undefined != is_nan || n_.keys == 0) total = PackMath::maximum(total, Batch(1.F));
       const auto vanishes = undefined == is_zero ? xsimd::isnan(total) : Mask<Arch>(false);
       const Batch scale = PackMath::divide(Batch(1.F), total);
       for (Index first = 0; first < n_.outputs; first += lanes) {
@@ -116,8 +116,8 @@ class AttendingBlock {
     };
     Index key = 0;
     for (; key + 4 <= count; key += 4) {
-      const auto weights = exp(Twin(Twin(at(key) - top, at(key + 1) - top),
-                                    Twin(at(key + 2) - top, at(key + 3) - top)));
+      const auto weights = exp(
+          Twin(Twin(at(key) - top, at(key + 1) - top), Twin(at(key + 2) - top, at(key + 3) - top)));
       keep(key, weights.first);
       keep(key + 2, weights.second);
     }
@@ -152,8 +152,9 @@ class AttendingBlock {
 template <class Arch>
 struct RoutineCode<ops::Attend, Arch> {
   static Index scratch_bytes(const auto& call) {
-    return call.threads() * bytes_of_a_thread(call.type(1).shape[call.type(1).shape.rank - 1].fixed,
-                                              call.type(2).shape[call.type(2).shape.rank - 1].fixed);
+    return call.threads() *
+           bytes_of_a_thread(call.type(1).shape[call.type(1).shape.rank - 1].fixed,
+                             call.type(2).shape[call.type(2).shape.rank - 1].fixed);
   }
 
   static void run(const auto& call) {
@@ -161,8 +162,9 @@ struct RoutineCode<ops::Attend, Arch> {
     const typename Block::Lengths n{call.template length<key, -2>(),
                                     call.template length<key, -1>(),
                                     call.template length<value, -1>()};
-    const Index step = GemmBlocking<Arch, float>::even_step(
-        (std::max)(queries, Index{1}), Block::most_queries, GemmBlocking<Arch, float>::panel_columns);
+    const Index step =
+        GemmBlocking<Arch, float>::even_step((std::max)(queries, Index{1}), Block::most_queries,
+                                             GemmBlocking<Arch, float>::panel_columns);
     const Index blocks = round_up(queries, step) / step;
     const Index heads = call.template batch<result, 2>();
     const Index bias_columns = call.template length<bias, -1>();

@@ -34,7 +34,8 @@ class Inputs {
     require_known(options_->sizes, keys_, "size");
     require_known(options_->shapes, names, "input");
     require_known(options_->constants, names, "input");
-    require(missing_.empty(), "the option sizes needs a length or an upto<N> for ",
+    require(missing_.empty(),
+            "the option sizes (SIZES or BOUNDS in CMake) needs a length or an upto<N> for ",
             listed(missing_));
     Symbols symbols;
     for (std::size_t i = 0; i < inputs.size(); ++i) {

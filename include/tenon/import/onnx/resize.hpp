@@ -13,7 +13,8 @@
 
 namespace tenon::detail::onnx {
 
-/// Resize and Upsample, one axis at a time. Coordinates and weights are worked out in double.
+/// Resize and Upsample, one axis at a time. Weights are worked out in double. The nearest sample is
+/// found in float, as ONNX Runtime and PyTorch do, since a rounding there picks another pixel.
 class Resize {
  public:
   static Symbol translate(Node& node) {
@@ -73,6 +74,23 @@ class Resize {
     }
   }
 
+  /// By the simplest fraction that rounds to `scale`, if float arithmetic gives every length that.
+  static std::optional<Extent> scaled_as_float(const Extent& length, double scale) {
+    constexpr Index largest_divisor = 100;
+    constexpr Index longest_checked = 1 << 16;
+    if (const auto exact = scaled_length(length, scale)) return exact;
+    for (Index divisor = 1; divisor <= largest_divisor; ++divisor) {
+      const Index times = std::llround(scale * double(divisor));
+      if (float(times) / float(divisor) != float(scale) || length.largest() > longest_checked)
+        continue;
+      for (Index n = 1; n <= length.largest(); ++n) {
+        if (Index(float(n) * float(scale)) != n * times / divisor) return {};
+      }
+      return length * times / divisor;
+    }
+    return {};
+  }
+
   void add_scaled(Node& node, const std::vector<double>& scales) {
     add_sized(node, Extents(std::min<std::size_t>(scales.size(), max_rank + 1), 0));
     for (std::size_t i = 0; i < axes_.size(); ++i) {
@@ -82,8 +100,9 @@ class Resize {
       // A fixed length is scaled in float, as ONNX Runtime does it.
       const auto length = axis.from.is_static() && scales[i] != 1
                               ? Extent(Index(float(axis.from.fixed) * float(scales[i])))
-                              : scaled_length(axis.from, scales[i]);
-      require(length.has_value(), "the scale of a run-time length must be a simple fraction");
+                              : scaled_as_float(axis.from, scales[i]);
+      require(length.has_value(),
+              "a run-time length times this scale is no simple fraction of it, so fix that length");
       axis.to = *length;
     }
   }
@@ -116,10 +135,14 @@ class Resize {
 
   /// Where each sample of the result lies among those of the input.
   Symbol coordinates(Builder& builder, const Axis& axis) const {
-    const Symbol i = as_double(counting(builder, axis.to));
-    const Symbol from = as_double(length_of(builder, axis.from));
-    const Symbol to = as_double(length_of(builder, axis.to));
-    const auto unscaled = [&](Symbol x) { return axis.scale ? x / *axis.scale : x * from / to; };
+    const bool is_nearest = mode_ == "nearest";
+    const ElementType real = is_nearest ? ElementType::float32 : ElementType::float64;
+    const Symbol i = cast_to(counting(builder, axis.to), real);
+    const Symbol from = cast_to(length_of(builder, axis.from), real);
+    const Symbol to = cast_to(length_of(builder, axis.to), real);
+    const auto unscaled = [&](Symbol x) {
+      return axis.scale ? x / *axis.scale : is_nearest ? x / (to / from) : x * from / to;
+    };
     if (mapping_ == "asymmetric") return unscaled(i);
     if (mapping_ == "tf_half_pixel_for_nn") return unscaled(i + 0.5);
     const Symbol aligned = i * (from - 1) / maximum(to - 1, 1);
@@ -167,7 +190,7 @@ class Resize {
                  : apply("repeat_interleave", {x}, {{"repeats", times}, {"axis", axis.index}});
     }
     const Symbol point = coordinates(x.builder(), axis);
-    const Symbol last = as_double(length_of(x.builder(), axis.from)) - 1;
+    const Symbol last = cast_like(length_of(x.builder(), axis.from), point) - 1;
     if (mapping_ == "tf_crop_and_resize") {
       const Symbol here = along(point < 0 || point > last, axis.index, x.rank());
       is_outside = is_outside ? *is_outside || here : here;

@@ -118,6 +118,12 @@ inline Symbol clamped_slice(Symbol x, int axis, Extent start, Extent stop, Index
       start.fixed > -length.largest()) {
     start = max(length + start, Extent(0));
   }
+  // A limit of -k counts from the end, except in a call where k is 0.
+  for (Extent* limit : {&start, &stop}) {
+    const Extent k = -*limit;
+    if (k.is_static() || !k.is_valid() || k.smallest() > 0) continue;
+    if (k.polynomial().has_no_negative_part()) *limit = length * min(k, Extent(1)) - k;
+  }
   if (step == 1 && start == 0 && (stop == length || stop.smallest() >= length.largest())) return x;
   return apply("slice", {x}, {{"axis", axis}, {"start", start}, {"stop", stop}, {"step", step}});
 }

@@ -36,7 +36,8 @@ inline Symbol fourier_transform(Node& node) {
 }
 
 inline Symbol short_time_transform(Node& node) {
-  const Symbol x = node[0];
+  // PyTorch's first exporter leaves out the last axis of a real signal.
+  const Symbol x = node[0].rank() == 2 ? with_unit_axis(node[0], -1) : node[0];
   require_rank(x, 3);
   const Index step = node.fixed_number(1);
   const Index frame =

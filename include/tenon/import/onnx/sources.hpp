@@ -51,17 +51,34 @@ inline Symbol shape_op(Node& node) {
   return lengths.empty() ? counting(node.builder(), 0) : apply("stack", lengths, {});
 }
 
+inline Extent count_of_steps(const Extent& start, const Extent& limit, Index step) {
+  const Extent distance = step > 0 ? limit - start : start - limit;
+  const Extent count = (distance + (std::abs(step) - 1)) / std::abs(step);
+  return count.largest() < 0 ? 0 : count;
+}
+
 inline Extent range_length(Node& node) {
   if (is_floating(node[0].element_type())) {
     const double step = node.fixed_real(2);
     require(step != 0, "the step cannot be 0");
     const Number& limit = node.known(1).at(0);
+    const Number& start = node.known(0).at(0);
+    const auto whole = [](const Number& x) -> std::optional<Extent> {
+      if (!x.is_static()) return x.factor == 1 ? std::optional(x.whole) : std::nullopt;
+      const bool is_whole = std::abs(x.value()) < 0x1p24 && x.value() == std::trunc(x.value());
+      return is_whole ? std::optional<Extent>(Index(x.value())) : std::nullopt;
+    };
+    if (!(start.is_static() && limit.is_static()) && whole(start) && whole(limit) &&
+        whole({1, step})) {
+      return count_of_steps(*whole(start), *whole(limit), Index(step));
+    }
     if (!limit.is_static()) {
       const auto length = node.fixed_real(0) == 0
                               ? scaled_length(limit.whole, limit.factor / step, true)
                               : std::nullopt;
       require(length.has_value(),
-              "a range of reals up to a size must rise from 0 by a simple fraction");
+              "a range of reals up to a size must be of whole numbers, or rise from 0 by a simple "
+              "fraction");
       return *length;
     }
     // In the operands' own precision, as 0.3F / 0.1F shows to matter.
@@ -74,10 +91,7 @@ inline Extent range_length(Node& node) {
   }
   const Index step = node.fixed_number(2);
   require(step != 0, "the step cannot be 0");
-  const Extent distance =
-      step > 0 ? node.length(1) - node.length(0) : node.length(0) - node.length(1);
-  const Extent count = (distance + (std::abs(step) - 1)) / std::abs(step);
-  return count.largest() < 0 ? 0 : count;
+  return count_of_steps(node.length(0), node.length(1), step);
 }
 
 inline Symbol range(Node& node) {

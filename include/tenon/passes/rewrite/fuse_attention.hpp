@@ -37,10 +37,9 @@ class AttentionFinder {
     const Shape& weights = graph_.type(scores).shape;
     const Shape& result = graph_.type(at).shape;
     const Shape& query = graph_.type(graph_.input(parts.scores, 0)).shape;
-    // The queries lie along the lanes, and a softmax over no keys weighs nothing.
+    // The queries lie along the lanes, which too few would leave idle.
     const bool suits = graph_.type(parts.scores).shape == weights &&
                        weights[weights.rank - 2].largest() >= fewest_queries &&
-                       weights[weights.rank - 1].largest() > 0 &&
                        query[query.rank - 1].is_static() && result[result.rank - 1].is_static();
     return suits ? std::optional(parts) : std::nullopt;
   }
@@ -88,8 +87,8 @@ class AttentionFinder {
     if (!is<ops::Mul>(weights, readers)) return none;
     const int powers = graph_.input(weights, 0);
     const int inverse = graph_.input(weights, 1);
-    if (!is<ops::Exp>(powers, 2) || !is<ops::Div>(inverse) || !equals(graph_.input(inverse, 0), 1) ||
-        !is<ops::Sub>(graph_.input(powers, 0))) {
+    if (!is<ops::Exp>(powers, 2) || !is<ops::Div>(inverse) ||
+        !equals(graph_.input(inverse, 0), 1) || !is<ops::Sub>(graph_.input(powers, 0))) {
       return none;
     }
     const int total = graph_.input(inverse, 1);
