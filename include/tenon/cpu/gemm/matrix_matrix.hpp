@@ -164,6 +164,22 @@ class BlockedProduct : GemmOperands<T> {
       lookahead.add(c.data, next.begin * c.row_stride + block.column_begin,
                     block.column_end - block.column_begin, next.size(), c.row_stride);
     }
+    if (packed_b != nullptr && sizes.depth * sizes.columns > Blocking::slab_elements) {
+      aim_at_next_slab(lookahead, block, depth, end);
+    }
+  }
+
+  /// A model's weights are seldom in cache, and the first strip over a slab would wait for them
+  /// all. So each strip before it fetches some rows of its panels.
+  void aim_at_next_slab(Lookahead& lookahead, const Block& block, Interval depth, Index end) const {
+    const bool goes_deeper = depth.end < sizes.depth;
+    const auto columns = Interval::from(goes_deeper ? block.column_begin : block.column_end,
+                                        block.column_end - block.column_begin, sizes.columns);
+    const Index first = (goes_deeper ? depth.end : 0) + depth.size() * block.row_begin / end;
+    const Index count = depth.size() * (block.row_end - block.row_begin) / end + 1;
+    lookahead.add(packed_b, columns.begin * sizes.depth + first * panel_columns,
+                  count * panel_columns, columns.size() / panel_columns,
+                  sizes.depth * panel_columns);
   }
 
   TENON_INLINE static void multiply_strip(const Strip<T>& strip, const Slab& slab, T* to,
