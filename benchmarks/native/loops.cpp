@@ -22,7 +22,7 @@ using DnnlGemm = int(char, char, long, long, long, float, const float*, long, co
                      float, float*, long);
 using DnnlExecute = int(const void*, void*, int, const void*);
 using OrtRun = void*(void*, const void*, const void*, const void*, std::size_t, const void*,
- std::size_t, void*);
+                     std::size_t, void*);
 
 template <class T>
 void repeat_gemm(long calls, Gemm<T>* gemm, int m, int k, int n, const T* a, const T* b, T* y) {

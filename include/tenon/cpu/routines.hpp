@@ -5,9 +5,9 @@
 #include <memory_resource>
 #include <utility>
 
-#include <tenon/cpu/routines/attention.hpp>
 #include <tenon/core/vector.hpp>
 #include <tenon/cpu/loop/nest.hpp>
+#include <tenon/cpu/routines/attention.hpp>
 #include <tenon/cpu/routines/call.hpp>
 #include <tenon/cpu/routines/fourier.hpp>
 #include <tenon/cpu/routines/linalg.hpp>
@@ -57,7 +57,8 @@ class HostCalls {
   using CodeOf = RoutineCode<RoutineOps::Find<Typed::staged.host_calls[At].op->id>, Arch>;
 
   TENON_INLINE RoutineFrame frame_of(const Schedule& schedule, int at, Sizes n) const {
-    return {schedule, schedule.host_calls[at], team_, memory_.data(), memory_.data() + tables_[at], n};
+    return {schedule,       schedule.host_calls[at],      team_,
+            memory_.data(), memory_.data() + tables_[at], n};
   }
 
   /// Calls `visitor` with the RoutineCode and the RoutineCall of host call `at`, if it is a
@@ -84,7 +85,9 @@ class HostCalls {
 // These are not inline, so that `extern template` can leave them to the compiled library.
 
 template <class Program, class Arch>
-HostCalls<Program, Arch>::HostCalls(const Schedule& schedule, std::pmr::memory_resource& resource, const Team& team) : team_(team) {
+HostCalls<Program, Arch>::HostCalls(const Schedule& schedule, std::pmr::memory_resource& resource,
+                                    const Team& team)
+    : team_(team) {
   Index scratch = 0;
   Index tables = 0;
   for (int at = 0; at < schedule.host_calls.size(); ++at) {

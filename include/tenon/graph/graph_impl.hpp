@@ -11,11 +11,11 @@
 #include <utility>
 #include <vector>
 
-#include <tenon/passes/rewrite/fuse_attention.hpp>
 #include <tenon/graph/graph.hpp>
 #include <tenon/graph/listing.hpp>
 #include <tenon/graph/symbol_builder.hpp>
 #include <tenon/passes/pipeline.hpp>
+#include <tenon/passes/rewrite/fuse_attention.hpp>
 
 // What graph/graph.hpp declares, but for its files and pictures.
 namespace tenon {

@@ -167,7 +167,8 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
   }
 
   static detail::Schedule prepare(const Graph& graph, Workspace& ws) {
-    detail::Schedule schedule = detail::schedule_of(detail::value_graph(graph), D::name == Cpu::name);
+    detail::Schedule schedule =
+        detail::schedule_of(detail::value_graph(graph), D::name == Cpu::name);
     detail::apply_variable_notes(graph, ws);
     return schedule;
   }

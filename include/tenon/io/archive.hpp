@@ -115,15 +115,15 @@ class ArchiveReader {
     spend(*volume * width);
     start = *volume == 0 ? 0 : start + tensor.offset * width;
     if (swaps || !is_row_major(tensor)) {
-      std::vector<unsigned char> dense(*volume * width);
+      std::vector<unsigned char> ordered(*volume * width);
       const unsigned char* const from = bytes->memory().data() + std::exchange(start, 0);
-      unsigned char* to = dense.data();
+      unsigned char* to = ordered.data();
       for_each_offset(tensor.shape, tensor.strides, [&](std::size_t offset) {
         const unsigned char* const element = from + offset * width;
         to = swaps ? std::reverse_copy(element, element + width, to)
                    : std::copy_n(element, width, to);
       });
-      bytes = std::make_shared<ByteSource>(std::move(dense), bytes->name());
+      bytes = std::make_shared<ByteSource>(std::move(ordered), bytes->name());
     }
     contents_.tensors[name] = {std::string(tensor.dtype->safetensors),
                                tensor.shape,

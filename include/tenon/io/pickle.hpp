@@ -67,55 +67,58 @@ class Pickle {
  private:
   void run(std::uint8_t opcode) {
     switch (opcode) {
-      case 0x80: return void(take(1));  // PROTO
-      case 0x95: return void(take(8));  // FRAME
-      case '(': return marks_.push_back(stack_.size());
+      case 0x80: take(1); break;  // PROTO
+      case 0x95: take(8); break;  // FRAME
+      case '(': marks_.push_back(stack_.size()); break;
 
-      case 'N': return push({Kind::other});
-      case 'G': return push({Kind::other, 0, take(8)});
-      case 0x88: return push({Kind::integer, 1});
-      case 0x89: return push({Kind::integer, 0});
-      case 'K': return push({Kind::integer, number<std::uint8_t>()});
-      case 'M': return push({Kind::integer, number<std::uint16_t>()});
-      case 'J': return push({Kind::integer, number<std::int32_t>()});
-      case 0x8a: return push_long(take(number<std::uint8_t>()));
+      case 'N': push({Kind::other}); break;
+      case 'G': push({Kind::other, 0, take(8)}); break;
+      case 0x88: push({Kind::integer, 1}); break;
+      case 0x89: push({Kind::integer, 0}); break;
+      case 'K': push({Kind::integer, number<std::uint8_t>()}); break;
+      case 'M': push({Kind::integer, number<std::uint16_t>()}); break;
+      case 'J': push({Kind::integer, number<std::int32_t>()}); break;
+      case 0x8a: push_long(take(number<std::uint8_t>())); break;
       case 'C':
       case 'U':
-      case 0x8c: return push({Kind::text, 0, take(number<std::uint8_t>())});
+      case 0x8c: push({Kind::text, 0, take(number<std::uint8_t>())}); break;
       case 'B':
-      case 'X': return push({Kind::text, 0, take(number<std::uint32_t>())});
+      case 'X': push({Kind::text, 0, take(number<std::uint32_t>())}); break;
 
       case ')':
-      case ']': return push({Kind::sequence});
-      case '}': return push({Kind::dict});
-      case 't': return push({Kind::sequence, 0, {}, pop_to_mark()});
+      case ']': push({Kind::sequence}); break;
+      case '}': push({Kind::dict}); break;
+      case 't': push({Kind::sequence, 0, {}, pop_to_mark()}); break;
       case 0x85:
       case 0x86:
-      case 0x87: return push({Kind::sequence, 0, {}, pop_last(opcode - 0x84U)});
-      case 'a': return extend(Kind::sequence, pop_last(1));
-      case 'e': return extend(Kind::sequence, pop_to_mark());
-      case 's': return extend(Kind::dict, pop_last(2));
-      case 'u': return extend(Kind::dict, pop_to_mark());
+      case 0x87: push({Kind::sequence, 0, {}, pop_last(opcode - 0x84U)}); break;
+      case 'a': extend(Kind::sequence, pop_last(1)); break;
+      case 'e': extend(Kind::sequence, pop_to_mark()); break;
+      case 's': extend(Kind::dict, pop_last(2)); break;
+      case 'u': extend(Kind::dict, pop_to_mark()); break;
 
-      case 'q': return remember(number<std::uint8_t>());
-      case 'r': return remember(number<std::uint32_t>());
-      case 0x94: return remember(memo_.size());
-      case 'h': return recall(number<std::uint8_t>());
-      case 'j': return recall(number<std::uint32_t>());
+      case 'q': remember(number<std::uint8_t>()); break;
+      case 'r': remember(number<std::uint32_t>()); break;
+      case 0x94: remember(memo_.size()); break;
+      case 'h': recall(number<std::uint8_t>()); break;
+      case 'j': recall(number<std::uint32_t>()); break;
 
       case 'c': {
         const std::string_view module = line();
-        return push_global(module, line());
+        push_global(module, line());
+        break;
       }
       case 0x93: {
         const std::string_view name = expect(Kind::text, pop()).text;
-        return push_global(expect(Kind::text, pop()).text, name);
+        push_global(expect(Kind::text, pop()).text, name);
+        break;
       }
-      case 'R': return push_call();
-      case 'Q': return push({Kind::persistent, 0, {}, copy_of_sequence(pop())});
+      case 'R': push_call(); break;
+      case 'Q': push({Kind::persistent, 0, {}, copy_of_sequence(pop())}); break;
       case 'b':  // the attributes of an OrderedDict, which are no part of its content
         pop();
-        return void(expect(Kind::dict, top()));
+        expect(Kind::dict, top());
+        break;
       default:
         reject("the pickle has the opcode " + std::to_string(opcode) +
                ", which tensors and containers do not need");
@@ -147,10 +150,9 @@ class Pickle {
   }
 
   void push_long(std::string_view bytes) {
-    if (bytes.size() > 8) return push({Kind::other});
     std::uint64_t bits = !bytes.empty() && (bytes.back() & 0x80) != 0 ? ~std::uint64_t{0} : 0;
     for (std::size_t i = bytes.size(); i-- > 0;) bits = bits << 8 | std::uint8_t(bytes[i]);
-    push({Kind::integer, std::int64_t(bits)});
+    push({bytes.size() > 8 ? Kind::other : Kind::integer, std::int64_t(bits)});
   }
 
   void push_global(std::string_view module, std::string_view name) {
@@ -166,11 +168,9 @@ class Pickle {
   void push_call() {
     std::vector<std::size_t> arguments = copy_of_sequence(pop());
     const std::string_view function = expect(Kind::global, pop()).text;
-    if (function != "collections.OrderedDict") {
-      return push({Kind::call, 0, function, std::move(arguments)});
-    }
-    if (!arguments.empty()) malformed();
-    push({Kind::dict});
+    const bool is_dict = function == "collections.OrderedDict";
+    if (is_dict && !arguments.empty()) malformed();
+    push(is_dict ? Value{Kind::dict} : Value{Kind::call, 0, function, std::move(arguments)});
   }
 
   Value& expect(Kind kind, std::size_t number) {

@@ -163,8 +163,11 @@ TENON_INLINE void for_each_run(const TileLine& line, const Patch& patch, std::by
 
 /// Computes a line's packs over a patch.
 inline void run_pack_loop(const TileLine& line, const Patch& patch, std::byte* to, Index row_step) {
-  if (line.formula) return line.formula(line, patch, to, row_step);
-  for_each_run(line, patch, to, row_step, line.loop);
+  if (line.formula != nullptr) {
+    line.formula(line, patch, to, row_step);
+  } else {
+    for_each_run(line, patch, to, row_step, line.loop);
+  }
 }
 
 /// The routine of a compute or a cast that writes its own tile.

@@ -81,7 +81,8 @@ class Accumulator {
   }
 
   TENON_INLINE void carry() {
-    carry_ = {compute<ops::Add, double, Arch>(carry_.total, cast<double, T, Arch>(running_)), 0, true};
+    carry_ = {compute<ops::Add, double, Arch>(carry_.total, cast<double, T, Arch>(running_)), 0,
+              true};
     running_ = identity();
   }
 
