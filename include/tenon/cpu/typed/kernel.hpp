@@ -263,9 +263,9 @@ class CompiledKernel {
     constexpr int first = d.start_of(Section);
     constexpr auto all =
         std::make_integer_sequence<int, (d.start_of(Section + 1) - first) * Copies>{};
-    if constexpr (Section == tactics.prefetching) {
+    if constexpr (tactics.prefetches_in(Section)) {
       if constexpr (pins_position) at[axis] = pinned(at[axis]);
-      prefetch_streams<Copies>(Lines{});
+      prefetch_streams<Section, Copies>(Lines{});
     }
     if constexpr (IsInlined || all.size() == 0) {
       run_lines<first, Copies>(count, all);
@@ -288,9 +288,10 @@ class CompiledKernel {
     run_lines<First, Copies>(count, all);
   }
 
-  template <int Copies, int... I>
+  template <int Section, int Copies, int... I>
   TENON_INLINE void prefetch_streams(std::integer_sequence<int, I...> /*lines*/) const {
-    (prefetch_stream<tactics.streams[I] ? d.lines[I].operand : none, d.lines[I].element, Copies>(),
+    (prefetch_stream<tactics.fetched_in[I] == Section ? d.lines[I].operand : none,
+                     d.lines[I].element, Copies>(),
      ...);
   }
 

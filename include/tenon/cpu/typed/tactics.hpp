@@ -69,11 +69,13 @@ struct Tactics {
   bool has_columns = false;
   bool in_column[Lines]{};
 
-  /// The section that prefetches, or none, and the lines whose operands it does that for. With
-  /// several passes over a row it is the second, which would leave memory idle, and fetches the
-  /// next.
-  int prefetching = none;
-  bool streams[Lines]{};
+  /// For each line, the section that prefetches its operand, or 0. With several passes over a row,
+  /// the later ones would leave memory idle, so they share the fetching of the next row.
+  int fetched_in[Lines]{};
+
+  constexpr bool prefetches_in(int section) const {
+    return section != 0 && std::ranges::count(fetched_in, section) > 0;
+  }
 
   bool is_paired[Lines]{};     // the line before starts_pair, and so does its work
   bool sums_are_long = false;  // longer than a summation_block
@@ -158,14 +160,18 @@ struct Tactics {
                               typical(kernel.extents[axis]) > longest_fetched_row)) {
       return;
     }
-    prefetching = kernel.stages == 0 ? outer_section(0) : inner_section(kernel.stages > 1 ? 1 : 0);
+    const int first =
+        kernel.stages == 0 ? outer_section(0) : inner_section(kernel.stages > 1 ? 1 : 0);
     bool is_taken[most_operands]{};
     for (std::size_t at = 0; at < body.size(); ++at) {
       const Instruction& line = body[at];
       if (line.action != Action::load && line.action != Action::store) continue;
       const Size* strides = layouts[line.operand].strides;
-      streams[at] = !is_taken[line.operand] && !strides[0].is(0) &&
-                    (strides[axis].is(1) || strides[axis].is(2));
+      if (!is_taken[line.operand] && !strides[0].is(0) &&
+          (strides[axis].is(1) || strides[axis].is(2))) {
+        const bool waits = line.action == Action::load && kernel.stages > 2;
+        fetched_in[at] = waits ? inner_section(2) : first;
+      }
       is_taken[line.operand] = true;
     }
   }
@@ -176,7 +182,7 @@ struct Tactics {
     bool waits = false;
     const auto close_section = [&] {
       const bool gains = waits ? lines <= longest_interleaved
-                               : section == prefetching && lines <= longest_unrolled;
+                               : prefetches_in(section) && lines <= longest_unrolled;
       if (gains && section < 64 && repeats_most(kernel, section)) {
         interleaved |= std::uint64_t{1} << section;
       }
