@@ -79,7 +79,7 @@ TEST_CASE("PyTorch's views and element types load as their values") {
   CHECK(elements(ws.value("sliced")) == Floats{13, 15, 17, 19, 21, 23});
   CHECK(elements(ws.value("expanded")) == Floats{2, 3, 2, 3});
   CHECK(elements(ws.value("scalar")) == Floats{23});
-  CHECK(ws.value("empty").size() == 0);
+  CHECK(ws.value("empty").empty());
   CHECK(elements(ws.value("parameter")) == Floats{1.5F, -2});
   for (const char* name : {"float16", "bfloat16", "float32"}) {
     CHECK(elements(ws.value(name)) == Floats{1, 0, 100});
@@ -166,7 +166,8 @@ TEST_CASE("damage to an archive is refused, or leaves its values as they were") 
   int refusals = 0;
   for (int round = 0; round < 300; ++round) {
     std::string content = good;
-    content[random() % content.size()] ^= static_cast<char>(1 << random() % 8);
+    char& byte = content[random() % content.size()];
+    byte = static_cast<char>(static_cast<unsigned char>(byte) ^ 1U << random() % 8);
     Workspace ws;
     if (!accepts([&] { load(ws, in_memory(content)); })) {
       ++refusals;
