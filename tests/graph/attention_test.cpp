@@ -32,6 +32,7 @@ Symbol plain(Symbol query, Symbol key, Symbol value, Symbol bias) {
 /// As PyTorch exports scaled_dot_product_attention.
 Symbol exported(Symbol query, Symbol key, Symbol value, Symbol bias) {
   const Symbol weights = softmax(bias + scores(query * 0.5, key * 0.5));
+  // NOLINTNEXTLINE(misc-redundant-expression): it is isnan, which the reference lacks
   return matmul(where(weights != weights, 0, weights), value);
 }
 
