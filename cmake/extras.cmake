@@ -1,6 +1,6 @@
-# Gives `target` OpenMP, zlib and libzip, each if its option is on and it is found. The installed package
-# decides this afresh, since it depends on the consumer's compiler and machine, so none of it is
-# exported.
+# Gives `target` OpenMP, zlib and libzip, each if its option is on and it is found. The installed
+# package decides this afresh, since it depends on the consumer's compiler and machine, so none of
+# it is exported.
 macro(tenon_link_extras target)
   if(TENON_WITH_OPENMP)
     find_package(OpenMP QUIET COMPONENTS CXX)

@@ -14,7 +14,7 @@ found=-DCMAKE_PREFIX_PATH="$PWD/moved here;$prefixes"
 if grep -rnE '[" ;:]/[a-z]+/' "moved here/share"; then fail "the package holds an absolute path"; fi
 
 cmake -S "$snapshot/conan/test_package" -B consumer "$found" -DDEVICES="${devices// /;}"
-# The vcpkg route builds tenon::compiled from the same install rules.
+# Without --quick, the vcpkg route builds tenon::compiled from the same install rules.
 train consumer "$extras $devices" --target consumer
 
 # A model, by one line of CMake. The figures are ONNX Runtime's.
