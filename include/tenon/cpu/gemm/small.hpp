@@ -148,9 +148,6 @@ class SmallProduct {
         }
       }
     };
-    // One row of a small tile is so few instructions that those of the loop would show.
-    constexpr bool unrolls = Height > 1 && Height * vectors <= busy_sums && Depth % 4 == 0;
-    constexpr Index step = unrolls ? 4 : sets;
     Index k = 0;
     if constexpr (Height == 1 && Depth % 4 == 0) {
       const Index end = a.column_stride == 1 ? Depth : 0;
@@ -163,10 +160,21 @@ class SmallProduct {
         for (Index i = 0; i < 4; ++i) add_row(k + i, i % sets, four + i);
       }
     }
+    // One row of a small tile is so few instructions that those of the loop would show, and more so
+    // if g++ kept a pointer for each row of a and each vector of b.
+    if constexpr (Height > 1 && Height * vectors <= busy_sums && Depth % 4 == 0) {
+      TENON_UNROLL(1)
+      for (; k < Depth; k += 4) {
+        TENON_UNROLL(4)
+        for (Index i = 0; i < 4; ++i) add_row(i, i % sets);
+        a.data = pinned(a.data + 4 * a.column_stride);
+        b.data = pinned(b.data + 4 * b.row_stride);
+      }
+    }
     TENON_UNROLL(1)
-    for (; k < Depth / sets * sets; k += step) {
+    for (; k < Depth / sets * sets; k += sets) {
       TENON_UNROLL(4)
-      for (Index i = 0; i < step; ++i) add_row(k + i, i % sets);
+      for (Index set = 0; set < sets; ++set) add_row(k + set, set);
     }
     if constexpr (Depth % sets != 0) {
       TENON_UNROLL(4)
