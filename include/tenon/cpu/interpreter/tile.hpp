@@ -105,7 +105,8 @@ struct TileLine {
   bool prefetches;
   bool may_borrow;  // a load that is last read before anything is stored
   ElementBits bits;
-  int partner = none;  // the operand of the second of a pair of stores
+  bool may_borrow_tails = false;  // since what reads them stops at the end of a row
+  int partner = none;             // the operand of the second of a pair of stores
 };
 
 /// The part of a kernel's loops that its tiles hold now: `rows` positions of the row axis, and at

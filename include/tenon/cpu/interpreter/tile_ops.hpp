@@ -205,7 +205,10 @@ class TileOps {
         for (; i + 4 <= whole; i += 4) sum.add(pack(i), pack(i + 1), pack(i + 2), pack(i + 3));
       }
       for (; i < whole; ++i) sum.add(pack(i));
-      if (i < patch.packs) sum.add(pack(i), patch.count % width);
+      if (const Index rest = patch.count % width; rest != 0) {
+        const auto* tail = reinterpret_cast<const T*>(values.row(row).packs + i * values.step);
+        sum.add(load<T, Arch, Pace::adjacent>(tail, 1, rest), rest);
+      }
       own = sum;
     }
   }

@@ -50,6 +50,7 @@ class Fuser {
   /// can take it from a register. Its other readers run later, so no cycle can form.
   constexpr void sink_producers() {
     Vector<Demand> demands(work_.items.size(), {none, none, 0, false});
+    const Vector<bool> follows_convolution = what_follows_convolutions();
     Vector<Group> backwards;
     for (int at = work_.items.size() - 1; at >= 0; --at) {
       Item& item = work_.items[at];
@@ -59,7 +60,9 @@ class Fuser {
                       item.segment};
       if (item.work == Work::host && item.arity > 0) {
         item.group = work_.items[at + 1].group;
-      } else if (demand.group != none && join(backwards[demand.group], own, item, demand)) {
+      } else if (demand.group != none &&
+                 !(follows_convolution[at] && demand.shared && backwards[demand.group].over != 0) &&
+                 join(backwards[demand.group], own, item, demand)) {
         item.group = demand.group;
       } else {
         item.group = backwards.push(own);
@@ -130,6 +133,20 @@ class Fuser {
     Vector<int> last_streaming;  // for each item
     int last_scalar;
   };
+
+  /// The items that could be in a convolution's epilogue. Where such a value is stored anyway, that
+  /// is a better place for it than a reduction, since the planes are then in cache.
+  constexpr Vector<bool> what_follows_convolutions() const {
+    Vector<bool> follows(work_.items.size(), false);
+    for (int at = 0; work_.convolutions.size() > 0 && at < work_.items.size(); ++at) {
+      const Item& item = work_.items[at];
+      follows[at] = item.convolution != none;
+      for (int i = 0; item.work == Work::compute && i < item.arity; ++i) {
+        if (item.reads[i].spread == 0 && follows[item.reads[i].item]) follows[at] = true;
+      }
+    }
+    return follows;
+  }
 
   constexpr bool is_scalar(int space) const { return work_.spaces[space].rank == 0; }
 
