@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 #include <xsimd/xsimd.hpp>
 
 #include <tenon/cpu/convolution/job.hpp>
@@ -69,9 +70,11 @@ class ConvolutionByRows {
       if (g.inputs > 128 || WinogradMethod<Arch>::best_tile(given) > 0) return false;
       const auto share = [](Index used, Index all) { return double(used) / double(all); };
       const Index depth = given.result == image ? g.inputs : terms;
+      // A last panel of one vector is held up by its loads, and takes half as long again.
+      const Index padded = Panel<Arch>::padded(g.outputs);
       return 0.9 * share(width, round_up(width, lanes)) * share(g.outputs, round_up(g.outputs, 4)) *
                  share(given.places(), g.places()) >
-             share(g.outputs, Panel<Arch>::padded(g.outputs)) * share(depth, depth + 10);
+             share(g.outputs, padded + padded % Panel<Arch>::width / 2) * share(depth, depth + 10);
     }
   };
 
@@ -80,8 +83,10 @@ class ConvolutionByRows {
     const Patches patches(g, plan.patch);
     const bool finishes = patches.can_finish_each(job);
     job.share(patches.count() * g.groups, [&](const Job& own, Interval run) {
+      ConvolutionByRows work(own, g, plan);
       for_each_row(run, g.groups, g.groups, [&](Index number, Interval groups) {
-        ConvolutionByRows(own, g, plan, patches[number]).make(groups, finishes);
+        work.move_to(patches[number]);
+        work.make(groups, finishes);
       });
     });
     if (!finishes) job.finish_all();
@@ -100,15 +105,23 @@ class ConvolutionByRows {
     std::int32_t target;
   };
 
-  TENON_NOINLINE ConvolutionByRows(const Job& job, const Geometry& g, const Plan& plan,
-                                   const Area& patch)
+  ConvolutionByRows(const Job& job, const Geometry& g, const Plan& plan)
       : job_(job),
         g_(g),
-        patch_(patch),
         source_(static_cast<float*>(job.launch.scratch)),
         terms_(reinterpret_cast<Term*>(source_ + plan.source_floats)),
-        segments_(reinterpret_cast<Segment*>(terms_ + plan.depth)) {
+        segments_(reinterpret_cast<Segment*>(terms_ + plan.depth)) {}
+
+  /// Makes the tables and the zeros, unless the last patch's will do, as they mostly will.
+  TENON_NOINLINE void move_to(const Area& patch) {
+    const Geometry& g = g_;
+    const Area before = std::exchange(patch_, patch);
     const Area window = window_of(g, patch);
+    if (before.columns.size() == patch.columns.size() &&
+        image_planes().clips_alike(window, window_of(g, before))) {
+      return;
+    }
+    segment_count_ = 0;
     const Index phases = g.across.stride;
     const Index pitch = Planes<Arch>::pitch_for(window, phases);
     const Index line = window.columns.size() / phases;
@@ -138,11 +151,14 @@ class ConvolutionByRows {
 
   bool is_mirrored() const { return job_.geometry.result == image; }
 
-  TENON_NOINLINE void make(Interval groups, bool finishes) const {
+  Planes<Arch> image_planes() const {
     const Index inputs = g_.groups * g_.inputs;
-    const Planes<Arch> from{job_.data(is_mirrored() ? response : image), inputs,
-                            inputs * g_.down.length * g_.across.length, g_.down.length,
-                            g_.across.length};
+    return {job_.data(is_mirrored() ? response : image), inputs,
+            inputs * g_.down.length * g_.across.length, g_.down.length, g_.across.length};
+  }
+
+  TENON_NOINLINE void make(Interval groups, bool finishes) const {
+    const Planes<Arch> from = image_planes();
     const Area window = window_of(g_, patch_);
     const Index plane = g_.places();
     const Interval made = Patches::in_plane(g_, patch_);
@@ -217,7 +233,7 @@ class ConvolutionByRows {
 
   const Job& job_;
   const Geometry& g_;
-  Area patch_;
+  Area patch_{};
   float* source_;
   Term* terms_;
   Segment* segments_;  // of one image, and then the last again to fill a tile

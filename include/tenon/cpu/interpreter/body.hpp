@@ -52,6 +52,9 @@ class TileBody {
     const std::vector<FusedLine> fused = with_formulas<Arch>(body);
     const std::vector<std::size_t> last_use = last_uses(fused);
     const std::vector<Index> places = place_tiles(body, fused, last_use);
+    const auto reach = !kernel.vectorises_reduced        ? Ops::Reach::in_one_lane
+                       : sums_one_tile(schedule, kernel) ? Ops::Reach::across_one_tile
+                                                         : Ops::Reach::across_lanes;
     is_single_pass = needs_no_tiles(body, fused, kernel, layouts);
     for (std::size_t at = 0; at < body.size(); ++at) {
       const auto& [formula, is_absorbed, arity, arguments] = fused[at];
@@ -67,7 +70,7 @@ class TileBody {
       const bool prefetches =
           !kernel.has_product() ||
           (!kernel.is_matmul() && line.action == Action::load && line.operand != product_result);
-      TileLine entry{Ops::routine_for(line, body[last], pace, kernel.vectorises_reduced),
+      TileLine entry{Ops::routine_for(line, body[last], pace, reach),
                      Ops::loop_for(line, body[last]),
                      formula,
                      places[at],
@@ -96,7 +99,7 @@ class TileBody {
       }
       sections[std::size_t(line.section)].push_back(entry);
       if (line.action != Action::accumulate) continue;
-      entry.routine = Ops::reduction(line, kernel.vectorises_reduced).start;
+      entry.routine = Ops::reduction(line, reach).start;
       sections[0].push_back(entry);
     }
   }
@@ -108,6 +111,12 @@ class TileBody {
            (line.action == Action::load || line.action == Action::store);
   }
 
+  /// Whether only the vector axis is reduced, and it fits in a tile.
+  static bool sums_one_tile(const Schedule& schedule, const Kernel& kernel) {
+    const int lanes = kernel.vector_axis();
+    return kernel.kept == lanes && kernel.extents[lanes].at(schedule.bounds()) <= tile_elements;
+  }
+
   static RowAxes row_axes_of(const Schedule& schedule, const Kernel& kernel) {
     const int lanes = kernel.vector_axis();
     const int nearest = std::max(lanes - 1, 0);
@@ -117,8 +126,7 @@ class TileBody {
     });
     if (scatters) return {kernel.stages == 0 ? nearest : lanes, lanes};
     if (!kernel.vectorises_reduced) return {0, lanes};
-    const bool fits_a_tile = kernel.extents[lanes].at(schedule.bounds()) <= tile_elements;
-    if (fits_a_tile && kernel.kept == lanes) return {0, lanes};
+    if (sums_one_tile(schedule, kernel)) return {0, lanes};
     return {std::max(nearest, kernel.kept), lanes};
   }
 

@@ -29,9 +29,12 @@ class TileOps {
     return visit_element(element, []<class T>(T /*zero*/) { return Index{sizeof(Pack<T, Arch>)}; });
   }
 
+  /// Where the values of one running result lie.
+  enum class Reach : std::uint8_t { in_one_lane, across_lanes, across_one_tile };
+
   /// The routine for a line, given the one that is its last argument.
   static TileRoutine routine_for(const Instruction& line, const Instruction& last, Pace pace,
-                                 bool across) {
+                                 Reach reach) {
     return visit_element(line.element, [&]<class T>(T /*zero*/) -> TileRoutine {
       switch (line.action) {
         case Action::constant: return run_constant<T>;
@@ -44,8 +47,8 @@ class TileOps {
         case Action::take: return run_take<T>;
         case Action::add_at: return run_add_at<Stored<T>>;
         case Action::put: return run_put<T>;
-        case Action::accumulate: return reduction(line, across).add;
-        default: return reduction(last, across).finish;
+        case Action::accumulate: return reduction(line, reach).add;
+        default: return reduction(last, reach).finish;
       }
     });
   }
@@ -74,7 +77,14 @@ class TileOps {
     TileRoutine finish;
   };
 
-  static ReductionRoutines reduction(const Instruction& accumulate, bool across) {
+  static ReductionRoutines reduction(const Instruction& accumulate, Reach reach) {
+    if (reach == Reach::across_one_tile && accumulate.element == ElementType::float32 &&
+        accumulate.bits == op_id<ops::ReduceSum>) {
+      static_assert(packs / 4 + 4 < summation_block);
+      using Sum = Accumulator<ops::ReduceSum, float, Arch, false>;
+      return {run_start<Sum>, run_add_across<Sum, float>, run_finish<Sum, float, true>};
+    }
+    const bool across = reach != Reach::in_one_lane;
     ReductionRoutines found{};
     visit_element(accumulate.element, [&]<class T>(T /*zero*/) {
       if constexpr (sizeof(T) > 1) {
