@@ -46,10 +46,12 @@ TENON_NOINLINE void gemm_part(const GemmOperands<T>& operands, const Block& part
   }
 
   T* const buffer = static_cast<T*>(scratch);
-  const bool gives_vector =
-      !c.accumulate && (sizes.rows == 1 || (sizes.columns == 1 && c.row_stride == 1));
-  if (gives_vector && try_matrix_vector<Arch>(operands, part, buffer, epilogue)) return;
-  if (try_few_columns<Arch>(operands, part, buffer, epilogue)) return;
+  if (!operands.bias) {
+    const bool gives_vector =
+        !c.accumulate && (sizes.rows == 1 || (sizes.columns == 1 && c.row_stride == 1));
+    if (gives_vector && try_matrix_vector<Arch>(operands, part, buffer, epilogue)) return;
+    if (try_few_columns<Arch>(operands, part, buffer, epilogue)) return;
+  }
   BlockedProduct<Arch, T>(operands, buffer, epilogue).run(part);
 }
 

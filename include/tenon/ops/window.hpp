@@ -260,12 +260,22 @@ struct Concat : Composite<1, any_number> {
     if (call.arity() == 1) return call[0];
     const int axis = call.axis(0);
     Symbol joined = source<Uninitialized>(call.builder, call.type());
+    // The part that is made last goes last, so that the kernel that makes it can write it.
+    int latest = 0;
+    for (int i = 1; i < call.arity(); ++i) {
+      if (call[i].node() >= call[latest].node()) latest = i;
+    }
     Grid grid = Grid::whole(joined.shape());
+    Grid last = grid;
     for (int i = 0; i < call.arity(); ++i) {
-      joined = overwritten(joined, grid, call[i]);
+      if (i == latest) {
+        last = grid;
+      } else {
+        joined = overwritten(joined, grid, call[i]);
+      }
       grid.start[axis] = grid.start[axis] + call[i].shape()[axis];
     }
-    return joined;
+    return overwritten(joined, last, call[latest]);
   }
   static constexpr Symbol differentiate(const Call& call, Symbol g, int operand) {
     const int axis = call.axis(0);

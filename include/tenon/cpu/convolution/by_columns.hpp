@@ -45,7 +45,7 @@ class ConvolutionByColumns {
       if (!given.is_channelwise() || given.groups < 4) return;
       const Geometry g = given.result == image ? given.mirrored() : given;
       if (2 * g.across.places <= lanes || g.across.length > 1024) return;
-      const Index room = 4096;
+      const Index room = 2048;
       rows = (std::max)(room / (stride * (g.across.length + 1)), Index{8});
       const Index plane = g.down.length * g.across.length;
       if (rows >= g.down.places) planes = (std::max)(room / (plane + 1), Index{1});
@@ -61,7 +61,7 @@ class ConvolutionByColumns {
     job.share(g.images * g.groups, [&](const Job& own, Interval run) {
       for_each_row(run, g.groups, plan.planes, [&](Index n, Interval channels) {
         make_planes(own, g, plan.rows, n, channels);
-        own.finish({n, n + 1}, channels, {0, g.places()});
+        if (!own.bias) own.finish({n, n + 1}, channels, {0, g.places()});
       });
     });
   }
@@ -78,6 +78,7 @@ class ConvolutionByColumns {
     float* to;
     const float* weights;
     Index next_weight;  // -1 in a mirrored filter
+    RowBias<float> bias;
   };
 
   TENON_NOINLINE static void make_planes(const Job& job, const Geometry& g, Index rows, Index n,
@@ -91,6 +92,7 @@ class ConvolutionByColumns {
     band.planes = channels.size();
     band.weights =
         job.data(filter) + channels.begin * taps * taps + (is_mirrored ? taps * taps - 1 : 0);
+    band.bias = job.bias.from(channels.begin);
     band.next_weight = is_mirrored ? -1 : 1;
     for (Index row = 0; row < g.down.places; row += rows) {
       band.rows = Interval::from(row, rows, g.down.places);
@@ -138,6 +140,7 @@ class ConvolutionByColumns {
     const Index places = g.across.places;
     const Index plane = g.down.length * width;
     const Index rows = band.rows.size();
+    const RowBias<float> bias = band.bias;
     const Index first_row = g.down.under(band.rows).begin - band.seen.begin;
     const auto height = std::size_t(band.seen.size());
     // The next band is fetched in order, at the pace at which this one is read and written.
@@ -169,24 +172,25 @@ class ConvolutionByColumns {
           const auto wrapped = std::size_t(row);  // a row above the image is far below it
           pixels = read<Stride>(wrapped < height ? from + row * width : zeros);
           pixels = {pixels[0] & inside[0], pixels[1] & inside[1], pixels[2] & inside[2]};
-          prefetch_address(next_read);
+          prefetch_address<Cache::l1>(next_read);
           next_read += Stride * sizeof(Batch);
           ++row;
         };
-        const auto add_row = [&](int of_filter, Batch sum) TENON_INLINE_LAMBDA {
+        // Each row has a sum of its own, since the processor would wait for one chain of nine.
+        const auto weighed = [&](int of_filter) TENON_INLINE_LAMBDA {
           const Batch* const three = weights + of_filter * taps;
-          sum = xsimd::fma(pixels[0], three[0], sum);
-          return xsimd::fma(pixels[2], three[2], xsimd::fma(pixels[1], three[1], sum));
+          const Batch two = xsimd::fma(pixels[1], three[1], pixels[0] * three[0]);
+          return xsimd::fma(pixels[2], three[2], two);
         };
         // The sums that have had one row of the filter, and two.
         read_row();
-        Batch once = add_row(0, Batch(0.F));
+        Batch once = weighed(0);
         Batch twice;
-        const auto add_second = [&]() TENON_INLINE_LAMBDA { twice = add_row(1, once); };
+        const auto add_second = [&]() TENON_INLINE_LAMBDA { twice = once + weighed(1); };
         if constexpr (Stride == 1) {
           read_row();
           add_second();
-          once = add_row(0, Batch(0.F));
+          once = weighed(0);
         }
         for (Index left = rows; left > 0; --left, to += places) {
           read_row();
@@ -194,10 +198,11 @@ class ConvolutionByColumns {
             add_second();
             read_row();
           }
-          Batch sum = add_row(2, twice);
+          Batch sum = twice + weighed(2);
           if constexpr (Stride == 1) add_second();
-          once = add_row(0, Batch(0.F));
+          once = weighed(0);
           if constexpr (Stride == 2) sum = Alternate<float, Arch>::put_in_order(sum);
+          if (bias) sum = bias.added_to(sum, channel);
           prefetch_address(next_written);
           next_written += sizeof(Batch);
           // What spills from a short row into the next ones is written over.

@@ -10,6 +10,7 @@
 #include <tenon/cpu/convolution/patches.hpp>
 #include <tenon/cpu/convolution/planes.hpp>
 #include <tenon/cpu/convolution/winograd.hpp>
+#include <tenon/cpu/loop/lookahead.hpp>
 
 namespace tenon::detail::cpu {
 
@@ -81,7 +82,7 @@ class ConvolutionByRows {
   TENON_NOINLINE static void run(const Job& job, const Plan& plan) {
     const Geometry g = job.geometry.result == image ? job.geometry.mirrored() : job.geometry;
     const Patches patches(g, plan.patch);
-    const bool finishes = patches.can_finish_each(job);
+    const bool finishes = !job.bias && patches.can_finish_each(job);
     job.share(patches.count() * g.groups, [&](const Job& own, Interval run) {
       ConvolutionByRows work(own, g, plan);
       for_each_row(run, g.groups, g.groups, [&](Index number, Interval groups) {
@@ -89,7 +90,7 @@ class ConvolutionByRows {
         work.make(groups, finishes);
       });
     });
-    if (!finishes) job.finish_all();
+    if (!finishes && !job.bias) job.finish_all();
   }
 
  private:
@@ -157,7 +158,7 @@ class ConvolutionByRows {
             inputs * g_.down.length * g_.across.length, g_.down.length, g_.across.length};
   }
 
-  TENON_NOINLINE void make(Interval groups, bool finishes) const {
+  TENON_NOINLINE void make(Interval groups, bool finishes) {
     const Planes<Arch> from = image_planes();
     const Area window = window_of(g_, patch_);
     const Index plane = g_.places();
@@ -167,6 +168,7 @@ class ConvolutionByRows {
     for (Index group = groups.begin; group < groups.end; ++group) {
       from.only({group * g_.inputs, (group + 1) * g_.inputs})
           .copy(window, source_, g_.across.stride);
+      look_ahead(from, window, group);
       const float* const weights = job_.data(filter) + group * g_.outputs * g_.inputs * g_.taps();
       for (Index k = 0; k < g_.outputs; k += 4) {
         const Index count = (std::min)(g_.outputs - k, Index{4});
@@ -176,7 +178,8 @@ class ConvolutionByRows {
           float* const to = job_.data(job_.geometry.result) + channel * plane + made.begin;
           (this->*(count == 1 ? &ConvolutionByRows::multiply<1, most_vectors>
                               : &ConvolutionByRows::multiply<4, 3>))(
-              source_ + n * next_image_, weights + k * next_weight, next_weight, count, to);
+              source_ + n * next_image_, weights + k * next_weight, next_weight,
+              job_.bias.from(first), count, to);
         }
         // About as much as stays in L1.
         const bool is_last = first + count == groups.end * g_.outputs;
@@ -187,10 +190,28 @@ class ConvolutionByRows {
     }
   }
 
+  /// Aims at what the next copy will read: this window of the next group, or else the rows below
+  /// it. Each tile asks for its share.
+  void look_ahead(const Planes<Arch>& from, const Area& window, Index group) {
+    const bool is_last = group + 1 == g_.groups;
+    const Index first = is_last ? window.rows.end : (std::max)(window.rows.begin, Index{0});
+    const Index rows = is_last ? patch_.rows.size() * g_.down.stride : window.rows.size();
+    const Index length = (std::min)(rows, from.height - first) * from.width;
+    const Index channel = is_last ? 0 : (group + 1) * g_.inputs;
+    lookahead_.clear();
+    if (length <= 0 || patch_.columns.size() < g_.across.places) return;
+    lookahead_.add(
+        from.data,
+        window.images.begin * from.image_stride + channel * from.plane() + first * from.width,
+        length, g_.inputs, from.plane());
+    const Index vectors_made = segment_count_ * patch_.images.size() * g_.outputs;
+    lines_for_tile_ = 12 * length * g_.inputs * 4 / memory_alignment / vectors_made + 1;
+  }
+
   /// Makes every segment of `count` planes. Where those are short of a tile, one is repeated.
   template <int Outputs, int Vectors>
   TENON_NOINLINE void multiply(const float* source, const float* weights, Index next_weight,
-                               Index count, float* to) const {
+                               RowBias<float> bias, Index count, float* to) {
     const Index plane = g_.places();
     const Index used = patch_.columns.size();
     const Term* const terms = terms_;
@@ -208,6 +229,7 @@ class ConvolutionByRows {
         TENON_UNROLL(4)
         for (int k = 0; k < Outputs; ++k) sums[k][v] = Batch(0.F);
       }
+      if (!lookahead_.is_done()) lookahead_.advance(lines_for_tile_, [] {});
       const Term* term = terms;
       do {
         Batch pixels[std::size_t{Vectors}];
@@ -225,7 +247,9 @@ class ConvolutionByRows {
         float* const target = to + segments[v].target;
         TENON_UNROLL(4)
         for (int k = 0; k < Outputs; ++k) {
-          if (k == 0 || k < count) write_sum(target + k * plane, sums[k][v], used, false);
+          if (k > 0 && k >= count) break;
+          write_sum(target + k * plane, bias ? bias.added_to(sums[k][v], k) : sums[k][v], used,
+                    false);
         }
       }
     }
@@ -237,6 +261,8 @@ class ConvolutionByRows {
   float* source_;
   Term* terms_;
   Segment* segments_;  // of one image, and then the last again to fill a tile
+  Lookahead lookahead_;
+  Index lines_for_tile_ = 0;
   Index segment_count_ = 0;
   Index next_image_ = 0;  // in the source
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <tenon/cpu/convolution/bias.hpp>
 #include <tenon/cpu/convolution/unfolding.hpp>
 #include <tenon/cpu/matmul.hpp>
 
@@ -27,6 +28,9 @@ struct ConvolutionJob {
   const Convolution& sizes = launch.frame.schedule.convolutions[launch.kernel.convolution];
   Geometry geometry{sizes, launch.frame.n};
 
+  /// If there is one, a method may apply this in the stead of calling `finish`.
+  RowBias<T> bias = bias_of_epilogue<T>(launch);
+
   T* data(Convolution::Part part) const { return launch.address<T>(sizes.position_of(part)); }
   Unfolding unfolding(Convolution::Part part) const { return {geometry, part}; }
 
@@ -35,7 +39,7 @@ struct ConvolutionJob {
     const bool is_serial = launch.threads == 1 || needs_one_thread(launch);
     const Index worth = is_serial ? 0 : sizes.multiply_adds(launch.frame.n);
     share_out(launch, count, worth, [&](const Launch& own, Interval run) {
-      work(ConvolutionJob{own, body, state, sizes, geometry}, run);
+      work(ConvolutionJob{own, body, state, sizes, geometry, bias}, run);
     });
   }
 

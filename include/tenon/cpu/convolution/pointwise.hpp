@@ -56,7 +56,9 @@ class PointwiseConvolution {
       const GemmOperands<T> operands{{g.outputs, plane, g.inputs},
                                      {job.data(filter) + group * g.outputs * g.inputs, g.inputs, 1},
                                      {job.data(image) + matrix * g.inputs * plane, plane, 1},
-                                     {job.data(response) + matrix * g.outputs * plane, plane}};
+                                     {job.data(response) + matrix * g.outputs * plane, plane},
+                                     nullptr,
+                                     job.bias.from(group * g.outputs)};
       gemm_part<Arch, T>(operands, {0, g.outputs, columns.begin, columns.end}, job.launch.scratch,
                          {finish, this, look_ahead});
     }
@@ -64,6 +66,7 @@ class PointwiseConvolution {
     static void finish(void* context, const Block& block) {
       const auto& [job, n, group] = *static_cast<const Product*>(context);
       const Index first = group * job.geometry.outputs;
+      if (job.bias) return;
       job.finish({n, n + 1}, {first + block.row_begin, first + block.row_end},
                  {block.column_begin, block.column_end});
     }

@@ -36,7 +36,7 @@ class BlockedProduct : GemmOperands<T> {
 
  private:
   using GemmOperands<T>::sizes, GemmOperands<T>::a, GemmOperands<T>::b, GemmOperands<T>::c,
-      GemmOperands<T>::packed_b;
+      GemmOperands<T>::packed_b, GemmOperands<T>::bias;
   using Blocking = GemmBlocking<Arch, T>;
   static constexpr Index lanes = Blocking::lanes;
   static constexpr Index band_rows = Blocking::band_rows;
@@ -118,6 +118,7 @@ class BlockedProduct : GemmOperands<T> {
       for (Index row = band.begin; row < band.end;) {
         strip.a.data = band_of_a + (row - band.begin) * strip.a.row_stride;
         strip.rows = Blocking::strip_rows(band.end - row, most_rows());
+        if (depth.end == sizes.depth) strip.bias = bias.from(row);
         if (looks_ahead) {
           aim(lookahead, {row, row + strip.rows, columns.begin, columns.end}, depth, band,
               rows.end);

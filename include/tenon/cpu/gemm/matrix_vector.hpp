@@ -166,7 +166,7 @@ template <class Arch, class T>
 TENON_INLINE bool try_few_columns(const GemmOperands<T>& operands, const Block& part, T* scratch,
                                   Epilogue epilogue) {
   constexpr Index lanes = xsimd::batch<T, Arch>::size;
-  const auto& [sizes, a, b, c, packed_b] = operands;
+  const auto& [sizes, a, b, c, packed_b, bias] = operands;
   if (2 * sizes.columns > lanes || sizes.depth < 16 * lanes) return false;
   if (a.column_stride != 1 || b.row_stride != 1 || c.accumulate) return false;
   for (Index row = part.row_begin; row < part.row_end; ++row) {

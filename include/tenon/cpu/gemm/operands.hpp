@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tenon/core/config.hpp>
+#include <tenon/cpu/gemm/row_bias.hpp>
 #include <tenon/cpu/loop/lookahead.hpp>
 
 namespace tenon::detail::cpu {
@@ -43,6 +44,7 @@ struct GemmOperands {
   MatrixRef<T> b;
   MatrixTarget<T> c;
   const T* packed_b = nullptr;  // all of b as `pack_whole` writes it, which changes only the speed
+  RowBias<T> bias{};            ///< Requires a depth.
 };
 
 /// A rectangle of the result, as two half-open ranges.

@@ -22,6 +22,7 @@ struct Strip {
   Index depth;
   Index c_stride;
   bool accumulate;  ///< Add to c instead of overwriting it.
+  RowBias<T> bias{};
 };
 
 /// Panels of one width that lie side by side in b. Their rows hold at least a whole vector.
@@ -88,6 +89,7 @@ void multiply_tiles(const Strip<T>& strip, const Panels<T>& panels, T* c, Lookah
     const Index count = Vectors > 1 ? lanes : width;
     const Index c_stride = strip.c_stride;
     const bool accumulate = strip.accumulate;
+    const RowBias<T> bias = strip.bias;
     TENON_UNROLL(8)
     for (int i = 0; i < Rows; ++i) {
       if (i == Rows - 1 && rows < Rows) break;
@@ -95,6 +97,10 @@ void multiply_tiles(const Strip<T>& strip, const Panels<T>& panels, T* c, Lookah
       if (accumulate) {
         TENON_UNROLL(4)
         for (int v = 0; v < Vectors; ++v) sums[i][v] += load_some<Arch>(to + start(v), count);
+      }
+      if (bias) {
+        TENON_UNROLL(4)
+        for (int v = 0; v < Vectors; ++v) sums[i][v] = bias.added_to(sums[i][v], i);
       }
       TENON_UNROLL(4)
       for (int v = 0; v < Vectors; ++v) write_sum(to + start(v), sums[i][v], count, false);

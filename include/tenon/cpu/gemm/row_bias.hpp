@@ -1,0 +1,28 @@
+#pragma once
+
+#include <xsimd/xsimd.hpp>
+
+#include <tenon/core/config.hpp>
+#include <tenon/cpu/math/instructions.hpp>
+
+namespace tenon::detail::cpu {
+
+/// A bias for each row or channel of a result, and then a floor. A kernel applies it to sums that
+/// are still in registers, with the bits that an add and a maximum would give.
+template <class T>
+struct RowBias {
+  const T* values = nullptr;  // or null, for none
+  T floor{};
+
+  explicit operator bool() const { return values != nullptr; }
+
+  RowBias from(Index row) const { return {values == nullptr ? nullptr : values + row, floor}; }
+
+  template <class Arch>
+  TENON_INLINE xsimd::batch<T, Arch> added_to(xsimd::batch<T, Arch> sum, Index row) const {
+    using Batch = xsimd::batch<T, Arch>;
+    return vector_math::at_least(Batch(floor), vector_math::opaque(sum) + Batch(values[row]));
+  }
+};
+
+}  // namespace tenon::detail::cpu
