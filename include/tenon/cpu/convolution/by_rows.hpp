@@ -242,14 +242,19 @@ class ConvolutionByRows {
           for (int v = 0; v < Vectors; ++v) sums[k][v] = xsimd::fma(pixels[v], weight, sums[k][v]);
         }
       } while (++term != stop);
+      if (bias) {
+        TENON_UNROLL(4)
+        for (int k = 0; k < Outputs; ++k) {
+          TENON_UNROLL(8)
+          for (Batch& sum : sums[k]) sum = bias.added_to(sum, k < count ? k : 0);
+        }
+      }
       TENON_UNROLL(8)
       for (int v = 0; v < Vectors; ++v) {
         float* const target = to + segments[v].target;
         TENON_UNROLL(4)
         for (int k = 0; k < Outputs; ++k) {
-          if (k > 0 && k >= count) break;
-          write_sum(target + k * plane, bias ? bias.added_to(sums[k][v], k) : sums[k][v], used,
-                    false);
+          if (k == 0 || k < count) write_sum(target + k * plane, sums[k][v], used, false);
         }
       }
     }
