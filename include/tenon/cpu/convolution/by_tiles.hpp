@@ -69,7 +69,7 @@ class ConvolutionByTiles {
           }
           make_bands(own, n, channels, Interval::from(row, plan.rows, g.down.places));
         }
-        own.finish({n, n + 1}, channels, {0, g.places()});
+        if (!own.bias) own.finish({n, n + 1}, channels, {0, g.places()});
       });
     });
   }
@@ -98,14 +98,15 @@ class ConvolutionByTiles {
     const Index line = (window.columns.size() + stride - 1) / stride;
     for (Index i = 0; i < channels.size(); ++i) {
       make(g, {copy + i * stride * pitch, line, pitch},
-           job.data(filter) + (channels.begin + i) * g.taps(), rows.size(),
+           job.data(filter) + (channels.begin + i) * g.taps(), job.bias.from(channels.begin + i),
+           rows.size(),
            job.data(response) + (first + i) * g.places() + rows.begin * g.across.places);
     }
   }
 
   template <int Taps, int Stride>
   TENON_NOINLINE static void make_band(const Geometry& g, const Copy& copy, const float* weights,
-                                       Index rows, float* to) {
+                                       RowBias<float> bias, Index rows, float* to) {
     const auto [from, pitch, next_phase] = copy;
     const Index places = g.across.places;
     const Index filter_columns = g.across.taps;
@@ -134,7 +135,9 @@ class ConvolutionByTiles {
         }
         TENON_UNROLL(8)
         for (int i = 0; i < tile_rows; ++i) {
-          if (row + i < rows) write_sum(to + (row + i) * places + place, sums[i], places, false);
+          if (row + i >= rows) break;
+          if (bias) sums[i] = bias.added_to(sums[i], 0);
+          write_sum(to + (row + i) * places + place, sums[i], places, false);
         }
       }
     }

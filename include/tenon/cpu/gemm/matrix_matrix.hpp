@@ -53,6 +53,14 @@ class BlockedProduct : GemmOperands<T> {
 
   bool packs_b() const { return Blocking::packs_b(sizes, b); }
 
+  /// The first strip of these rows can pack b, which hides the copy behind its arithmetic. It
+  /// reads b by columns, so that must be in cache, and not in just a few of its sets.
+  bool packs_as_it_goes(Index rows) const {
+    return b.column_stride == 1 && sizes.depth * b.row_stride <= 10 * Blocking::slab_elements &&
+           b.row_stride * Blocking::element_bytes % 1024 != 0 &&
+           Blocking::strip_rows(rows, most_rows()) == tile_rows;
+  }
+
   /// The kernel reads a with any strides. But a strip of a transposed matrix takes a cache line, or
   /// even a page, for each step in depth, and long strides map those lines to few cache sets.
   bool packs_a() const {
@@ -70,7 +78,7 @@ class BlockedProduct : GemmOperands<T> {
     return packs_a() ? Blocking::max_slab_depth * 3 / 8 : Blocking::max_slab_depth;
   }
 
-  TENON_INLINE Slab read_slab(Interval depth, Interval columns) const {
+  TENON_INLINE Slab read_slab(Index rows, Interval depth, Interval columns) const {
     const Index count = columns.size() / panel_columns;
     const Index whole = count * panel_columns;
     const Index rest = columns.size() - whole;
@@ -84,12 +92,19 @@ class BlockedProduct : GemmOperands<T> {
       return in_copy(packed_b + columns.begin * sizes.depth, sizes.depth, depth.begin);
     }
     const MatrixRef<T> from = b.from(depth.begin, columns.begin);
+    const Panels<T> in_place{from.data, b.row_stride, panel_columns, count, panel_columns};
     if (packs_b()) {
-      pack_panels<Arch>(from, depth.size(), columns.size(), panel_columns, slab_);
-      return in_copy(slab_, depth.size(), 0);
+      const Index left = packs_as_it_goes(rows) ? whole : 0;
+      pack_panels<Arch>(from.from(0, left), depth.size(), columns.size() - left, panel_columns,
+                        slab_ + left * depth.size());
+      Slab slab = in_copy(slab_, depth.size(), 0);
+      if (left > 0) {
+        slab.whole = in_place;
+        slab.whole.copy = slab_;
+      }
+      return slab;
     }
-    Slab slab{{from.data, b.row_stride, panel_columns, count, panel_columns},
-              {from.data + whole, b.row_stride, 0, 1, rest}};
+    Slab slab{in_place, {from.data + whole, b.row_stride, 0, 1, rest}};
     // The kernel would read past the end of less than a vector. That borrows one, or is copied.
     if (rest == 0 || rest >= lanes) return slab;
     if (count > 0) {
@@ -104,7 +119,7 @@ class BlockedProduct : GemmOperands<T> {
   }
 
   void multiply_slab(Interval rows, Interval depth, Interval columns) const {
-    const Slab slab = read_slab(depth, columns);
+    Slab slab = read_slab(rows.size(), depth, columns);
     const Index band_step = packs_a() ? band_rows : rows.size();
     // A shorter strip is over before what it asked for could arrive.
     const bool looks_ahead = depth.size() * columns.size() >= 1024;
@@ -125,6 +140,10 @@ class BlockedProduct : GemmOperands<T> {
         }
         multiply_strip(strip, slab, c.data + row * c.row_stride + columns.begin, lookahead);
         row += strip.rows;
+        if (slab.whole.copy != nullptr) {
+          slab.whole = {slab_, panel_columns, depth.size() * panel_columns, slab.whole.count,
+                        panel_columns};
+        }
 
         const bool fills_l1 = (row - reported_rows) * columns.size() >= Blocking::l1_elements;
         if (depth.end == sizes.depth && (fills_l1 || row == rows.end)) {
@@ -188,7 +207,7 @@ class BlockedProduct : GemmOperands<T> {
     for (const Panels<T>* panels : {&slab.whole, &slab.rest, &slab.last}) {
       const Index columns = panels->count * panels->width;
       if (columns == 0) continue;
-      tile_kernel<Arch, T>(strip.rows, panels->width)(strip, *panels, to, lookahead);
+      tile_kernel<Arch, T>(strip.rows, *panels)(strip, *panels, to, lookahead);
       to += columns;
     }
   }

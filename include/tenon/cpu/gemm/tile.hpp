@@ -33,11 +33,12 @@ struct Panels {
   Index panel_stride;
   Index count;
   Index width;
+  T* copy = nullptr;  ///< Where the kernel is to pack whole panels, as it reads them.
 };
 
 /// The micro-kernel: c = a * b, or c += a * b, for `Rows` or `Rows - 1` rows and for panels that
 /// reach into `Vectors` vectors. It advances `lookahead` as it goes.
-template <class Arch, class T, int Rows, int Vectors>
+template <class Arch, class T, int Rows, int Vectors, bool Packs = false>
 void multiply_tiles(const Strip<T>& strip, const Panels<T>& panels, T* c, Lookahead& lookahead) {
   using Batch = xsimd::batch<T, Arch>;
   constexpr Index lanes = Batch::size;
@@ -56,6 +57,7 @@ void multiply_tiles(const Strip<T>& strip, const Panels<T>& panels, T* c, Lookah
     row_starts[i] = i == 0 ? 0 : pinned((i < Rows - 1 ? i : rows - 1) * a.row_stride);
   }
 
+  [[maybe_unused]] T* copy = panels.copy;
   for (Index panel = 0; panel < panels.count; ++panel, c += width) {
     Batch sums[std::size_t{Rows}][std::size_t{Vectors}];
     TENON_UNROLL(32)
@@ -67,6 +69,11 @@ void multiply_tiles(const Strip<T>& strip, const Panels<T>& panels, T* c, Lookah
       Batch b_row[std::size_t{Vectors}];
       TENON_UNROLL(4)
       for (int v = 0; v < Vectors; ++v) b_row[v] = Batch::load_unaligned(b + start(v));
+      if constexpr (Packs) {
+        TENON_UNROLL(4)
+        for (int v = 0; v < Vectors; ++v) b_row[v].store_aligned(copy + v * lanes);
+        copy += Vectors * lanes;
+      }
       TENON_UNROLL(8)
       for (int i = 0; i < Rows; ++i) {
         const Batch element(column[row_starts[i]]);
@@ -108,16 +115,18 @@ void multiply_tiles(const Strip<T>& strip, const Panels<T>& panels, T* c, Lookah
   }
 }
 
-/// The micro-kernel for a tile of the given size, which is at most the blocking's.
+/// The micro-kernel for tiles that are at most of the blocking's size. One that packs has all of
+/// it.
 template <class Arch, class T>
-TENON_INLINE auto tile_kernel(Index rows, Index columns) {
+TENON_INLINE auto tile_kernel(Index rows, const Panels<T>& panels) {
   using Blocking = GemmBlocking<Arch, T>;
   constexpr int widths = Blocking::tile_vectors;
+  if (panels.copy != nullptr) return &multiply_tiles<Arch, T, Blocking::tile_rows, widths, true>;
   static constexpr auto kernels = []<int... I>(std::integer_sequence<int, I...>) {
     return std::array{&multiply_tiles<Arch, T, 2 * (I / widths + 1), I % widths + 1>...};
   }(std::make_integer_sequence<int, (Blocking::narrow_tile_rows / 2 - 1) * widths + 1>{});
   return kernels[static_cast<std::size_t>((rows - 1) / 2 * widths +
-                                          (columns - 1) / Blocking::lanes)];
+                                          (panels.width - 1) / Blocking::lanes)];
 }
 
 }  // namespace tenon::detail::cpu
