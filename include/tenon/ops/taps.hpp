@@ -81,8 +81,15 @@ class Spreader {
     return window(wide, grid, cells_);
   }
 
-  constexpr Symbol row_in_cell() const {
-    return source<Iota>(builder_, {ElementType::int32, Shape::of({slides_.height.stride, 1})});
+  /// Counted from `first`. As a view of a ramp, it takes no arithmetic.
+  constexpr Symbol row_in_cell(Index first = 0) const {
+    const Index rows = slides_.height.stride;
+    if (rows == 1) return constant_of(builder_, first, ElementType::int32);
+    const Shape shape = Shape::of({rows, 1});
+    Grid grid = Grid::whole(shape);
+    grid.start[0] = first;
+    return window(source<Iota>(builder_, {ElementType::int32, Shape::of({first + rows, 1})}), grid,
+                  shape);
   }
 
   /// Adds up `share(row, column)`: what the taps (row + row_in_cell(), column) send to each cell.
@@ -181,9 +188,9 @@ struct MaxOfTaps : OverTaps {
     const Symbol winners = spreader.with_margin(winner(call, slides, pitch));
     const Symbol wide = spreader.with_margin(g);
     return spreader.spread(g.element_type(), [&](Index row, Index column) {
-      Symbol chosen = spreader.seen_from(winners, row, column);
-      if (slides.height.stride > 1) chosen = chosen - spreader.row_in_cell();
-      return where(chosen == column * pitch + row, spreader.seen_from(wide, row, column), 0);
+      const Symbol tap = spreader.row_in_cell(column * pitch + row);
+      return where(spreader.seen_from(winners, row, column) == tap,
+                   spreader.seen_from(wide, row, column), 0);
     });
   }
 

@@ -86,6 +86,10 @@ class TileBody {
           target != none && layouts[target].strides[kernel.vector_axis()].is(1)) {
         entry.routine = Moves::run_into;
         entry.operand = target;
+        const auto section = std::size_t(line.section);
+        for (const int rival : read_after(body, last_use, at)) {
+          rivalries_.push_back({section, sections[section].size(), rival});
+        }
       }
       for (int i = 0; i < most_tile_arguments; ++i)
         entry.arguments[i] = arguments[i < arity ? i : 0];
@@ -104,7 +108,29 @@ class TileBody {
     }
   }
 
+  /// A line writes its own operand, unless in this launch that lies over one that is yet to be
+  /// read.
+  void choose_routines(const Launch& launch) {
+    const auto memory_of = [&](int operand) {
+      return launch.frame.addresses[launch.operands[operand].buffer];
+    };
+    for (const Rivalry& each : rivalries_)
+      sections[each.section][each.line].routine = Moves::run_into;
+    for (const auto& [section, at, rival] : rivalries_) {
+      TileLine& line = sections[section][at];
+      if (memory_of(line.operand) == memory_of(rival)) line.routine = run_compute;
+    }
+  }
+
  private:
+  struct Rivalry {
+    std::size_t section;
+    std::size_t line;
+    int operand;
+  };
+
+  std::vector<Rivalry> rivalries_;
+
   /// A mask cannot be read or written from the middle of a pack.
   static bool moves_masks(const Instruction& line) {
     return line.element == ElementType::boolean &&
@@ -177,20 +203,29 @@ class TileBody {
     return starts;
   }
 
-  /// The operand that a line may write itself, or none. It must be the last of its section to read
-  /// memory, since the operand may lie over another.
+  /// The operand that a line may write itself, or none.
   static int target_of(const Body& body, std::size_t at) {
     const Instruction& line = body[at];
     if (line.action != Action::compute && line.action != Action::cast) return none;
-    for (std::size_t next = at + 1; next < body.size() && bytes_of(line.element) > 1; ++next) {
-      const Instruction& later = body[next];
-      const bool reads_line = std::cmp_equal(later.arguments[0], at);
-      if (later.section != line.section) break;
-      if (later.action == Action::store && reads_line) return later.operand;
-      if (later.action != Action::store && !(later.action == Action::accumulate && reads_line))
-        break;
+    const auto store = std::ranges::find_if(body, [&](const Instruction& later) {
+      return later.action == Action::store && later.section == line.section &&
+             std::cmp_equal(later.arguments[0], at);
+    });
+    return store == body.end() || bytes_of(line.element) == 1 ? none : store->operand;
+  }
+
+  /// The operands whose memory a section may still read after one of its lines.
+  static std::vector<int> read_after(const Body& body, const std::vector<std::size_t>& last_use,
+                                     std::size_t at) {
+    std::vector<int> operands;
+    for (std::size_t other = 0; other < body.size(); ++other) {
+      const Instruction& line = body[other];
+      const bool reads = line.action == Action::load || line.action == Action::take;
+      if (reads && line.section == body[at].section && last_use[other] > at) {
+        operands.push_back(line.operand);
+      }
     }
-    return none;
+    return operands;
   }
 
   static bool is_only_summed(const Body& body, std::size_t at) {

@@ -271,8 +271,9 @@ using All = List<
     Silu<A>, Hardswish<A>, Max<Add<Biased, C>, U>, Max<Biased, C>, Clamp<A, B, C>,
     Max<Max<A, B>, C>,
     // The gradients of ReLU and of max pooling
-    Select<ops::LessEqual, A, B, U, C>, Select<ops::Attains, A, B, U, C>,
-    Select<ops::Equal, A, U, B, C>,
+    Select<ops::LessEqual, A, B, U, C>,
+    Select<ops::Attains, A, B, U, Select<ops::Attains, C, B, V, W>>,
+    Select<ops::Attains, A, B, U, C>, Select<ops::Equal, A, C, B, U>,
     // Softmax and norms
     Apply<ops::Exp, Sub<A, B>>, Mul<Sub<A, B>, C>,
     // Moving averages, and Adam's step

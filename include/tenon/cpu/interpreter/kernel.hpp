@@ -34,6 +34,7 @@ class TiledKernel {
     memory_ = memory;
     bytes_of_a_thread_ = bytes_of_a_thread;
     if (launch.frame.epoch != epoch_) settle_walks(launch);
+    body_.choose_routines(launch);
     visit_floating(launch.kernel.element, [&]<class T>(T /*zero*/) {
       switch (launch.kernel.kind) {
         case StepKind::loops: return share_loops(launch, run_box, this);
@@ -87,9 +88,9 @@ class TiledKernel {
       joins_rows_ = owner.body_.may_join_rows && length(lanes) % Ops::width != 0 &&
                     length(lanes) < longest_joined_row;
       // Joined rows that make whole packs can be read and written where they lie. They come with
-      // strided operands, which leave L1 room for only half a tile.
+      // strided operands, which leave L1 room for only a third of a tile.
       const Index room = joins_rows_
-                             ? std::max(Ops::packs / 2 / length(lanes), Index{1}) * Ops::width
+                             ? std::max(Ops::packs / 3 / length(lanes), Index{1}) * Ops::width
                              : tile_elements / strip_;
       for (int axis = owner.body_.row_axes.end - 1; axis >= owner.body_.row_axes.first; --axis) {
         if (std::min(length(axis), room) <= most_rows_) continue;

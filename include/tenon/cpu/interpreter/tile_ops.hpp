@@ -205,21 +205,24 @@ class TileOps {
   static void run_add_across(const TileLine& line, const Patch& patch) {
     const Tile values = patch.argument(line, 0);
     const Index whole = patch.count / width;
-    for (Index row = 0; row < patch.rows; ++row) {
-      Sum& own = running<Sum>(line, patch)[patch.rows_are_kept ? row : 0];
-      const auto pack = [&](Index i)
-                            TENON_INLINE_LAMBDA { return read_pack<T, Arch>(values.row(row), i); };
-      Sum sum = own;
-      Index i = 0;
-      if constexpr (std::same_as<T, float>) {
-        for (; i + 4 <= whole; i += 4) sum.add(pack(i), pack(i + 1), pack(i + 2), pack(i + 3));
-      }
-      for (; i < whole; ++i) sum.add(pack(i));
-      if (const Index rest = patch.count % width; rest != 0) {
-        const auto* tail = reinterpret_cast<const T*>(values.row(row).packs + i * values.step);
+    const Index rest = patch.count % width;
+    const Index together = patch.rows_are_kept ? 1 : patch.rows;
+    Sum* own = running<Sum>(line, patch);
+    for (Index first = 0; first < patch.rows; first += together, ++own) {
+      Sum sum = *own;
+      for (Index row = first; row < first + together; ++row) {
+        const Run run = values.row(row);
+        const auto pack = [&](Index i) TENON_INLINE_LAMBDA { return read_pack<T, Arch>(run, i); };
+        Index i = 0;
+        if constexpr (std::same_as<T, float>) {
+          for (; i + 4 <= whole; i += 4) sum.add(pack(i), pack(i + 1), pack(i + 2), pack(i + 3));
+        }
+        for (; i < whole; ++i) sum.add(pack(i));
+        if (rest == 0) continue;
+        const auto* tail = reinterpret_cast<const T*>(run.packs + i * run.step);
         sum.add(load<T, Arch, Pace::adjacent>(tail, 1, rest), rest);
       }
-      own = sum;
+      *own = sum;
     }
   }
 
