@@ -163,7 +163,7 @@ class TiledKernel {
       look_ahead();
       for (const TileLine& line : lines) {
         line.routine(line, patch_);
-        if (!lookahead_.is_done()) lookahead_.advance(10, [] {});
+        if (!lookahead_.is_done()) lookahead_.advance(8, [] {});
       }
     }
 

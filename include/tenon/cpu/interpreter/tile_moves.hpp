@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <utility>
 
 #include <tenon/cpu/interpreter/tile.hpp>
 #include <tenon/cpu/loop/sharing.hpp>
@@ -54,6 +55,18 @@ class TileMoves {
     float* const first = patch.launch->address<float>(line.operand) + along.offset;
     float* const second = patch.launch->address<float>(line.partner) + along.offset;
     look_past_pairs(first, along, patch);
+    if (second == first + 1 && pairs_fill_vectors(along, patch)) {
+      const Run evens = patch.argument(line, 0).row(0);
+      const Run odds = patch.argument(line, 1).row(0);
+      Cursor to(first, along);
+      for (Index i = 0, end = patch.packs; i < end; ++i) {
+        const auto even = read_pack<float, Arch>(evens, i);
+        const auto odd = read_pack<float, Arch>(odds, i);
+        xsimd::zip_lo(even, odd).store_unaligned(to.next());
+        xsimd::zip_hi(even, odd).store_unaligned(to.next());
+      }
+      return;
+    }
     const Tile a = by_rows(patch.argument(line, 0), along, patch);
     const Tile b = by_rows(patch.argument(line, 1), along, patch);
     for_each_pack(along, [&](Index row, Index i, auto lanes) TENON_INLINE_LAMBDA {
@@ -67,7 +80,7 @@ class TileMoves {
   static void run_load_pair(const TileLine& line, const Patch& patch) {
     const TileLine& next = *std::next(&line);
     const Stream along = stream(line, patch);
-    const float* const from = patch.launch->address<float>(line.operand) + along.offset;
+    float* const from = patch.launch->address<float>(line.operand) + along.offset;
     if (patch.launch->address<float>(next.operand) + along.offset != from + 1) {
       for (const TileLine* each : {&line, &next}) run_load<float, Pace::strided>(*each, patch);
       return;
@@ -75,15 +88,26 @@ class TileMoves {
     look_past_pairs(from, along, patch);
     std::byte* const evens = patch.result(line);
     std::byte* const odds = patch.result(next);
+    const auto part = [&](auto low, auto high, Index row, Index i) TENON_INLINE_LAMBDA {
+      write_pack<Arch>(evens + row * along.row_bytes, i,
+                       Alternate<float, Arch>::template pick<0>(low, high));
+      write_pack<Arch>(odds + row * along.row_bytes, i,
+                       Alternate<float, Arch>::template pick<1>(low, high));
+    };
+    if (pairs_fill_vectors(along, patch)) {
+      Cursor source(from, along);
+      for (Index i = 0, end = patch.packs; i < end; ++i) {
+        const auto low = Pack<float, Arch>::load_unaligned(source.next());
+        part(low, Pack<float, Arch>::load_unaligned(source.next()), 0, i);
+      }
+      return;
+    }
     for_each_pack(along, [&](Index row, Index i, auto lanes) TENON_INLINE_LAMBDA {
       const Index offset = row * along.row_stride + i * width * 2;
       const auto low = load_some<Arch>(from + offset, 2 * lanes);
       const auto high =
           2 * lanes > width ? load_some<Arch>(from + offset + width, 2 * lanes - width) : low;
-      write_pack<Arch>(evens + row * along.row_bytes, i,
-                       Alternate<float, Arch>::template pick<0>(low, high));
-      write_pack<Arch>(odds + row * along.row_bytes, i,
-                       Alternate<float, Arch>::template pick<1>(low, high));
+      part(low, high, row, i);
     });
   }
 
@@ -138,6 +162,33 @@ class TileMoves {
     return along.count % width == 0 &&
            (along.rows == 1 || patch.packs >= long_row || along.row_stride == along.count);
   }
+
+  /// Whether joined rows of pairs are whole vectors, and the patch whole packs. There are then no
+  /// tails, though a pack may take its halves from two rows.
+  static bool pairs_fill_vectors(const Stream& along, const Patch& patch) {
+    return patch.joined > 1 && 2 * along.count % width == 0 && patch.count % width == 0;
+  }
+
+  /// Goes through the vectors of such rows.
+  class Cursor {
+   public:
+    TENON_INLINE Cursor(float* first, const Stream& along)
+        : first_(first), length_(2 * along.count), row_stride_(along.row_stride) {}
+
+    TENON_INLINE float* next() {
+      if (column_ == length_) {
+        column_ = 0;
+        first_ += row_stride_;
+      }
+      return first_ + std::exchange(column_, column_ + width);
+    }
+
+   private:
+    float* first_;  // of the row
+    Index column_ = 0;
+    Index length_;
+    Index row_stride_;
+  };
 
   static void look_past_pairs(const float* first, const Stream& along, const Patch& patch) {
     const Index span = (along.rows - 1) * along.row_stride + 2 * along.count;
