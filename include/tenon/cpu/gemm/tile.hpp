@@ -95,23 +95,24 @@ void multiply_tiles(const Strip<T>& strip, const Panels<T>& panels, T* c, Lookah
 
     const Index count = Vectors > 1 ? lanes : width;
     const Index c_stride = strip.c_stride;
-    const bool accumulate = strip.accumulate;
-    const RowBias<T> bias = strip.bias;
-    TENON_UNROLL(8)
-    for (int i = 0; i < Rows; ++i) {
-      if (i == Rows - 1 && rows < Rows) break;
-      T* const to = c + i * c_stride;
-      if (accumulate) {
+    const auto for_each_sum = [&](const auto& visit) TENON_INLINE_LAMBDA {
+      TENON_UNROLL(8)
+      for (int i = 0; i < Rows; ++i) {
+        if (i == Rows - 1 && rows < Rows) break;
         TENON_UNROLL(4)
-        for (int v = 0; v < Vectors; ++v) sums[i][v] += load_some<Arch>(to + start(v), count);
+        for (int v = 0; v < Vectors; ++v) visit(sums[i][v], i, c + i * c_stride + start(v));
       }
-      if (bias) {
-        TENON_UNROLL(4)
-        for (int v = 0; v < Vectors; ++v) sums[i][v] = bias.added_to(sums[i][v], i);
-      }
-      TENON_UNROLL(4)
-      for (int v = 0; v < Vectors; ++v) write_sum(to + start(v), sums[i][v], count, false);
+    };
+    if (strip.accumulate) {
+      for_each_sum([&](Batch& sum, int /*row*/, const T* at)
+                       TENON_INLINE_LAMBDA { sum += load_some<Arch>(at, count); });
     }
+    if (const RowBias<T> bias = strip.bias) {
+      for_each_sum([&](Batch& sum, int row, const T* /*at*/)
+                       TENON_INLINE_LAMBDA { sum = bias.added_to(sum, row); });
+    }
+    for_each_sum([&](Batch sum, int /*row*/, T* at)
+                     TENON_INLINE_LAMBDA { write_sum(at, sum, count, false); });
   }
 }
 

@@ -48,6 +48,7 @@ class TileBody {
     if (kernel.vectorises_reduced && row_axes.first < kernel.kept) {
       body = without_spills(body, kernel, layouts);
     }
+    const MaxOfFour pool = MaxOfFourFinder::take_from(body, kernel, layouts);
     const std::vector<bool> starts_load_pair = pair_loads(body, kernel, layouts);
     const std::vector<FusedLine> fused = with_formulas<Arch>(body);
     const std::vector<std::size_t> last_use = last_uses(fused);
@@ -96,9 +97,15 @@ class TileBody {
       entry.may_borrow_tails = kernel.vectorises_reduced && is_only_summed(body, at);
       if (starts_load_pair[at]) entry.routine = Moves::run_load_pair;
       if (at > 0 && starts_load_pair[at - 1]) entry.routine = Moves::skip;
+      if (std::cmp_equal(at, pool.line)) {
+        entry.routine = pool.has_winner ? Moves::template run_max_of_four<true>
+                                        : Moves::template run_max_of_four<false>;
+        std::copy(pool.operands.begin() + 1, pool.operands.end(), entry.partners.begin());
+      }
+      if (pool.has_winner && std::cmp_equal(at, pool.line + 1)) entry.routine = Moves::skip;
       if (starts_pair(kernel, body, layouts, at)) {
         entry.routine = Moves::run_store_pair;
-        entry.partner = body[++at].operand;
+        entry.partners[0] = body[++at].operand;
         entry.arguments[1] = body[at].arguments[0];
       }
       sections[std::size_t(line.section)].push_back(entry);

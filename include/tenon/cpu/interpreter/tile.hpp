@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <utility>
@@ -106,7 +107,7 @@ struct TileLine {
   bool may_borrow;  // a load that is last read before anything is stored
   ElementBits bits;
   bool may_borrow_tails = false;  // since what reads them stops at the end of a row
-  int partner = none;             // the operand of the second of a pair of stores
+  std::array<int, 3> partners{};  // further operands: of a pair of stores, or of a MaxOfFour
 };
 
 /// The part of a kernel's loops that its tiles hold now: `rows` positions of the row axis, and at

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
 #include <utility>
 
+#include <tenon/cpu/interpreter/max_of_four.hpp>
 #include <tenon/cpu/interpreter/tile.hpp>
 #include <tenon/cpu/loop/sharing.hpp>
 #include <tenon/cpu/simd/access.hpp>
@@ -53,7 +55,7 @@ class TileMoves {
   static void run_store_pair(const TileLine& line, const Patch& patch) {
     const Stream along = stream(line, patch);
     float* const first = patch.launch->address<float>(line.operand) + along.offset;
-    float* const second = patch.launch->address<float>(line.partner) + along.offset;
+    float* const second = patch.launch->address<float>(line.partners[0]) + along.offset;
     look_past_pairs(first, along, patch);
     if (second == first + 1 && pairs_fill_vectors(along, patch)) {
       const Run evens = patch.argument(line, 0).row(0);
@@ -108,6 +110,55 @@ class TileMoves {
       const auto high =
           2 * lanes > width ? load_some<Arch>(from + offset + width, 2 * lanes - width) : low;
       part(low, high, row, i);
+    });
+  }
+
+  /// For the line of a MaxOfFour. That of its winner has the routine `skip`.
+  template <bool HasWinner>
+  static void run_max_of_four(const TileLine& line, const Patch& patch) {
+    const Stream along = stream(line, patch);
+    const auto first_of = [&](int operand) {
+      return patch.launch->address<float>(operand) + along.offset;
+    };
+    float* const from[] = {first_of(line.operand), first_of(line.partners[0]),
+                           first_of(line.partners[1]), first_of(line.partners[2])};
+    std::byte* const maxima = patch.result(line);
+    std::byte* const winners = HasWinner ? patch.result(*std::next(&line)) : nullptr;
+    using Batch = Pack<float, Arch>;
+    if (from[1] == from[0] + 1 && from[3] == from[2] + 1 && pairs_fill_vectors(along, patch)) {
+      using Pairs = Alternate<float, Arch>;
+      const Index below = from[2] - from[0];
+      Cursor source(from[0], along);
+      for (Index i = 0, end = patch.packs; i < end; ++i) {
+        const float* const low = source.next();
+        const float* const high = source.next();
+        std::array<Batch, 4> taps;
+        TENON_UNROLL(2)
+        for (std::size_t tap = 0; tap < 4; tap += 2) {
+          const Index row = tap == 0 ? 0 : below;
+          prefetch<Cache::l1>(low, along.to_next + row);
+          const Batch left = Batch::load_unaligned(low + row);
+          const Batch right = Batch::load_unaligned(high + row);
+          taps[tap] = Pairs::template pick_unordered<0>(left, right);
+          taps[tap + 1] = Pairs::template pick_unordered<1>(left, right);
+        }
+        const auto [best, winner] = MaxOfFour::of<Arch>(taps);
+        write_pack<Arch>(maxima, i, Pairs::put_in_order(best));
+        if (HasWinner) write_pack<Arch>(winners, i, Pairs::put_in_order(winner));
+      }
+      return;
+    }
+    for_each_pack(along, [&](Index row, Index i, auto lanes) TENON_INLINE_LAMBDA {
+      const Index offset = row * along.row_stride + i * width * 2;
+      std::array<Batch, 4> taps;
+      TENON_UNROLL(4)
+      for (std::size_t tap = 0; tap < 4; ++tap) {
+        if (tap % 2 == 0) prefetch<Cache::l1>(from[tap], offset + along.to_next);
+        taps[tap] = load<float, Arch, Pace::strided>(from[tap] + offset, 2, lanes);
+      }
+      const auto [best, winner] = MaxOfFour::of<Arch>(taps);
+      write_pack<Arch>(maxima + row * along.row_bytes, i, best);
+      if (HasWinner) write_pack<Arch>(winners + row * along.row_bytes, i, winner);
     });
   }
 
