@@ -122,6 +122,19 @@ TEST_CASE("fused attention treats masks, NaN and no keys as its ops do, on any n
   }
 }
 
+TEST_CASE("fused attention averages values near the largest float without overflow") {
+  const Graph graph = graph_of(plain, {{8, 2}, {100, 2}, {100, 2}, {}});
+  REQUIRE(is_fused(graph));
+  const auto filled = [](const support::Dims& shape, double value) {
+    return Tensor{ElementType::float32, shape, std::vector<double>(support::volume(shape), value)};
+  };
+  const Tensor mean = Runner(graph, Cpu{})({{"q", filled({8, 2}, 0)},
+                                            {"k", filled({100, 2}, 1)},
+                                            {"v", filled({100, 2}, 3e38)},
+                                            {"bias", filled({}, 0)}})[0];
+  support::check_values(mean, filled({8, 2}, 3e38).values, 3e33);
+}
+
 TEST_CASE("attention over long sequences has no arena for its scores, unless gradients need them") {
   Graph graph = graph_of(plain, {{2000, 4}, {2000, 4}, {2000, 4}, {2000}});
   CHECK(Runner(graph, Cpu{}).arena_bytes() < 200'000);

@@ -87,3 +87,40 @@ TEST_CASE("formulas give the bits of their ops one by one") {
     }
   }
 }
+
+TEST_CASE("a result is not written over an operand that a later line still reads") {
+  Graph graph;
+  const Symbol x = graph.input<float>("x", {6, 32});
+  const Symbol product = matmul(x, graph.input<float>("w", {32, 32}));
+  const Symbol doubled = product * 2;
+  graph.add_output(doubled);
+  graph.add_output(doubled * x - product);
+  support::check_graph(graph);
+}
+
+TEST_CASE("a 2x2 pool of floats and its gradient are those of doubles, with ties and NaN") {
+  std::mt19937 random(2);
+  for (const std::int64_t width : {2, 8, 11, 24, 26, 70}) {
+    support::Tensor x{ElementType::float32, {3, 7, 10, width}, {}};
+    x.values.resize(support::volume(x.shape));
+    for (double& value : x.values) {
+      value = random() % 50 == 0 ? std::numeric_limits<double>::quiet_NaN() : double(random() % 4);
+    }
+    for (const bool trains : {false, true}) {
+      CAPTURE(width, trains);
+      const auto results = [&](ElementType element) {
+        Graph graph;
+        const Symbol image = support::add_input(graph, "x", element, {3, 7, 10, width});
+        const Symbol y = nn::max_pool2d<2>(image);
+        graph.add_output(y);
+        if (trains) graph.add_output(grad(sum(y * y), image));
+        return support::Runner(graph, Cpu{})({{"x", {element, x.shape, x.values}}});
+      };
+      const auto actual = results(ElementType::float32);
+      const auto expected = results(ElementType::float64);
+      for (std::size_t i = 0; i < expected.size(); ++i) {
+        support::check_values(actual[i], expected[i].values);
+      }
+    }
+  }
+}

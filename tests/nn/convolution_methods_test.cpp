@@ -79,12 +79,19 @@ struct Geometry {
   }
 };
 
-/// Elements are small integers, so every sum is exact. Each pass has an epilogue, which adds one
-/// number to the whole result or, if `tilted`, one to each column, and so has to go row by row.
-void check_passes(const Geometry& g, ElementType element, bool tilted, std::mt19937& random,
+/// What is added to each pass.
+enum class Epilogue : std::uint8_t {
+  level,     // one number
+  tilted,    // one for each column, so that it has to go row by row
+  biased,    // one for each channel
+  rectified  // the same, and then a ReLU
+};
+
+/// Elements are small integers, so every sum is exact.
+void check_passes(const Geometry& g, ElementType element, Epilogue epilogue, std::mt19937& random,
                   int threads = 1) {
   const auto shapes = g.shapes();
-  CAPTURE(shapes, g.stride, g.before, g.dilation, g.groups, tilted, threads);
+  CAPTURE(shapes, g.stride, g.before, g.dilation, g.groups, epilogue, threads);
   Graph graph;
   support::Tensors inputs;
   const auto add_input = [&](const std::string& name, const support::Dims& dims, bool batched) {
@@ -103,10 +110,18 @@ void check_passes(const Geometry& g, ElementType element, bool tilted, std::mt19
   auto expected = g.passes(inputs["x"].values, inputs["w"].values, inputs["y"].values);
   for (std::size_t i = 0; i < 3; ++i) {
     const std::string name = std::to_string(i);
-    graph.add_output(passes[i] + add_input(name, {tilted ? shapes[i][3] : 1}, false));
+    const support::Dims& shape = shapes[i];
+    const bool by_channel = epilogue >= Epilogue::biased;
+    const Symbol total_of_pass =
+        passes[i] +
+        add_input(name, {by_channel ? shape[1] : 1, 1, epilogue == Epilogue::tilted ? shape[3] : 1},
+                  false);
+    graph.add_output(epilogue == Epilogue::rectified ? relu(total_of_pass) : total_of_pass);
     const Values& added = inputs[name].values;
+    const auto run = std::size_t(by_channel ? shape[2] * shape[3] : 1);
     for (std::size_t at = 0; at < expected[i].size(); ++at) {
-      expected[i][at] += added[at % added.size()];
+      expected[i][at] += added[at / run % added.size()];
+      if (epilogue == Epilogue::rectified) expected[i][at] = std::max(expected[i][at], 0.0);
     }
   }
   const auto results =
@@ -160,10 +175,10 @@ TEST_CASE("the three passes of a convolution are exact across the kernel's block
   };
   std::mt19937 random(1);
   for (const Geometry& geometry : cases) {
-    for (const bool tilted : {false, true}) {
-      check_passes(geometry, ElementType::float32, tilted, random);
+    for (const Epilogue epilogue : {Epilogue::level, Epilogue::tilted}) {
+      check_passes(geometry, ElementType::float32, epilogue, random);
     }
-    check_passes(geometry, ElementType::float64, false, random);
+    check_passes(geometry, ElementType::float64, Epilogue::rectified, random);
   }
 }
 
@@ -181,6 +196,7 @@ TEST_CASE("each method for floats is exact across its patches, on any number of 
       // By rows, with even and odd columns apart at stride 2.
       {2, 9, 3, {70, 75}, {3, 3}, {1, 1}, {1, 3}, {0, 1}},
       {1, 3, 8, {67, 127}, {3, 5}, {2, 2}, {1, 2}, {1, 2}},
+      {2, 2, 3, {330, 64}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},  // patches that share their zeros
       {1, 2, 1, {1, 4099}, {1, 9}, {1, 1}, {}, {}, {1, 1}, 3},
       // Channelwise.
       {2, 1, 1, {37, 41}, {3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}, 37},
@@ -196,18 +212,22 @@ TEST_CASE("each method for floats is exact across its patches, on any number of 
       {2, 1, 1, {5, 7}, {5, 5}, {1, 1}, {2, 2}, {2, 2}, {1, 1}, 40},
       {1, 1, 1, {23, 210}, {7, 3}, {1, 1}, {0, 2}, {4, 1}, {1, 1}, 2},
       {1, 1, 1, {14, 13}, {7, 7}, {1, 1}, {3, 3}, {3, 3}, {1, 1}, 3},
+      {2, 1, 1, {13, 15}, {5, 5}, {2, 2}, {2, 2}, {2, 2}, {1, 1}, 21},
+      {1, 1, 1, {37, 161}, {5, 4}, {2, 2}, {1, 3}, {2, 0}, {1, 1}, 2},
       // A filter that tiles the image, so that each patch makes rows of it.
       {2, 5, 6, {48, 64}, {2, 2}, {2, 2}},
       {1, 4, 5, {63, 42}, {3, 2}, {3, 2}},
       // Matrix products.
       {2, 50, 30, {19, 21}, {1, 1}},
+      {1, 520, 13, {9, 15}, {1, 1}},  // deeper than a slab
       {2, 3, 7, {27, 41}, {1, 1}, {1, 1}, {}, {}, {1, 1}, 2},
   };
   std::mt19937 random(3);
   for (const Geometry& geometry : cases) {
     for (const int threads : {1, 3}) {
-      for (const bool tilted : {false, true}) {
-        check_passes(geometry, ElementType::float32, tilted, random, threads);
+      for (const Epilogue epilogue :
+           {Epilogue::tilted, threads == 1 ? Epilogue::biased : Epilogue::rectified}) {
+        check_passes(geometry, ElementType::float32, epilogue, random, threads);
       }
     }
   }
@@ -343,7 +363,7 @@ TEST_CASE("the three passes of a convolution are exact for random options") {
     for (const std::size_t axis : {0U, 1U}) {
       g.size[axis] = g.dilation[axis] * (g.kernel[axis] - 1) + draw(1, axis == 0 ? 6 : 40);
     }
-    check_passes(g, trial % 3 == 0 ? ElementType::float64 : ElementType::float32, trial % 2 == 0,
-                 random);
+    check_passes(g, trial % 3 == 0 ? ElementType::float64 : ElementType::float32,
+                 Epilogue(trial % 4), random);
   }
 }

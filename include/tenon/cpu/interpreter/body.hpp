@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include <tenon/cpu/interpreter/pair_moves.hpp>
 #include <tenon/cpu/interpreter/tile_ops.hpp>
 #include <tenon/cpu/typed/tactics.hpp>
 
@@ -15,6 +16,7 @@ template <class Arch>
 class TileBody {
   using Ops = TileOps<Arch>;
   using Moves = TileMoves<Arch>;
+  using Pairs = PairMoves<Arch>;
   using Body = std::vector<Instruction>;
   static constexpr int product_result = 2;  // its operand
 
@@ -95,16 +97,16 @@ class TileBody {
       for (int i = 0; i < most_tile_arguments; ++i)
         entry.arguments[i] = arguments[i < arity ? i : 0];
       entry.may_borrow_tails = kernel.vectorises_reduced && is_only_summed(body, at);
-      if (starts_load_pair[at]) entry.routine = Moves::run_load_pair;
-      if (at > 0 && starts_load_pair[at - 1]) entry.routine = Moves::skip;
+      if (starts_load_pair[at]) entry.routine = Pairs::run_load_pair;
+      if (at > 0 && starts_load_pair[at - 1]) entry.routine = Pairs::skip;
       if (std::cmp_equal(at, pool.line)) {
-        entry.routine = pool.has_winner ? Moves::template run_max_of_four<true>
-                                        : Moves::template run_max_of_four<false>;
+        entry.routine = pool.has_winner ? Pairs::template run_max_of_four<true>
+                                        : Pairs::template run_max_of_four<false>;
         std::copy(pool.operands.begin() + 1, pool.operands.end(), entry.partners.begin());
       }
-      if (pool.has_winner && std::cmp_equal(at, pool.line + 1)) entry.routine = Moves::skip;
+      if (pool.has_winner && std::cmp_equal(at, pool.line + 1)) entry.routine = Pairs::skip;
       if (starts_pair(kernel, body, layouts, at)) {
-        entry.routine = Moves::run_store_pair;
+        entry.routine = Pairs::run_store_pair;
         entry.partners[0] = body[++at].operand;
         entry.arguments[1] = body[at].arguments[0];
       }
@@ -121,8 +123,9 @@ class TileBody {
     const auto memory_of = [&](int operand) {
       return launch.frame.addresses[launch.operands[operand].buffer];
     };
-    for (const Rivalry& each : rivalries_)
+    for (const Rivalry& each : rivalries_) {
       sections[each.section][each.line].routine = Moves::run_into;
+    }
     for (const auto& [section, at, rival] : rivalries_) {
       TileLine& line = sections[section][at];
       if (memory_of(line.operand) == memory_of(rival)) line.routine = run_compute;

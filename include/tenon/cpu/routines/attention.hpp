@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
+#include <cstddef>
 #include <limits>
 #include <xsimd/xsimd.hpp>
 
@@ -67,7 +69,7 @@ class AttendingBlock {
       Batch total = Batch::load_aligned(totals_ + lane);
       if (undefined != is_nan || n_.keys == 0) total = PackMath::maximum(total, Batch(1.F));
       const auto vanishes = undefined == is_zero ? xsimd::isnan(total) : Mask<Arch>(false);
-      const Batch scale = PackMath::divide(Batch(1.F), total);
+      const Batch scale = PackMath::divide(Batch(1.F), total * unit_);
       for (Index first = 0; first < n_.outputs; first += lanes) {
         Batch square[Batch::size];
         for (Index i = 0; i < lanes; ++i) {
@@ -108,10 +110,11 @@ class AttendingBlock {
     Batch top = at_least(before, at(count - 1));
     for (Index key = 1; key < count; key += 2) top = at_least(top, at_least(at(key - 1), at(key)));
 
+    const Batch unit(unit_);
     Batch total(0.F);
     const auto keep = [&](Index key, Twin<Batch> weights) TENON_INLINE_LAMBDA {
-      weights.first.store_aligned(scores + key * width);
-      weights.second.store_aligned(scores + (key + 1) * width);
+      (weights.first * unit).store_aligned(scores + key * width);
+      (weights.second * unit).store_aligned(scores + (key + 1) * width);
       total += weights.first + weights.second;
     };
     Index key = 0;
@@ -123,7 +126,7 @@ class AttendingBlock {
     }
     for (; key < count; ++key) {
       const Batch weight = exp(at(key) - top);
-      weight.store_aligned(scores + key * width);
+      (weight * unit).store_aligned(scores + key * width);
       total += weight;
     }
 
@@ -139,6 +142,8 @@ class AttendingBlock {
   Lengths n_;
   Index queries_;
   Index width_ = round_up(queries_, lanes);
+  // The weights are scaled by this, exactly, so that no sum is larger than the largest value.
+  float unit_ = 1.F / float(std::bit_ceil(std::size_t(n_.keys)));
   // Each of these has rows of that width.
   float* query_;
   float* sums_ = query_ + n_.features * most_queries;

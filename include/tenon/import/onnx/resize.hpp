@@ -75,6 +75,7 @@ class Resize {
   }
 
   /// By the simplest fraction that rounds to `scale`, if float arithmetic gives every length that.
+  /// Lengths past the bound count too, since `with_bound` may raise it.
   static std::optional<Extent> scaled_as_float(const Extent& length, double scale) {
     constexpr Index largest_divisor = 100;
     constexpr Index longest_checked = 1 << 16;
@@ -83,7 +84,7 @@ class Resize {
       const Index times = std::llround(scale * double(divisor));
       if (float(times) / float(divisor) != float(scale) || length.largest() > longest_checked)
         continue;
-      for (Index n = 1; n <= length.largest(); ++n) {
+      for (Index n = 1; n <= longest_checked; ++n) {
         if (Index(float(n) * float(scale)) != n * times / divisor) return {};
       }
       return length * times / divisor;
