@@ -124,3 +124,15 @@ TEST_CASE("a 2x2 pool of floats and its gradient are those of doubles, with ties
     }
   }
 }
+
+TEST_CASE("a maximum of alternate elements that names one twice is no pool") {
+  Graph graph;
+  const auto alternate = [&](Symbol x, int first) {
+    return graph.apply("slice", {x}, {{"axis", 0}, {"start", first}, {"stop", 40}, {"step", 2}});
+  };
+  const Symbol x = graph.input<float>("x", {40});
+  const Symbol y = graph.input<float>("y", {40});
+  const Symbol three = maximum(maximum(alternate(x, 0), alternate(x, 1)), alternate(y, 0));
+  graph.add_output(maximum(three, alternate(x, 0)) + alternate(y, 1));
+  support::check_graph(graph);
+}

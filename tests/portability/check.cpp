@@ -28,6 +28,7 @@ int main() {
   check_graph_rows();
   check_graph_products();
   check_graph_convolutions();
+  check_graph_pools();
   check_graph_file();
   check_stored_specials();
   check_reading_reals();

@@ -2,6 +2,7 @@
 
 #include <tenon/graph.hpp>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <charconv>
@@ -75,7 +76,7 @@ inline void check_graph_products() {
   }
 }
 
-/// The response and both gradients.
+/// The response, with a bias, and both gradients.
 template <class T>
 void check_graph_convolution(const std::string& what, plain::Convolution c, double tolerance = 0) {
   Graph graph;
@@ -85,15 +86,21 @@ void check_graph_convolution(const std::string& what, plain::Convolution c, doub
   const Symbol y = graph.apply(
       "conv2d", {x, w}, {{"stride", c.stride}, {"padding", c.taps / 2}, {"groups", c.groups}});
   const Symbol loss = sum(y * dy);
-  for (const Symbol pass : {y, grad(loss, x), grad(loss, w)}) graph.add_output(pass);
+  const Symbol biased = y + graph.input<T>("bias", {c.outputs, 1, 1});
+  for (const Symbol pass : {biased, grad(loss, x), grad(loss, w)}) graph.add_output(pass);
   Workspace ws;
   auto plan = compile(graph, ws);
   const auto xs = eighths<T>(c.image_size());
   const auto weights = eighths<T>(c.filter_size());
   const auto dys = eighths<T>(c.response_size());
-  const GraphResults results = plan({{"x", xs}, {"w", weights}, {"dy", dys}});
+  const auto bias = eighths<T>(std::size_t(c.outputs));
+  const GraphResults results = plan({{"x", xs}, {"w", weights}, {"dy", dys}, {"bias", bias}});
 
-  const auto expected = c.passes(doubles(xs), doubles(weights), doubles(dys));
+  auto expected = c.passes(doubles(xs), doubles(weights), doubles(dys));
+  const auto side = std::size_t(c.places());
+  for (std::size_t at = 0; at < expected[0].size(); ++at) {
+    expected[0][at] += double(bias[at / (side * side) % bias.size()]);
+  }
   for (std::size_t pass = 0; pass < expected.size(); ++pass) {
     const Doubles& exact = expected[pass];
     const double rms =
@@ -109,12 +116,32 @@ inline void check_graph_convolutions() {
   check_graph_convolution<float>("convolution by rows at stride 2", {3, 4, 37, 3, 2});
   check_graph_convolution<float>("direct convolution", {13, 32, 9, 3, 2});
   check_graph_convolution<float>("channelwise convolution", {35, 35, 9, 3, 1, 35});
+  check_graph_convolution<float>("convolution by tiles at stride 2", {3, 3, 27, 5, 2, 3});
   check_graph_convolution<float>("pointwise convolution", {7, 9, 13, 1});
   check_graph_convolution<float>("Winograd in small tiles", {64, 64, 6, 3}, 2e-5);
   check_graph_convolution<float>("Winograd in large tiles", {32, 32, 15, 3}, 2e-5);
   check_graph_convolution<float>("Winograd with 5 taps", {16, 32, 11, 5}, 6e-5);
   check_graph_convolution<double>("convolution by products", {4, 6, 9, 3, 2, 2});
   check_graph_convolution<double>("depthwise convolution", {3, 6, 11, 3, 1, 3});
+}
+
+/// Rows that are joined into whole vectors on each width of them, and rows that are not.
+inline void check_graph_pools() {
+  constexpr int rows = 64;
+  for (const int columns : {4, 8, 16, 70}) {
+    Graph graph;
+    graph.add_output(nn::max_pool2d<2>(graph.input<float>("x", {1, 1, rows, columns})));
+    Workspace ws;
+    auto plan = compile(graph, ws);
+    const auto n = std::size_t(columns);
+    const Floats x = eighths(rows * n);
+    Doubles expected;
+    for (std::size_t at = 0; at < x.size(); at += 2) {
+      if (at / n % 2 != 0) continue;
+      expected.push_back(double(std::max({x[at], x[at + 1], x[at + n], x[at + n + 1]})));
+    }
+    expect_close("2x2 max pool", plan({{"x", x}}).get<float>(), expected);
+  }
 }
 
 inline void check_graph_file() {

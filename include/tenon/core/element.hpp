@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstdint>
 #include <iterator>
+#include <limits>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
@@ -106,6 +107,15 @@ using ElementBits = std::uint64_t;
 
 /// Spelt in bits, since clang objects to numeric_limits' under -ffast-math.
 inline constexpr double infinite = std::bit_cast<double>(ElementBits{0x7ff} << 52);
+
+/// Infinity, unless T has none or the compiler may assume that no value is infinite.
+template <class T>
+inline constexpr T largest_value = [] {
+#if !defined(__FINITE_MATH_ONLY__) || !__FINITE_MATH_ONLY__
+  if constexpr (std::numeric_limits<T>::has_infinity) return std::numeric_limits<T>::infinity();
+#endif
+  return (std::numeric_limits<T>::max)();
+}();
 
 template <class Number>
 constexpr ElementBits to_bits(Number value, ElementType type) {

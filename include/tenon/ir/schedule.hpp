@@ -127,6 +127,8 @@ constexpr bool starts_with_product(StepKind kind) {
 /// its A are by row and depth, and B's by depth and column. A convolution has the four axes of its
 /// result, or [a, b, 1, height * width] if the epilogue can step through a plane as one.
 struct Kernel {
+  static constexpr int product_operand = 2;  // the result of its product
+
   StepKind kind;
   bool vectorises_reduced;  // lanes lie along the last reduced axis, not the last kept one
   ElementType element;      // of a product

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <limits>
+#include <cstddef>
 #include <span>
 
 #include <tenon/cpu/gemm/row_bias.hpp>
@@ -13,7 +13,7 @@ namespace tenon::detail::cpu {
 /// place, and perhaps take a ReLU.
 template <class T>
 RowBias<T> bias_of_epilogue(const Launch& launch) {
-  constexpr int product = 2;  // its operand
+  constexpr int product = Kernel::product_operand;
   const std::span<const Instruction> body = launch.frame.schedule.body(launch.kernel);
   if (body.size() != 4 && body.size() != 6) return {};
   const auto argument = [&](const Instruction& line, int i) -> const Instruction& {
@@ -30,7 +30,7 @@ RowBias<T> bias_of_epilogue(const Launch& launch) {
     return {};
   }
   const Instruction* sum = &argument(store, 0);
-  T floor = -std::numeric_limits<T>::infinity();
+  T floor = RowBias<T>::no_floor;
   if (body.size() == 6) {
     if (!computes(*sum, op_id<ops::Maximum>)) return {};
     const Instruction& limit = argument(*sum, 1);

@@ -23,7 +23,9 @@ class ConvolutionByRows {
   using Job = ConvolutionJob<Arch, float>;
   using enum Convolution::Part;
   static constexpr Index lanes = Batch::size;
-  static constexpr int most_vectors = 8;  // in a tile
+  static constexpr int tile_outputs = 4;
+  static constexpr int tile_vectors = 3;  // of each output
+  static constexpr int most_vectors = 8;  // in a tile of one output
 
   /// What is copied for a patch. Its rows are whole vectors, so that more of the loads are aligned.
   static constexpr Area window_of(const Geometry& g, const Area& patch) {
@@ -67,13 +69,14 @@ class ConvolutionByRows {
       const Index terms = g.inputs * g.taps();
       if (terms == 0 || terms > 8192 || 2 * width <= lanes) return false;
       if (g.is_channelwise()) return g.groups < lanes || width >= (given.result == image ? 24 : 48);
-      if (g.outputs <= 4) return true;
+      if (g.outputs <= tile_outputs) return true;
       if (g.inputs > 128 || WinogradMethod<Arch>::best_tile(given) > 0) return false;
       const auto share = [](Index used, Index all) { return double(used) / double(all); };
       const Index depth = given.result == image ? g.inputs : terms;
       // A last panel of one vector is held up by its loads, and takes half as long again.
       const Index padded = Panel<Arch>::padded(g.outputs);
-      return 0.9 * share(width, round_up(width, lanes)) * share(g.outputs, round_up(g.outputs, 4)) *
+      return 0.9 * share(width, round_up(width, lanes)) *
+                 share(g.outputs, round_up(g.outputs, tile_outputs)) *
                  share(given.places(), g.places()) >
              share(g.outputs, padded + padded % Panel<Arch>::width / 2) * share(depth, depth + 10);
     }
@@ -170,14 +173,14 @@ class ConvolutionByRows {
           .copy(window, source_, g_.across.stride);
       look_ahead(from, window, group);
       const float* const weights = job_.data(filter) + group * g_.outputs * g_.inputs * g_.taps();
-      for (Index k = 0; k < g_.outputs; k += 4) {
-        const Index count = (std::min)(g_.outputs - k, Index{4});
+      for (Index k = 0; k < g_.outputs; k += tile_outputs) {
+        const Index count = (std::min)(g_.outputs - k, Index{tile_outputs});
         const Index first = group * g_.outputs + k;
         for (Index n = 0; n < patch_.images.size(); ++n) {
           const Index channel = (patch_.images.begin + n) * g_.groups * g_.outputs + first;
           float* const to = job_.data(job_.geometry.result) + channel * plane + made.begin;
           (this->*(count == 1 ? &ConvolutionByRows::multiply<1, most_vectors>
-                              : &ConvolutionByRows::multiply<4, 3>))(
+                              : &ConvolutionByRows::multiply<tile_outputs, tile_vectors>))(
               source_ + n * next_image_, weights + k * next_weight, next_weight,
               job_.bias.from(first), count, to);
         }
@@ -204,8 +207,9 @@ class ConvolutionByRows {
         from.data,
         window.images.begin * from.image_stride + channel * from.plane() + first * from.width,
         length, g_.inputs, from.plane());
+    const Index lines = length * g_.inputs * Index{sizeof(float)} / memory_alignment;
     const Index vectors_made = segment_count_ * patch_.images.size() * g_.outputs;
-    lines_for_tile_ = 12 * length * g_.inputs * 4 / memory_alignment / vectors_made + 1;
+    lines_for_tile_ = lines * tile_outputs * tile_vectors / vectors_made + 1;
   }
 
   /// Makes every segment of `count` planes. Where those are short of a tile, one is repeated.

@@ -28,7 +28,7 @@ struct ConvolutionJob {
   const Convolution& sizes = launch.frame.schedule.convolutions[launch.kernel.convolution];
   Geometry geometry{sizes, launch.frame.n};
 
-  /// If there is one, a method may apply this in the stead of calling `finish`.
+  /// If there is one, a method may apply this instead of calling `finish`.
   RowBias<T> bias = bias_of_epilogue<T>(launch);
 
   T* data(Convolution::Part part) const { return launch.address<T>(sizes.position_of(part)); }

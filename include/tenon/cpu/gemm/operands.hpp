@@ -44,7 +44,7 @@ struct GemmOperands {
   MatrixRef<T> b;
   MatrixTarget<T> c;
   const T* packed_b = nullptr;  // all of b as `pack_whole` writes it, which changes only the speed
-  RowBias<T> bias{};            ///< Requires a depth.
+  RowBias<T> bias{};            // applied last, unless the depth is 0
 };
 
 /// A rectangle of the result, as two half-open ranges.

@@ -3,6 +3,7 @@
 #include <xsimd/xsimd.hpp>
 
 #include <tenon/core/config.hpp>
+#include <tenon/core/element.hpp>
 #include <tenon/cpu/math/instructions.hpp>
 
 namespace tenon::detail::cpu {
@@ -11,8 +12,10 @@ namespace tenon::detail::cpu {
 /// are still in registers, with the bits that an add and a maximum would give.
 template <class T>
 struct RowBias {
+  static constexpr T no_floor = -largest_value<T>;
+
   const T* values = nullptr;  // or null, for none
-  T floor{};
+  T floor = no_floor;
 
   explicit operator bool() const { return values != nullptr; }
 

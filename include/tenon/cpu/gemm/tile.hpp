@@ -116,8 +116,8 @@ void multiply_tiles(const Strip<T>& strip, const Panels<T>& panels, T* c, Lookah
   }
 }
 
-/// The micro-kernel for tiles that are at most of the blocking's size. One that packs has all of
-/// it.
+/// The micro-kernel for tiles that are at most of the blocking's size. A kernel that packs
+/// takes only full ones.
 template <class Arch, class T>
 TENON_INLINE auto tile_kernel(Index rows, const Panels<T>& panels) {
   using Blocking = GemmBlocking<Arch, T>;

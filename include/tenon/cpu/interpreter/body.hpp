@@ -18,7 +18,6 @@ class TileBody {
   using Moves = TileMoves<Arch>;
   using Pairs = PairMoves<Arch>;
   using Body = std::vector<Instruction>;
-  static constexpr int product_result = 2;  // its operand
 
  public:
   /// The axes [first, end), along one of which a tile may take several rows. A tile of one short
@@ -71,8 +70,8 @@ class TileBody {
       // A matmul prefetches for its epilogue. A convolution has just written its result, and what
       // its epilogue stores was loaded before.
       const bool prefetches =
-          !kernel.has_product() ||
-          (!kernel.is_matmul() && line.action == Action::load && line.operand != product_result);
+          !kernel.has_product() || (!kernel.is_matmul() && line.action == Action::load &&
+                                    line.operand != Kernel::product_operand);
       TileLine entry{Ops::routine_for(line, body[last], pace, reach),
                      Ops::loop_for(line, body[last]),
                      formula,
@@ -133,10 +132,11 @@ class TileBody {
   }
 
  private:
+  /// A line that would write its result in place, and an operand that is read after it.
   struct Rivalry {
     std::size_t section;
     std::size_t line;
-    int operand;
+    int rival;
   };
 
   std::vector<Rivalry> rivalries_;

@@ -53,11 +53,11 @@ class MaxOfFourFinder {
     if (kernel.stages > 0 || std::ranges::count_if(body, is_tap) != 4) return {};
     for (int best = 0; best < int(body.size()); ++best) {
       MaxOfFourFinder finder(body, best);
-      const auto is_like_first = [&](int tap) {
-        return is_tap(finder.at(tap)) &&
+      const auto fits = [&](int tap) {
+        return is_tap(finder.at(tap)) && std::ranges::count(finder.taps_, tap) == 1 &&
                layouts[finder.at(tap).operand] == layouts[finder.at(finder.taps_[0]).operand];
       };
-      if (!finder.find_taps() || !std::ranges::all_of(finder.taps_, is_like_first)) continue;
+      if (!finder.find_taps() || !std::ranges::all_of(finder.taps_, fits)) continue;
       for (int winner = best; winner < int(body.size()); ++winner) finder.try_winner(winner);
       return finder.replace();
     }
@@ -107,7 +107,7 @@ class MaxOfFourFinder {
     inner_.insert(inner_.end(), inner.begin(), inner.end());
   }
 
-  /// Changes nothing if another line reads one on the way.
+  /// Changes nothing if another line reads one of those that it would replace.
   MaxOfFour replace() {
     MaxOfFour found{0, winner_ != none, {}};
     std::ranges::transform(taps_, found.operands.begin(), [&](int tap) { return at(tap).operand; });

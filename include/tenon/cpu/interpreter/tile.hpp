@@ -102,9 +102,9 @@ struct TileLine {
   Index running;     // the place of the running results, of an accumulate or a finish
   int number;
   int arguments[most_tile_arguments];  // unused ones repeat the first
-  int operand;                         // of a compute, one that it may write in its store's stead
+  int operand;                         // of a compute, one that it may write instead of its store
   bool prefetches;
-  bool may_borrow;  // a load that is last read before anything is stored
+  bool may_borrow;  // a load that no store or later section reads
   ElementBits bits;
   bool may_borrow_tails = false;  // since what reads them stops at the end of a row
   std::array<int, 3> partners{};  // further operands: of a pair of stores, or of a MaxOfFour

@@ -66,13 +66,8 @@ class Accumulator {
   struct NoCarry {};
 
   TENON_INLINE static Pack<T, Arch> identity() {
-    using Limits = std::numeric_limits<T>;
-#if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
-    constexpr T top = Limits::max();
-#else
-    constexpr T top = Limits::has_infinity ? Limits::infinity() : Limits::max();
-#endif
-    constexpr T bottom = std::floating_point<T> ? -top : Limits::lowest();
+    constexpr T top = largest_value<T>;
+    constexpr T bottom = std::floating_point<T> ? -top : std::numeric_limits<T>::lowest();
     return splat<T, Arch>(sums ? T(0) : multiplies ? T(1) : takes_largest ? bottom : top);
   }
 

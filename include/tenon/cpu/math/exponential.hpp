@@ -110,7 +110,7 @@ TENON_INLINE B reduced_expm1(Integer<B> n, B r) {
 template <RealBatch B>
 TENON_NOINLINE B expm1(B x) {
   const B limit = splat<B>(exp_saturation<B>);
-  // So it is with Adam's corrections once a run is under way, and each update waits for those.
+  // Adam's bias corrections soon saturate, and every update waits for them.
   if (xsimd::all(x < -limit)) return B(-1);
   const B bounded = at_least(-limit, at_most(limit, x));
   const auto n = round_product<exponent_bias<B>>(bounded, std::numbers::log2e);

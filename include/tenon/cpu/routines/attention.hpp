@@ -142,7 +142,7 @@ class AttendingBlock {
   Lengths n_;
   Index queries_;
   Index width_ = round_up(queries_, lanes);
-  // The weights are scaled by this, exactly, so that no sum is larger than the largest value.
+  // The weights are scaled by this power of two, so that no sum exceeds the largest value.
   float unit_ = 1.F / float(std::bit_ceil(std::size_t(n_.keys)));
   // Each of these has rows of that width.
   float* query_;
