@@ -93,7 +93,7 @@ void check_graph_convolution(const std::string& what, plain::Convolution c, doub
   const auto xs = eighths<T>(c.image_size());
   const auto weights = eighths<T>(c.filter_size());
   const auto dys = eighths<T>(c.response_size());
-  const auto bias = eighths<T>(std::size_t(c.outputs));
+  const auto bias = eighths<T>(c.outputs);
   const GraphResults results = plan({{"x", xs}, {"w", weights}, {"dy", dys}, {"bias", bias}});
 
   auto expected = c.passes(doubles(xs), doubles(weights), doubles(dys));
@@ -134,7 +134,7 @@ inline void check_graph_pools() {
     Workspace ws;
     auto plan = compile(graph, ws);
     const auto n = std::size_t(columns);
-    const Floats x = eighths(rows * n);
+    const Floats x = eighths(std::int64_t{rows} * columns);
     Doubles expected;
     for (std::size_t at = 0; at < x.size(); at += 2) {
       if (at / n % 2 != 0) continue;
