@@ -70,14 +70,14 @@ struct GemmBlocking {
     Index columns;
   };
 
-  /// A slab for a product with no empty axis.
-  static constexpr Slab slab(GemmSizes sizes, Index max_depth) {
+  /// A slab for a product with no empty axis, of at most `room` elements.
+  static constexpr Slab slab(GemmSizes sizes, Index max_depth, Index room) {
     const Index depth = (std::min)(sizes.depth, even_step(sizes.depth, max_depth, lanes));
-    if (depth * round_up(sizes.columns, panel_columns) <= slab_elements &&
+    if (depth * round_up(sizes.columns, panel_columns) <= room &&
         sizes.columns <= max_slab_columns) {
       return {depth, sizes.columns};
     }
-    const Index fitting = slab_elements / depth / panel_columns * panel_columns;
+    const Index fitting = room / depth / panel_columns * panel_columns;
     const Index max_columns = (std::min)(fitting, Index{max_slab_columns});
     return {depth, even_step(sizes.columns, max_columns, panel_columns)};
   }

@@ -24,8 +24,9 @@ class BlockedProduct : GemmOperands<T> {
 
   /// The depth of a slab, and so the order of each sum, does not depend on `part`.
   void run(const Block& part) const {
-    const auto slab = Blocking::slab({sizes.rows, part.column_end - part.column_begin, sizes.depth},
-                                     max_slab_depth());
+    const auto slab =
+        Blocking::slab({sizes.rows, part.column_end - part.column_begin, sizes.depth},
+                       max_slab_depth(), Blocking::slab_elements / (fetches_slabs() ? 2 : 1));
     for (Index column = part.column_begin; column < part.column_end; column += slab.columns) {
       for (Index k = 0; k < sizes.depth; k += slab.depth) {
         multiply_slab({part.row_begin, part.row_end}, Interval::from(k, slab.depth, sizes.depth),
@@ -52,6 +53,11 @@ class BlockedProduct : GemmOperands<T> {
   };
 
   bool packs_b() const { return Blocking::packs_b(sizes, b); }
+
+  /// Whether the next slab is fetched during each. Two then have to share the room of one.
+  bool fetches_slabs() const {
+    return packed_b != nullptr && sizes.depth * sizes.columns > Blocking::slab_elements;
+  }
 
   /// The first strip of these rows can pack b, which hides the copy behind its arithmetic. It
   /// reads b by columns, so that must be in cache, and not in just a few of its sets.
@@ -184,9 +190,7 @@ class BlockedProduct : GemmOperands<T> {
       lookahead.add(c.data, next.begin * c.row_stride + block.column_begin,
                     block.column_end - block.column_begin, next.size(), c.row_stride);
     }
-    if (packed_b != nullptr && sizes.depth * sizes.columns > Blocking::slab_elements) {
-      aim_at_next_slab(lookahead, block, depth, end);
-    }
+    if (fetches_slabs()) aim_at_next_slab(lookahead, block, depth, end);
   }
 
   /// A model's weights are seldom in cache, and the first strip over a slab would wait for them

@@ -154,10 +154,18 @@ class TileOps {
     const auto* from = patch.launch->address<Stored<T>>(line.operand);
     std::byte* const result = patch.result(line);
     for_each_pack_in_order<Arch>(patch, [&](Index row, Index i, Index lanes) TENON_INLINE_LAMBDA {
-      write_pack<Arch>(
-          result, row * patch.packs + i,
-          take<T, Arch>(from, read_pack<std::int64_t, Arch>(patch.argument(line, 0).row(row), i),
-                        lanes));
+      const auto offsets = read_pack<std::int64_t, Arch>(patch.argument(line, 0).row(row), i);
+      const Index at = row * patch.packs + i;
+      // A row of an embedding is read as it lies.
+      if constexpr (std::same_as<T, float>) {
+        const std::int64_t first = Lanes<std::int64_t, Arch>::of(offsets).at[0];
+        const auto in_order = ramp<std::int64_t, Arch>(first, 1);
+        if (lanes == width &&
+            xsimd::all((offsets.low == in_order.low) & (offsets.high == in_order.high))) {
+          return write_pack<Arch>(result, at, Pack<T, Arch>::load_unaligned(from + first));
+        }
+      }
+      write_pack<Arch>(result, at, take<T, Arch>(from, offsets, lanes));
     });
   }
 
