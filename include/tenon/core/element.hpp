@@ -114,7 +114,7 @@ inline constexpr T largest_value = [] {
 #if !defined(__FINITE_MATH_ONLY__) || !__FINITE_MATH_ONLY__
   if constexpr (std::numeric_limits<T>::has_infinity) return std::numeric_limits<T>::infinity();
 #endif
-  return (std::numeric_limits<T>::max)();
+  return std::numeric_limits<T>::max();
 }();
 
 template <class Number>

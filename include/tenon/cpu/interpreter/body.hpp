@@ -99,8 +99,7 @@ class TileBody {
       if (starts_load_pair[at]) entry.routine = Pairs::run_load_pair;
       if (at > 0 && starts_load_pair[at - 1]) entry.routine = Pairs::skip;
       if (std::cmp_equal(at, pool.line)) {
-        entry.routine = pool.has_winner ? Pairs::template run_max_of_four<true>
-                                        : Pairs::template run_max_of_four<false>;
+        entry.routine = Pairs::routine_for(pool);
         std::copy(pool.operands.begin() + 1, pool.operands.end(), entry.partners.begin());
       }
       if (pool.has_winner && std::cmp_equal(at, pool.line + 1)) entry.routine = Pairs::skip;

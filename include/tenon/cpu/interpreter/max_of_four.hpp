@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <utility>
 #include <vector>
 
@@ -51,14 +52,14 @@ class MaxOfFourFinder {
       return line.action == Action::load && is_spaced(line, kernel, layouts);
     };
     if (kernel.stages > 0 || std::ranges::count_if(body, is_tap) != 4) return {};
-    for (int best = 0; best < int(body.size()); ++best) {
+    for (int best = 0; best < std::ssize(body); ++best) {
       MaxOfFourFinder finder(body, best);
       const auto fits = [&](int tap) {
         return is_tap(finder.at(tap)) && std::ranges::count(finder.taps_, tap) == 1 &&
                layouts[finder.at(tap).operand] == layouts[finder.at(finder.taps_[0]).operand];
       };
       if (!finder.find_taps() || !std::ranges::all_of(finder.taps_, fits)) continue;
-      for (int winner = best; winner < int(body.size()); ++winner) finder.try_winner(winner);
+      for (int winner = best; winner < std::ssize(body); ++winner) finder.try_winner(winner);
       return finder.replace();
     }
     return {};
@@ -117,7 +118,7 @@ class MaxOfFourFinder {
       places[std::size_t(number)] = int(kept.size());
       kept.push_back(line);
     };
-    for (int number = 0; number < int(body_.size()); ++number) {
+    for (int number = 0; number < std::ssize(body_); ++number) {
       if (number == best_) {
         found.line = int(kept.size());
         keep(best_, at(taps_[0]));

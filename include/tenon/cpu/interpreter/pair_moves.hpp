@@ -127,6 +127,11 @@ class PairMoves {
     });
   }
 
+  static TileRoutine routine_for(const MaxOfFour& pool) {
+    if (pool.has_winner) return run_max_of_four<true>;
+    return run_max_of_four<false>;
+  }
+
   static void skip(const TileLine& /*line*/, const Patch& /*patch*/) {}
 
  private:
