@@ -71,8 +71,8 @@ class RowSorter {
       const Key bits = std::bit_cast<Key>(value);
       const Key size = bits & ~sign;
       const Key key = bits >= sign ? sign - size : sign + size;
-      return (size > std::bit_cast<Key>(std::numeric_limits<T>::infinity()) ? ~Key{0} : key) ^
-             flip_;
+      constexpr auto infinity = std::bit_cast<Key>(T(infinite));
+      return (size > infinity ? ~Key{0} : key) ^ flip_;
     } else {
       return Key(value) ^ sign ^ flip_;
     }
