@@ -58,11 +58,13 @@
 #endif
 
 // TENON_SETUP marks code that makes a plan or words an error, and that is quicker to compile when
-// optimised for size. `cold` would not do, since g++ spreads it to the user's calling function.
+// optimised lightly. `cold` would not do, since g++ spreads it to the user's calling function.
 #if defined(__clang__) && defined(__OPTIMIZE__)
 #define TENON_SETUP [[gnu::noinline, clang::minsize]]
+#elif defined(__GNUC__) && defined(__OPTIMIZE_SIZE__)
+#define TENON_SETUP [[gnu::noipa]]
 #elif defined(__GNUC__) && defined(__OPTIMIZE__)
-#define TENON_SETUP [[gnu::noipa, gnu::optimize("Os")]]
+#define TENON_SETUP [[gnu::noipa, gnu::optimize("O1")]]
 #else
 #define TENON_SETUP
 #endif
