@@ -1,4 +1,4 @@
-"""Runs the PyTorch side of docs/pytorch.md, and writes what pytorch_test.cpp compares with."""
+"""Takes a step in PyTorch, and writes what reference_pytorch_test.cpp compares with."""
 
 from pathlib import Path
 

@@ -65,7 +65,7 @@ TEST_CASE("quantize takes each weight that is multiplied or looked up, and repor
     for (std::size_t i = 0; i < results.size(); ++i)
       support::check_close(results[i], expected[i], bits == 8 ? 0.02 : 0.25);
 
-    // The table again, by the stored form as docs/files.md defines it.
+    // The table again, by the stored form as docs/formats.md defines it.
     const auto codes = model.weights.value<std::uint8_t>("table.codes");
     const auto scales = model.weights.value<bfloat16>("table.scales");
     double errors = 0;

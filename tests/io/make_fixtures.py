@@ -2,7 +2,7 @@
 
 The version1_* files there were written by Tenon and are never regenerated: they stand for the files
 that users keep. This script checks that Python reads them, and that their checksums are those
-that docs/files.md defines.
+that docs/formats.md defines.
 """
 
 import collections

@@ -14,7 +14,7 @@
 #include <tenon/io/safetensors.hpp>
 
 // A model package is a checkpoint of a graph's variables, with the graph in its metadata.
-// docs/files.md defines the format, and files that are already written must stay readable.
+// docs/formats.md defines the format, and files that are already written must stay readable.
 namespace tenon {
 namespace detail {
 

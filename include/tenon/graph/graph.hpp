@@ -230,7 +230,7 @@ class Graph {
   template <class = void>
   std::string to_dot() const;
 
-  /// The text of a graph file, which docs/graph_files.md defines.
+  /// The text of a graph file, which docs/formats.md defines.
   template <class = void>
   std::string to_json() const;
 

@@ -13,7 +13,7 @@
 
 namespace tenon::detail {
 
-/// The dialect of a graph file that has no format version, as docs/graph_files.md defines.
+/// The dialect of a graph file that has no format version, as docs/formats.md defines.
 inline constexpr std::string_view unversioned_dialect = "MXNet";
 
 /// A graph as it was written. Its nodes are in the order they were added, which edits can make

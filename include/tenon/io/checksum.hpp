@@ -10,7 +10,7 @@
 #include <tenon/files/xxh64.hpp>
 #include <tenon/io/contents.hpp>
 
-// The checksums in the metadata of a safetensors file, as docs/files.md defines them. The header
+// The checksums in the metadata of a safetensors file, as docs/formats.md defines them. The header
 // has one and each tensor has its own, so a load need not read the tensors that it skips. None
 // depends on where a tensor lies, so another writer may lay the file out anew.
 namespace tenon::detail {
@@ -62,7 +62,7 @@ inline void add_checksums(Metadata& metadata, const StoredTensors& tensors) {
   metadata.emplace(checksums_key, text);
 }
 
-/// The checksum that every model package has, of its graph and its tensors (docs/files.md).
+/// The checksum that every model package has, of its graph and its tensors (docs/formats.md).
 class PackageChecksum {
  public:
   explicit PackageChecksum(std::string_view graph) : sum_(hash_of(graph)) {}

@@ -15,7 +15,7 @@
 #include <tenon/files/byte_source.hpp>
 #include <tenon/workspace/folded_weight.hpp>
 
-// What Tenon records in the __metadata__ of a safetensors file. docs/files.md defines the format,
+// What Tenon records in the __metadata__ of a safetensors file. docs/formats.md defines the format,
 // and files that are already written must stay readable.
 namespace tenon::detail {
 

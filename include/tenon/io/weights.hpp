@@ -28,7 +28,11 @@ struct LoadOptions {
 /// Fills the variables of `ws` from a safetensors file, a state dict of torch.save, a .npz file, or
 /// a sharded model's index or folder. The second and third need libzip.
 /// If `ws` has no parameters or buffers yet, it creates the file's tensors, and the model is
-/// checked against them when it is declared.
+/// checked against them when it is declared. That check also follows a load that skipped weights as
+/// unexpected, covers any Workspace that merges `ws`, and ends with a load that fills every weight.
+///
+/// A checkpoint's undeclared state is held until it is declared. It is not among `tensors()`, but
+/// save_checkpoint writes it. The next checkpoint replaces it, or with `allow_missing` adds to it.
 ///
 /// Throws FileError, and changes nothing, if the file is malformed, is damaged or does not match.
 /// The message lists every tensor that is missing, unexpected or of another shape.

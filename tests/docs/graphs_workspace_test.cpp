@@ -5,7 +5,7 @@
 using namespace tenon;
 using namespace tenon::checks;
 
-TEST_CASE("workspace.md: tensors are created and written by name") {
+TEST_CASE("programs.md: tensors are created and written by name") {
   Workspace ws;
   declare<parameter<"fc.bias", float, 2, init::constant(3)>>(ws);
 
@@ -17,7 +17,7 @@ TEST_CASE("workspace.md: tensors are created and written by name") {
   CHECK(elements(ws.value("fc.bias")) == Floats{0.5F, 3});
 }
 
-TEST_CASE("workspace.md: a stored graph runs on the Workspace's tensors") {
+TEST_CASE("graphs.md: a stored graph runs on the Workspace's tensors") {
   Workspace ws;
   ws.create_tensor<float>("w", {3});
   ws.set("w", {1.F, -1.F, 2.F});
@@ -37,7 +37,7 @@ TEST_CASE("workspace.md: a stored graph runs on the Workspace's tensors") {
   CHECK(elements(result) == Floats{1, 0, 2, 1, 0, 2});
 }
 
-TEST_CASE("workspace.md: a step is computed by one filter and applied by another") {
+TEST_CASE("graphs.md: a step is computed by one filter and applied by another") {
   Workspace ws;
   const std::string step = ws.create_graph(to_graph<optim::sgd(parameter<"w", float> * 50)>());
 
@@ -49,7 +49,7 @@ TEST_CASE("workspace.md: a step is computed by one filter and applied by another
   docs::check_all(ws.value("w"), 1, -0.05);
 }
 
-TEST_CASE("workspace.md: single operators") {
+TEST_CASE("graphs.md: single operators") {
   Workspace ws;
   std::ranges::copy(Floats{1, 2, 3, 4}, ws.create_tensor<float>("a", {2, 2}).write().begin());
   std::ranges::fill(ws.create_tensor<float>("b", {2, 2}).write(), 10.F);

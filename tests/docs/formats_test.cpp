@@ -8,7 +8,7 @@
 using namespace tenon;
 using namespace tenon::checks;
 
-TEST_CASE("graph_files.md: a typed model is saved, and run with a larger bound") {
+TEST_CASE("formats.md: a typed model is saved, and run with a larger bound") {
   using namespace docs::digits;
   const docs::InScratchFolder folder;
   Workspace ws;
@@ -24,8 +24,8 @@ TEST_CASE("graph_files.md: a typed model is saved, and run with a larger bound")
   check_close(std::span(scores).last(10), plain_logits(ws, std::span(pixels).last(784)), 1e-5);
 }
 
-TEST_CASE("graph_files.md: the page's JSON is what Tenon writes, and runs") {
-  const std::string page = testing::content_of(TENON_SOURCE_DIR "/docs/graph_files.md");
+TEST_CASE("formats.md: the page's JSON is what Tenon writes, and runs") {
+  const std::string page = testing::content_of(TENON_SOURCE_DIR "/docs/formats.md");
   const std::size_t start = page.find('{', page.find("```json"));
   const std::string text = page.substr(start, page.find("```", start) - start);
   const Graph graph = Graph::from_json(text);

@@ -1,4 +1,4 @@
-// The code of docs/pytorch.md, against what make_pytorch_data.py got from PyTorch.
+// "Coming from PyTorch" in docs/reference.md, against what make_pytorch_data.py got from PyTorch.
 
 #include <tenon/io.hpp>
 #include <tenon/tenon.hpp>
@@ -42,7 +42,7 @@ void copy_to_target(Workspace& ws) {
 
 }  // namespace
 
-TEST_CASE("pytorch.md: a state dict takes the step that it takes in PyTorch") {
+TEST_CASE("reference.md: a state dict takes the step that it takes in PyTorch") {
   using Catch::Matchers::WithinAbs;
   const std::filesystem::path folder = TENON_SOURCE_DIR "/tests/docs/data";
   Workspace pytorch;
@@ -67,7 +67,7 @@ TEST_CASE("pytorch.md: a state dict takes the step that it takes in PyTorch") {
   }
 }
 
-TEST_CASE("pytorch.md: a target network changes only when it is copied") {
+TEST_CASE("reference.md: a target network changes only when it is copied") {
   Workspace ws;
   auto plan = compile<learn>(ws);
   const auto weights = [&ws](const std::string& net) {

@@ -5,7 +5,7 @@
 using namespace tenon;
 using namespace tenon::checks;
 
-TEST_CASE("mxnet.md: a model gives the classes that MXNet gave") {
+TEST_CASE("importing.md: a model gives the classes that MXNet gave") {
   // The stored model takes 4 x 4 pixels, so here it is given a corner of each image.
   const std::filesystem::path stored = TENON_SOURCE_DIR "/tests/import/mxnet/data";
   const docs::InScratchFolder folder;
