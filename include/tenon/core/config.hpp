@@ -58,14 +58,19 @@
 #endif
 
 // TENON_SETUP marks code that makes a plan or words an error, and that is quicker to compile when
-// optimised lightly. `cold` would not do, since g++ spreads it to the user's calling function.
+// optimised lightly. `cold` would not do, since g++ spreads it to the user's calling function. A
+// constructor or destructor that is defined apart must also be declared TENON_LIGHT.
 #if defined(__clang__) && defined(__OPTIMIZE__)
+#define TENON_LIGHT
 #define TENON_SETUP [[gnu::noinline, clang::minsize]]
 #elif defined(__GNUC__) && defined(__OPTIMIZE_SIZE__)
+#define TENON_LIGHT
 #define TENON_SETUP [[gnu::noipa]]
 #elif defined(__GNUC__) && defined(__OPTIMIZE__)
-#define TENON_SETUP [[gnu::noipa, gnu::optimize("O1")]]
+#define TENON_LIGHT [[gnu::optimize("O1")]]
+#define TENON_SETUP [[gnu::noipa]] TENON_LIGHT
 #else
+#define TENON_LIGHT
 #define TENON_SETUP
 #endif
 

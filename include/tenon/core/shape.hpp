@@ -2,7 +2,6 @@
 
 #include <concepts>
 #include <initializer_list>
-#include <span>
 
 #include <tenon/core/config.hpp>
 #include <tenon/core/element.hpp>
@@ -40,17 +39,18 @@ struct Shape {
   Extent extents[max_rank];  // those past the rank are 0
 
   /// Requires at most max_rank extents.
-  static constexpr Shape of(std::span<const Extent> extents) {
+  static constexpr Shape of(ListView<Extent> extents) {
     Shape shape{};
     for (const Extent& extent : extents) shape.push(extent);
     return shape;
   }
   static constexpr Shape of(std::initializer_list<Extent> extents) {
-    return of(std::span(extents.begin(), extents.size()));
+    return of(ListView<Extent>(extents));
   }
 
   constexpr Extent& operator[](int axis) { return extents[axis]; }
   constexpr const Extent& operator[](int axis) const { return extents[axis]; }
+  constexpr const Extent* data() const { return extents; }
   constexpr const Extent* begin() const { return extents; }
   constexpr const Extent* end() const { return extents + rank; }
   constexpr std::size_t size() const { return std::size_t(rank); }
@@ -208,7 +208,7 @@ constexpr std::string_view shape_fault(const Shape& shape) {
 }
 
 /// The same for any number of extents.
-constexpr std::string_view shape_fault(std::span<const Extent> extents) {
+constexpr std::string_view shape_fault(ListView<Extent> extents) {
   return extents.size() > max_rank ? "a tensor has at most 6 axes"
                                    : shape_fault(Shape::of(extents));
 }

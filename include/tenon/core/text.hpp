@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -12,6 +13,23 @@
 #include <tenon/core/vector.hpp>
 
 namespace tenon::detail {
+
+/// A string or an integer. Messages are made of these, so that they all share their code.
+struct Phrase {
+  constexpr Phrase(std::string_view string) : text(string) {}
+
+  template <std::integral Integer>
+  constexpr Phrase(Integer number) : has_digits(true), magnitude(std::uint64_t(number)) {
+    if (std::cmp_less(number, 0)) {
+      text = "-";
+      magnitude = 0 - magnitude;
+    }
+  }
+
+  std::string_view text;
+  bool has_digits = false;  // after the text
+  std::uint64_t magnitude = 0;
+};
 
 /// A string for constant evaluation, where std::string does not work with every library.
 class Text {
@@ -25,21 +43,15 @@ class Text {
   constexpr bool empty() const { return chars_.empty(); }
   constexpr Hash hash() const { return hash_of(view()); }
 
-  TENON_SETUP constexpr Text& operator<<(std::string_view text) {
-    chars_.append(text);
-    return *this;
-  }
+  constexpr Text& operator<<(std::string_view text) { return append(text); }
+  constexpr Text& operator<<(std::integral auto number) { return append(number); }
 
-  template <std::integral Integer>
-  TENON_SETUP constexpr Text& operator<<(Integer number) {
-    auto magnitude = std::uint64_t(number);
-    if (std::cmp_less(number, 0)) {
-      chars_.push('-');
-      magnitude = 0 - magnitude;
-    }
+  TENON_SETUP constexpr Text& append(const Phrase& phrase) {
+    chars_.append(phrase.text);
+    if (!phrase.has_digits) return *this;
     std::uint64_t power = 1;
-    while (magnitude / power >= 10) power *= 10;
-    for (; power > 0; power /= 10) chars_.push(char('0' + magnitude / power % 10));
+    while (phrase.magnitude / power >= 10) power *= 10;
+    for (; power > 0; power /= 10) chars_.push(char('0' + phrase.magnitude / power % 10));
     return *this;
   }
 
@@ -49,22 +61,33 @@ class Text {
   Vector<char> chars_;
 };
 
-template <class... Parts>
-TENON_SETUP constexpr Text text_of(Parts... parts) {
+TENON_SETUP constexpr Text join_phrases(std::initializer_list<Phrase> phrases) {
   Text text;
-  (text << ... << parts);
+  for (const Phrase& phrase : phrases) text.append(phrase);
   return text;
 }
 
-/// Strings of all kinds and lengths are passed alike, so that messages share their code.
+TENON_SETUP constexpr Text spell_out(const auto& value) {
+  Text text;
+  text << value;
+  return text;
+}
+
+/// Something that a Phrase can be made from.
 template <class Part>
-using PassedAs = std::conditional_t<std::is_convertible_v<const Part&, std::string_view>,
-                                    std::string_view, const Part&>;
+TENON_INLINE constexpr auto as_phrase(const Part& part) {
+  if constexpr (std::integral<Part>) {
+    return part;
+  } else if constexpr (std::is_convertible_v<const Part&, std::string_view>) {
+    return std::string_view(part);
+  } else {
+    return spell_out(part);
+  }
+}
 
 /// Joins strings, integers and anything else with an operator<< for Text.
-template <class... Parts>
-TENON_INLINE constexpr Text concatenate(const Parts&... parts) {
-  return text_of<PassedAs<Parts>...>(parts...);
+TENON_INLINE constexpr Text concatenate(const auto&... parts) {
+  return join_phrases({Phrase(as_phrase(parts))...});
 }
 
 }  // namespace tenon::detail

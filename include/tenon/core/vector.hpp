@@ -1,10 +1,10 @@
 #pragma once
 
-#include <cstddef>
 #include <initializer_list>
-#include <span>
+#include <type_traits>
 
 #include <tenon/core/config.hpp>
+#include <tenon/core/list_view.hpp>
 
 namespace tenon::detail {
 
@@ -14,18 +14,12 @@ template <class T>
 class Vector {
  public:
   constexpr Vector() = default;
-  TENON_NOINLINE constexpr Vector(int count, const T& value)
+  TENON_SETUP constexpr Vector(int count, const T& value)
       : data_(new T[unsigned(count)]), size_(count), capacity_(count) {
     for (int i = 0; i < count; ++i) data_[i] = value;
   }
   constexpr Vector(std::initializer_list<T> values) { append(values); }
-
-  /// A template, or each copy and move would have the compiler ask whether a Vector is a range.
-  template <std::size_t Length>
-  constexpr explicit Vector(std::span<const T, Length> values) {
-    append(values);
-  }
-
+  constexpr explicit Vector(ListView<T> values) { append(values); }
   constexpr Vector(const Vector& other) { append(other); }
   constexpr Vector(Vector&& other) noexcept
       : data_(other.data_), size_(other.size_), capacity_(other.capacity_) {
@@ -52,17 +46,15 @@ class Vector {
   constexpr bool empty() const { return size_ == 0; }
   constexpr T& operator[](int i) { return data_[i]; }
   constexpr const T& operator[](int i) const { return data_[i]; }
+  constexpr const T* data() const { return data_; }
   constexpr T* begin() { return data_; }
   constexpr T* end() { return data_ + size_; }
   constexpr const T* begin() const { return data_; }
   constexpr const T* end() const { return data_ + size_; }
 
-  /// Far quicker to compile than the conversion that std::span has for any range.
-  constexpr std::span<const T> span() const { return {data_, std::size_t(size_)}; }
-
   /// Appends `value` and returns its index.
   constexpr int push(T value) {
-    if (size_ == capacity_) reserve(capacity_ == 0 ? 2 : 2 * capacity_);
+    if (size_ == capacity_) reserve(capacity_ == 0 ? first_capacity() : 2 * capacity_);
     data_[size_] = static_cast<T&&>(value);
     return size_++;
   }
@@ -103,6 +95,11 @@ class Vector {
   }
 
  private:
+  /// Items that are never initialised cost a compiler nothing, whereas moving them does.
+  static constexpr int first_capacity() {
+    return std::is_trivially_default_constructible_v<T> && std::is_constant_evaluated() ? 256 : 2;
+  }
+
   T* data_ = nullptr;
   int size_ = 0;
   int capacity_ = 0;

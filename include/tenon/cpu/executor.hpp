@@ -115,7 +115,7 @@ class Executor : public KernelResources {
   }
 
   /// Makes the packed copies of these variables now, while another thread may be in a call.
-  void pack(const Schedule& schedule, std::span<const std::shared_ptr<Variable>> variables) const {
+  void pack(const Schedule& schedule, ListView<std::shared_ptr<Variable>> variables) const {
     attach(schedule, variables);
     std::vector<void*> addresses;
     for (const auto& variable : variables) {
@@ -123,7 +123,7 @@ class Executor : public KernelResources {
       addresses.push_back(is_weight ? const_cast<void*>(variable->read()) : nullptr);
     }
     const Allocation scratch(team().scratch_bytes, *pmr::new_delete_resource());
-    const Frame frame{schedule, addresses.data(), schedule.bounds(), variables.data(), 0};
+    const Frame frame{schedule, addresses.data(), schedule.bounds(), variables.begin(), 0};
     for (const Step& step : schedule.steps) {
       if (!step.has_kernel()) continue;
       Launch launch = launch_of(frame, step, &schedule.operands[step.first_operand]);

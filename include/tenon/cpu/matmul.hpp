@@ -169,7 +169,7 @@ const T* packed_factor(const Launch& launch) {
 }
 
 /// Whether the body can throw, or writes where its data tells it to.
-inline bool needs_one_thread(const Launch& launch) {
+TENON_SETUP inline bool needs_one_thread(const Launch& launch) {
   const Kernel& kernel = launch.kernel;
   return kernel.instruction_count > 0 && cost_of(kernel, launch.frame.schedule.body(kernel)) == 0;
 }
@@ -187,6 +187,7 @@ class Matmuls {
 
   void run(const Launch& launch) {
     Index products = 1;
+    TENON_UNROLL(1)
     for (int axis = 0; axis < row_axis_; ++axis) products *= extent(launch, axis);
     if (products * sizes_.rows * sizes_.columns == 0) return;
     packed_b_ = packed_factor<Arch, T>(launch);
@@ -228,6 +229,7 @@ class Matmuls {
 
     static void look_ahead(void* context, const Block& block, Lookahead& lookahead) {
       const Finisher& self = *static_cast<const Finisher*>(context);
+      TENON_UNROLL(1)
       for (int i = 0; i < self.stream_count; ++i) {
         const MatrixRef<T>& stream = self.streams[i];
         lookahead.add(stream.data, block.row_begin * stream.row_stride + block.column_begin,
@@ -236,7 +238,7 @@ class Matmuls {
       }
     }
 
-    TENON_NOINLINE void find_streams(const T* c) {
+    TENON_SETUP void find_streams(const T* c) {
       stream_count = 0;
       for (const Instruction& line : launch.frame.schedule.body(launch.kernel)) {
         if (line.action != Action::load && line.action != Action::store) continue;
@@ -259,6 +261,7 @@ class Matmuls {
     const Layout& layout = launch.layout(operand);
     const Sizes n = launch.frame.n;
     Index offset = layout.offset.at(n);
+    TENON_UNROLL(1)
     for (int axis = 0; axis < row_axis_; ++axis) offset += at[axis] * layout.strides[axis].at(n);
     return launch.address<T>(operand) + offset;
   }
@@ -279,6 +282,7 @@ class Matmuls {
 
     for (Index product = slices.begin / slices_; product * slices_ < slices.end; ++product) {
       Index rest = product;
+      TENON_UNROLL(1)
       for (int axis = row_axis_ - 1; axis >= 0; --axis) {
         at[axis] = rest % extent(launch, axis);
         finisher.box.end[axis] = at[axis] + 1;

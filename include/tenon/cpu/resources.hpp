@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <span>
 
 #include <tenon/core/pmr.hpp>
 #include <tenon/cpu/launch.hpp>
@@ -17,12 +16,13 @@ struct TeamOptions {
 class KernelResources {
  public:
   /// Each thread gets `scratch_bytes` or more. `derivations` has one for each kernel.
-  KernelResources(const Schedule& schedule, const TeamOptions& options, Index scratch_bytes,
-                  std::span<const Derivation> derivations, pmr::memory_resource& resource);
+  TENON_LIGHT KernelResources(const Schedule& schedule, const TeamOptions& options,
+                              Index scratch_bytes, ListView<Derivation> derivations,
+                              pmr::memory_resource& resource);
 
   /// Makes room for derived weights, and for histories to slide in. Where there is none, kernels do
   /// without.
-  void attach(const Schedule& schedule, std::span<const std::shared_ptr<Variable>> variables) const;
+  void attach(const Schedule& schedule, ListView<std::shared_ptr<Variable>> variables) const;
 
  protected:
   const Team& team() const { return team_; }

@@ -54,7 +54,7 @@ inline Index spill_scratch_bytes(const Schedule& schedule) {
 }
 
 /// Calls `body` with a launch whose spill rows are in the thread's scratch.
-void with_own_spill_rows(const Launch& launch, const auto& body) {
+TENON_SETUP void with_own_spill_rows(const Launch& launch, const auto& body) {
   void* addresses[most_operands];
   StepOperand operands[most_operands];
   auto* spare = static_cast<std::byte*>(launch.scratch);
@@ -72,7 +72,7 @@ void with_own_spill_rows(const Launch& launch, const auto& body) {
               launch.threads, launch.thread});
 }
 
-TENON_NOINLINE TENON_IMPL void share_loops(const Launch& launch, BodyRunner body, void* state) {
+TENON_SETUP TENON_IMPL void share_loops(const Launch& launch, BodyRunner body, void* state) {
   const Kernel& kernel = launch.kernel;
   Box whole{};
   Index volume = 1;
@@ -115,7 +115,7 @@ TENON_NOINLINE TENON_IMPL void share_loops(const Launch& launch, BodyRunner body
 TENON_SETUP TENON_IMPL KernelResources::KernelResources(const Schedule& schedule,
                                                         const TeamOptions& options,
                                                         Index scratch_bytes,
-                                                        std::span<const Derivation> derivations,
+                                                        ListView<Derivation> derivations,
                                                         pmr::memory_resource& resource)
     : derivations_(derivations) {
   constexpr int most_threads = 1024;
@@ -133,7 +133,7 @@ TENON_SETUP TENON_IMPL KernelResources::KernelResources(const Schedule& schedule
 }
 
 TENON_SETUP TENON_IMPL void KernelResources::attach(
-    const Schedule& schedule, std::span<const std::shared_ptr<Variable>> variables) const {
+    const Schedule& schedule, ListView<std::shared_ptr<Variable>> variables) const {
   // Weights that no cache could hold gain little from a packed copy, and would take twice the room.
   constexpr Index most_copied = Index{256} << 20;
   Index weight_bytes = 0;
@@ -147,11 +147,11 @@ TENON_SETUP TENON_IMPL void KernelResources::attach(
       const Derivation& derivation = derivations_[step.kernel];
       const StepOperand* operands = &schedule.operands[step.first_operand];
       if (kernel.is_direct && schedule.convolutions[kernel.convolution].sliding.padding[1] > 0) {
-        variables[std::size_t(operands[Kernel::history_operand].buffer)]->reserve_track();
+        variables[operands[Kernel::history_operand].buffer]->reserve_track();
       }
       if (derivation.factor == none || (kernel.is_matmul() && weight_bytes > most_copied)) continue;
-      variables[std::size_t(operands[derivation.factor].buffer)]->reserve_derived(
-          derivation.form_at(operands), derivation.bytes);
+      variables[operands[derivation.factor].buffer]->reserve_derived(derivation.form_at(operands),
+                                                                     derivation.bytes);
     }
   };
   try_catch<std::bad_alloc>(reserve, [](const std::bad_alloc& /*no_room*/) {});

@@ -44,22 +44,22 @@ class Transfers {
     staged_input_bytes_ = 0;
     Index inbox = 0;
     for (const bool staged : {true, false}) {
-      for (std::size_t i = 0; i < call.inputs.size(); ++i) {
+      for (int i = 0; i < call.inputs.size(); ++i) {
         const Argument& input = call.inputs[i];
-        Address& address = addresses[std::size_t(input_buffers_[i])];
+        Address& address = addresses[std::size_t(input_buffers_[std::size_t(i)])];
         Move move{Way::staged_in, const_cast<void*>(input.data), region_of(input).bytes,
                   inbox_ ? *inbox_ + inbox : address, fault_room + inbox};
         if (staged != (inbox_ && !input.is_on_device && move.bytes <= small_bytes)) continue;
         if (!staged) move.way = input.is_on_device ? Way::copied_in : Way::uploaded;
         address = add(move, true, [&] {
-          return concatenate("input '", call.schedule.name(input_buffers_[i]), "'");
+          return concatenate("input '", call.schedule.name(input_buffers_[std::size_t(i)]), "'");
         });
         inbox += padded(move.bytes);
       }
       if (staged) staged_input_bytes_ = inbox;
     }
     Index staging = fault_room + staged_input_bytes_;
-    for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    for (int i = 0; i < call.outputs.size(); ++i) {
       const Delivery& output = call.outputs[i];
       Address& address = addresses[std::size_t(output.buffer)];
       const Way way = output.is_on_device           ? Way::copied_out

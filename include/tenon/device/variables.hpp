@@ -19,7 +19,7 @@ class ResidentVariables {
     written_.clear();
     any_ = is_backed_up_ = false;
     for (int id = 0; id < call.schedule.buffers.size(); ++id) {
-      Variable* const variable = call.variables[std::size_t(id)].get();
+      Variable* const variable = call.variables[id].get();
       if (variable == nullptr) continue;
       auto& copy = static_cast<Copy&>(variable->replica_on(
           accelerator_, [&] { return std::make_unique<Copy>(*accelerator_, variable->bytes); }));

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <concepts>
-#include <span>
 #include <type_traits>
 #include <utility>
 
@@ -40,9 +39,9 @@ struct Declared {
       }
     };
     (take(Arguments), ...);
-    const std::string_view fault = shape_fault(std::span(extents, rank));
+    const std::string_view fault = shape_fault({extents, int(rank)});
     return Declaration{
-        {element_type_of<T>, Shape::of({extents, fault.empty() ? rank : 0})}, start, fault};
+        {element_type_of<T>, Shape::of({extents, fault.empty() ? int(rank) : 0})}, start, fault};
   }();
   static constexpr Verdict verdict{value.fault};
   static_assert(sizeof(std::conditional_t<value.fault.empty(), int, CompileError<verdict>>) > 0);

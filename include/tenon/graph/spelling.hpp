@@ -165,8 +165,9 @@ inline std::string spell_tuple(std::size_t count, const auto& spell_item) {
   return text.append(count == 1 ? ",)" : ")");
 }
 
-inline std::string spell_extents(std::span<const Extent> extents) {
-  return spell_tuple(extents.size(), [extents](std::size_t i) { return spell(extents[i]); });
+inline std::string spell_extents(ListView<Extent> extents) {
+  return spell_tuple(std::size_t(extents.size()),
+                     [&](std::size_t i) { return spell(extents[int(i)]); });
 }
 
 inline std::optional<std::vector<Extent>> parse_extents(std::string_view text) {

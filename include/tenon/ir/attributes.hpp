@@ -3,7 +3,6 @@
 #include <bit>
 #include <concepts>
 #include <initializer_list>
-#include <span>
 #include <string_view>
 #include <type_traits>
 
@@ -25,7 +24,7 @@ class NodeAttribute {
   constexpr NodeAttribute() = default;
   constexpr NodeAttribute(std::string_view key, std::initializer_list<Extent> values)
       : key_(key), integers_(values) {}
-  constexpr NodeAttribute(std::string_view key, std::span<const Extent> values)
+  constexpr NodeAttribute(std::string_view key, detail::ListView<Extent> values)
       : key_(key), integers_(values) {}
   constexpr NodeAttribute(std::string_view key, Extent value) : key_(key), integers_{value} {}
   constexpr NodeAttribute(std::string_view key, std::floating_point auto value)
@@ -53,10 +52,10 @@ class Attributes {
  public:
   constexpr Attributes() = default;
   constexpr Attributes(std::initializer_list<NodeAttribute> entries) : entries_(entries) {}
-  constexpr explicit Attributes(std::span<const NodeAttribute> entries) : entries_(entries) {}
+  constexpr explicit Attributes(ListView<NodeAttribute> entries) : entries_(entries) {}
 
   /// The attributes of a constant or a literal tensor: its elements under the key "value".
-  static constexpr Attributes of_elements(std::span<const ElementBits> values, ElementType type) {
+  static constexpr Attributes of_elements(ListView<ElementBits> values, ElementType type) {
     NodeAttribute entry;
     entry.key_ << "value";
     if (detail::is_real(type) || values.size() > most_spelt_integers) {
@@ -86,11 +85,11 @@ class Attributes {
   constexpr std::string_view key(int i) const { return entries_[i].key_; }
   constexpr bool has(std::string_view key) const { return find(key) != none; }
 
-  /// Empty if the key is absent. The span stays valid when these Attributes are moved.
-  constexpr std::span<const Extent> integers(std::string_view key) const {
+  /// Empty if the key is absent. The view stays valid when these Attributes are moved.
+  constexpr ListView<Extent> integers(std::string_view key) const {
     const int at = find(key);
     if (at == none) return {};
-    return {entries_[at].integers_.begin(), entries_[at].integers_.end()};
+    return entries_[at].integers_;
   }
 
   constexpr Index integer(std::string_view key, Index otherwise = 0) const {
@@ -144,7 +143,7 @@ class Attributes {
 
  private:
   /// Longer literals are kept as bits, as floating ones are, since an Extent is large.
-  static constexpr std::size_t most_spelt_integers = 64;
+  static constexpr int most_spelt_integers = 64;
 
   constexpr int find(std::string_view key) const {
     for (int at = 0; at < entries_.size(); ++at) {

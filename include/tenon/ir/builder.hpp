@@ -129,8 +129,7 @@ class Builder {
   constexpr Inference infer(const NodeSpec& spec, int output, Keys* keys = nullptr) {
     Vector<TensorInfo> types;
     for (int i = 0; i < spec.arity; ++i) types.push(graph.type(spec.inputs[i]));
-    Signature signature{{types.begin(), types.end()},
-                        {graph.tables.attributes[spec.attributes], keys}};
+    Signature signature{types, {graph.tables.attributes[spec.attributes], keys}};
     signature.output = output;
     if (spec.label != none && graph.tables.labels[spec.label].subgraph != none) {
       signature.subgraph = &graph.tables.subgraphs[graph.tables.labels[spec.label].subgraph];

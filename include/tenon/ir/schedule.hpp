@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <string_view>
 
 #include <tenon/core/hash.hpp>
@@ -269,26 +268,13 @@ struct BasicSchedule {
     return !step.has_kernel() && host_calls[step.host].op->is_collective;
   }
 
-  constexpr std::span<const Instruction> body(const Kernel& kernel) const {
-    return {instructions.begin() + kernel.first_instruction, std::size_t(kernel.instruction_count)};
+  constexpr ListView<Instruction> body(const Kernel& kernel) const {
+    return {instructions.begin() + kernel.first_instruction, kernel.instruction_count};
   }
 };
 
 /// A schedule as the passes write it.
 using ScheduleDraft = BasicSchedule<Vector>;
-
-/// A read-only list that is stored elsewhere.
-template <class T>
-struct ListView {
-  const T* items;
-  int count;
-
-  constexpr int size() const { return count; }
-  constexpr bool empty() const { return count == 0; }
-  constexpr const T* begin() const { return items; }
-  constexpr const T* end() const { return items + count; }
-  constexpr const T& operator[](int i) const { return items[i]; }
-};
 
 /// A schedule as plans and devices read it. Copies share the lists, which for a typed program are
 /// constants and otherwise belong to `storage`.

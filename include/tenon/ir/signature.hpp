@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <string_view>
 
 #include <tenon/core/shape.hpp>
@@ -16,7 +15,7 @@ struct ValueGraph;
 constexpr int wrap_axis(Index axis, int rank) { return int(axis < 0 ? axis + rank : axis); }
 
 /// The axes that a list names. An empty list names them all.
-constexpr AxisSet axis_set(std::span<const Extent> axes, int rank) {
+constexpr AxisSet axis_set(ListView<Extent> axes, int rank) {
   AxisSet set = axes.empty() ? all_axes(rank) : 0;
   for (const Extent& axis : axes) set |= 1 << wrap_axis(axis.fixed, rank);
   return set;
@@ -41,7 +40,7 @@ class CheckedAttributes {
     return all_.text(key);
   }
 
-  constexpr std::span<const Extent> integers(std::string_view key) {
+  constexpr ListView<Extent> integers(std::string_view key) {
     if (!text(key).empty() || all_.is_real(key)) misread_ = key;
     return all_.integers(key);
   }
@@ -69,7 +68,7 @@ class CheckedAttributes {
 
 /// What a type rule is asked about, and where it says what is wrong.
 struct Signature {
-  std::span<const TensorInfo> inputs;
+  ListView<TensorInfo> inputs;
   CheckedAttributes attributes;
   const ValueGraph* subgraph = nullptr;
   int output = 0;  // which of the node's outputs is asked for
@@ -78,8 +77,8 @@ struct Signature {
   Vector<Condition> conditions{};  // that each call must meet
   std::string_view broken_rule{};
 
-  constexpr const TensorInfo& operator[](int i) const { return inputs[std::size_t(i)]; }
-  constexpr int arity() const { return int(inputs.size()); }
+  constexpr const TensorInfo& operator[](int i) const { return inputs[i]; }
+  constexpr int arity() const { return inputs.size(); }
   constexpr bool ok() const { return broken_rule.empty(); }
 
   /// Records the first rule that does not hold. Returns whether all have held so far.
@@ -147,7 +146,7 @@ struct Signature {
   }
 
   constexpr bool require_same_element(int first = 0) {
-    for (const TensorInfo& input : inputs.subspan(std::size_t(first))) {
+    for (const TensorInfo& input : inputs.after(first)) {
       require(input.element == inputs.back().element, "element types must agree");
     }
     return ok();
@@ -175,7 +174,7 @@ struct Signature {
       if (!require_axis(axis, rank)) return 0;
     }
     const AxisSet set = axis_set(list, rank);
-    require(list.empty() || std::popcount(unsigned(set)) == int(list.size()),
+    require(list.empty() || std::popcount(unsigned(set)) == list.size(),
             "an axis cannot be repeated");
     return set;
   }

@@ -6,7 +6,6 @@
 #include <cstring>
 #include <exception>
 #include <memory>
-#include <span>
 #include <utility>
 
 #include <tenon/ir/schedule.hpp>
@@ -96,7 +95,7 @@ inline void take_from_first_rank(const Ranks& ranks, Variable& variable) {
 /// Gives all ranks the parameters and buffers of rank 0. A data-parallel training step takes its
 /// states too: the optimiser's, and the seed and counts of random draws.
 inline void take_weights(const Ranks& ranks, const Schedule& schedule,
-                         std::span<const std::shared_ptr<Variable>> variables) {
+                         ListView<std::shared_ptr<Variable>> variables) {
   const bool takes_states = schedule.limits.shares_batch &&
                             std::ranges::any_of(schedule.buffers, [](const Buffer& buffer) {
                               return buffer.written && buffer.role == Role::parameter;
@@ -105,7 +104,7 @@ inline void take_weights(const Ranks& ranks, const Schedule& schedule,
     const Buffer& buffer = schedule.buffers[id];
     if (buffer.storage != Storage::variable || (buffer.role == Role::state && !takes_states))
       continue;
-    take_from_first_rank(ranks, *variables[std::size_t(id)]);
+    take_from_first_rank(ranks, *variables[id]);
   }
 }
 

@@ -34,7 +34,7 @@ class Executor : public D::template Executor<Program> {
         communicator_(device.communicator),
         is_fresh_(schedule.limits.shares_batch) {}
 
-  void attach(const Schedule& schedule, std::span<const std::shared_ptr<Variable>> variables) {
+  void attach(const Schedule& schedule, ListView<std::shared_ptr<Variable>> variables) {
     if constexpr (requires { &Local::attach; }) Local::attach(schedule, variables);
     Compilation::compare(Ranks(communicator_), schedule);
     take_weights(exchange_->ranks(), schedule, variables);

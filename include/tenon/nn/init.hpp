@@ -25,9 +25,7 @@ inline void refill(Workspace& ws, std::initializer_list<std::string_view> names,
     const TensorInfo type = WorkspaceAccess::get(ws, name).type;
     const auto fresh = WorkspaceAccess::make(scratch, name, Role::parameter, type, initializer);
     fresh->initialize();
-    visit_element(type.element, [&]<class T>(T /*zero*/) {
-      ws.set(name, TensorView<T>(static_cast<const T*>(fresh->read()), type.shape.largest()));
-    });
+    WorkspaceAccess::get(ws, name).write(fresh->read());
   }
 }
 

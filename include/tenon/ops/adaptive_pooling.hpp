@@ -25,7 +25,7 @@ struct AdaptivePool : Composite<1> {
     s.require(sizes.size() == 1 || sizes.size() == Axes, "it takes one 'size', or one per axis");
     auto type = s[0];
     for (int i = 0; s.ok() && i < Axes; ++i) {
-      const auto size = sizes[sizes.size() == 1 ? 0 : std::size_t(i)];
+      const auto size = sizes[sizes.size() == 1 ? 0 : i];
       auto& length = type.shape[type.shape.rank - Axes + i];
       s.require(size.is_static() && size.fixed > 0 && size.fixed <= Slides::largest,
                 "a size must be a constant from 1 to 2^20");

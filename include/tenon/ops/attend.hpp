@@ -76,7 +76,7 @@ struct Attendance {
         at_full_rank(bias),  length_of(query.builder(), keys()), more...};
     return add_op_over<Op>(
         {{"shape", result}, {"settings", {int(undefined), int(causality), bias_hides}}},
-        std::span(operands));
+        ListView<Symbol>(operands));
   }
 };
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <span>
-
 #include <tenon/ops/attend.hpp>
 #include <tenon/ops/attention_weights.hpp>
 #include <tenon/ops/row_runs.hpp>
@@ -70,7 +68,7 @@ struct AttentionGradients : Composite<4, 5>, Attending, AttendingInBlocks {
     };
     const Symbol parts[] = {in_rows(of_query), in_rows(emit<Final>(of_key, scan)),
                             in_rows(emit<Final>(of_value, scan))};
-    return add_op_over<Concat>({{"axis", -1}}, std::span(parts));
+    return add_op_over<Concat>({{"axis", -1}}, ListView<Symbol>(parts));
   }
 
   /// The gradient of operand 0, 1 or 2 of the attention in `call`, with the batch axes of `g`.

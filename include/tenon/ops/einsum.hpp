@@ -146,7 +146,7 @@ struct Einsum : Composite<1, 64> {
   static constexpr Equation equation_of(const auto& call) {
     Vector<TensorInfo> types;
     for (int i = 0; i < call.arity(); ++i) types.push({call[i].element_type(), call[i].shape()});
-    Signature s{{types.begin(), types.end()}, call.attributes()};
+    Signature s{types, call.attributes()};
     return Equation(s);
   }
 };

@@ -31,7 +31,7 @@ struct Interpolate : Composite<1> {
         return {};
       }
       shape[axis] = sizes.empty() ? scaled(shape[axis], factor(s.attributes, shape.rank - axis))
-                                  : sizes[sizes.size() == 1 ? 0 : std::size_t(axis - 2)];
+                                  : sizes[sizes.size() == 1 ? 0 : axis - 2];
       s.require_nonnegative(shape[axis] - 1, "the result cannot have an empty spatial axis");
     }
     return {s[0].element, shape};

@@ -77,7 +77,7 @@ struct Scan : OfKind<OpKind::loop, 1, any_number> {
                   (carries > 0 && s[1] == TensorInfo{ElementType::int64, {}}),
               "the first carry of a loop that stops must be an int64 scalar");
     // An error shows only the carries, and then their next values.
-    s.inputs = s.inputs.subspan(std::size_t(carries) + 1, 2 * std::size_t(carries));
+    s.inputs = {s.inputs.begin() + carries + 1, 2 * carries};
     for (int k = 0; k < carries; ++k) {
       s.agree(s[k], s[carries + k], "the body must keep the type of each carry");
     }
@@ -195,7 +195,7 @@ class LoopWriter {
     Vector<NodeAttribute> settings{{"carries", carries_.size()}};
     if (draws != BodyDraws::none) settings.push({"draws", int(draws)});
     if (stops) settings.push({"stops", 1});
-    const int attributes = builder().intern(Attributes(settings.span()));
+    const int attributes = builder().intern(Attributes(settings));
     return {builder(),
             builder().apply(op_def<Scan>, operands.begin(), operands.size(), attributes)};
   }

@@ -23,15 +23,15 @@ struct Pad : Composite<1, 2> {
     s.require(fills == (s.arity() == 2), "the constant mode, and no other, takes a fill value");
     s.require_same_element();
     s.require(s.arity() == 1 || s[1].shape.rank == 0, "the fill value must be a scalar");
-    s.require(widths.size() % 2 == 0 && widths.size() <= 2 * type.shape.size(),
+    s.require(widths.size() % 2 == 0 && widths.size() <= 2 * type.shape.rank,
               "it takes a pair of widths for each padded axis");
-    for (std::size_t i = 0; i < widths.size(); ++i) {
+    for (int i = 0; i < widths.size(); ++i) {
       const auto& width = widths[i];
       if (!s.require(width.is_static() && width.fixed >= 0 && width.fixed <= INT32_MAX,
                      "widths cannot be negative")) {
         return {};
       }
-      const int axis = type.shape.rank - 1 - int(i / 2);
+      const int axis = type.shape.rank - 1 - i / 2;
       if (!fills && width != 0) check_margin(s, mode, s[0].shape[axis], width);
       type.shape[axis] = type.shape[axis] + width;
     }
@@ -43,8 +43,8 @@ struct Pad : Composite<1, 2> {
     if (call.arity() == 1) return extended(call[0], call.attributes().text("mode"), widths);
     const auto shape = call.type().shape;
     auto grid = Grid::whole(shape);
-    for (std::size_t i = 0; i < widths.size(); i += 2) {
-      grid.start[shape.rank - 1 - int(i / 2)] = widths[i];
+    for (int i = 0; i < widths.size(); i += 2) {
+      grid.start[shape.rank - 1 - i / 2] = widths[i];
     }
     return overwritten(broadcasted(call[1], shape), grid, call[0]);
   }
@@ -63,8 +63,8 @@ struct Pad : Composite<1, 2> {
  private:
   /// Pads `x` with its own elements, one axis at a time.
   static constexpr Symbol extended(auto x, auto mode, auto widths) {
-    for (std::size_t i = 0; i < widths.size(); i += 2) {
-      const int axis = x.rank() - 1 - int(i / 2);
+    for (int i = 0; i < widths.size(); i += 2) {
+      const int axis = x.rank() - 1 - i / 2;
       Vector<decltype(x)> parts;
       if (widths[i] != 0) parts.push(margin(x, axis, mode, widths[i], true));
       parts.push(x);

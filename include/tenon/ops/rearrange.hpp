@@ -50,7 +50,7 @@ struct Roll : Moving<1> {
     auto x = call[0];
     const auto shape = x.shape();
     if (axes.empty()) x = reshaped(x, Shape::of({shape.volume()}));
-    for (std::size_t i = 0; i < shifts.size(); ++i) {
+    for (int i = 0; i < shifts.size(); ++i) {
       x = rolled(x, axes.empty() ? 0 : wrap_axis(axes[i].fixed, shape.rank), shifts[i].fixed);
     }
     return reshaped(x, shape);

@@ -130,7 +130,7 @@ struct Transpose : OfKind<OpKind::view, 1> {
 
   static constexpr Order order(const Attributes& attributes, int rank) {
     const auto axes = attributes.integers("axes");
-    const auto listed = [&](int i) { return wrap_axis(axes[std::size_t(i)].fixed, rank); };
+    const auto listed = [&](int i) { return wrap_axis(axes[i].fixed, rank); };
     Order order{rank, {}};
     for (int axis = 0; axis < rank; ++axis) {
       order.from[axis] = axes.empty() ? rank - 1 - axis : axes.size() == 2 ? axis : listed(axis);
@@ -141,9 +141,9 @@ struct Transpose : OfKind<OpKind::view, 1> {
 
   static constexpr TensorInfo infer(Signature& s) {
     const Shape& from = s[0].shape;
-    const std::size_t count = s.attributes.integers("axes").size();
+    const int count = s.attributes.integers("axes").size();
     s.axes();
-    if (!s.require(count == 0 || count == 2 || count == from.size(),
+    if (!s.require(count == 0 || count == 2 || count == from.rank,
                    "it takes no axes, two to swap, or all in their new order")) {
       return {};
     }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 #include <string_view>
 #include <utility>
 
@@ -65,14 +64,14 @@ struct Slide {
   Index after = 0;
 
   /// The number that a per-axis list gives to a spatial axis, of which the first is 0.
-  static constexpr Index pick(std::span<const Extent> list, int axis, Index otherwise) {
-    return list.empty() ? otherwise : list[list.size() == 1 ? 0 : std::size_t(axis)].fixed;
+  static constexpr Index pick(ListView<Extent> list, int axis, Index otherwise) {
+    return list.empty() ? otherwise : list[list.size() == 1 ? 0 : axis].fixed;
   }
 
   /// Reads "kernel", "stride", "dilation" and "padding", for one of `axes` spatial axes.
   static constexpr Slide in(const Attributes& attributes, int axis, int axes) {
     const auto padding = attributes.integers("padding");
-    const bool has_both_ends = int(padding.size()) == 2 * axes;
+    const bool has_both_ends = padding.size() == 2 * axes;
     return {pick(attributes.integers("kernel"), axis, 1),
             pick(attributes.integers("stride"), axis, 1),
             pick(attributes.integers("dilation"), axis, 1),
@@ -115,7 +114,7 @@ struct Slides {
   /// Requires that an attribute is absent, or has one number or one per axis, from `least` up.
   static constexpr bool check(Signature& s, std::string_view key, int axes, Index least) {
     const auto list = s.attributes.integers(key);
-    const int count = int(list.size());
+    const int count = list.size();
     s.require(count <= 1 || count == axes || (key == "padding" && count == 2 * axes),
               "an option takes one number or one per axis, and padding also two per axis");
     for (const Extent& value : list) {

@@ -93,7 +93,7 @@ struct Slice : Moving<1> {
     return index.fixed < 0 ? length + index : index;
   }
 
-  static constexpr Extent limit(std::span<const Extent> given, Index otherwise) {
+  static constexpr Extent limit(ListView<Extent> given, Index otherwise) {
     return given.empty() ? otherwise : given[0];
   }
 
@@ -221,7 +221,7 @@ struct Split : Moving<1> {
       total = total + size;
     }
     s.require_equal(total, length, "the sizes must add up to the length of the axis");
-    length = sizes[std::size_t(part)];
+    length = sizes[int(part)];
     return type;
   }
   static constexpr Symbol expand(const Call& call) {
@@ -233,7 +233,7 @@ struct Split : Moving<1> {
     if (sizes.empty()) {
       grid.start[axis] = shape[axis] * part;
     } else {
-      for (const Extent& size : sizes.first(std::size_t(part))) {
+      for (const Extent& size : ListView<Extent>(sizes.begin(), int(part))) {
         grid.start[axis] = grid.start[axis] + size;
       }
     }

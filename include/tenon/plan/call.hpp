@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <memory>
-#include <span>
 #include <string_view>
 
 #include <tenon/core/argument.hpp>
@@ -40,9 +39,9 @@ struct Delivery {
 struct RemoteCall {
   const Schedule& schedule;
   Sizes n;
-  std::span<const Argument> inputs;  // in the order of their buffers
-  std::span<const Delivery> outputs;
-  std::span<const std::shared_ptr<Variable>> variables;  // by buffer
+  ListView<Argument> inputs;  // in the order of their buffers
+  ListView<Delivery> outputs;
+  ListView<std::shared_ptr<Variable>> variables;  // by buffer
 };
 
 /// Stands between a plan and each launch of a call, and calls `launch` to run that step to its end.

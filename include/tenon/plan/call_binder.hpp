@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <span>
 
 #include <tenon/core/argument.hpp>
 #include <tenon/core/view.hpp>
@@ -17,16 +16,16 @@ namespace tenon::detail {
 /// buffer an address that aliases nothing written.
 class CallBinder {
  public:
-  CallBinder(Schedule schedule, pmr::memory_resource& resource, bool runs_on_host);
+  TENON_LIGHT CallBinder(Schedule schedule, pmr::memory_resource& resource, bool runs_on_host);
   CallBinder(CallBinder&&) noexcept = default;
   CallBinder& operator=(CallBinder&&) noexcept = default;
-  ~CallBinder();
+  TENON_LIGHT ~CallBinder();
 
   /// Takes the schedule's variables from `ws`, creating those absent.
   void attach(Workspace& ws);
 
   const Schedule& schedule() const { return schedule_; }
-  std::span<const std::shared_ptr<Variable>> variables() const { return variables_.span(); }
+  ListView<std::shared_ptr<Variable>> variables() const { return variables_; }
   std::byte* arena() const { return arena_.data(); }
   int input_count() const { return inputs_.size(); }
   std::string_view input_name(int i) const { return schedule_.name(inputs_[i].buffer); }
@@ -46,8 +45,8 @@ class CallBinder {
 
   /// Checks a call, changing no variable. `inputs` are in the order of their buffers, and `targets`
   /// has, for each output, the caller's memory or null.
-  RemoteCall accept(std::span<const Argument> inputs, std::span<const Argument* const> targets,
-                    std::span<const GivenSize> sizes);
+  RemoteCall accept(ListView<Argument> inputs, ListView<const Argument*> targets,
+                    ListView<GivenSize> sizes);
 
   /// Publishes the variables that a call on the host writes, when that call ends in any way.
   class HostWrites {
@@ -64,7 +63,7 @@ class CallBinder {
   };
 
   /// Readies the accepted call to run on the host.
-  Frame host_frame(std::span<const Argument> inputs);
+  Frame host_frame(ListView<Argument> inputs);
 
   /// Ends a call on the host, by copying out the results that could not be written to their targets
   /// directly.
@@ -130,10 +129,10 @@ class CallBinder {
 
   /// Finds the sizes, and what each argument must be like for a later call to have the same. That
   /// does not do for an empty input, which fits several, or for sizes that were given.
-  void settle_sizes(std::span<const Argument> inputs, std::span<const GivenSize> sizes);
+  void settle_sizes(ListView<Argument> inputs, ListView<GivenSize> sizes);
 
   /// An imported model's weights have no initialiser, and must not pass for zeros.
-  static void require_values(const Variables& variables) {
+  TENON_SETUP static void require_values(const Variables& variables) {
     for (const auto& variable : variables) {
       if (variable == nullptr || !variable->lacks_value()) continue;
       fail<WorkspaceError>(concatenate("the weight '", variable->name,
@@ -150,6 +149,9 @@ class CallBinder {
     for (const int id : variables) any |= region.overlaps(variable(id).region());
     return any;
   }
+
+  /// Gives each input and output its address, for a call whose memory is not that of the last.
+  void bind_all(ListView<Argument> inputs);
 
   /// Returns whether kernels read it where it is.
   bool bind_input(Input& input, const Argument& argument) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <span>
 #include <utility>
 
 #include <tenon/plan/call_binder.hpp>
@@ -69,13 +68,13 @@ TENON_SETUP TENON_IMPL void CallBinder::attach(Workspace& ws) {
   }
 }
 
-TENON_NOINLINE TENON_IMPL RemoteCall CallBinder::accept(std::span<const Argument> inputs,
-                                                        std::span<const Argument* const> targets,
-                                                        std::span<const GivenSize> sizes) {
+TENON_NOINLINE TENON_IMPL RemoteCall CallBinder::accept(ListView<Argument> inputs,
+                                                        ListView<const Argument*> targets,
+                                                        ListView<GivenSize> sizes) {
   require_unmoved();
   bool as_before = is_settled_ && sizes.empty();
   for (int i = 0; i < inputs_.size(); ++i) {
-    as_before = as_before && inputs_[i].fit.takes(inputs[std::size_t(i)]);
+    as_before = as_before && inputs_[i].fit.takes(inputs[i]);
   }
   for (Phase& phase : phases_) {
     const Index before = phase.value;
@@ -85,12 +84,12 @@ TENON_NOINLINE TENON_IMPL RemoteCall CallBinder::accept(std::span<const Argument
   if (!as_before) [[unlikely]]
     settle_sizes(inputs, sizes);
   for (int i = 0; i < outputs_.size(); ++i) {
-    accept_output(i, targets.empty() ? nullptr : targets[std::size_t(i)]);
+    accept_output(i, targets.empty() ? nullptr : targets[i]);
   }
-  return {schedule_, solver_.sizes(), inputs, outputs_.span(), variables()};
+  return {schedule_, solver_.sizes(), inputs, outputs_, variables()};
 }
 
-TENON_NOINLINE TENON_IMPL Frame CallBinder::host_frame(std::span<const Argument> inputs) {
+TENON_NOINLINE TENON_IMPL Frame CallBinder::host_frame(ListView<Argument> inputs) {
   bool is_as_before = is_apart_;
   const auto place = [&](int id, const void* memory) {
     is_as_before &= std::exchange(address(id), const_cast<void*>(memory)) == memory;
@@ -98,21 +97,22 @@ TENON_NOINLINE TENON_IMPL Frame CallBinder::host_frame(std::span<const Argument>
   for (const int id : written_ids_) place(id, variable(id).modify());
   for (const int id : unwritten_ids_) place(id, variable(id).read());
   for (int i = 0; i < inputs_.size(); ++i) {
-    const Argument& input = inputs[std::size_t(i)];
+    const Argument& input = inputs[i];
     is_as_before &= address(inputs_[i].buffer) == input.data && !input.is_on_device;
   }
   for (const Delivery& output : outputs_) {
     is_as_before &= address(output.buffer) == output.target && !output.is_on_device;
   }
-  if (!is_as_before) {
-    is_apart_ = false;  // until all are bound
-    bool is_apart = true;
-    for (int i = 0; i < inputs_.size(); ++i)
-      is_apart &= bind_input(inputs_[i], inputs[std::size_t(i)]);
-    for (int i = 0; i < outputs_.size(); ++i) is_apart &= bind_output(i);
-    is_apart_ = is_apart;
-  }
+  if (!is_as_before) bind_all(inputs);
   return {schedule_, addresses_.begin(), solver_.sizes(), variables_.begin(), epoch_};
+}
+
+TENON_SETUP TENON_IMPL void CallBinder::bind_all(ListView<Argument> inputs) {
+  is_apart_ = false;  // until all are bound
+  bool is_apart = true;
+  for (int i = 0; i < inputs_.size(); ++i) is_apart &= bind_input(inputs_[i], inputs[i]);
+  for (int i = 0; i < outputs_.size(); ++i) is_apart &= bind_output(i);
+  is_apart_ = is_apart;
 }
 
 TENON_IMPL void CallBinder::reset(std::string_view scope) const {
@@ -187,17 +187,17 @@ TENON_SETUP TENON_IMPL Text CallBinder::describe_arena() const {
   return text;
 }
 
-TENON_SETUP TENON_IMPL void CallBinder::settle_sizes(std::span<const Argument> inputs,
-                                                     std::span<const GivenSize> sizes) {
+TENON_SETUP TENON_IMPL void CallBinder::settle_sizes(ListView<Argument> inputs,
+                                                     ListView<GivenSize> sizes) {
   if (!has_values_) require_values(variables_);
   has_values_ = true;
   is_settled_ = is_apart_ = false;
   ++epoch_;
   GivenSize given[2 * most_sizes + 1];  // of more than that, a repeat is among the first
-  std::size_t count = 0;
+  int count = 0;
   for (const Phase& phase : phases_) given[count++] = {schedule_.name(phase.buffer), phase.value};
   for (const GivenSize& size : sizes) {
-    if (count < std::size(given)) given[count++] = size;
+    if (count < std::ssize(given)) given[count++] = size;
   }
   const Sizes n = solver_.solve(inputs, {given, count});
   is_settled_ = sizes.empty();
@@ -226,7 +226,7 @@ TENON_SETUP TENON_IMPL void CallBinder::stage(const Input& input, bool is_on_dev
   input.given.copy_to(address(input.buffer));
 }
 
-TENON_NOINLINE TENON_IMPL void CallBinder::check_target(int index, const Argument& target) const {
+TENON_SETUP TENON_IMPL void CallBinder::check_target(int index, const Argument& target) const {
   const SizedType& type = schedule_.type(outputs_[index].buffer);
   if (!results_[index].fit.takes(target) &&
       !(target.rank == flat && target.size >= results_[index].fit.dims().volume() &&

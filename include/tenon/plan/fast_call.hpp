@@ -29,7 +29,7 @@ class FastCall {
       return false;
     }
     // After the arguments, since the compiler forgets what it knows of them at an atomic load.
-    const auto* const variables = binder.variables().data();
+    const auto* const variables = binder.variables().begin();
     all_buffers([&]<int Id>() TENON_INLINE_LAMBDA {
       if constexpr (storage<Id> == Storage::variable) {
         addresses_[Id] = const_cast<void*>(variables[Id]->read());
@@ -48,7 +48,7 @@ class FastCall {
     if constexpr (schedule.limits.has_checks) {
       run_in_arena(binder, executor);
     } else {
-      executor.run(Frame{binder.schedule(), addresses_, {}, binder.variables().data(), 0});
+      executor.run(Frame{binder.schedule(), addresses_, {}, binder.variables().begin(), 0});
     }
     all_buffers([&]<int Id>() TENON_INLINE_LAMBDA {
       if constexpr (storage<Id> == Storage::variable && is_written<Id>) {
@@ -101,7 +101,7 @@ class FastCall {
       places[Id] = storage<Id> == Storage::output ? binder.arena() + offset : addresses_[Id];
       return true;
     });
-    executor.run(Frame{binder.schedule(), places, {}, binder.variables().data(), 0});
+    executor.run(Frame{binder.schedule(), places, {}, binder.variables().begin(), 0});
     all_buffers([&]<int Id>() TENON_INLINE_LAMBDA {
       if constexpr (storage<Id> == Storage::output) {
         constexpr Index bytes = fit<Id>.bytes();

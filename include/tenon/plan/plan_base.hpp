@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 #include <string>
 #include <utility>
 
@@ -42,7 +41,7 @@ class PlanBase {
   PreparedWeights prepare_weights(const Workspace& other) const {
     PreparedWeights weights = binder_.prepare_weights(other);
     if constexpr (requires { &Executor::pack; }) {
-      executor_.pack(binder_.schedule(), weights.variables_.span());
+      executor_.pack(binder_.schedule(), weights.variables_);
     }
     return weights;
   }
@@ -105,8 +104,8 @@ class PlanBase {
     return std::size_t(schedule.limits.arena_bytes + D::scratch_bytes(schedule));
   }
 
-  void run(std::span<const Argument> inputs, std::span<const Argument* const> targets,
-           std::span<const GivenSize> sizes, const std::same_as<StepHook> auto&... hook) {
+  void run(ListView<Argument> inputs, ListView<const Argument*> targets, ListView<GivenSize> sizes,
+           const std::same_as<StepHook> auto&... hook) {
     const RunningFlag::Hold hold(running_, /*exact=*/true);
     if constexpr (is_distributed<D>) {
       executor_.together(binder_, [&] { run_alone(inputs, targets, sizes, hook...); });
@@ -116,9 +115,8 @@ class PlanBase {
   }
 
   /// For a caller that holds the running flag.
-  TENON_NOINLINE void run_alone(std::span<const Argument> inputs,
-                                std::span<const Argument* const> targets,
-                                std::span<const GivenSize> sizes,
+  TENON_NOINLINE void run_alone(ListView<Argument> inputs, ListView<const Argument*> targets,
+                                ListView<GivenSize> sizes,
                                 const std::same_as<StepHook> auto&... hook) {
     const RemoteCall call = binder_.accept(inputs, targets, sizes);
     if constexpr (runs_on_host<D, Program> && runs_remotely) {
@@ -190,8 +188,8 @@ struct PlanAccess {
 
   /// `inputs` are in the order of their buffers.
   template <class D, class Program>
-  static void run(PlanBase<D, Program>& plan, std::span<const Argument> inputs,
-                  std::span<const GivenSize> sizes, const auto&... hook) {
+  static void run(PlanBase<D, Program>& plan, ListView<Argument> inputs, ListView<GivenSize> sizes,
+                  const auto&... hook) {
     plan.run(inputs, {}, sizes, hook...);
   }
 };

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <string_view>
 
 #include <tenon/core/argument.hpp>
@@ -31,17 +30,17 @@ class SizeSolver {
   };
 
   /// `noun` says in messages what the subjects are. All that it is given must outlive it.
-  SizeSolver(ListView<SizeRule> rules, ListView<SizeCheck> checks, Vector<Subject> subjects,
-             std::string_view noun = "input");
+  TENON_LIGHT SizeSolver(ListView<SizeRule> rules, ListView<SizeCheck> checks,
+                         Vector<Subject> subjects, std::string_view noun = "input");
 
   /// For the inputs of a schedule, in the order of their buffers.
-  explicit SizeSolver(const Schedule& schedule);
+  TENON_LIGHT explicit SizeSolver(const Schedule& schedule);
 
   /// Settles the sizes, given an argument for each subject. Throws DataError if they do not fit.
-  Sizes solve(std::span<const Argument> arguments, std::span<const GivenSize> given = {});
+  Sizes solve(ListView<Argument> arguments, ListView<GivenSize> given = {});
 
   /// The first half of that. Returns whether every size is settled.
-  bool learn(std::span<const Argument> arguments, std::span<const GivenSize> given = {});
+  bool learn(ListView<Argument> arguments, ListView<GivenSize> given = {});
 
   /// Sets a size, or all of them for an empty name, with no check. What follows from it changes
   /// too.
@@ -74,7 +73,7 @@ class SizeSolver {
   void choose(int slot, Index value, int origin);
   void learn_from(const Argument& argument, int i);
   void learn_length(const Size& length, Index value, const Argument& argument, int i);
-  void check(std::span<const Argument> arguments) const;
+  void check(ListView<Argument> arguments) const;
 
   ListView<SizeRule> rules_;
   ListView<SizeCheck> checks_;

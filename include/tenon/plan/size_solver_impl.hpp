@@ -24,15 +24,15 @@ TENON_SETUP TENON_IMPL SizeSolver::SizeSolver(const Schedule& schedule)
   }
 }
 
-TENON_SETUP TENON_IMPL Sizes SizeSolver::solve(std::span<const Argument> arguments,
-                                               std::span<const GivenSize> given) {
+TENON_SETUP TENON_IMPL Sizes SizeSolver::solve(ListView<Argument> arguments,
+                                               ListView<GivenSize> given) {
   if (!learn(arguments, given)) take_bounds(unknown_);
   check(arguments);
   return sizes();
 }
 
-TENON_SETUP TENON_IMPL bool SizeSolver::learn(std::span<const Argument> arguments,
-                                              std::span<const GivenSize> given) {
+TENON_SETUP TENON_IMPL bool SizeSolver::learn(ListView<Argument> arguments,
+                                              ListView<GivenSize> given) {
   unknown_ = 0;
   for (int slot = 0; slot < rules_.size(); ++slot) {
     unknown_ |= rules_[slot].uses;
@@ -54,7 +54,7 @@ TENON_SETUP TENON_IMPL bool SizeSolver::learn(std::span<const Argument> argument
   // A length such as `past + fresh` may have to wait for a later argument.
   for (SizeSet before = 0; unknown_ != 0 && unknown_ != before;) {
     before = unknown_;
-    for (int i = 0; i < subjects_.size(); ++i) learn_from(arguments[std::size_t(i)], i);
+    for (int i = 0; i < subjects_.size(); ++i) learn_from(arguments[i], i);
   }
   return unknown_ == 0;
 }
@@ -171,13 +171,13 @@ TENON_SETUP TENON_IMPL void SizeSolver::learn_length(const Size& length, Index v
   if (low == bound || length_at(low + 1) != value) choose(slot, low, i);
 }
 
-TENON_SETUP TENON_IMPL void SizeSolver::check(std::span<const Argument> arguments) const {
+TENON_SETUP TENON_IMPL void SizeSolver::check(ListView<Argument> arguments) const {
   SizeSet unsettled = 0;  // the size with no name is then at its bound
   for (const SizeRule& size : rules_) {
     if (size.kind == SizeRule::chosen && size.extent.id != 0) unsettled |= size.uses & unknown_;
   }
   for (int i = 0; i < subjects_.size(); ++i) {
-    const Argument& argument = arguments[std::size_t(i)];
+    const Argument& argument = arguments[i];
     const SizedType& type = *subjects_[i].type;
     if (argument.rank == flat && (uses(type.shape) & unknown_) != 0 && needs_shape(type.shape)) {
       reject_shapeless(argument, subject(i), declared_type(type, rules_.begin()));

@@ -139,7 +139,7 @@ class BatchSurvey : BatchTracker {
   constexpr bool has_two_labels_for_batch(int einsum) const {
     Vector<TensorInfo> types;
     for (const int x : operands_of(einsum)) types.push(graph_.type(x));
-    Signature signature{types.span(), {graph_.attributes(einsum)}};
+    Signature signature{types, {graph_.attributes(einsum)}};
     const ops::Equation equation(signature);
     ops::LabelSet labels = 0;
     for (int i = 0; i < types.size(); ++i) {

@@ -91,9 +91,9 @@ class BatchTracker {
 
   constexpr bool is_input(int at) const { return graph_.is<ops::Leaf<Role::input>>(at); }
 
-  constexpr std::span<const int> operands_of(int at) const {
+  constexpr ListView<int> operands_of(int at) const {
     const Node& node = graph_.nodes[at];
-    return graph_.edges.span().subspan(std::size_t(node.first_input), std::size_t(node.arity));
+    return {graph_.edges.begin() + node.first_input, node.arity};
   }
 
   ValueGraph& graph_;
@@ -140,7 +140,7 @@ class BatchTracker {
         const int axis = facts_[x].axis;
         if (axis != none) shape[axis] = named_size(stand_in, shape[axis].largest());
       }
-      Signature signature{types.span(), {graph_.attributes(at)}};
+      Signature signature{types, {graph_.attributes(at)}};
       const Shape shape = node.op->check(signature).shape;
       if (signature.ok()) own.axis = axis_with(stand_in, shape, at);
       if (own.axis == none && signature.ok() && !binds_stand_in(signature)) return true;

@@ -45,8 +45,8 @@ constexpr AxisSet coupled_axes(const ValueGraph& graph, int at, int operand) {
   AxisSet padded = 0;
   if (op == op_id<Pad>) {
     const auto widths = attributes.integers("widths");
-    for (std::size_t i = 0; i < widths.size(); ++i) {
-      if (widths[i] != 0) padded |= 1 << (rank - 1 - int(i / 2));
+    for (int i = 0; i < widths.size(); ++i) {
+      if (widths[i] != 0) padded |= 1 << (rank - 1 - i / 2);
     }
   }
   return padded;

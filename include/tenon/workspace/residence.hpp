@@ -226,7 +226,7 @@ class Residence {
     return sources != Formula::unknown && sources == followed_.load(std::memory_order_acquire);
   }
 
-  TENON_NOINLINE void refresh() const {
+  TENON_SETUP void refresh() const {
     const bool is_stale = host_is_stale_.load(std::memory_order_acquire);
     if (!is_stale && (!has_formula() || has_followed(formula_->version()))) return;
     const std::scoped_lock lock(mutex_);

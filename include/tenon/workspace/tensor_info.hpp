@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <string_view>
 
 #include <tenon/core/argument.hpp>
@@ -10,7 +9,7 @@ namespace tenon::detail {
 
 /// Throws DataError if the tensor called `name` cannot have this shape.
 inline TensorInfo checked_type(std::string_view name, ElementType element,
-                               std::span<const Extent> extents) {
+                               ListView<Extent> extents) {
   const std::string_view fault = shape_fault(extents);
   if (!fault.empty()) fail<DataError>(concatenate("tensor '", name, "': ", fault));
   return {element, Shape::of(extents)};

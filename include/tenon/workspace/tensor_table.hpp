@@ -74,14 +74,14 @@ class TensorTable {
   Attachments watchers;
 
   /// The name at the end of any chain of aliases. There need not be a tensor of that name yet.
-  TENON_NOINLINE std::string_view resolve(std::string_view name) const {
+  TENON_SETUP std::string_view resolve(std::string_view name) const {
     for (auto at = aliases_.find(name); at != aliases_.end(); at = aliases_.find(name)) {
       name = Alias::target_of(*at);
     }
     return name;
   }
 
-  TENON_NOINLINE const Entry* find(std::string_view name, bool external = true) const {
+  TENON_SETUP const Entry* find(std::string_view name, bool external = true) const {
     const auto found = entries.find(resolve(name));
     const bool is_there = found != entries.end() && (external || !found->second.is_merged);
     return is_there ? &found->second : nullptr;

@@ -25,9 +25,9 @@ TENON_SETUP inline Allocation allocate_tensor(std::string_view name, const Tenso
 
 /// A named tensor of a Workspace. Plans share its ownership, so it outlives whichever goes first.
 struct Variable : Residence {
-  Variable(std::string_view own_name, Role own_role, const TensorInfo& own_type,
-           const Initializer& start, std::uint64_t own_seed, pmr::memory_resource& resource,
-           Zeroed zeroed = Zeroed::yes)
+  TENON_SETUP Variable(std::string_view own_name, Role own_role, const TensorInfo& own_type,
+                       const Initializer& start, std::uint64_t own_seed,
+                       pmr::memory_resource& resource, Zeroed zeroed = Zeroed::yes)
       : Residence(own_name, allocate_tensor(own_name, own_type, resource, zeroed),
                   own_type.largest_bytes()),
         role(own_role),
@@ -45,7 +45,7 @@ struct Variable : Residence {
   std::atomic<bool> needs_value;        // since its first one means nothing
 
   /// Gives it its first value, which depends only on its name and seed.
-  TENON_NOINLINE void initialize() {
+  TENON_SETUP void initialize() {
     if (initializer.fill == Fill::seed) {
       write(&seed);
       return;

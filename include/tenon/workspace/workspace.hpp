@@ -43,12 +43,12 @@ class Workspace {
   Workspace() = default;
 
   /// Variables, and the arenas of plans, are allocated from `resource`, which must outlive them.
-  explicit Workspace(std::string name,
-                     pmr::memory_resource* resource = pmr::get_default_resource());
+  TENON_LIGHT explicit Workspace(std::string name,
+                                 pmr::memory_resource* resource = pmr::get_default_resource());
   explicit Workspace(pmr::memory_resource* resource) : Workspace({}, resource) {}
   Workspace(Workspace&&) = default;
   Workspace& operator=(Workspace&&) = default;
-  ~Workspace();
+  TENON_LIGHT ~Workspace();
 
   const std::string& name() const { return table_.owner; }
 

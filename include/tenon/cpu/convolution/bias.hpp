@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 
 #include <tenon/cpu/gemm/row_bias.hpp>
 #include <tenon/cpu/launch.hpp>
@@ -14,7 +13,7 @@ namespace tenon::detail::cpu {
 template <class T>
 RowBias<T> bias_of_epilogue(const Launch& launch) {
   constexpr int product = Kernel::product_operand;
-  const std::span<const Instruction> body = launch.frame.schedule.body(launch.kernel);
+  const ListView<Instruction> body = launch.frame.schedule.body(launch.kernel);
   if (body.size() != 4 && body.size() != 6) return {};
   const auto argument = [&](const Instruction& line, int i) -> const Instruction& {
     return body[std::size_t(line.arguments[i])];

@@ -88,7 +88,7 @@ TENON_INLINE void pack_from_rows(MatrixRef<T> from, Index depth, Index columns, 
 
 /// Packs one panel with any strides.
 template <class Arch, class T>
-void pack_from_elements(MatrixRef<T> from, Index depth, Index columns, T* to) {
+TENON_SETUP void pack_from_elements(MatrixRef<T> from, Index depth, Index columns, T* to) {
   const Index stride = round_up(columns, xsimd::batch<T, Arch>::size);
   for (Index k = 0; k < depth; ++k) {
     for (Index j = 0; j < stride; ++j) *to++ = j < columns ? *from.from(k, j).data : T{};

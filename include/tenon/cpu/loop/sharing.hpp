@@ -1,7 +1,5 @@
 #pragma once
 
-#include <span>
-
 #include <tenon/cpu/threads.hpp>
 #include <tenon/ops/registry.hpp>
 #include <tenon/passes/schedule/fuse.hpp>
@@ -24,7 +22,7 @@ constexpr bool repeats_most(const Kernel& kernel, int section) {
 }
 
 /// About how many multiply-adds take as long as one position, or 0 if one thread must run them all.
-constexpr Index cost_of(const Kernel& kernel, std::span<const Instruction> body) {
+constexpr Index cost_of(const Kernel& kernel, ListView<Instruction> body) {
   constexpr Index slow_op = 12;
   Index cost = 0;
   for (const Instruction& line : body) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 #include <tenon/cpu/loop/accumulator.hpp>
 #include <tenon/cpu/loop/sharing.hpp>
@@ -27,8 +26,8 @@ constexpr bool is_spaced(const Instruction& line, const Kernel& kernel, const La
 }
 
 /// Whether line `at` and the next are stores that store_pair can do together.
-constexpr bool starts_pair(const Kernel& kernel, std::span<const Instruction> body,
-                           const Layout* layouts, std::size_t at) {
+constexpr bool starts_pair(const Kernel& kernel, ListView<Instruction> body, const Layout* layouts,
+                           int at) {
   const auto is_spaced_store = [&](const Instruction& line) {
     return line.action == Action::store && is_spaced(line, kernel, layouts);
   };
@@ -83,7 +82,7 @@ struct Tactics {
   /// `lines` has one more than the kernel's.
   constexpr Tactics(const Kernel& kernel, const Instruction (&lines)[Lines], const Layout* layouts,
                     Index width, int registers) {
-    const std::span<const Instruction> body(lines, Lines - 1);
+    const ListView<Instruction> body(lines, int{Lines} - 1);
     const int axis = kernel.vector_axis();
     Index volume = 1;
     for (int i = 0; i < kernel.rank; ++i) volume = product(volume, longest(kernel.extents[i]));
@@ -104,7 +103,7 @@ struct Tactics {
       }
     }
 
-    for (std::size_t at = 0; at < body.size(); ++at) {
+    for (int at = 0; at < body.size(); ++at) {
       is_paired[at + 1] =
           body[at].action == Action::store && starts_pair(kernel, body, layouts, at);
     }
@@ -144,7 +143,7 @@ struct Tactics {
   static constexpr Index product(Index a, Index b) { return (std::min)(a * b, endless); }
   static constexpr Index packs(Index length, Index width) { return (length + width - 1) / width; }
 
-  constexpr void choose_streams(const Kernel& kernel, std::span<const Instruction> body,
+  constexpr void choose_streams(const Kernel& kernel, ListView<Instruction> body,
                                 const Layout* layouts) {
     const auto typical = [](const Size& extent) { return extent.fixed + 64 * extent.scale; };
     constexpr Index cached_elements = Index{1} << 16;
@@ -162,7 +161,7 @@ struct Tactics {
     const int first =
         kernel.stages == 0 ? outer_section(0) : inner_section(kernel.stages > 1 ? 1 : 0);
     bool is_taken[most_operands]{};
-    for (std::size_t at = 0; at < body.size(); ++at) {
+    for (int at = 0; at < body.size(); ++at) {
       const Instruction& line = body[at];
       if (line.action != Action::load && line.action != Action::store) continue;
       const Size* strides = layouts[line.operand].strides;
@@ -176,7 +175,7 @@ struct Tactics {
     }
   }
 
-  constexpr void choose_sections(const Kernel& kernel, std::span<const Instruction> body) {
+  constexpr void choose_sections(const Kernel& kernel, ListView<Instruction> body) {
     // A brief kernel has no later rounds for the processor to overlap with.
     const int most_lines = (is_brief(kernel) ? 2 : 1) * longest_interleaved;
     int section = 0;

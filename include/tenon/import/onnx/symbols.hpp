@@ -8,7 +8,6 @@
 
 #include <cstddef>
 #include <iterator>
-#include <span>
 #include <string_view>
 #include <vector>
 
@@ -105,7 +104,7 @@ inline Symbol extreme_like(Symbol x, bool is_highest) {
 }
 
 /// A tensor whose elements are written in the graph.
-inline Symbol literal(Builder& builder, const TensorInfo& type, std::span<const ElementBits> bits) {
+inline Symbol literal(Builder& builder, const TensorInfo& type, ListView<ElementBits> bits) {
   if (bits.size() <= 1) {
     return broadcasted(constant_of_bits(builder, bits.empty() ? 0 : bits[0], type.element),
                        type.shape);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <span>
 #include <string_view>
 #include <utility>
 
@@ -51,9 +50,9 @@ class DrawLoops {
   }
 
   /// The Trips of those loops, from the outermost.
-  constexpr std::span<const int> of(int draw) const {
+  constexpr ListView<int> of(int draw) const {
     if (trips_.empty()) return {};
-    return {trips_[draw].begin(), trips_[draw].end()};
+    return trips_[draw];
   }
 
   /// A draw that could be meant either way, or `none`; and why.

@@ -344,7 +344,7 @@ class Placer {
     const auto settings = graph_.attributes(at).integers("settings");
     work_.schedule.limits.has_collectives |= node.op->is_collective;
     const bool has_settings = node.op->is_routine || node.op->is_collective;
-    for (std::size_t i = 0; has_settings && i < settings.size(); ++i) {
+    for (int i = 0; has_settings && i < settings.size(); ++i) {
       call.settings[i] = settings[i].fixed;
     }
     for (int i = 0; i < node.arity; ++i) {
