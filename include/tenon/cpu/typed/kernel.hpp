@@ -26,11 +26,6 @@ struct Register {
 template <int Line>
 struct Register<Line, void> {};
 
-template <int Line, class Value>
-TENON_INLINE Value& held(Register<Line, Value>& slot) {
-  return slot.value;
-}
-
 template <Action A, ElementType Type, Hash Op, class Arch, bool Long>
 struct ValueOf {
   using type = Pack<ElementOf<Type>, Arch>;
@@ -348,8 +343,11 @@ class CompiledKernel {
   }
 
   template <int I, int Copy>
+  using Held = Register<register_of(I, Copy), ValueAt<I>>&;
+
+  template <int I, int Copy>
   TENON_INLINE auto& value() {
-    return held<register_of(I, Copy)>(file<tactics.in_column[I]>());
+    return static_cast<Held<I, Copy>>(file<tactics.in_column[I]>()).value;
   }
 
   /// `Count` copies of a value, from number `Copy` on, as Twins.
@@ -385,9 +383,9 @@ class CompiledKernel {
     // compiled.
     constexpr int x = arity > 0 ? first : I;
     constexpr int y = arity > 1 ? d.lines[I].arguments[1] : I;
-    [[maybe_unused]] auto& result = held<register_of(I, Copy)>(file<tactics.in_column[I]>());
-    [[maybe_unused]] auto& a = held<register_of(x, Copy)>(file<tactics.in_column[x]>());
-    [[maybe_unused]] auto& b = held<register_of(y, Copy)>(file<tactics.in_column[y]>());
+    [[maybe_unused]] auto& result = static_cast<Held<I, Copy>>(file<tactics.in_column[I]>()).value;
+    [[maybe_unused]] auto& a = static_cast<Held<x, Copy>>(file<tactics.in_column[x]>()).value;
+    [[maybe_unused]] auto& b = static_cast<Held<y, Copy>>(file<tactics.in_column[y]>()).value;
     if constexpr (action == Action::constant) {
       constexpr T constant = from_bits<T>(d.lines[I].bits);
       result = splat<T, Arch>(constant);
