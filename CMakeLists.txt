@@ -19,6 +19,7 @@ option(TENON_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests, which need Catch2" ON)
+  option(TENON_LONG_TESTS "Also test the examples, MPI, and other compiler flags such as TSan" ON)
   option(TENON_BUILD_EXAMPLES "Build the examples" ${BUILD_TESTING})
   option(TENON_BUILD_HEAVY_EXAMPLES "Also build those of large models, in examples/heavy" OFF)
   option(TENON_BUILD_BENCHMARKS "Build the benchmarks" OFF)

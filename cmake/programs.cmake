@@ -63,3 +63,11 @@ function(tenon_add_mpi_test name ranks)
   set_tests_properties("${name}" PROPERTIES ENVIRONMENT "${environment}"
     SKIP_REGULAR_EXPRESSION "Skipped:")
 endfunction()
+
+# Marks the tests of this directory as long ones, and leaves it if those are not wanted.
+macro(tenon_long_tests_follow)
+  if(NOT TENON_LONG_TESTS)
+    return()
+  endif()
+  set_directory_properties(PROPERTIES LABELS long)
+endmacro()

@@ -42,7 +42,8 @@ endif()
 
 add_custom_target(demo COMMAND train_mlp COMMENT "Training on handwritten digits" USES_TERMINAL)
 
-if(NOT TENON_SANITIZE) # it shows compiler flags, and runs no code of its own
+# It shows compiler flags, and runs no code of its own.
+if(NOT TENON_SANITIZE AND (TENON_LONG_TESTS OR NOT BUILD_TESTING))
   add_subdirectory(dispatch)
 endif()
 
@@ -54,6 +55,9 @@ endif()
 foreach(source IN LISTS sources heavy_sources)
   cmake_path(GET source STEM name)
   target_link_libraries(${name} PRIVATE test_tenon)
+  if(NOT TENON_LONG_TESTS AND NOT name STREQUAL run_graph)
+    set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
   if(name MATCHES "^(play_nam|run_graph)$")
     tenon_use_precompiled(${name} UNOPTIMISED)
   else()
@@ -76,12 +80,31 @@ function(add_example_test name obstacle)
   set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
 endfunction()
 
-add_test(NAME stream_audio COMMAND stream_audio)
-add_test(NAME tutorial COMMAND tutorial "${CMAKE_CURRENT_SOURCE_DIR}/data/digits")
-
 set(too_slow "")
 if(TENON_SANITIZE)
   set(too_slow "it is too slow under the sanitizers")
+endif()
+
+set(script -P "${CMAKE_CURRENT_SOURCE_DIR}/run_graph_test.cmake")
+add_example_test(run_graph "" "${CMAKE_COMMAND}" -DPROGRAM=$<TARGET_FILE:run_graph> ${script})
+foreach(device IN ITEMS opencl cuda auto)
+  add_example_test(run_graph.on_${device} "${too_slow}" "${CMAKE_COMMAND}" -DDEVICE=${device}
+    -DPROGRAM=$<TARGET_FILE:run_graph> ${script})
+endforeach()
+
+set(no_onnx "")
+if(NOT TARGET tenon::onnx)
+  set(no_onnx "protozero was not found")
+endif()
+add_example_test(run_graph.onnx "${no_onnx}" "${CMAKE_COMMAND}" -DPROGRAM=$<TARGET_FILE:run_graph>
+  -DONNX=ON ${script})
+
+tenon_long_tests_follow()
+
+add_test(NAME stream_audio COMMAND stream_audio)
+add_test(NAME tutorial COMMAND tutorial "${CMAKE_CURRENT_SOURCE_DIR}/data/digits")
+
+if(TENON_SANITIZE)
   add_test(NAME train_mlp.one_epoch COMMAND train_mlp --epochs 1 --explain --curve curve.svg)
 else()
   add_test(NAME train_mlp.digits COMMAND train_mlp --min-accuracy 95)
@@ -137,19 +160,5 @@ foreach(device IN ITEMS opencl cuda auto)
   add_example_test(train_cnn.on_${device} "${no_fashion}" "${CMAKE_COMMAND}" -DDEVICE=${device}
     "-DCOMMAND=$<TARGET_FILE:train_cnn>;${TENON_FASHION_MNIST_DIR};--batches;3" ${compare})
 endforeach()
-
-set(script -P "${CMAKE_CURRENT_SOURCE_DIR}/run_graph_test.cmake")
-add_example_test(run_graph "" "${CMAKE_COMMAND}" -DPROGRAM=$<TARGET_FILE:run_graph> ${script})
-foreach(device IN ITEMS opencl cuda auto)
-  add_example_test(run_graph.on_${device} "${too_slow}" "${CMAKE_COMMAND}" -DDEVICE=${device}
-    -DPROGRAM=$<TARGET_FILE:run_graph> ${script})
-endforeach()
-
-set(no_onnx "")
-if(NOT TARGET tenon::onnx)
-  set(no_onnx "protozero was not found")
-endif()
-add_example_test(run_graph.onnx "${no_onnx}" "${CMAKE_COMMAND}" -DPROGRAM=$<TARGET_FILE:run_graph>
-  -DONNX=ON ${script})
 
 add_dependencies(gpu_checks run_graph train_cnn train_mlp)

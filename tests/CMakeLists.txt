@@ -98,6 +98,12 @@ function(tenon_add_threads_test name)
   endif()
 endfunction()
 
+if(NOT TENON_LONG_TESTS)
+  add_test(NAME "the long tests, which the preset long runs" COMMAND "${CMAKE_COMMAND}" -E echo skipped)
+  set_tests_properties("the long tests, which the preset long runs" PROPERTIES
+    SKIP_REGULAR_EXPRESSION skipped)
+endif()
+
 # What the tests on CUDA need.
 add_custom_target(gpu_checks)
 

@@ -10,6 +10,8 @@ if(NOT BUILD_TESTING)
   return()
 endif()
 
+tenon_long_tests_follow()
+
 add_test(NAME dispatch COMMAND dispatch)
 
 find_program(TENON_QEMU_X86_64 qemu-x86_64)

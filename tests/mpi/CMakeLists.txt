@@ -1,5 +1,7 @@
 # One program, which mpirun starts on two ranks and on three.
 
+tenon_long_tests_follow()
+
 if(TARGET tenon::mpi)
   file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
   tenon_join_sources(mpi_tests sources)

@@ -58,22 +58,33 @@ struct Geometry {
   /// Each of the three from the other two, by the definition.
   std::array<Values, 3> passes(const Values& x, const Values& w, const Values& y) const {
     std::array made{Values(x.size()), Values(w.size()), Values(y.size())};
+    // This runs unoptimised, so the inner loop calls nothing.
+    const auto [height, width] = size;
     const auto taps = kernel[0] * kernel[1];
+    const auto image_step = height * width;
     for (std::int64_t at = 0; at < std::ssize(y); ++at) {
       const auto plane = at / (places(0) * places(1));
       const auto top = at / places(1) % places(0) * stride[0] - before[0];
       const auto left = at % places(1) * stride[1] - before[1];
-      for (std::int64_t k = 0; k < inputs * taps; ++k) {
-        const auto row = top + k % taps / kernel[1] * dilation[0];
-        const auto column = left + k % kernel[1] * dilation[1];
-        if (row < 0 || row >= size[0] || column < 0 || column >= size[1]) continue;
-        const auto channel = plane / outputs * inputs + k / taps;
-        const auto pixel = std::size_t((channel * size[0] + row) * size[1] + column);
-        const auto weight = std::size_t(plane % (groups * outputs) * inputs * taps + k);
-        made[0][pixel] += w[weight] * y[std::size_t(at)];
-        made[1][weight] += x[pixel] * y[std::size_t(at)];
-        made[2][std::size_t(at)] += x[pixel] * w[weight];
+      const double response = y[std::size_t(at)];
+      double sum = 0;
+      for (std::int64_t tap = 0; tap < taps; ++tap) {
+        const auto row = top + tap / kernel[1] * dilation[0];
+        const auto column = left + tap % kernel[1] * dilation[1];
+        if (row < 0 || row >= height || column < 0 || column >= width) continue;
+        const auto pixel = plane / outputs * inputs * image_step + row * width + column;
+        const auto weight = plane % (groups * outputs) * inputs * taps + tap;
+        const double* const pixels = x.data() + pixel;
+        const double* const weights = w.data() + weight;
+        double* const of_pixels = made[0].data() + pixel;
+        double* const of_weights = made[1].data() + weight;
+        for (std::int64_t channel = 0; channel < inputs; ++channel) {
+          of_pixels[channel * image_step] += weights[channel * taps] * response;
+          of_weights[channel * taps] += pixels[channel * image_step] * response;
+          sum += pixels[channel * image_step] * weights[channel * taps];
+        }
       }
+      made[2][std::size_t(at)] = sum;
     }
     return made;
   }

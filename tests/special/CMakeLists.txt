@@ -1,10 +1,13 @@
 # Tests that need compiler flags of their own.
 
+tenon_long_tests_follow()
+
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
   return()
 endif()
 
 tenon_add_threads_test(threads_tests SOURCES threads_test.cpp)
+tenon_add_threads_test(bulk_threads_tests SOURCES ../bulk/threads_test.cpp OPTIONS ${unoptimised})
 
 # The rest try other flags on code that the sanitizers see in the other tests.
 if(TENON_SANITIZE)
