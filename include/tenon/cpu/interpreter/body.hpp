@@ -103,7 +103,7 @@ class TileBody {
         std::copy(pool.operands.begin() + 1, pool.operands.end(), entry.partners.begin());
       }
       if (pool.has_winner && std::cmp_equal(at, pool.line + 1)) entry.routine = Pairs::skip;
-      if (starts_pair(kernel, body, layouts, at)) {
+      if (starts_pair(kernel, body, layouts, int(at))) {
         entry.routine = Pairs::run_store_pair;
         entry.partners[0] = body[++at].operand;
         entry.arguments[1] = body[at].arguments[0];
