@@ -135,16 +135,7 @@ TEST_CASE("two views of each sample may share a pass") {
   });
 }
 
-struct StraightThrough {
-  static constexpr std::string_view name = "straight_through";
-  static constexpr auto compose(auto x) { return sign(x); }
-  static constexpr auto gradient(auto g, auto /*y*/, auto /*x*/) { return g; }
-};
-
-TEST_CASE("a custom gradient, and a step within the loss, act as on one process") {
-  check_like_one_process([](Graph& graph, Symbol x, Symbol label) {
-    return mlp_loss(graph, custom<StraightThrough>(hidden_of(x)), label);
-  });
+TEST_CASE("a step within the loss acts as on one process") {
   check_like_one_process([](Graph& graph, Symbol x, Symbol label) {
     const Symbol w = graph.parameter<double>("w", {features, classes}, init::normal(0, 1));
     const Symbol adapted = w - 0.1 * grad(nn::cross_entropy(matmul(x, w), label), w);

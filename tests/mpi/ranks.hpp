@@ -20,6 +20,7 @@
 #include <vector>
 
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
 
 namespace ranks {
 
@@ -148,6 +149,18 @@ void check_like_one_process(const Loss& loss, const Optimiser& optimiser = plain
       check_close(values_of(shared), values_of(alone), tolerance);
       check_same_on_all_ranks(shared);
     }
+  }
+}
+
+using Formula = std::function<Symbol(Graph&, Symbol x)>;
+
+inline void check_output_refused(const std::string& cause, const Formula& output) {
+  for (const Extent& rows : {upto<8>, Extent(features)}) {
+    CAPTURE(cause, rows.is_static());
+    Graph graph;
+    graph.add_output(output(graph, graph.input<double>("x", {rows, features})));
+    Workspace ws;
+    CHECK_THROWS_WITH(compile(graph, ws, world), Catch::Matchers::ContainsSubstring(cause));
   }
 }
 

@@ -1,6 +1,5 @@
 // What would differ from one process, or let the ranks' weights drift apart, is refused.
 
-#include <catch2/matchers/catch_matchers_exception.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "mpi/ranks.hpp"
@@ -9,18 +8,6 @@ namespace {
 
 using namespace ranks;
 using Catch::Matchers::ContainsSubstring;
-
-using Formula = std::function<Symbol(Graph&, Symbol x)>;
-
-void check_output_refused(const std::string& cause, const Formula& output) {
-  for (const Extent& rows : {upto<8>, Extent(features)}) {
-    CAPTURE(cause, rows.is_static());
-    Graph graph;
-    graph.add_output(output(graph, graph.input<double>("x", {rows, features})));
-    Workspace ws;
-    CHECK_THROWS_WITH(compile(graph, ws, world), ContainsSubstring(cause));
-  }
-}
 
 void check_refused(const std::string& cause, const std::function<Symbol(Symbol)>& loss) {
   check_output_refused(cause, [&](Graph&, Symbol x) { return data_parallel(loss(x)); });

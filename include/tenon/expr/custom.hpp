@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <iterator>
 #include <source_location>
 #include <span>
 #include <string_view>
@@ -175,7 +176,6 @@ struct CustomOp : Implementation<Op>::type {
 template <HasOwnGradient Op>
 struct CustomOp<Op> : Implementation<Op>::type {
   static constexpr std::string_view name = Op::name;
-  static constexpr bool is_custom = true;
 
   static constexpr Symbol differentiate(const Call& call, Symbol g, int operand) {
     constexpr int count = Implementation<Op>::type::arity;
@@ -213,6 +213,21 @@ consteval Hash hash_of_type() {
 template <class Op>
 inline constexpr Hash op_id<CustomOp<Op>> = mix(hash_of(Op::name), hash_of_type<Op>());
 
+template <class Op>
+consteval OpDef define_custom_op() {
+  OpDef def = define_op<CustomOp<Op>>();
+  def.is_custom = true;
+  if constexpr (requires { Op::batch_dims; }) {
+    static_assert(std::ssize(Op::batch_dims) == CustomOp<Op>::arity,
+                  "tenon: a custom op's batch_dims has one number for each operand");
+    def.batch_dims = std::data(Op::batch_dims);
+  }
+  return def;
+}
+
+template <class Op>
+inline constexpr OpDef op_def<CustomOp<Op>> = define_custom_op<Op>();
+
 /// Whether composing typed operands is an error, which is then reported like any other.
 template <class Op, class... Es>
 concept FailsToCompose = (TypedExpression<Es> && ...) && requires(const Es&... operands) {
@@ -223,6 +238,10 @@ concept FailsToCompose = (TypedExpression<Es> && ...) && requires(const Es&... o
 
 /// Applies a user's op: a struct with a `name`, either `compose` or `shape` and `run`, and
 /// optionally `gradient`.
+///
+/// It may also have `batch_dims`, an array that gives for each operand the number of leading axes
+/// along which the op and its gradient treat each position alone. The result starts with those
+/// axes. data_parallel needs this of an op whose code it cannot follow.
 template <class Op, TensorExpression... Es>
 constexpr auto custom([[maybe_unused]] const Es&... operands) {
   if constexpr (detail::FailsToCompose<Op, Es...>) {

@@ -66,7 +66,6 @@ struct OwnPasses {
 ///                        composite without one is differentiated through its expansion.
 ///   is_internal          true if graphs cannot name it, since its type rule trusts its operands
 ///   is_expanded_first    true of a composite whose expansion holds directives, such as assign
-///   is_custom            true of a user's op, whose gradient need not be linear or have its own
 ///   is_collective        true of a host step that only a Distributed device can run
 ///   passes               the OwnPasses that a graph with this op needs
 ///   takes_halves         true if an operand may be bfloat16 or float16, as any view's may
@@ -88,10 +87,11 @@ struct OpDef {
   bool is_routine = false;
   bool may_throw = false;  // of a host call
   bool is_expanded_first = false;
-  bool is_custom = false;
+  bool is_custom = false;  // a user's op, whose gradient need not be linear or have its own
   bool takes_halves = false;
   bool is_collective = false;
   const OwnPasses* passes = nullptr;
+  const int* batch_dims = nullptr;  // by operand, if a user's op declares them
 
   /// Applies the type rule, with the checks that every op shares.
   constexpr TensorInfo check(Signature& signature) const {
@@ -126,7 +126,6 @@ consteval OpDef define_op() {
   if constexpr (requires { Op::max_arity; }) def.max_arity = Op::max_arity;
   if constexpr (requires { Op::is_internal; }) def.is_internal = Op::is_internal;
   def.is_expanded_first = requires { Op::is_expanded_first; };
-  def.is_custom = requires { Op::is_custom; };
   def.takes_halves = Op::kind == OpKind::view || Op::kind == OpKind::loop ||
                      Op::kind == OpKind::directive || requires { Op::takes_halves; };
   if constexpr (requires { Op::passes; }) def.passes = &Op::passes;

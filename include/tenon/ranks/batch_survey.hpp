@@ -1,28 +1,23 @@
 #pragma once
 
-#include <bit>
+#include <utility>
 
-#include <tenon/ranks/batch_tracker.hpp>
-#include <tenon/ranks/coupled_axes.hpp>
-#include <tenon/ranks/primitives.hpp>
+#include <tenon/ranks/sample_flow.hpp>
 
 namespace tenon::detail {
 
 /// Works out what data_parallel reads in a resolved graph, which of that differs between ranks, and
 /// where it is summed. It refuses what would not equal one process on the whole batch.
-class BatchSurvey : BatchTracker {
+class BatchSurvey : SampleFlow {
  public:
-  using BatchTracker::Facts;
+  using SampleFlow::Facts;
+  using SampleFlow::is_loss;
 
-  constexpr explicit BatchSurvey(ValueGraph& graph) : BatchTracker(graph) {
+  constexpr explicit BatchSurvey(ValueGraph& graph) : SampleFlow(graph) {
     find_scope();
     if (roots_.empty()) return;
     find_batch(int(graph.attributes(roots_[0]).integer("axis")));
-    for (int at = 0; at < facts_.size() && !graph.rejected(); ++at) {
-      if (!facts_[at].is_within) continue;
-      follow(at);
-      if (graph.is<ops::Scan>(at)) at = follow_loop(ops::ScanParts(graph, at));
-    }
+    follow_all();
     for (const int root : roots_) {
       if (facts_[root].varies) reject_unsummed(root);
     }
@@ -36,16 +31,7 @@ class BatchSurvey : BatchTracker {
   constexpr bool has_batch() const { return !roots_.empty(); }
   constexpr Vector<Facts> facts() && { return std::move(facts_); }
 
-  static constexpr bool is_loss(Hash op) { return ops::LossOps::index_of(op) != none; }
-
  private:
-  /// The ops that may take the batch to a sum or a mean.
-  using Summing = ops::OpList<ops::Sum, ops::Mean, ops::ReduceSum, ops::Matmul, ops::Einsum,
-                              ops::RunningMoment<false>, ops::RunningMoment<true>>;
-
-  /// Those that read only the shape of their operand.
-  using Measuring = ops::OpList<ops::SizeAlong, ops::Positions>;
-
   /// Weights and buffers must not differ between ranks, so what updates them is within too, unless
   /// the user sees to that with all_reduce or broadcast.
   constexpr void find_scope() {
@@ -66,89 +52,6 @@ class BatchSurvey : BatchTracker {
     }
   }
 
-  constexpr void follow(int at) {
-    Facts& own = facts_[at];
-    const OpDef& op = *graph_.nodes[at].op;
-    if (is_exchange(at)) {
-      graph_.reject(concatenate(
-          "data_parallel: it sums over the ranks itself, so its operand cannot use ", op.name));
-      return;
-    }
-    if (is_gradient(at)) {
-      own.varies = facts_[graph_.input(at, 1)].varies;
-      own.axis = facts_[graph_.input(at, 1)].axis;
-      own.runs = facts_[graph_.input(at, 1)].runs;
-      return;
-    }
-    int source = none;  // an operand with a batch axis
-    for (const int x : operands_of(at)) {
-      own.varies |= facts_[x].varies;
-      if (source == none && facts_[x].axis != none) source = x;
-    }
-    if (source != none && couples_samples(at)) reject_mixing(at, source);
-    if (Measuring::index_of(op.id) != none) {
-      own.varies = false;
-      own.sums_batch = graph_.is<ops::SizeAlong>(at) && is_along_batch(at);
-      return;
-    }
-    if (graph_.is<ops::Row>(at) && is_along_batch(at)) {
-      facts_[graph_.input(at, 1)].visits = source;
-      return;
-    }
-    const bool is_known = find_axis(at, source);
-    own.varies |= own.axis != none;
-    if (source == none || op.kind == OpKind::loop) return;
-
-    if (own.axis != none) {
-      if (!is_multiple_of_batch(graph_.type(at).shape[own.axis])) reject_mixing(at, source);
-    } else if (is_known && (Summing::index_of(op.id) != none || is_loss(op.id))) {
-      own.sums_batch = true;
-      own.varies = false;
-    } else {
-      reject_mixing(at, source);
-    }
-  }
-
-  /// Returns the node to go on after. That is the Trip if a carry turns out to hold a batch of
-  /// fixed length, since the body was followed without knowing that.
-  constexpr int follow_loop(const ops::ScanParts& loop) {
-    if (const int samples = facts_[loop.trip].visits; samples != none && !loop.carries.empty()) {
-      graph_.reject(concatenate("data_parallel: a scan runs along the batch of ",
-                                graph_.type(samples),
-                                ". If the inputs are [time, batch, ...], write data_parallel<1>"));
-    }
-    int resume = loop.scan;
-    for (const auto& [first, carry, next] : loop.carries) {
-      const Facts& value = facts_[facts_[first].axis != none ? first : next];
-      if (!batch_.is_static() || facts_[carry].axis != none || value.axis == none) continue;
-      facts_[carry].axis = value.axis;
-      facts_[carry].runs = value.runs;
-      resume = loop.trip;
-    }
-    return resume;
-  }
-
-  constexpr bool couples_samples(int at) const {
-    for (int i = 0; i < graph_.nodes[at].arity; ++i) {
-      const int axis = facts_[graph_.input(at, i)].axis;
-      if (axis != none && contains(ops::coupled_axes(graph_, at, i), axis)) return true;
-    }
-    return graph_.is<ops::Einsum>(at) && has_two_labels_for_batch(at);
-  }
-
-  constexpr bool has_two_labels_for_batch(int einsum) const {
-    Vector<TensorInfo> types;
-    for (const int x : operands_of(einsum)) types.push(graph_.type(x));
-    Signature signature{types, {graph_.attributes(einsum)}};
-    const ops::Equation equation(signature);
-    ops::LabelSet labels = 0;
-    for (int i = 0; i < types.size(); ++i) {
-      const int axis = facts_[graph_.input(einsum, i)].axis;
-      if (axis != none) labels |= ops::label_bit(equation.operands[i][axis]);
-    }
-    return std::popcount(labels) > 1;
-  }
-
   constexpr void find_what_serves_own() {
     for (int at = 0; at < facts_.size(); ++at) {
       const OpDef& op = *graph_.nodes[at].op;
@@ -156,6 +59,8 @@ class BatchSurvey : BatchTracker {
         facts_[graph_.input(at, i)].serves_own = false;
       }
       if (op.kind == OpKind::leaf || ops::is_derivative(op)) facts_[at].serves_own = false;
+      // A custom gradient need not be linear, so it must be given the sum of the ranks' parts.
+      if (op.is_custom && op.has_gradient) facts_[at].serves_own = false;
     }
     for (const int root : roots_) facts_[root].serves_own = false;
     for (const Update& update : graph_.updates) facts_[update.value].serves_own = false;
@@ -218,12 +123,6 @@ class BatchSurvey : BatchTracker {
                     batch_.is_static() ? ". If it is one, declare the batch with upto<N>" : ""));
   }
 
-  constexpr bool is_gradient(int at) const {
-    return graph_.is<ops::Grad>(at) || graph_.is<ops::Vjp>(at);
-  }
-  constexpr bool is_exchange(int at) const {
-    return graph_.nodes[at].op->passes != nullptr && !graph_.is<ops::WholeBatch>(at);
-  }
   constexpr bool is_of_weight(const Update& update) const {
     return graph_.label(update.variable).role != Role::state;
   }

@@ -83,6 +83,10 @@ class BatchTracker {
   }
 
   constexpr void reject_mixing(int at, int samples) {
+    if (is_trial_) {
+      if (first_mixer_ == none) first_mixer_ = at;
+      return;
+    }
     graph_.reject(concatenate("data_parallel: ", graph_.op_name(at), " mixes the samples of ",
                               graph_.type(samples),
                               ", which lie on several ranks. Only sums, means, losses and batch "
@@ -99,6 +103,8 @@ class BatchTracker {
   ValueGraph& graph_;
   Vector<Facts> facts_;
   Extent batch_ = 0;
+  bool is_trial_ = false;   // of a custom op's code, whose faults are reported under its name
+  int first_mixer_ = none;  // the node of a trial that mixes samples
 
  private:
   using Reshaping = ops::OpList<ops::Reshape, ops::Flatten>;
@@ -133,7 +139,7 @@ class BatchTracker {
     const Node& node = graph_.nodes[at];
     Facts& own = facts_[at];
     own.axis = none;
-    if (node.op->infer != nullptr && !node.op->is_custom && !graph_.is<ops::Scan>(at)) {
+    if (node.op->infer != nullptr && !graph_.is<ops::Scan>(at)) {
       Vector<TensorInfo> types;
       for (const int x : operands_of(at)) {
         Shape& shape = types[types.push(graph_.type(x))].shape;

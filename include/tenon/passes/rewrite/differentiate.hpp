@@ -154,8 +154,9 @@ class Differentiator final : Rewriter {
     bool suits = inputs.largest_volume() < operand(at, 0).shape().largest_volume() &&
                  inputs.volume().is_valid();
     for (int node = from.input(at, 1); suits && node <= of_y.root(); ++node) {
+      const OpDef& op = *from.nodes[node].op;
       suits = !of_y.includes(node) ||
-              !(from.nodes[node].op->is_custom || from.is<ops::WithGradients>(node));
+              !((op.is_custom && op.has_gradient) || from.is<ops::WithGradients>(node));
     }
     return suits;
   }
