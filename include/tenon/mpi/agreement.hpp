@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdint>
 #include <cstring>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include <tenon/ir/schedule.hpp>
 #include <tenon/mpi/communicator.hpp>
+#include <tenon/mpi/drift_guard.hpp>
 #include <tenon/workspace/variable.hpp>
 
 // How ranks come to have the same plan and the same weights.
@@ -41,15 +42,15 @@ class Compilation {
   Compilation(const Compilation&) = delete;
   Compilation& operator=(const Compilation&) = delete;
   ~Compilation() {
-    if (std::uncaught_exceptions() > exceptions_ && !all_know_) poll(ranks_, 0, true);
+    if (std::uncaught_exceptions() > exceptions_ && !all_know_) ranks_.vote(std::nullopt);
   }
 
   /// Throws GraphError, on every rank, unless all have come this far with the same program.
   static void compare(const Ranks& ranks, const Schedule& schedule) {
-    const auto [highest, lowest_inverted, failed] = poll(ranks, fingerprint_of(schedule), false);
-    all_know_ = failed != 0 || highest != ~lowest_inverted;
-    if (failed != 0)
-      fail<GraphError>(concatenate("rank ", failed - 1, " failed to compile its plan"));
+    const auto [is_unanimous, failed_rank] = ranks.vote(fingerprint_of(schedule));
+    all_know_ = failed_rank != none || !is_unanimous;
+    if (failed_rank != none)
+      fail<GraphError>(concatenate("rank ", failed_rank, " failed to compile its plan"));
     if (all_know_) {
       fail<GraphError>(
           "the ranks have compiled different models. All need the same ops, names, shapes and "
@@ -58,21 +59,15 @@ class Compilation {
   }
 
  private:
-  static std::array<std::int64_t, 3> poll(const Ranks& ranks, Hash fingerprint, bool has_failed) {
-    const auto own = std::int64_t(fingerprint);
-    std::array<std::int64_t, 3> maxima{own, ~own, has_failed ? ranks.own() + 1 : 0};
-    MPI_Allreduce(MPI_IN_PLACE, maxima.data(), 3, MPI_INT64_T, MPI_MAX, ranks.handle());
-    return maxima;
-  }
-
   static inline thread_local bool all_know_ = false;  // of the failure
 
   Ranks ranks_;
   int exceptions_ = std::uncaught_exceptions();
 };
 
-/// Gives a variable rank 0's value, if that has one. Where it has it already, it is not written.
-inline void take_from_first_rank(const Ranks& ranks, Variable& variable) {
+/// Gives a variable rank 0's value, if that has one. Where it has it already, it is not written,
+/// and nor is it on a rank that `keeps_own`.
+inline void take_from_first_rank(const Ranks& ranks, Variable& variable, bool keeps_own) {
   bool has_value = !variable.lacks_value() && !variable.is_computed();
   ranks.broadcast(&has_value, sizeof has_value);
   if (!has_value) return;
@@ -83,7 +78,7 @@ inline void take_from_first_rank(const Ranks& ranks, Variable& variable) {
     const std::byte* const own = static_cast<const std::byte*>(variable.read()) + at;
     if (ranks.own() == 0) std::memcpy(chunk.data(), own, bytes);
     ranks.broadcast(chunk.data(), bytes);
-    if (std::memcmp(chunk.data(), own, bytes) == 0) continue;
+    if (keeps_own || std::memcmp(chunk.data(), own, bytes) == 0) continue;
     std::memcpy(static_cast<std::byte*>(variable.modify()) + at, chunk.data(), bytes);
     has_changed = true;
   }
@@ -93,8 +88,9 @@ inline void take_from_first_rank(const Ranks& ranks, Variable& variable) {
 }
 
 /// Gives all ranks the parameters and buffers of rank 0. A data-parallel training step takes its
-/// states too: the optimiser's, and the seed and counts of random draws.
-inline void take_weights(const Ranks& ranks, const Schedule& schedule,
+/// states too: the optimiser's, and the seed and counts of random draws. It leaves a
+/// rank the gradients that it has accumulated, for the guard to compare.
+inline void take_weights(const Ranks& ranks, const Schedule& schedule, const DriftGuard& guard,
                          ListView<std::shared_ptr<Variable>> variables) {
   const bool takes_states = schedule.limits.shares_batch &&
                             std::ranges::any_of(schedule.buffers, [](const Buffer& buffer) {
@@ -104,7 +100,8 @@ inline void take_weights(const Ranks& ranks, const Schedule& schedule,
     const Buffer& buffer = schedule.buffers[id];
     if (buffer.storage != Storage::variable || (buffer.role == Role::state && !takes_states))
       continue;
-    take_from_first_rank(ranks, *variables[id]);
+    Variable& variable = *variables[id];
+    take_from_first_rank(ranks, variable, guard.is_accumulator(id) && !variable.has_first_value());
   }
 }
 

@@ -4,12 +4,15 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include <tenon/core/error.hpp>
+#include <tenon/core/hash.hpp>
 #include <tenon/core/text.hpp>
 
 namespace tenon::detail::mpi {
@@ -47,6 +50,19 @@ class Ranks {
 
   void broadcast(void* data, std::size_t bytes, int root = 0) const {
     require_success(MPI_Bcast(data, int(bytes), MPI_BYTE, root, handle_));
+  }
+
+  struct Vote {
+    bool is_unanimous;
+    int failed_rank;  // or none
+  };
+
+  /// Called by all ranks, each with a value or, if it has failed, with nothing.
+  Vote vote(std::optional<Hash> value) const {
+    const auto own = std::int64_t(value.value_or(0));
+    std::array<std::int64_t, 3> maxima{own, ~own, value ? none : own_};
+    MPI_Allreduce(MPI_IN_PLACE, maxima.data(), 3, MPI_INT64_T, MPI_MAX, handle_);
+    return {maxima[0] == ~maxima[1], int(maxima[2])};
   }
 
   /// Called by all ranks, each with its error or null. If there is any, all throw that of the first

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -9,6 +10,7 @@
 #include <utility>
 
 #include <tenon/io/weights.hpp>
+#include <tenon/mpi/drift_guard.hpp>
 #include <tenon/mpi/exchange.hpp>
 #include <tenon/mpi/mpi_link.hpp>
 #include <tenon/plan/call_binder.hpp>
@@ -29,6 +31,7 @@ class Executor : public D::template Executor<Program> {
  public:
   Executor(const auto& device, const Schedule& schedule, pmr::memory_resource& resource)
       : Local(device.local, schedule, resource),
+        guard_(schedule),
         exchange_(std::make_unique<Exchange<typename LinkFor<D>::type>>(
             device.local, device.communicator, schedule, resource)),
         communicator_(device.communicator),
@@ -37,21 +40,22 @@ class Executor : public D::template Executor<Program> {
   void attach(const Schedule& schedule, ListView<std::shared_ptr<Variable>> variables) {
     if constexpr (requires { &Local::attach; }) Local::attach(schedule, variables);
     Compilation::compare(Ranks(communicator_), schedule);
-    take_weights(exchange_->ranks(), schedule, variables);
+    take_weights(exchange_->ranks(), schedule, guard_, variables);
   }
 
   /// Rank 0 alone may have loaded weights since the plan was made.
   void together(const CallBinder& binder, const auto& call) {
     binder.require_unmoved();
     if (std::exchange(is_fresh_, false)) {
-      take_weights(exchange_->ranks(), binder.schedule(), binder.variables());
+      take_weights(exchange_->ranks(), binder.schedule(), guard_, binder.variables());
     }
-    exchange_->together(call);
+    exchange_->together([&] { guard_.watch(exchange_->ranks(), binder.variables(), call); });
   }
 
   void run(const Frame& frame, const StepHook& hook = {})
     requires is_on_host
   {
+    guard_.check(exchange_->ranks(), [&](int buffer) { return frame.addresses[buffer]; });
     const auto intercept = [&](int at, Sizes n, const std::function<void()>& launch) {
       const auto step = [&] {
         if (exchange_->run(at, [&](int buffer) { return frame.addresses[buffer]; })) return;
@@ -66,6 +70,7 @@ class Executor : public D::template Executor<Program> {
   void run(const RemoteCall& call, const StepHook& hook = {})
     requires(!is_on_host)
   {
+    guard_.check(exchange_->ranks(), [&](int buffer) { return input_on_host(call, buffer); });
     const auto messenger = [&]<class Queue, class Address>(int at, Queue& queue,
                                                            std::span<const Address> addresses) {
       exchange_->run(at, [&](int buffer) {
@@ -85,6 +90,15 @@ class Executor : public D::template Executor<Program> {
   }
 
  private:
+  /// Null if the input is in an accelerator's memory.
+  static const void* input_on_host(const RemoteCall& call, int buffer) {
+    const Buffer* const first = call.schedule.buffers.begin();
+    const auto place = std::ranges::count(first, first + buffer, Storage::input, &Buffer::storage);
+    const Argument& input = call.inputs[int(place)];
+    return input.is_on_device ? nullptr : input.data;
+  }
+
+  DriftGuard guard_;
   std::unique_ptr<Exchange<typename LinkFor<D>::type>> exchange_;
   MPI_Comm communicator_;
   bool is_fresh_;  // it is data-parallel, and has not been called
@@ -93,7 +107,8 @@ class Executor : public D::template Executor<Program> {
 }  // namespace detail::mpi
 
 /// A device on each rank of an MPI communicator. All ranks compile the same plans in the same
-/// order, and call together those that have `data_parallel`, `all_reduce` or `broadcast`.
+/// order, and call together those that have `data_parallel`, `all_reduce` or `broadcast`. A plan
+/// that would give the ranks different weights throws; for that, compile it for `local`.
 template <Device D>
 struct Distributed {
   D local{};
