@@ -4,40 +4,19 @@
 
 #include <datasets/files.hpp>
 #include <io/files.hpp>
+#include <support/counting_new.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 
 #include <cstddef>
-#include <cstdlib>
-#include <new>
 
 namespace {
 
 using namespace tenon::datasets;
 using namespace tenon::testing;
-
-std::size_t allocated_bytes = 0;
-
-std::size_t bytes_allocated_by(auto call) {
-  const std::size_t before = allocated_bytes;
-  call();
-  return allocated_bytes - before;
-}
+using support::bytes_allocated_by;
 
 }  // namespace
-
-TENON_NOINLINE void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
-  allocated_bytes += size;
-  return std::malloc(size == 0 ? 1 : size);
-}
-TENON_NOINLINE void* operator new(std::size_t size) {
-  if (void* memory = operator new(size, std::nothrow)) return memory;
-  throw std::bad_alloc();
-}
-TENON_NOINLINE void operator delete(void* memory) noexcept { std::free(memory); }
-TENON_NOINLINE void operator delete(void* memory, std::size_t /*size*/) noexcept {
-  std::free(memory);
-}
 
 TEST_CASE("a pass over the batches allocates nothing, augmented or not") {
   const xt::xarray<float> rank_six(xt::svector<std::size_t>{5, 1, 2, 1, 2, 1}, 1.0f);

@@ -2,8 +2,8 @@
 
 #include <tenon/datasets.hpp>
 
-#include "mpi/allocations.hpp"
 #include "mpi/ranks.hpp"
+#include "support/newed_bytes.hpp"
 
 namespace {
 
@@ -47,9 +47,9 @@ TEST_CASE("a typed plan trains on sharded batches as one process would, and allo
   CHECK(score(image = x, label = y).item() ==
         whole({{"image", all_x}, {"label", all_y}}).get<std::int64_t>(1).item());
 
-  const std::size_t before = allocations;
-  for (auto [pixels, digits] : batches.shuffled()) train(image = pixels, label = digits);
-  CHECK(allocations == before);
+  CHECK(support::bytes_allocated_by([&] {
+          for (auto [pixels, digits] : batches.shuffled()) train(image = pixels, label = digits);
+        }) == 0);
 }
 
 }  // namespace
