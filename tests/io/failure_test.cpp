@@ -316,7 +316,25 @@ TEST_CASE("any UTF-8 name is saved, but for the one that the format reserves") {
   CHECK(loaded(content_of(path)).has_tensor("gr\xc3\xb6\"\\\n"));
 }
 
-#ifndef _WIN32
+#ifdef _WIN32
+
+extern "C" __declspec(dllimport) unsigned char __stdcall CreateSymbolicLinkW(const wchar_t*,
+                                                                             const wchar_t*,
+                                                                             unsigned long);
+
+TEST_CASE("a save through a link replaces its target") {
+  constexpr unsigned long without_privilege = 2;
+  const ScratchFolder folder;
+  const auto target = folder.write("target", "old");
+  const auto link = folder.path() / "link";
+  CreateSymbolicLinkW(link.c_str(), L"target", without_privilege);
+  if (!exists(link)) SKIP("this system makes no symbolic links");
+  save(loaded(content_of(fixture("version1_weights.safetensors"))), link);
+  CHECK(loaded(content_of(target)).value("gain").item() == 2);
+  CHECK(files_in(folder) == 2);
+}
+
+#else
 
 TEST_CASE("a save through a link keeps the link, and the file's permissions") {
   const ScratchFolder folder;
@@ -334,6 +352,11 @@ TEST_CASE("a save through a link keeps the link, and the file's permissions") {
   save(loaded(weights), folder.path() / "link");
   CHECK(is_symlink(folder.path() / "link"));
   CHECK(loaded(content_of(target)).value("gain").item() == 2);
+
+  remove(target);
+  fs::create_symlink("link", target);
+  CHECK_THAT(file_error_of([&] { save(loaded(weights), target); }),
+             ContainsSubstring("levels of symbolic links"));
 }
 
 TEST_CASE(

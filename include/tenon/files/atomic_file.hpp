@@ -85,17 +85,12 @@ class AtomicFile {
 
  private:
   /// So that a link stays, and the file that it points to is replaced or, if absent, created.
-  std::filesystem::path without_links(std::filesystem::path path) const {
-    constexpr int most_links = 40;
+  std::filesystem::path without_links(const std::filesystem::path& path) const {
     std::error_code error;
-    path = absolute_path(path, error);
+    std::filesystem::path target = absolute_path(path, error);
+    if (!error) target = path_behind_links(std::move(target), error);
     check(error);
-    for (int links = 0; links < most_links; ++links) {
-      if (!is_symlink(path, error)) return path;
-      path = path.parent_path() / read_symlink(path, error);
-      check(error);
-    }
-    reject("too many levels of symbolic links");
+    return target;
   }
 
   /// A file that nobody may write is protected from the superuser too.

@@ -21,6 +21,7 @@ __declspec(dllimport) void* __stdcall CreateFileW(const wchar_t*, unsigned long,
 __declspec(dllimport) unsigned long __stdcall GetFinalPathNameByHandleW(void*, wchar_t*,
                                                                         unsigned long,
                                                                         unsigned long);
+__declspec(dllimport) unsigned long __stdcall GetFileAttributesW(const wchar_t*);
 __declspec(dllimport) int __stdcall CloseHandle(void*);
 }
 #endif
@@ -100,6 +101,16 @@ inline bool is_link(const std::filesystem::path& path, std::error_code& error) {
          real.parent_path() != canonical_path(absolute_path(path, error).parent_path(), error);
 }
 
+/// The system follows a link only to a file that exists, so one that leads nowhere is an error.
+inline std::filesystem::path path_behind_links(std::filesystem::path path, std::error_code& error) {
+  constexpr unsigned long absent = ~0UL;
+  constexpr unsigned long reparse_point = 0x400;
+  const unsigned long attributes = ::GetFileAttributesW(path.c_str());
+  error.clear();
+  if (attributes == absent || (attributes & reparse_point) == 0) return path;
+  return canonical_path(path, error);
+}
+
 #else
 
 inline std::filesystem::path absolute_path(const std::filesystem::path& path,
@@ -114,6 +125,21 @@ inline std::filesystem::path canonical_path(const std::filesystem::path& path,
 
 inline bool is_link(const std::filesystem::path& path, std::error_code& error) {
   return is_symlink(path, error);
+}
+
+/// Where a chain of links ends, even if nothing is there. Any other path stays as it is.
+inline std::filesystem::path path_behind_links(std::filesystem::path path, std::error_code& error) {
+  constexpr int most_links = 40;
+  for (int links = 0; links < most_links; ++links) {
+    if (!is_symlink(path, error)) {
+      error.clear();
+      return path;
+    }
+    path = path.parent_path() / read_symlink(path, error);
+    if (error) return path;
+  }
+  error = std::make_error_code(std::errc::too_many_symbolic_link_levels);
+  return path;
 }
 
 #endif
