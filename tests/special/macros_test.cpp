@@ -8,12 +8,21 @@
 #define slots
 #endif
 
-// <windows.h>
-#define min(a, b) (((a) < (b)) ? (a) : (b))
-#define max(a, b) (((a) > (b)) ? (a) : (b))
-#define small char
+#ifdef _WIN32
+#include <windows.h>
+#else
 #define near
 #define far
+#endif
+
+// Microsoft's <windows.h> has these too, which MinGW's leaves out of C++.
+#ifndef min
+#define min(a, b) (((a) < (b)) ? (a) : (b))
+#define max(a, b) (((a) > (b)) ? (a) : (b))
+#endif
+#ifndef small
+#define small char
+#endif
 
 // Unreal, and Apple's <AssertMacros.h>
 #define check(condition)       \
@@ -31,6 +40,8 @@
 #define Bool int
 #define Status int
 
+#ifndef TENON_MACROS_ALONE  // by which tests/portability/run lists them as they were before
+
 #include <tenon/bulk.hpp>
 #include <tenon/datasets.hpp>
 #include <tenon/dispatch.hpp>
@@ -43,8 +54,8 @@
 #include <tenon/transformers.hpp>
 #include <tenon/workload.hpp>
 
-// These need toolkits, which only the configuration `qt` of tests/portability/run looks for.
-#ifdef TENON_AFTER_QT
+// These need toolkits, which only tests/portability/run looks for.
+#ifdef TENON_WITH_TOOLKITS
 #if __has_include(<cuda.h>)
 #include <tenon/cuda.hpp>
 #endif
@@ -69,3 +80,5 @@ static_assert(sizeof(small) == 1 && Bool{2} > Status{1} && PI > 3 && max(1, 2) =
 static_assert(tenon::max<1>(tenon::input<"x", float, 2, 3>).volume() == 2);
 // NOLINTNEXTLINE(readability-redundant-parentheses): they keep the macro out
 static_assert((tenon::min)(tenon::input<"x", float, 2, 3>).rank() == 0);
+
+#endif

@@ -29,6 +29,23 @@ configuration_windows_tool() {
   echo "it wrote $name/model.hpp"
 }
 
+# Every header for users compiles after <windows.h>, and leaves each macro as it was.
+configuration_windows_macros() {
+  use_debian clang-19 g++-mingw-w64-x86-64-posix libprotozero-dev ocl-icd-opencl-dev
+  find_device_headers
+  mkdir toolkits
+  ln -s /usr/include/{CL,protozero} toolkits/ # without Linux's other headers
+  local mingw=(x86_64-w64-mingw32-g++-posix -std=c++20 @"$root/cmake/gcc.flags" -isystem toolkits
+    -DTENON_WITH_TOOLKITS "$root/tests/special/macros_test.cpp")
+  compile "${mingw[@]}" -fsyntax-only
+  compile "${mingw[@]}" -E -dM -DTENON_MACROS_ALONE | sort >before
+  compile "${mingw[@]}" -E -dM | sort >after
+  [[ -s before ]]
+  # MinGW's and NVIDIA's own headers redefine some reserved names, such as __cdecl.
+  ! comm -23 before after | grep -vE '^#define (__|TENON_MACROS_ALONE)' || return 1
+  echo "$(wc -l <before) macros$left_out"
+}
+
 build_for_windows() {
   use_debian g++-mingw-w64-x86-64-posix wine wine64 libprotozero-dev
   mkdir protozero
