@@ -143,7 +143,8 @@ void check_products(std::string_view device, int rounds) {
     const auto byte_tensor = [&](bool is_signed, const support::Dims& shape) {
       return is_signed ? dice.tensor(int8, shape, -128, 127) : dice.tensor(uint8, shape, 0, 255);
     };
-    const bool has_small_b = round % 5 < 2;
+    const bool has_small_b = round % 5 < 3;
+    const int reach = round % 5 == 2 ? 20 : 64;
     support::Tensors in{{"x", dice.tensor(float32, {rows, depth}, -999, 999, 0x1p-10)},
                         {"g", dice.tensor(float32, {rows, columns}, -999, 999, 0x1p-10)},
                         {"halves", dice.tensor(half, {columns, depth}, -200, 200, 0x1p-7)},
@@ -152,7 +153,7 @@ void check_products(std::string_view device, int rounds) {
                                                -99, 99, 0x1p-10)},
                         {"a", byte_tensor(round % 4 < 2, {rows, depth})},
                         {"a_zero", byte_tensor(round % 4 < 2, {rows, 1})},
-                        {"b", has_small_b ? dice.tensor(int8, {depth, columns}, -64, 64)
+                        {"b", has_small_b ? dice.tensor(int8, {depth, columns}, -reach, reach)
                                           : byte_tensor(round % 3 != 1, {depth, columns})},
                         {"b_zero", byte_tensor(has_small_b || round % 3 != 1, {columns})}};
     if (round == 10) in["b"].values.back() = 127;  // which is all that keeps it from being small
@@ -208,6 +209,27 @@ void check_products(std::string_view device, int rounds) {
 }();
 
 }  // namespace
+
+TEST_CASE("products of bytes are exact where sums in 16 bits come closest to overflowing") {
+  constexpr int rows = 14;
+  constexpr int depth = 203;
+  // Runs of these have magnitudes that add up to just under 256, to 256, or to next to nothing.
+  for (const int weight : {-64, -51, -17, -16, -1, 0, 15, 51, 64}) {
+    CAPTURE(weight);
+    Tensor a{ElementType::uint8, {rows, depth}, {}};
+    for (int at = 0; at < rows * depth; ++at) a.values.push_back(at / depth % 2 * 255);
+    Tensor b{ElementType::int8, {depth, 2}, Doubles(std::size_t{depth} * 2, weight)};
+    for (std::size_t at = 1; at < b.values.size(); at += 8) b.values[at] = 0;
+    const support::Tensors in{{"a", a},
+                              {"b", b},
+                              {"a_zero", {ElementType::uint8, {rows, 1}, Doubles(rows, 0)}},
+                              {"b_zero", {ElementType::int8, {2}, {0, 0}}}};
+    Graph graph;
+    const auto input = [&](const char* name) { return input_like(graph, name, in.at(name)); };
+    graph.add_output(matmul_integer(input("a"), input("b"), input("a_zero"), input("b_zero")));
+    CHECK(support::Runner(graph, Cpu{})(in)[0].values == product(a, b, false).values);
+  }
+}
 
 TEST_CASE("a quantised product keeps each row's range, and its NaN to itself") {
   for (const int rows : {5, 20}) {

@@ -271,7 +271,7 @@ class CodeTiles {
     const float* scales = scales_;
     alignas(memory_alignment) float totals[Tile::rows][Tile::columns]{};
     for (Index group = 0; group < groups; ++group, ++scales) {
-      Tile(strip, stride, panel, steps)
+      Tile::of(strip, stride, panel, steps)
           .for_each([&](Ints<Arch> sum, int row, Index column) TENON_INLINE_LAMBDA {
             float* const total = pinned(&totals[0][0]) + row * Tile::columns + column;
             xsimd::fma(xsimd::batch_cast<float>(sum), Floats<Arch>(scales[row * groups]),

@@ -8,7 +8,7 @@
 
 #include <tenon/cpu/gemm/operands.hpp>
 #include <tenon/cpu/interval.hpp>
-#include <tenon/cpu/narrow/quads.hpp>
+#include <tenon/cpu/narrow/chains.hpp>
 #include <tenon/cpu/simd/prefetch.hpp>
 #include <tenon/cpu/simd/spaced.hpp>
 
@@ -29,6 +29,8 @@ template <class Arch, int Width>
 class ByteProduct {
   using Dot = std::conditional_t<Width == 4, QuadDot<Arch>, PairDot<Arch>>;
   using Tile = IntegerTile<Arch, Dot>;
+  using Chained = ChainedPanel<Arch>;
+  static constexpr bool may_chain = Width == 4 && QuadDot<Arch>::goes_by_halves;
   static constexpr Index lanes = Tile::lanes;
   static constexpr Index most_rows = 32 * Tile::rows;
   static constexpr Index most_steps = 4096 / Tile::columns;  // a panel takes half of L1
@@ -36,7 +38,8 @@ class ByteProduct {
   static constexpr std::int32_t ones = Width == 4 ? 0x01010101 : 0x10001;
 
  public:
-  static constexpr Index scratch_bytes = 4 * (most_rows * stride + most_steps * Tile::columns);
+  static constexpr Index scratch_bytes = 4 * (most_rows * stride + most_steps * Tile::columns) +
+                                         most_steps * Index{sizeof(typename Chained::Chain)};
 
   ByteProduct(GemmSizes sizes, ByteFactor a, ByteFactor b, std::int32_t* c, void* scratch)
       : sizes_(sizes), a_(a), b_(b), c_(c), panel_(static_cast<std::int32_t*>(scratch)) {}
@@ -52,7 +55,7 @@ class ByteProduct {
         const Interval depth = Interval::from(k, step, sizes_.depth);
         for (Index column = part.begin; column < part.end; column += Tile::columns) {
           const Interval columns = Interval::from(column, Tile::columns, part.end);
-          if (!read_panel(depth, columns, 0) || !read_panel(depth, columns, 1)) return false;
+          if (!read_panel(depth, columns)) return false;
           if (column == part.begin) read_strips(rows, depth);
           multiply(rows, depth, columns);
         }
@@ -86,40 +89,48 @@ class ByteProduct {
     }
   }
 
-  /// Of the panel's first or second vector of columns. Zeros fill up its last step.
-  bool read_panel(Interval depth, Interval columns, int vector) {
-    const Index first = (std::min)(columns.begin + vector * lanes, columns.end - 1);
-    const Index count = columns.end - first;
+  /// Zeros fill up the panel's last step. A vector that overhangs starts at the last column.
+  bool read_panel(Interval depth, Interval columns) {
+    const Index firsts[] = {columns.begin, (std::min)(columns.begin + lanes, columns.end - 1)};
     const Index row_stride = sizes_.columns;
     const Ints<Arch> flip(b_.is_signed ? 0 : 128);
     const Ints<Arch> flips = flip * ones;
-    const std::uint8_t* const top = b_.data + first;
-    std::int32_t* to = panel_ + vector * lanes;
-    Ints<Arch> total(0);
+    const std::uint8_t* const data = b_.data;
+    std::int32_t* to = panel_;
+    Ints<Arch> totals[] = {Ints<Arch>(0), Ints<Arch>(0)};
     Ints<Arch> magnitudes(0);
-    const auto add_step = [&](Index k, Index rows, Index bytes) TENON_INLINE_LAMBDA {
+    const auto add_vector = [&](int v, Index k, Index rows, Index bytes) TENON_INLINE_LAMBDA {
       const auto row = [&](Index i) TENON_INLINE_LAMBDA {
-        return i < rows ? load_at_most<Arch, std::uint8_t>(top + (k + i) * row_stride, bytes)
+        return i < rows ? load_at_most<Arch, std::uint8_t>(data + firsts[v] + (k + i) * row_stride,
+                                                           bytes)
                         : flip;
       };
       Ints<Arch> step;
       if constexpr (Width == 4) {
         step = (row(0) | row(1) << 8 | row(2) << 16 | row(3) << 24) ^ flips;
-        const auto sizes = xsimd::abs(xsimd::bitwise_cast<std::int8_t>(step));
         magnitudes = xsimd::bitwise_cast<std::int32_t>(
             xsimd::max(xsimd::bitwise_cast<std::uint8_t>(magnitudes),
-                       xsimd::bitwise_cast<std::uint8_t>(sizes)));
+                       xsimd::bitwise_cast<std::uint8_t>(absolute_bytes(step))));
       } else {
         step = centred(((row(0) | row(1) << 16) ^ flips) ^ Ints<Arch>(128 * ones), Ints<Arch>(128));
       }
-      step.store_aligned(std::exchange(to, to + Tile::columns));
-      total = Dot::plus(total, Ints<Arch>(ones), step);
+      step.store_aligned(std::exchange(to, to + lanes));
+      totals[v] = Dot::plus(totals[v], Ints<Arch>(ones), step);
     };
     Index k = depth.begin;
-    for (; count >= lanes && k + Width <= depth.end; k += Width) add_step(k, Width, lanes);
-    for (; k < depth.end; k += Width) add_step(k, depth.end - k, count);
-    column_sums_[vector] = total;
-    column_zeros_[vector] = load_first<Arch>(b_.zeros + first, (std::min)(count, lanes)) - flip;
+    for (; columns.size() == Tile::columns && k + Width <= depth.end; k += Width) {
+      add_vector(0, k, Width, lanes);
+      add_vector(1, k, Width, lanes);
+    }
+    for (; k < depth.end; k += Width) {
+      add_vector(0, k, depth.end - k, columns.end - firsts[0]);
+      add_vector(1, k, depth.end - k, columns.end - firsts[1]);
+    }
+    for (int v = 0; v < Tile::vectors; ++v) {
+      const Index count = (std::min)(columns.end - firsts[v], lanes);
+      column_sums_[v] = totals[v];
+      column_zeros_[v] = load_first<Arch>(b_.zeros + firsts[v], count) - flip;
+    }
     if constexpr (Width == 4) {
       std::uint8_t each[4 * lanes];
       std::memcpy(each, &magnitudes, sizeof each);
@@ -129,6 +140,24 @@ class ByteProduct {
   }
 
   TENON_NOINLINE void multiply(Interval rows, Interval depth, Interval columns) const {
+    const Index steps = (depth.size() + Width - 1) / Width;
+    if constexpr (may_chain) {
+      if (rows.size() > 2 * Tile::rows) {  // which pays for finding the chains
+        const Chained chained(panel_, steps,
+                              reinterpret_cast<Chained::Chain*>(strips_ + most_rows * stride));
+        return write_tiles(rows, depth, columns, Chained::centre,
+                           [&](const std::int32_t* strip)
+                               TENON_INLINE_LAMBDA { return chained.tile(strip, stride); });
+      }
+    }
+    write_tiles(rows, depth, columns, 0, [&](const std::int32_t* strip) TENON_INLINE_LAMBDA {
+      return Tile::of(strip, stride, panel_, steps);
+    });
+  }
+
+  /// `tile_of(strip)` has taken `centre` from each element of a.
+  TENON_INLINE void write_tiles(Interval rows, Interval depth, Interval columns,
+                                std::int32_t centre, const auto& tile_of) const {
     // The panels that share a line of b each fetch a part of the next line's rows.
     constexpr Index sharers = memory_alignment / Tile::columns;
     const Index share = depth.size() / sharers + 1;
@@ -139,11 +168,11 @@ class ByteProduct {
     for (Index first = 0; first < rows.size(); first += Tile::rows) {
       for (Index i = 0; i < at_once; ++i)
         prefetch(b_.data, fetched++ * row_stride + columns.begin + memory_alignment);
-      const Tile tile(strips_ + first * stride, stride, panel_, (depth.size() + Width - 1) / Width);
+      const Tile tile = tile_of(strips_ + first * stride);
       std::int32_t* const to = c_ + (rows.begin + first) * row_stride + columns.begin;
       tile.for_each([&](Ints<Arch> sum, int i, Index j) TENON_INLINE_LAMBDA {
         if (first + i >= rows.size() || j >= columns.size()) return;
-        sum -= column_sums_[j / lanes] * row_zeros_[first + i];
+        sum -= column_sums_[j / lanes] * (row_zeros_[first + i] - centre);
         if (has_zeros) sum -= column_zeros_[j / lanes] * row_sums_[first + i];
         write_sum(to + i * row_stride + j, sum, columns.size() - j, depth.begin > 0);
       });

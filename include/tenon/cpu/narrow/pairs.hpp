@@ -104,23 +104,35 @@ struct IntegerTile {
   Ints<Arch> sums[rows][vectors];
 
   /// The products of `steps` steps, of which there is at least one.
-  TENON_INLINE IntegerTile(const std::int32_t* strip, Index stride, const std::int32_t* panel,
-                           Index steps) {
-    const auto step = [&](bool is_first) TENON_INLINE_LAMBDA {
-      const Ints<Arch> left = pinned(Ints<Arch>::load_aligned(panel));
-      const Ints<Arch> right = pinned(Ints<Arch>::load_aligned(panel + lanes));
-      TENON_UNROLL(8)
-      for (int i = 0; i < rows; ++i) {
-        const Ints<Arch> pair = pinned(Ints<Arch>(strip[i * stride]));
-        sums[i][0] = Dot::plus(is_first ? Ints<Arch>(0) : sums[i][0], pair, left);
-        sums[i][1] = Dot::plus(is_first ? Ints<Arch>(0) : sums[i][1], pair, right);
-      }
-      ++strip;
-      panel += columns;
-    };
+  TENON_INLINE static IntegerTile of(const std::int32_t* strip, Index stride,
+                                     const std::int32_t* panel, Index steps) {
+    using Sum = Ints<Arch>;
+    IntegerTile tile;
     const std::int32_t* const end = strip + steps;
-    step(true);
-    while (strip != end) step(false);
+    step(tile.sums, strip, stride, panel,
+         [](const Sum& /*none*/, int /*v*/, Sum a, Sum b)
+             TENON_INLINE_LAMBDA { return Dot::plus(Sum(0), a, b); });
+    while (strip != end) {
+      step(tile.sums, strip, stride, panel,
+           [](Sum sum, int /*v*/, Sum a, Sum b)
+               TENON_INLINE_LAMBDA { return Dot::plus(sum, a, b); });
+    }
+    return tile;
+  }
+
+  /// Sets each of `own` to `next(it, vector, a, b)` for the present step, and moves on.
+  TENON_INLINE static void step(auto& own, const std::int32_t*& strip, Index stride,
+                                const std::int32_t*& panel, const auto& next) {
+    const Ints<Arch> left = pinned(Ints<Arch>::load_aligned(panel));
+    const Ints<Arch> right = pinned(Ints<Arch>::load_aligned(panel + lanes));
+    TENON_UNROLL(8)
+    for (int i = 0; i < rows; ++i) {
+      const Ints<Arch> a = pinned(Ints<Arch>(strip[i * stride]));
+      own[i][0] = next(own[i][0], 0, a, left);
+      own[i][1] = next(own[i][1], 1, a, right);
+    }
+    ++strip;
+    panel += columns;
   }
 
   /// Calls `visit(sum, row, first column)`.

@@ -11,6 +11,8 @@ namespace tenon::detail::cpu {
 
 template <class Arch>
 struct QuadDot {
+  using Shorts = xsimd::batch<std::int16_t, Arch>;
+
   /// The largest magnitude on the right for which `plus` is exact, or 0 where it has no
   /// instruction. Without VNNI, two products are added in 16 bits, and saturate.
   static constexpr int reach = [] {
@@ -23,21 +25,51 @@ struct QuadDot {
     return XSIMD_WITH_AVX2 && lanes == 8 ? 64 : 0;
   }();
 
-  TENON_INLINE static Ints<Arch> plus(Ints<Arch> sum, Ints<Arch> a, Ints<Arch> b) {
-    [[maybe_unused]] constexpr std::size_t lanes = Ints<Arch>::size;
-    [[maybe_unused]] const Ints<Arch> ones(0x10001);
-#ifdef __AVX512VNNI__
-    if constexpr (lanes == 16) return _mm512_dpbusd_epi32(sum, a, b);
-#elif XSIMD_WITH_AVX512BW
-    if constexpr (lanes == 16) return plus_dot<Arch>(sum, _mm512_maddubs_epi16(a, b), ones);
+  /// Whether `plus` takes the two instructions below.
+  static constexpr bool goes_by_halves = reach == 64;
+
+  /// The sum of two products in each half of a lane.
+  TENON_INLINE static Shorts halves([[maybe_unused]] Ints<Arch> a, [[maybe_unused]] Ints<Arch> b)
+    requires goes_by_halves
+  {
+#if XSIMD_WITH_AVX512BW
+    if constexpr (Ints<Arch>::size == 16) return _mm512_maddubs_epi16(a, b);
 #endif
 #if XSIMD_WITH_AVX2
-    if constexpr (lanes == 8) return plus_dot<Arch>(sum, _mm256_maddubs_epi16(a, b), ones);
+    if constexpr (Ints<Arch>::size == 8) return _mm256_maddubs_epi16(a, b);
 #endif
+  }
+
+  /// `sum` plus those, in its own register. In a loop, g++ 12 would move each sum out and back.
+  TENON_INLINE static Shorts add_halves(Shorts sum, Ints<Arch> a, Ints<Arch> b) {
+#if XSIMD_WITH_AVX2 && defined(__GNUC__) && !defined(__clang__)
+    auto result = sum.data;
+    __asm__("vpaddw {%1, %0, %0|%0, %0, %1}" : "+v"(result) : "v"(halves(a, b).data));
+    return result;
+#else
+    return sum + halves(a, b);
+#endif
+  }
+
+  TENON_INLINE static Ints<Arch> plus_widened(Ints<Arch> sum, Shorts both) {
+    return plus_dot<Arch>(sum, xsimd::bitwise_cast<std::int32_t>(both), Ints<Arch>(0x10001));
+  }
+
+  TENON_INLINE static Ints<Arch> plus(Ints<Arch> sum, Ints<Arch> a, Ints<Arch> b) {
+#ifdef __AVX512VNNI__
+    if constexpr (Ints<Arch>::size == 16) return _mm512_dpbusd_epi32(sum, a, b);
+#endif
+    if constexpr (goes_by_halves) return plus_widened(sum, halves(a, b));
     for (int shift = 0; shift < 32; shift += 8)
       sum += (a >> shift & Ints<Arch>(0xff)) * (b << (24 - shift) >> 24);
     return sum;
   }
 };
+
+/// The magnitudes of signed bytes, as unsigned ones.
+template <class Arch>
+TENON_INLINE Ints<Arch> absolute_bytes(Ints<Arch> quads) {
+  return xsimd::bitwise_cast<std::int32_t>(xsimd::abs(xsimd::bitwise_cast<std::int8_t>(quads)));
+}
 
 }  // namespace tenon::detail::cpu
