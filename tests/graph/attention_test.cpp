@@ -88,6 +88,32 @@ TEST_CASE("attention is one routine however it is written, and agrees with its o
   }
 }
 
+TEST_CASE("attention reads and writes heads where a projection leaves them") {
+  const Extent length = upto<67>;
+  for (const Form& form : {Form(plain), Form(exported), Form(safe)}) {
+    // A bit for each of the query, the key and the value that has a token's heads side by side.
+    for (const int by_token : {1, 2, 4, 7}) {
+      CAPTURE(by_token);
+      Graph graph;
+      const auto heads = [&](const char* name, int bit, Extent count, Extent rows, Extent width) {
+        return (by_token & bit) != 0
+                   ? transpose<1, 2>(graph.input<float>(name, {2, rows, count, width}))
+                   : graph.input<float>(name, {2, count, rows, width});
+      };
+      const Symbol result = form(heads("q", 1, 3, length, 5), heads("k", 2, 3, 61, 5),
+                                 heads("v", 4, 1, 61, 9), graph.input<float>("bias", {61}));
+      graph.add_output(transpose<1, 2>(result));
+      CHECK(is_fused(graph));
+      support::check_graph(graph);
+    }
+  }
+  Graph graph;
+  const Symbol x = transpose<0, 1>(graph.input<float>("x", {9, 2, 4}));
+  const Symbol bias = graph.input<float>("bias", {9});
+  graph.add_output(relu(transpose<0, 1>(matmul(softmax(scores(x, x) + bias), x))));
+  CHECK(Runner(graph, Cpu{}).explain().find("copy") == std::string::npos);
+}
+
 TEST_CASE("fused attention treats masks, NaN and no keys as its ops do, on any number of threads") {
   constexpr double infinity = std::numeric_limits<double>::infinity();
   constexpr std::int64_t most_keys = 150;

@@ -15,6 +15,7 @@
 #include <tenon/graph/listing.hpp>
 #include <tenon/graph/symbol_builder.hpp>
 #include <tenon/passes/pipeline.hpp>
+#include <tenon/passes/rewrite/attend_in_place.hpp>
 #include <tenon/passes/rewrite/fuse_attention.hpp>
 
 // What graph/graph.hpp declares, but for its files and pictures.
@@ -28,7 +29,7 @@ TENON_IMPL ValueGraph optimized_graph(const Graph& graph) { return optimize(valu
 TENON_IMPL Schedule schedule_of(ValueGraph written, Target target) {
   if (written.outputs.empty()) fail<GraphError>("the graph has no outputs");
   ValueGraph graph = optimize(std::move(written), target);
-  if (target == Target::cpu) graph = fuse_attention(std::move(graph));
+  if (target == Target::cpu) graph = attend_in_place(fuse_attention(std::move(graph)));
   const auto draft = std::make_shared<ScheduleDraft>(make_schedule(std::move(graph)));
   Schedule schedule{{}, draft};
   draft->copy_to(schedule, [](const auto& from, auto& to) { to = {from.begin(), from.size()}; });

@@ -11,7 +11,8 @@ namespace tenon::detail::ops {
 
 /// `softmax(query key^T + bias) value` of (query, key, value, bias, the number of keys), for floats
 /// of one rank. It is given its "shape". Along a batch axis, an operand's length divides the
-/// result's. Rows of the key and the value past that number are not read.
+/// result's. Rows of the key and the value past that number are not read. A fourth setting may have
+/// a bit for each operand, and the next for the result, whose axes -3 and -2 are swapped.
 struct Attend : Routine<5> {
   static constexpr std::string_view name = "attend";
   static constexpr TensorInfo infer(auto& s) { return {s[0].element, s.shape()}; }

@@ -7,7 +7,8 @@
 #include <xsimd/xsimd.hpp>
 
 #include <tenon/cpu/attention/head.hpp>
-#include <tenon/cpu/gemm.hpp>
+#include <tenon/cpu/gemm/pack.hpp>
+#include <tenon/cpu/gemm/tile.hpp>
 
 namespace tenon::detail::cpu {
 
@@ -28,36 +29,30 @@ class AttendingBlock {
 
   /// For keys and values of at most `width` features.
   static constexpr Index scratch_bytes(Index width) {
-    const Index longest = (std::max)(width, most_keys);
-    return 8 * most_queries * (width + most_keys + 1) +
-           gemm_scratch_bytes<Arch, float>({longest, most_queries, longest});
+    return 8 * most_queries * (width + most_keys + 1);
   }
 
   /// Sums the weighted values.
   AttendingBlock(const AttentionHead& head, void* scratch)
       : head_(head), query_(static_cast<float*>(scratch)) {
-    pack_from_columns<Arch, float>({head_.query, 1, head_.features}, head_.features, head_.queries,
-                                   query_);
+    pack_from_columns<Arch, float>(head_.query.transposed(), head_.features, head_.queries, query_);
     std::fill_n(sums_, head_.outputs * width_, 0.F);
     std::fill_n(largest_, width_, std::numeric_limits<float>::lowest());
     std::fill_n(totals_, width_, 0.F);
     const Index step = Blocking::even_step(head_.keys, most_keys, Blocking::tile_rows);
     for (Index first = 0; first < head_.keys; first += step) {
       const Index count = (std::min)(step, head_.keys - first);
-      gemm<Arch, float>({count, width_, head_.features},
-                        {head_.key + first * head_.features, head_.features, 1},
-                        {query_, width_, 1}, scores_, for_products_);
+      multiply({head_.key.from(first, 0), count, head_.features, width_, false}, query_, scores_);
       add_bias(head_.bias.from(first, 0), count);
       hide_later_keys(first, count);
       for (Index lane = 0; lane < width_; lane += lanes) weigh(lane, count);
-      gemm<Arch, float>(
-          {head_.outputs, width_, count}, {head_.value + first * head_.outputs, 1, head_.outputs},
-          {scores_, width_, 1}, MatrixTarget<float>{sums_, width_, true}, for_products_);
+      multiply({head_.value.from(first, 0).transposed(), head_.outputs, count, width_, true},
+               scores_, sums_);
     }
   }
 
   /// Divides the sums by the total weights, and writes a row for each query.
-  void finish(float* result) const {
+  void finish(MatrixTarget<float> result) const {
     using enum ops::Attend::Undefined;
     for (Index lane = 0; lane < width_; lane += lanes) {
       Batch total = Batch::load_aligned(totals_ + lane);
@@ -73,14 +68,32 @@ class AttendingBlock {
         }
         transpose_square(square);
         for (Index i = 0; i < (std::min)(lanes, head_.queries - lane); ++i) {
-          write_sum(result + (lane + i) * head_.outputs + first, square[i], head_.outputs - first,
-                    false);
+          write_sum(result.data + (lane + i) * result.row_stride + first, square[i],
+                    head_.outputs - first, false);
         }
       }
     }
   }
 
  private:
+  /// Of all the rows of `whole` with `b`, into `c`. These two have the block's width, and all is in
+  /// L1, so the micro-kernel needs no blocking around it.
+  void multiply(const Strip<float>& whole, const float* b, float* c) const {
+    constexpr Index panel = Blocking::panel_columns;
+    const Index rest = width_ % panel;
+    const Panels<float> full{b, width_, panel, width_ / panel, panel};
+    const Panels<float> last{b + width_ - rest, width_, 0, 1, rest};
+    Lookahead nothing;
+    Strip<float> strip = whole;
+    for (Index row = 0; row < whole.rows; row += strip.rows) {
+      strip.a = whole.a.from(row, 0);
+      strip.rows = Blocking::strip_rows(whole.rows - row, Blocking::tile_rows);
+      float* const to = c + row * width_;
+      tile_kernel<Arch>(strip.rows, full)(strip, full, to, nothing);
+      if (rest > 0) tile_kernel<Arch>(strip.rows, last)(strip, last, to + width_ - rest, nothing);
+    }
+  }
+
   void add_bias(MatrixRef<float> bias, Index count) const {
     const bool is_shared = bias.column_stride == 0;  // by the queries
     if (!is_shared && bias.row_stride == 1)
@@ -155,7 +168,6 @@ class AttendingBlock {
   float* bias_ = scores_ + most_keys * most_queries;
   float* largest_ = bias_ + most_keys * most_queries;
   float* totals_ = largest_ + most_queries;
-  float* for_products_ = totals_ + most_queries;
 };
 
 }  // namespace tenon::detail::cpu

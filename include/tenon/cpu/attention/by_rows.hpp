@@ -33,15 +33,14 @@ class AttendingRows {
       : head_(head),
         weights_(static_cast<float*>(scratch)),
         for_products_(weights_ + rows * stride_) {
-    gemm<Arch, float>({head.queries, head.keys, head.features}, {head.query, head.features, 1},
-                      {head.key, 1, head.features}, MatrixTarget<float>{weights_, stride_},
-                      for_products_);
+    gemm<Arch, float>({head.queries, head.keys, head.features}, head.query, head.key.transposed(),
+                      MatrixTarget<float>{weights_, stride_}, for_products_);
     for (Index query = 0; query < head.queries; ++query) weigh(query);
   }
 
-  void finish(float* result) const {
+  void finish(MatrixTarget<float> result) const {
     gemm<Arch, float>({head_.queries, head_.outputs, head_.keys}, {weights_, stride_, 1},
-                      {head_.value, head_.outputs, 1}, result, for_products_);
+                      head_.value, result, for_products_);
   }
 
   /// From `g`, the result's gradient, writes the queries' and adds to the keys' and the values'.
@@ -55,7 +54,7 @@ class AttendingRows {
     };
     multiply({keys, outputs, queries}, {weights_, 1, stride_}, {g, outputs, 1},
              {of_value, outputs, true});
-    multiply({queries, keys, outputs}, {g, outputs, 1}, {head_.value, 1, outputs},
+    multiply({queries, keys, outputs}, {g, outputs, 1}, head_.value.transposed(),
              {of_scores, stride_});
     for (Index query = 0; query < queries; ++query) {
       const float* const weights = weights_ + query * stride_;
@@ -71,9 +70,8 @@ class AttendingRows {
             .store_aligned(row + at);
       }
     }
-    multiply({queries, features, keys}, {of_scores, stride_, 1}, {head_.key, features, 1},
-             {of_query, features});
-    multiply({keys, features, queries}, {of_scores, 1, stride_}, {head_.query, features, 1},
+    multiply({queries, features, keys}, {of_scores, stride_, 1}, head_.key, {of_query, features});
+    multiply({keys, features, queries}, {of_scores, 1, stride_}, head_.query,
              {of_key, features, true});
   }
 

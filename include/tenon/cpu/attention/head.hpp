@@ -10,15 +10,16 @@
 
 namespace tenon::detail::cpu {
 
-/// The operands of ops::Attend for some queries of one head. The three matrices are dense.
+/// The operands of ops::Attend for some queries of one head. The rows of the three matrices are
+/// dense.
 struct AttentionHead {
   Index queries;
   Index keys;
   Index features;  // of a query or a key
   Index outputs;   // the features of a value
-  const float* query;
-  const float* key;
-  const float* value;
+  MatrixRef<float> query;
+  MatrixRef<float> key;
+  MatrixRef<float> value;
   MatrixRef<float> bias;  // with a row for each key, and a column for each query
   Index reach;            // query i sees no key from number `reach + i` on
   ops::Attend::Undefined undefined;
@@ -28,7 +29,7 @@ struct AttentionHead {
   AttentionHead part(Interval run) const {
     AttentionHead head = *this;
     head.queries = run.size();
-    head.query += run.begin * features;
+    head.query = query.from(run.begin, 0);
     head.bias = bias.from(0, run.begin);
     head.reach += run.begin;
     head.keys = std::clamp(reach + run.end - 1, Index{0}, keys);

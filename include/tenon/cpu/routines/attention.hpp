@@ -25,12 +25,16 @@ class AttentionHeads {
   static std::array<Index, 2> bounds(const Call& call) {
     const Shape keys = call.type(key).shape;
     const int last = keys.rank - 1;
-    return {keys[last - 1].largest(),
+    return {keys[last - (is_swapped(call, key) ? 2 : 1)].largest(),
             (std::max)(keys[last].fixed, call.type(value).shape[last].fixed)};
   }
 
-  Index count() const { return call_.template batch<result, 2>(); }
-  Index queries() const { return call_.template length<result, -2>(); }
+  Index count() const {
+    Dims heads = all_;
+    heads.rank -= 2;
+    return heads.volume();
+  }
+  Index queries() const { return all_[all_.rank - 2]; }
   Index keys() const { return *call_.template data<std::int64_t>(key_count); }
   Index features() const { return call_.template length<key, -1>(); }
   Index outputs() const { return call_.template length<value, -1>(); }
@@ -46,10 +50,10 @@ class AttentionHeads {
             keys(),
             features(),
             outputs(),
-            matrix_of(query, head),
-            matrix_of(key, head),
-            matrix_of(value, head),
-            {matrix_of(bias, head), bias_columns == 1 ? 0 : 1,
+            rows_of(query, head),
+            rows_of(key, head),
+            rows_of(value, head),
+            {matrix_of(bias, head).data, bias_columns == 1 ? 0 : 1,
              call_.template length<bias, -2>() == 1 ? 0 : bias_columns},
             causality == absent       ? keys()
             : causality == upper_left ? 1
@@ -59,20 +63,40 @@ class AttentionHeads {
   }
 
   /// Along an axis on which an operand is shorter, neighbouring heads share its matrix.
-  float* matrix_of(int operand, Index head) const {
-    const Dims own = call_.lengths(operand);
+  MatrixTarget<float> matrix_of(int operand, Index head) const {
+    const Dims own = lengths(operand);
+    const int heads = own.rank - 3;
+    const bool swapped = is_swapped(call_, operand);
+    const Index columns = own[own.rank - 1];
     Index offset = 0;
-    Index stride = own[own.rank - 2] * own[own.rank - 1];
-    for (int axis = all_.rank - 3; axis >= 0; head /= all_[axis--]) {
-      offset += head % all_[axis] * own[axis] / all_[axis] * stride;
+    Index stride = own[own.rank - 2] * columns;
+    for (int axis = heads; axis >= 0; head /= all_[axis--]) {
+      offset += head % all_[axis] * own[axis] / all_[axis] *
+                (swapped && axis == heads ? columns : stride);
       stride *= own[axis];
     }
-    return call_.template data<float>(operand) + offset;
+    return {call_.template data<float>(operand) + offset, swapped ? own[heads] * columns : columns};
   }
 
  private:
+  static bool is_swapped(const Call& call, int operand) {
+    return (Index{call.template setting<3>()} >> operand & 1) != 0;
+  }
+
+  /// With the heads before the rows, however it lies.
+  Dims lengths(int operand) const {
+    Dims own = call_.lengths(operand);
+    if (is_swapped(call_, operand)) std::swap(own.lengths[own.rank - 3], own.lengths[own.rank - 2]);
+    return own;
+  }
+
+  MatrixRef<float> rows_of(int operand, Index head) const {
+    const MatrixTarget<float> matrix = matrix_of(operand, head);
+    return {matrix.data, matrix.row_stride, 1};
+  }
+
   const Call& call_;
-  Dims all_ = call_.lengths(result);
+  Dims all_ = lengths(result);
 };
 
 template <class Arch>
@@ -95,7 +119,8 @@ struct RoutineCode<ops::Attend, Arch> {
       for (Index i = run.begin; i < run.end; ++i) {
         const Index first = i % blocks * step;
         const AttentionHead head = heads[i / blocks].part(Interval::from(first, step, queries));
-        float* const result = heads.matrix_of(heads.result, i / blocks) + first * head.outputs;
+        MatrixTarget<float> result = heads.matrix_of(heads.result, i / blocks);
+        result.data += first * result.row_stride;
         if (queries <= Rows::most_queries_alone) {
           Rows(head, queries, call.scratch_of(thread)).finish(result);
         } else {
@@ -128,7 +153,7 @@ struct RoutineCode<ops::AttendBack, Arch> {
         float* const to = call.template data<float>(heads.result + 1) + i * length;
         std::fill(to + of_query, to + length, 0.F);
         const AttentionHead head = heads[i];
-        const float* const g = heads.matrix_of(heads.result, i);
+        const float* const g = heads.matrix_of(heads.result, i).data;
         for (Index first = 0; first < head.queries; first += step) {
           AttendingRows<Arch>(head.part(Interval::from(first, step, head.queries)), 2 * step,
                               call.scratch_of(thread))
