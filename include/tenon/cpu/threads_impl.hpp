@@ -140,6 +140,7 @@ TENON_SETUP TENON_IMPL void KernelResources::attach(
   for (const auto& variable : variables) {
     if (variable && variable->role != Role::state) weight_bytes += variable->bytes;
   }
+  DerivedRoom room(weight_bytes);
   const auto reserve = [&] {
     for (const Step& step : schedule.steps) {
       if (!step.has_kernel()) continue;
@@ -151,7 +152,7 @@ TENON_SETUP TENON_IMPL void KernelResources::attach(
       }
       if (derivation.factor == none || (kernel.is_matmul() && weight_bytes > most_copied)) continue;
       variables[operands[derivation.factor].buffer]->reserve_derived(derivation.form_at(operands),
-                                                                     derivation.bytes);
+                                                                     derivation.bytes, room);
     }
   };
   try_catch<std::bad_alloc>(reserve, [](const std::bad_alloc& /*no_room*/) {});

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <memory>
 #include <mutex>
 #include <utility>
 
@@ -11,6 +15,39 @@
 #include <tenon/workspace/allocation.hpp>
 
 namespace tenon::detail {
+
+/// Hands out the memory for the copies that one plan makes. Those of a large model share blocks of
+/// the heap, so that even small ones lie in huge pages. What is not handed out is never touched.
+class DerivedRoom {
+ public:
+  explicit DerivedRoom(Index weight_bytes)
+      : block_bytes_(weight_bytes < 4 << 20 ? 0 : std::min(weight_bytes, Index{16} << 20)) {}
+
+  struct Part {
+    std::shared_ptr<const Allocation> block;
+    std::byte* data;
+  };
+
+  TENON_SETUP Part take(Index bytes, pmr::memory_resource& resource) {
+    bytes = round_up(bytes, memory_alignment);
+    if (bytes >= left_ || &resource != &block_->resource()) {
+      const Index size =
+          &resource == pmr::new_delete_resource() ? std::max(bytes, block_bytes_) : bytes;
+      block_ = std::make_shared<const Allocation>(size, resource, Zeroed::no);
+      left_ = size;
+      next_ = block_->data();
+    }
+    left_ -= bytes;
+    std::memset(next_, 0, std::size_t(bytes));  // which maps its pages before any call
+    return {block_, std::exchange(next_, next_ + bytes)};
+  }
+
+ private:
+  Index block_bytes_;
+  std::shared_ptr<const Allocation> block_;
+  std::byte* next_ = nullptr;
+  Index left_ = 0;
+};
 
 /// A variable's value in the forms that kernels like, such as packed panels. Each is kept once for
 /// all plans, and made again by the first call after a write. A call never waits or takes a lock.
@@ -24,11 +61,12 @@ class DerivedCopies {
   }
 
   /// Makes room for a form, unless there is some already.
-  TENON_SETUP void reserve(Hash form, Index bytes, pmr::memory_resource& resource) {
+  TENON_SETUP void reserve(Hash form, Index bytes, DerivedRoom& room,
+                           pmr::memory_resource& resource) {
     // Threads that share weights compile at once, and the owner's resource need not allow for that.
     static Mutex mutex;
     const std::scoped_lock lock(mutex);
-    if (find(form) == nullptr) first_ = new Copy{form, Allocation(bytes, resource), first_};
+    if (find(form) == nullptr) first_ = new Copy{form, room.take(bytes, resource), first_};
   }
 
   /// The form of this version of the value, which `fill(void*)` writes if it has to. Null if there
@@ -39,10 +77,10 @@ class DerivedCopies {
     std::uint64_t held = copy->version.load(std::memory_order_acquire);
     if (held != version) [[unlikely]] {
       if (held == filling || !copy->version.compare_exchange_strong(held, filling)) return nullptr;
-      fill(static_cast<void*>(copy->memory.data()));
+      fill(static_cast<void*>(copy->memory.data));
       copy->version.store(version, std::memory_order_release);
     }
-    return copy->memory.data();
+    return copy->memory.data;
   }
 
  private:
@@ -50,7 +88,7 @@ class DerivedCopies {
 
   struct Copy {
     Hash form;
-    Allocation memory;
+    DerivedRoom::Part memory;
     Copy* next;
     std::atomic<std::uint64_t> version = 0;
   };

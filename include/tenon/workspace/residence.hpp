@@ -179,7 +179,9 @@ class Residence {
   const Formula* formula() const { return has_formula() ? formula_.get() : nullptr; }
 
   /// See DerivedCopies. They use the memory resource of the variable's owner.
-  void reserve_derived(Hash form, Index size) { derived_.reserve(form, size, owned_.resource()); }
+  void reserve_derived(Hash form, Index size, DerivedRoom& room) {
+    derived_.reserve(form, size, room, owned_.resource());
+  }
 
   TENON_INLINE const void* derived(Hash form, const auto& fill) const {
     return is_borrowed() ? nullptr : derived_.get(form, version(), fill);
