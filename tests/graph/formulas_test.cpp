@@ -24,7 +24,9 @@ Symbol hard_swish(Symbol x) { return x * (minimum(maximum(x + 3, 0), 6) * 0.17);
 
 const Expression expressions[] = {
     [](Symbol a, Symbol b, Symbol /*c*/) { return (a + b) * 0.5 * (erf((a + b) * 0.7) + 1); },
-    [](Symbol a, Symbol b, Symbol /*c*/) { return (a + b) * (erf((a + b) / 1.4) + 1) * 0.5; },
+    [](Symbol a, Symbol b, Symbol /*c*/) { return (a + b) * (erf((a + b) * 0.7) + 1) * 0.5; },
+    [](Symbol a, Symbol b, Symbol c) { return round(a / b) + c; },
+    [](Symbol a, Symbol b, Symbol c) { return (a + b) / c; },
     [](Symbol a, Symbol b, Symbol /*c*/) { return (b + a) * (0.5 * (1 + erf((b + a) * 0.7))); },
     [](Symbol a, Symbol b, Symbol c) { return swish(a + b) - swish(c); },
     [](Symbol a, Symbol b, Symbol c) { return hard_swish(a + b) - hard_swish(c); },

@@ -243,16 +243,16 @@ struct List {
   }
 };
 
-template <class X, template <class, class> class Scale>
-using Gate = Add<Apply<ops::Erf, Scale<X, C>>, U>;
+template <class X>
+using Gate = Add<Apply<ops::Erf, Mul<X, C>>, U>;
 
 // GELU, as Tenon and each of PyTorch's exporters write it.
 template <class X>
-using Gelu = Mul<Mul<X, V>, Gate<X, Mul>>;
+using Gelu = Mul<Mul<X, V>, Gate<X>>;
 template <class X>
-using TracedGelu = Mul<Mul<X, Gate<X, Div>>, V>;
+using TracedGelu = Mul<Mul<X, Gate<X>>, V>;
 template <class X>
-using ExportedGelu = Mul<X, Mul<V, Gate<X, Mul>>>;
+using ExportedGelu = Mul<X, Mul<V, Gate<X>>>;
 
 template <class X>
 using Silu = Mul<X, Apply<ops::Sigmoid, X>>;
@@ -276,13 +276,15 @@ using All = List<
     Select<ops::LessEqual, A, B, U, C>,
     Select<ops::Attains, A, B, U, Select<ops::Attains, C, B, V, W>>,
     Select<ops::Attains, A, B, U, C>, Select<ops::Equal, A, C, B, U>,
+    // Quantisation
+    Add<Apply<ops::RoundToEven, Div<A, B>>, C>,
     // Softmax and norms
     Apply<ops::Exp, Sub<A, B>>, Mul<Sub<A, B>, C>,
     // Moving averages, and Adam's step
     Add<Mul<A, U>, Mul<Mul<B, B>, V>>, Add<Mul<A, C>, Mul<B, U>>,
     Sub<C, Div<Mul<A, U>, Add<Mul<Apply<ops::Sqrt, B>, V>, W>>>,
-    // Any two sums or products
-    Add<Mul<A, B>, C>, Add<Biased, C>, Mul<Biased, C>, Mul<Mul<A, B>, C>,
+    // Any two sums or products, and a scaled query
+    Add<Mul<A, B>, C>, Add<Biased, C>, Mul<Biased, C>, Div<Biased, C>, Mul<Mul<A, B>, C>,
     // Single ops
     Add<A, B>, Sub<A, B>, Mul<A, B>, Max<A, B>, Apply<ops::Erf, A>, Apply<ops::Exp, A>,
     Apply<ops::Sigmoid, A>, Apply<ops::Tanh, A>>;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <string>
 #include <string_view>
 #include <tenon/import/onnx/node.hpp>
@@ -76,6 +77,18 @@ inline Symbol power(Node& node) {
   if (!is_floating(exponent.element_type())) return integer_power(base, exponent);
   const Symbol inexact = cast_like(pow(as_double(base), as_double(exponent)), base);
   return where(exponent == floor(exponent), integer_power(base, exponent), inexact);
+}
+
+/// PyTorch's tracer writes GELU with a division by sqrt(2), where PyTorch itself multiplies.
+inline Symbol error_function(Node& node) {
+  const Symbol x = node[0];
+  const ValueGraph& graph = node.builder().graph;
+  if (x.element_type() != ElementType::float32 || !graph.is<ops::Div>(x.node())) return erf(x);
+  const Symbol dividend{node.builder(), graph.input(x.node(), 0)};
+  const auto divisor = node.constant({node.builder(), graph.input(x.node(), 1)});
+  const bool is_of_gelu = divisor && divisor->value() == double{std::numbers::sqrt2_v<float>} &&
+                          dividend.rank() == x.rank();
+  return erf(is_of_gelu ? dividend * (std::numbers::sqrt2 / 2) : x);
 }
 
 inline Symbol clip(Node& node) {
@@ -174,13 +187,14 @@ inline Symbol einsum_of(Node& node) {
 inline constexpr Rule arithmetic_rules[] = {
     {"Abs Acos Acosh Add And Asin Asinh Atan Atanh BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Ceil "
      "Cos Cosh Det "
-     "Equal Erf Exp Expm1 Floor Greater GreaterOrEqual HardSwish IsNaN Less LessOrEqual Log Log1p "
+     "Equal Exp Expm1 Floor Greater GreaterOrEqual HardSwish IsNaN Less LessOrEqual Log Log1p "
      "MatMul Mish Mul "
      "Neg Not Or Relu Round Sigmoid Sign Sin Sinh Softplus Sqrt Sub Tan Tanh Where Xor",
      same_op},
     {"Identity", [](Node& node) { return node[0]; }},
     {"Cast CastLike", cast_op, "to saturate round_mode"},
     {"Div", divide},
+    {"Erf", error_function},
     {"Mod",
      [](Node& node) { return apply(node.flag("fmod") ? "fmod" : "remainder", {node[0], node[1]}); },
      "fmod"},
