@@ -1,33 +1,57 @@
-# The tests of devices on Oclgrind, which simulates a small GPU and reports races, accesses outside
-# a buffer, and barriers that not all threads reach. The programs stay in build/oclgrind.
+# The tests of devices, bulk workloads, ops and layers on Oclgrind, which simulates a small GPU and
+# reports races, accesses outside a buffer, and barriers that not all threads reach. The programs
+# stay in build/oclgrind.
+
+# The only cases that are left out, since an interpreter takes too long over them.
+readonly too_large_for_oclgrind=(
+  '~known sums*'                         # 2 million elements
+  '~large arguments*'                    # ten calls, most on 400,000 elements
+  '~long sums stay accurate*'            # 6 million elements
+  '~equal values have no deviation*'     # 72 calls of seven norms, on up to 20,000 elements
+  '~NaN survives on every lane*'         # 4,290 calls
+  '~SIMD tails are right*'               # 390 programs
+  '~systems of any size*'                # products of 150 x 150 matrices
+  '~multinomial draws in proportion*'    # 20,000 rows of draws
+  '~draws have their distribution*'      # four tensors of 20,000 draws
+  '~the three passes of a convolution*'  # 96 programs, with up to 270 channels
+  '~each method for floats is exact*'    # images as large as 330 x 64
+  '~the image models take Symbols'       # three whole networks, each twice
+  '~VGG is PyTorch*'                     # two whole networks, with their gradients
+)
 
 configuration_oclgrind() {
   use_debian clang-19 ocl-icd-opencl-dev oclgrind
-  local programs=$root/build/oclgrind/tests cases=0
+  local programs=$root/build/oclgrind/tests passed=0 skips=0
   cmake -S "$root" --preset clang -B "$root/build/oclgrind" -DCMAKE_CXX_FLAGS_RELEASE=-O0 \
     -DTENON_BUILD_EXAMPLES=OFF
   cmake --build "$root/build/oclgrind" --parallel "${JOBS:-$(nproc)}" \
-    --target device_tests device_driver_tests ops_tests passes_tests
+    --target {device,device_driver,bulk,ops,nn,passes}_tests
+  compile clang++-19 -std=c++20 -shared -fPIC -o turns.so \
+    "$root/tests/portability/oclgrind/one_call_at_a_time.cpp"
 
   export TENON_TEST_DEVICE=opencl TENON_TEST_LENGTH=2 TENON_CACHE_DIR=
-  # The first two take too long, and Oclgrind cannot run kernels from several threads.
-  simulate 256 device/device_tests '[opencl]' '~known sums*' '~large arguments*' '~threads share*'
+  simulate 256 device/device_tests '[opencl]'
   simulate 64 device/device_driver_tests '[opencl]'
+  simulate 64 bulk/bulk_tests '[opencl]'
+  simulate 16 ops_tests '~[cpu]~[generic]~[nvrtc]~[cuda]'
+  simulate 16 nn_tests '~[cpu]'
   simulate 16 passes_tests 'random graphs match the unfused reference'
-  simulate 16 ops_tests --filenames-as-tags \
-    '[#arithmetic_test],[#elementwise_test],[#layers_test],halves and int8 on opencl'
-  echo "$cases test cases on $(oclgrind --version | grep -m 1 Oclgrind)"
+  echo "$passed test cases passed and $skips skipped on $(oclgrind --version | grep -m 1 Oclgrind)"
 }
 
-# simulate THREADS PROGRAM ARGUMENT...: with work-groups of at most that size. Kernels are not
-# optimised, since Oclgrind lacks some of the instructions that LLVM would then give it.
+# simulate THREADS PROGRAM FILTER: with work-groups of at most that size. Kernels are not optimised,
+# since Oclgrind lacks some of the instructions that LLVM would then give it.
 simulate() {
-  oclgrind --data-races --log findings.log --max-errors 10 --num-threads 1 \
+  oclgrind --data-races --log "$PWD/findings.log" --max-errors 10 --num-threads 1 \
     --max-wgsize "$1" --compute-units 2 --global-mem-size $((64 << 20)) --local-mem-size 32768 \
-    --build-options -cl-opt-disable "$programs/$2" "${@:3}" | tee results.log
+    --build-options -cl-opt-disable sh -c 'LD_PRELOAD=$0:$LD_PRELOAD exec "$@"' "$PWD/turns.so" \
+    "$programs/$2" "$3" "${too_large_for_oclgrind[@]}" | tee results.log
   cat findings.log
   [[ ! -s findings.log ]] # its findings do not change its exit status
-  local passed
-  passed=$(grep -oP 'All tests passed .* in \K\d+' results.log) # and none was skipped
-  cases=$((cases + passed))
+  ! grep -E 'no OpenCL device|OpenCL was not found' results.log || return 1
+  local count
+  count=$(grep -oP '^All tests passed .* in \K\d+|^test cases:.* \K\d+(?= passed)' results.log)
+  passed=$((passed + count))
+  count=$(grep -oP '^test cases:.* \K\d+(?= skipped)' results.log || echo 0)
+  skips=$((skips + count))
 }
