@@ -16,7 +16,7 @@ RowBias<T> bias_of_epilogue(const Launch& launch) {
   const ListView<Instruction> body = launch.frame.schedule.body(launch.kernel);
   if (body.size() != 4 && body.size() != 6) return {};
   const auto argument = [&](const Instruction& line, int i) -> const Instruction& {
-    return body[std::size_t(line.arguments[i])];
+    return body[line.arguments[i]];
   };
   const auto computes = [](const Instruction& line, Hash op) {
     return line.action == Action::compute && line.bits == op;
