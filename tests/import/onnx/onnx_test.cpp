@@ -299,9 +299,9 @@ TEST_CASE("ONNX: external data is read from the model's folder alone") {
 TEST_CASE("ONNX: a model's outline leaves its large weights in the file") {
   const std::string whole = bytes_of("../../../portability/cortex_m/data/mlp.onnx");
   detail::ByteSource file(content(whole));
-  detail::onnx::Outline outline(file);
-  const auto all = detail::onnx::Reader::read(whole).graph.initializers;
-  const auto outlined = detail::onnx::Reader::read(outline.text()).graph.initializers;
+  detail::importing::onnx::Outline outline(file);
+  const auto all = detail::importing::onnx::Reader::read(whole).graph.initializers;
+  const auto outlined = detail::importing::onnx::Reader::read(outline.text()).graph.initializers;
   REQUIRE(outlined.size() == all.size());
   int left_out = 0;
   for (std::size_t i = 0; i < all.size(); ++i) {

@@ -9,23 +9,27 @@
 #include <tenon/import/mxnet/numerics.hpp>
 
 // MXNet's elementwise ops.
-namespace tenon::detail::mx {
+namespace tenon::detail::importing::mx {
 
 /// For the ops that Tenon has under the same name.
-inline Symbol namesake(Node& node) { return node.apply(node.op(), {node[0]}); }
+inline Symbol namesake(Node& node) { return apply(node.op(), {node[0]}); }
 
 template <Name Op>
 Symbol unary(Node& node) {
-  return node.apply(Op, {node[0]});
+  return apply(Op, {node[0]});
 }
 
-inline Symbol identity(Node& node) { return node[0]; }
+/// An integer or a bool is whole already.
+template <Name Op>
+Symbol rounding(Node& node) {
+  return is_floating(node[0].element_type()) ? unary<Op>(node) : node[0];
+}
 
 inline Symbol softsign(Symbol x) { return x / (abs(x) + 1); }
 
 /// One of Tenon's binary ops, or of the few that it lacks. Comparisons and logic give 0 or 1 in the
 /// type of their operands.
-inline Symbol combined(Node& node, std::string_view op, Symbol a, Symbol b) {
+inline Symbol combined(std::string_view op, Symbol a, Symbol b) {
   const ElementType element = a.element_type();
   require(b.element_type() == element, "the operands must be of one element type; got ",
           name_of(element), " and ", name_of(b.element_type()));
@@ -37,22 +41,22 @@ inline Symbol combined(Node& node, std::string_view op, Symbol a, Symbol b) {
       return narrowed(pow(as_double(a), as_double(b)), element);
     }
     if (op == "logical_xor") return (a != 0) != (b != 0);
-    return op.starts_with("logical") ? node.apply(op, {a != 0, b != 0}) : node.apply(op, {a, b});
+    return op.starts_with("logical") ? apply(op, {a != 0, b != 0}) : apply(op, {a, b});
   };
-  return ops::cast_to(result(), element);
+  return cast_to(result(), element);
 }
 
 inline Symbol logical_not(Node& node) {
   const Symbol x = node[0];
-  return ops::cast_to(x == 0, x.element_type());
+  return cast_to(x == 0, x.element_type());
 }
 
 /// Two operands of one shape, so either tells that of the other.
 inline Symbol of_one_shape(Node& node, std::string_view op) {
   const std::size_t known = node.has_shape(0) ? 0 : 1;
   const Symbol x = node[known];
-  const Symbol other = node.weight(1 - known, x, dims_of(x));
-  return known == 0 ? combined(node, op, x, other) : combined(node, op, other, x);
+  const Symbol other = node.weight(1 - known, x, extents_of(x));
+  return known == 0 ? combined(op, x, other) : combined(op, other, x);
 }
 
 /// A floating tensor keeps its type. Any other becomes double unless 'is_int', in which case bools
@@ -61,7 +65,7 @@ inline Symbol with_scalar(Node& node, std::string_view op, bool scalar_first) {
   const bool is_int = node.flag("is_int", true);
   Symbol x = node[0];
   if (!is_floating(x.element_type()) && !is_int) x = as_double(x);
-  if (x.element_type() == ElementType::boolean) x = ops::cast_to(x, ElementType::int64);
+  if (x.element_type() == ElementType::boolean) x = as_int64(x);
   double value = node.real("scalar", 1);
   if (!is_floating(x.element_type())) {
     value = std::trunc(value);
@@ -69,7 +73,7 @@ inline Symbol with_scalar(Node& node, std::string_view op, bool scalar_first) {
     require(op != "div" || scalar_first || value != 0, "it divides integers by 0");
   }
   const Symbol scalar = scalar_like(x, value);
-  return scalar_first ? combined(node, op, scalar, x) : combined(node, op, x, scalar);
+  return scalar_first ? combined(op, scalar, x) : combined(op, x, scalar);
 }
 
 template <Name Op>
@@ -80,7 +84,7 @@ Symbol elementwise(Node& node) {
 template <Name Op>
 Symbol broadcast(Node& node) {
   const Symbol a = node[0];
-  return combined(node, Op, a, node[1]);
+  return combined(Op, a, node[1]);
 }
 
 template <Name Op, bool ScalarFirst = false>
@@ -92,7 +96,7 @@ inline Symbol add_n(Node& node) {
   const Symbols terms = node.operands();
   Symbol total = terms[0];
   for (std::size_t i = 1; i < terms.size(); ++i) {
-    total = total + node.weight(i, total, dims_of(total));
+    total = total + node.weight(i, total, extents_of(total));
   }
   return total;
 }
@@ -106,7 +110,7 @@ inline Symbol clip(Node& node) {
   // A limit may lie outside the range of an integer type.
   const Symbol real = as_double(x);
   const Symbol clipped = clamp(real, low, high);
-  return where(clipped == real, x, ops::cast_to(clipped, x.element_type()));
+  return where(clipped == real, x, cast_to(clipped, x.element_type()));
 }
 
 /// Mixed precision leaves integers alone.
@@ -131,14 +135,14 @@ inline constexpr Rule same_shape_rules[] = {
     {"arccosh", unary<"acosh">},
     {"arctanh", unary<"atanh">},
     {"BlockGrad stop_gradient", unary<"stop_gradient">},
-    {"_copy identity _CrossDeviceCopy", identity},
+    {"_copy identity _CrossDeviceCopy", [](Node& node) { return node[0]; }},
     {"reciprocal", [](Node& node) { return 1 / node[0]; }},
     {"log2", [](Node& node) { return log(node[0]) / std::log(2.0); }},
     {"log10", [](Node& node) { return log(node[0]) / std::log(10.0); }},
     {"softsign", [](Node& node) { return softsign(node[0]); }},
-    {"trunc fix", [](Node& node) { return truncated(node[0]); }},
-    {"floor", [](Node& node) { return rounded(node[0], [](Symbol cut) { return cut < 0; }); }},
-    {"ceil", [](Node& node) { return rounded(node[0], [](Symbol cut) { return cut > 0; }); }},
+    {"trunc fix", rounding<"trunc">},
+    {"floor", rounding<"floor">},
+    {"ceil", rounding<"ceil">},
     {"round",
      [](Node& node) { return rounded(node[0], [](Symbol cut) { return abs(cut) >= 0.5; }); }},
     {"rint",
@@ -216,4 +220,4 @@ inline constexpr Rule broadcast_rules[] = {
     {"broadcast_lesser_equal", broadcast<"le">},
 };
 
-}  // namespace tenon::detail::mx
+}  // namespace tenon::detail::importing::mx

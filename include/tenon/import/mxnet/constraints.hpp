@@ -11,7 +11,7 @@
 #include <tenon/import/mxnet/recurrent.hpp>
 
 // How each op ties the shapes of its operands to that of its result, for ShapeInference.
-namespace tenon::detail::mx {
+namespace tenon::detail::importing::mx {
 
 /// What is known around one node. A constraint adds what follows from it, in either direction.
 struct NodeShapes {
@@ -61,10 +61,10 @@ inline void fully_connected(NodeShapes& node) {
 /// The length of a spatial axis follows from the result's only under a stride of 1.
 inline void convolution(NodeShapes& node) {
   same_batch(node);
-  const Dims kernel = node.options.integers("kernel");
-  const Dims stride = node.options.per_axis("stride", kernel.size(), 1);
-  const Dims pad = node.options.per_axis("pad", kernel.size(), 0);
-  const Dims dilation = node.options.per_axis("dilate", kernel.size(), 1);
+  const Extents kernel = node.options.integers("kernel");
+  const Extents stride = node.options.per_axis("stride", kernel.size(), 1);
+  const Extents pad = node.options.per_axis("pad", kernel.size(), 0);
+  const Extents dilation = node.options.per_axis("dilate", kernel.size(), 1);
   for (std::size_t i = 0; i < kernel.size(); ++i) {
     const std::optional<Extent> length = node.result[Index(i) + 2];
     if (!length || stride[i] != 1) continue;
@@ -91,7 +91,7 @@ inline void expand_dims(NodeShapes& node) {
 
 inline void transpose(NodeShapes& node) {
   PartialShape& x = node.operands[0];
-  const Dims axes = node.options.integers("axes");
+  const Extents axes = node.options.integers("axes");
   if (!axes.empty()) x.learn_rank(Index(axes.size()));
   equate_ranks(x, node.result);
   if (!x.rank() || (!axes.empty() && x.size() != Index(axes.size()))) return;
@@ -102,16 +102,16 @@ inline void transpose(NodeShapes& node) {
 
 /// A leading 0 copies the first axis, and one unknown length follows from the number of elements.
 inline void reshape(NodeShapes& node) {
-  const Dims codes = node.options.integers("shape");
+  const Extents codes = node.options.integers("shape");
   if (!codes.empty() && codes[0] == 0 && !node.options.flag("reverse")) same_batch(node);
-  const std::optional<Dims> result = node.result.dims();
+  const std::optional<Extents> result = node.result.dims();
   if (!result) return;
   const Shape target = shape_of(*result);
   PartialShape& x = node.operands[0];
   for (Index axis = 0; axis < x.size(); ++axis) {
     PartialShape unit = x;
     unit.learn(axis, Extent(1));
-    const std::optional<Dims> others = unit.dims();
+    const std::optional<Extents> others = unit.dims();
     if (x[axis] || !others) continue;
     const Extent rest = shape_of(*others).volume();
     if (const Extent length = target.volume() / rest;
@@ -165,4 +165,4 @@ inline void constrain(std::string_view op, NodeShapes& node, bool guesses) {
   }
 }
 
-}  // namespace tenon::detail::mx
+}  // namespace tenon::detail::importing::mx

@@ -21,13 +21,13 @@ struct Input {
 
 }  // namespace tenon::mxnet
 
-namespace tenon::detail::mx {
+namespace tenon::detail::importing::mx {
 
 /// `weights` may be null.
 Graph translated(const Graph& written, const std::vector<mxnet::Input>& inputs,
                  const Workspace* weights);
 
-}  // namespace tenon::detail::mx
+}  // namespace tenon::detail::importing::mx
 
 namespace tenon::mxnet {
 
@@ -60,14 +60,14 @@ namespace tenon::mxnet {
 ///
 /// Throws GraphError, naming the node, for an op or an attribute that it cannot honour.
 inline Graph translate(const Graph& symbol, const std::vector<Input>& inputs) {
-  return detail::mx::translated(symbol, inputs, nullptr);
+  return detail::importing::mx::translated(symbol, inputs, nullptr);
 }
 
 /// The same, for weights that are already loaded. Each must be there in the shape that its op
 /// needs, and they settle the shapes that follow from nothing else.
 inline Graph translate(const Graph& symbol, const std::vector<Input>& inputs,
                        const Workspace& weights) {
-  return detail::mx::translated(symbol, inputs, &weights);
+  return detail::importing::mx::translated(symbol, inputs, &weights);
 }
 
 /// Like tenon::load, from a .params file. Names lose their `arg:` or `aux:` before any `rename`.

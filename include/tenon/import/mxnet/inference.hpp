@@ -11,7 +11,7 @@
 #include <tenon/import/mxnet/constraints.hpp>
 #include <tenon/import/mxnet/upgrade.hpp>
 
-namespace tenon::detail::mx {
+namespace tenon::detail::importing::mx {
 
 /// Decides when each node is translated.
 ///
@@ -22,7 +22,7 @@ namespace tenon::detail::mx {
 class ShapeInference {
  public:
   /// It is given the shape of a filler, and an empty one for any other node.
-  using Translate = std::function<void(const GraphNode&, Dims)>;
+  using Translate = std::function<void(const GraphNode&, Extents)>;
 
   ShapeInference(const Graph& symbol, Values& values, Translate translate)
       : values_(&values),
@@ -56,7 +56,7 @@ class ShapeInference {
   }
 
   PartialShape written_shape(const GraphNode& filler) const {
-    const Dims dims = Options(filler.attrs()).integers("shape");
+    const Extents dims = Options(filler.attrs()).integers("shape");
     PartialShape shape;
     if (!dims.empty() || !zero_is_unknown_) shape.learn_rank(Index(dims.size()));
     for (std::size_t i = 0; i < dims.size(); ++i) {
@@ -75,7 +75,7 @@ class ShapeInference {
 
   /// Translates `node` if it can be, and otherwise queues it.
   void advance(const GraphNode& node) {
-    const std::optional<Dims> filled_shape = is_filler(node) ? known(node).dims() : Dims{};
+    const std::optional<Extents> filled_shape = is_filler(node) ? known(node).dims() : Extents{};
     const auto is_waiting = [this](const NodeEntry& edge) { return waits(edge); };
     if (filled_shape && std::ranges::none_of(node.inputs(), is_waiting)) {
       blaming(node, [&] { translate_(node, *filled_shape); });
@@ -108,7 +108,7 @@ class ShapeInference {
                         std::vector<const GraphNode*>& changed) {
     NodeShapes shapes{Options(node.attrs()), {}, known(node)};
     for (const NodeEntry& edge : node.inputs()) {
-      const std::optional<Dims> dims = waits(edge) ? std::nullopt : values_->known_shape(edge);
+      const std::optional<Extents> dims = waits(edge) ? std::nullopt : values_->known_shape(edge);
       shapes.operands.push_back(dims ? PartialShape(*dims) : known(edge));
     }
     constrain(node.op(), shapes, guesses);
@@ -131,4 +131,4 @@ class ShapeInference {
   std::map<std::pair<std::size_t, std::size_t>, PartialShape> shapes_;  // by node and output
 };
 
-}  // namespace tenon::detail::mx
+}  // namespace tenon::detail::importing::mx

@@ -7,15 +7,15 @@
 #include <tenon/import/mxnet/spatial.hpp>
 
 // MXNet's dense layers, activations, norms and output heads.
-namespace tenon::detail::mx {
+namespace tenon::detail::importing::mx {
 
 inline Symbol fully_connected(Node& node) {
   Symbol x = node[0];
-  if (node.flag("flatten", true)) x = node.flatten(x);
+  if (node.flag("flatten", true)) x = flattened(x);
   const Index out = node.count("num_hidden");
   Symbols operands{x, node.weight(1, x, {out, channels_of(x, Node::checked_axis(-1, x))})};
   if (!node.flag("no_bias")) operands.push_back(node.weight(2, x, {out}));
-  return node.apply("linear", operands);
+  return apply("linear", operands, {});
 }
 
 inline Symbol embedding(Node& node) {
@@ -23,13 +23,13 @@ inline Symbol embedding(Node& node) {
   const Index rows = node.count("input_dim");
   const Symbol index = clipped_index(node[0], rows);
   const Symbol table = node.weight(1, node.zero(), {rows, node.count("output_dim")});
-  return node.apply("embedding", {index, table});
+  return apply("embedding", {index, table});
 }
 
 inline Symbol activation(Node& node) {
   const Symbol x = node[0];
   const std::string_view type = node.text("act_type");
-  if (type == "relu" || type == "sigmoid" || type == "tanh") return node.apply(type, {x});
+  if (type == "relu" || type == "sigmoid" || type == "tanh") return apply(type, {x});
   if (type == "softrelu") return softplus(x);
   if (type == "softsign") return softsign(x);
   if (type == "log_sigmoid") return -softplus(-x);
@@ -41,11 +41,8 @@ inline Symbol activation(Node& node) {
 inline Symbol learnt_slopes(Node& node, Symbol x) {
   const int axis = x.rank() > 1 ? 1 : 0;
   const Symbol slopes =
-      node.weight(1, x, node.has_shape(1) ? dims_of(node[1]) : Dims{channels_of(x, axis)});
-  if (slopes.rank() != 1 || x.rank() <= 2) return slopes;
-  Dims shape = dims_of(slopes);
-  shape.resize(x.shape().size() - 1, 1);
-  return node.reshape(slopes, shape);
+      node.weight(1, x, node.has_shape(1) ? extents_of(node[1]) : Extents{channels_of(x, axis)});
+  return slopes.rank() == 1 && x.rank() > 2 ? along(slopes, 1, x.rank()) : slopes;
 }
 
 inline Symbol leaky_relu(Node& node) {
@@ -55,16 +52,14 @@ inline Symbol leaky_relu(Node& node) {
   const double slope = node.real("slope", 0.25);
   const double low = node.real("lower_bound", 0.125);
   const double high = node.real("upper_bound", 0.334);
-  if (type == "leaky") return node.apply("leaky_relu", {x}, {{"negative_slope", slope}});
-  if (type == "elu") return node.apply("elu", {x}, {{"alpha", slope}});
-  if (type == "selu") {
-    return node.apply("elu", {x}, {{"alpha", 1.6732632423543772}}) * 1.0507009873554805;
-  }
+  if (type == "leaky") return apply("leaky_relu", {x}, {{"negative_slope", slope}});
+  if (type == "elu") return apply("elu", {x}, {{"alpha", slope}});
+  if (type == "selu") return selu(x);
   if (type == "gelu") return gelu(x);
   if (type == "prelu") return where(x > 0, x, x * learnt_slopes(node, x));
-  const Symbol random = ops::cast_to(node.draw(x, x.shape()), x.element_type());
+  const Symbol random = cast_to(node.draw(x, x.shape()), x.element_type());
   return if_training(where(x > 0, x, x * (random * (high - low) + low)),
-                     node.apply("leaky_relu", {x}, {{"negative_slope", (low + high) / 2}}));
+                     apply("leaky_relu", {x}, {{"negative_slope", (low + high) / 2}}));
 }
 
 inline Symbol dropout(Node& node) {
@@ -74,8 +69,7 @@ inline Symbol dropout(Node& node) {
   AxisSet shared = 0;
   for (const Extent& axis : node.integers("axes")) shared |= 1 << Node::checked_axis(axis.fixed, x);
   if (p == 0) return x;
-  const Symbol y =
-      node.apply("dropout", {x, node.draw(x, x.shape().collapsed(shared))}, {{"p", p}});
+  const Symbol y = apply("dropout", {x, node.draw(x, x.shape().collapsed(shared))}, {{"p", p}});
   return always ? y : if_training(y, x);
 }
 
@@ -84,8 +78,8 @@ inline Symbol batch_norm(Node& node) {
   node.require_off("output_mean_var");
   const int axis = node.axis("axis", node[0], 1);
   require(node[0].rank() > 1, "the input must have a batch and channels; got ", node[0].shape());
-  const Symbol x = node.swap_axes(node[0], 1, axis);
-  const Dims channels{channels_of(x)};
+  const Symbol x = swap_axes(node[0], 1, axis);
+  const Extents channels{channels_of(x)};
   Symbol gamma = node.weight(1, x, channels);
   const Symbol beta = node.weight(2, x, channels);
   const Symbol mean = node.weight(3, x, channels, Role::buffer);
@@ -95,64 +89,60 @@ inline Symbol batch_norm(Node& node) {
   const NodeAttribute eps{"eps", node.real("eps", 1e-3)};
   const double kept = node.real("momentum", 0.9);
 
-  Symbol y = node.apply("batch_norm_inference", {x, mean, variance, gamma, beta}, {eps});
+  Symbol y = apply("batch_norm_inference", {x, mean, variance, gamma, beta}, {eps});
   if (!node.flag("use_global_stats")) {
-    Dims samples{0};
+    Extents samples{0};
     for (int other = 2; other < x.rank(); ++other) samples.emplace_back(other);
     const auto moved = [&](Symbol statistic, Symbol of_batch) {
       return assign(statistic, statistic * kept + of_batch * (1 - kept));
     };
-    const Symbol batch_mean = node.apply("mean", {x}, {{"axes", samples}});
-    const Symbol batch_variance = node.apply("var", {x}, {{"axes", samples}, {"correction", 0}});
-    y = if_training(with_updates(node.apply("batch_norm_training", {x, gamma, beta}, {eps}),
+    const Symbol batch_mean = apply("mean", {x}, {{"axes", samples}});
+    const Symbol batch_variance = apply("var", {x}, {{"axes", samples}, {"correction", 0}});
+    y = if_training(with_updates(apply("batch_norm_training", {x, gamma, beta}, {eps}),
                                  moved(mean, batch_mean), moved(variance, batch_variance)),
                     y);
   }
-  return node.swap_axes(y, 1, axis);
+  return swap_axes(y, 1, axis);
 }
 
 inline Symbol layer_norm(Node& node) {
   node.require_off("output_mean_var");
   const int axis = node.axis("axis", node[0], -1);
   const int last = node[0].rank() - 1;
-  const Symbol x = node.swap_axes(node[0], axis, last);
-  const Dims features{channels_of(x, last)};
+  const Symbol x = swap_axes(node[0], axis, last);
+  const Extents features{channels_of(x, last)};
   const Symbol y =
-      node.apply("layer_norm", {x, node.weight(1, x, features), node.weight(2, x, features)},
-                 {{"eps", node.real("eps", 1e-5)}});
-  return node.swap_axes(y, axis, last);
+      apply("layer_norm", {x, node.weight(1, x, features), node.weight(2, x, features)},
+            {{"eps", node.real("eps", 1e-5)}});
+  return swap_axes(y, axis, last);
 }
 
 inline Symbol instance_norm(Node& node) {
   const Symbol x = node[0];
   const Index channels = channels_of(x);
-  return node.apply("group_norm", {x, node.weight(1, x, {channels}), node.weight(2, x, {channels})},
-                    {{"groups", channels}, {"eps", node.real("eps", 1e-3)}});
+  return apply("group_norm", {x, node.weight(1, x, {channels}), node.weight(2, x, {channels})},
+               {{"groups", channels}, {"eps", node.real("eps", 1e-3)}});
 }
 
 inline Symbol l2_normalization(Node& node) {
   const Symbol x = node[0];
   const std::string_view mode = node.choice("mode", {"instance", "channel", "spatial"});
-  Dims axes;
-  for (int axis = 1; axis < x.rank(); ++axis) {
-    if (mode == "instance" || (mode == "channel") == (axis == 1)) axes.emplace_back(axis);
-  }
-  require(!axes.empty(), "the input has too few axes: ", x.shape());
-  const Symbol energy = node.apply("sum", {square(x)}, {{"axes", axes}, {"keepdim", true}});
-  return x / sqrt(energy + node.real("eps", 1e-10));
+  const AxisSet named = mode == "instance" ? ~0b1 : mode == "channel" ? 0b10 : ~0b11;
+  const AxisSet axes = named & all_axes(x.rank());
+  require(axes != 0, "the input has too few axes: ", x.shape());
+  return x / sqrt(reduce("sum", square(x), axes) + node.real("eps", 1e-10));
 }
 
 inline Symbol softmax(Node& node) {
-  Symbol x = ops::cast_to(node[0], node.element(node[0].element_type()));
+  Symbol x = cast_to(node[0], node.element(node[0].element_type()));
   if (node.has("temperature")) x = x / node.real("temperature");
   const int axis = node.axis("axis", x, -1);
   if (node.op() != "softmax") node.require_off("use_length");
-  if (!node.flag("use_length")) return node.apply(node.op(), {x}, {{"axis", axis}});
-  const Symbol lengths = node.reshape(ops::cast_to(node[1], ElementType::int64),
-                                      dims_of(x.shape().collapsed(1 << axis)));
+  if (!node.flag("use_length")) return apply(node.op(), {x}, {{"axis", axis}});
+  const Symbol lengths = reshape_to(as_int64(node[1]), extents_of(x.shape().collapsed(1 << axis)));
   const Symbol counts = positions(x, axis) < lengths;
   const Symbol masked = where(counts, x, -infinite);
-  return where(counts, node.apply("softmax", {masked}, {{"axis", axis}}), 0);
+  return where(counts, apply("softmax", {masked}, {{"axis", axis}}), 0);
 }
 
 inline Symbol div_sqrt_dim(Node& node) {
@@ -162,7 +152,7 @@ inline Symbol div_sqrt_dim(Node& node) {
 
 inline Symbol softmax_activation(Node& node) {
   const bool by_channel = node.choice("mode", {"instance", "channel"}) == "channel";
-  return node.apply("softmax", {node[0]}, {{"axis", by_channel ? 1 : -1}});
+  return apply("softmax", {node[0]}, {{"axis", by_channel ? 1 : -1}});
 }
 
 /// The operand of an output head, whose loss and its settings are left behind.
@@ -176,9 +166,9 @@ inline Symbol prediction(Node& node) {
 inline Symbol softmax_output(Node& node) {
   const Symbol x = prediction(node);
   const bool over_last = node.flag("preserve_shape");
-  if (node.flag("multi_output")) return node.apply("softmax", {x}, {{"axis", 1}});
-  return node.reshape(node.apply("softmax", {over_last ? x : node.flatten(x)}, {{"axis", -1}}),
-                      dims_of(x));
+  if (node.flag("multi_output")) return apply("softmax", {x}, {{"axis", 1}});
+  return reshape_to(apply("softmax", {over_last ? x : flattened(x)}, {{"axis", -1}}),
+                    extents_of(x));
 }
 
 inline constexpr Rule layer_rules[] = {
@@ -199,4 +189,4 @@ inline constexpr Rule layer_rules[] = {
     {"LinearRegressionOutput MAERegressionOutput SVMOutput MakeLoss make_loss", prediction},
 };
 
-}  // namespace tenon::detail::mx
+}  // namespace tenon::detail::importing::mx

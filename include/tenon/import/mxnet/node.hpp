@@ -2,24 +2,20 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <initializer_list>
-#include <map>
-#include <span>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include <tenon/expr/leaves.hpp>
 #include <tenon/import/mxnet/values.hpp>
 #include <tenon/nn/dropout.hpp>
 
-namespace tenon::detail::mx {
+namespace tenon::detail::importing::mx {
 
 /// One op of a symbol, as the rule that translates it sees it. A rule must read every operand and
 /// every attribute, or the node is refused.
 class Node : public Options {
  public:
-  Node(const GraphNode& written, Values& values, Dims filled_shape)
+  Node(const GraphNode& written, Values& values, Extents filled_shape)
       : Options(written.attrs()),
         written_(&written),
         values_(&values),
@@ -31,7 +27,7 @@ class Node : public Options {
   Symbol operator[](std::size_t i) { return values_->at(read(i)); }
 
   /// An operand whose shape follows from `x`, in the element type of x.
-  Symbol weight(std::size_t i, Symbol x, const Dims& shape, Role role = Role::parameter) {
+  Symbol weight(std::size_t i, Symbol x, const Extents& shape, Role role = Role::parameter) {
     return values_->at(read(i), shape, x.element_type(), role);
   }
 
@@ -47,7 +43,7 @@ class Node : public Options {
   bool has_shape(std::size_t i) const { return values_->known_shape(edge(i)).has_value(); }
 
   /// The shape of a `_zeros`, `_ones` or `_full`, with its unknown lengths inferred.
-  const Dims& filled_shape() const { return filled_shape_; }
+  const Extents& filled_shape() const { return filled_shape_; }
 
   /// The attribute `key` as an axis of `x`, counted from the first.
   int axis(std::string_view key, Symbol x, Index otherwise) {
@@ -61,43 +57,14 @@ class Node : public Options {
 
   Graph& graph() { return values_->graph(); }
 
-  Symbol apply(std::string_view op, const Symbols& operands,
-               const std::vector<NodeAttribute>& attributes = {}) {
-    return graph().apply(op, operands, attributes);
-  }
-
   /// A scalar of the type that "dtype" names.
-  Symbol zero() { return ops::cast_to(graph().add(zeros<float>), element()); }
+  Symbol zero() { return cast_to(graph().add(zeros<float>), element()); }
 
   /// Uniform on [0, 1), for dropping parts of `x`. It is numbered, since Gluon gives every call of
   /// a block the same name.
   Symbol draw(Symbol x, const Shape& shape) {
     const std::string name = spell(written_->name(), ".", written_->index(), ".", draws_++);
-    return uniform_like(name, shape == x.shape()
-                                  ? x
-                                  : apply("broadcast_to", {zero()}, {{"shape", dims_of(shape)}}));
-  }
-
-  Symbol reshape(Symbol x, const Dims& shape) {
-    return shape == dims_of(x) ? x : apply("reshape", {x}, {{"shape", shape}});
-  }
-
-  /// As a matrix with a row for each item of the first axis.
-  Symbol flatten(Symbol x) {
-    require(x.rank() > 0, "a scalar cannot be flattened");
-    if (x.rank() == 1) return apply("unsqueeze", {x}, {{"axis", 1}});
-    return x.rank() == 2 ? x : apply("flatten", {x});
-  }
-
-  /// MXNet has no tensors of rank 0.
-  Symbol at_least_vector(Symbol x) { return x.rank() == 0 ? reshape(x, {1}) : x; }
-
-  Symbol swap_axes(Symbol x, int a, int b) {
-    return a == b ? x : apply("transpose", {x}, {{"axes", {a, b}}});
-  }
-
-  Symbol slice(Symbol x, int axis, Index start, Index stop, Index step = 1) {
-    return apply("slice", {x}, {{"axis", axis}, {"start", start}, {"stop", stop}, {"step", step}});
+    return uniform_like(name, shape == x.shape() ? x : broadcasted(zero(), shape));
   }
 
   /// Gives the node a further output, after the one that its rule returns.
@@ -124,14 +91,13 @@ class Node : public Options {
 
   const GraphNode* written_;
   Values* values_;
-  Dims filled_shape_;
+  Extents filled_shape_;
   Symbols further_;
   std::size_t read_ = 0;
   int draws_ = 0;
 };
 
-using Rule = importing::BasicRule<Node>;
-using importing::by_name;
+using Rule = BasicRule<Node>;
 
 /// A number in the graph and the element type of `x`. MXNet truncates it for an integer type.
 inline Symbol scalar_like(Symbol x, double value) {
@@ -140,19 +106,24 @@ inline Symbol scalar_like(Symbol x, double value) {
   return constant_of(x.builder(), Index(value), x.element_type());
 }
 
-inline Symbol filled_like(Symbol x, double value) {
-  return ops::broadcasted(scalar_like(x, value), x.shape());
+/// As a matrix with a row for each item of the first axis.
+inline Symbol flattened(Symbol x) {
+  require(x.rank() > 0, "a scalar cannot be flattened");
+  if (x.rank() == 1) return with_unit_axis(x, 1);
+  return x.rank() == 2 ? x : apply("flatten", {x});
 }
 
-/// 0, 1, 2... along one axis of `x`, with length 1 on the others.
-inline Symbol positions(Symbol x, int axis) {
-  return ops::index_along(x.builder(), x.shape(), 1 << axis);
+/// MXNet has no tensors of rank 0.
+inline Symbol at_least_vector(Symbol x) { return x.rank() == 0 ? reshape_to(x, {1}) : x; }
+
+inline Symbol squeezed(Symbol x, const Extents& axes) {
+  return at_least_vector(apply("squeeze", {x}, {{"axes", axes}}));
 }
 
 /// MXNet's indices may be floating, and it clips them to the axis that they address.
 inline Symbol clipped_index(Symbol index, const Extent& length) {
   const Symbol last = length_of(index.builder(), length - 1);
-  return maximum(minimum(ops::cast_to(index, ElementType::int64), last), 0);
+  return maximum(minimum(as_int64(index), last), 0);
 }
 
-}  // namespace tenon::detail::mx
+}  // namespace tenon::detail::importing::mx

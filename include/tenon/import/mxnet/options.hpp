@@ -11,14 +11,9 @@
 
 #include <tenon/graph/node.hpp>
 #include <tenon/graph/spelling.hpp>
-#include <tenon/import/common/rules.hpp>
+#include <tenon/import/common/symbols.hpp>
 
-namespace tenon::detail::mx {
-
-using Dims = std::vector<Extent>;
-
-using importing::refuse;
-using importing::require;
+namespace tenon::detail::importing::mx {
 
 /// Runs `work`, and puts the name of `node` on any GraphError.
 void blaming(const GraphNode& node, const auto& work) {
@@ -32,7 +27,7 @@ void blaming(const GraphNode& node, const auto& work) {
 /// The attributes of a node, which MXNet writes as Python's text for them. Reading one crosses it
 /// off, so those that are left are the ones that nothing has honoured. "None" counts as absent, and
 /// one that is read with no default is required.
-class Options : public importing::ReadKeys {
+class Options : public ReadKeys {
  public:
   explicit Options(const TextMap& all) : all_(&all) {}
 
@@ -72,7 +67,7 @@ class Options : public importing::ReadKeys {
 
   Index integer(std::string_view key) {
     require(has(key), "it needs '", key, "'");
-    const Dims values = integers(key);
+    const Extents values = integers(key);
     if (values.size() != 1) malformed(key, "one integer");
     return values[0].fixed;
   }
@@ -102,8 +97,8 @@ class Options : public importing::ReadKeys {
     return *items;
   }
 
-  Dims integers(std::string_view key) {
-    Dims values;
+  Extents integers(std::string_view key) {
+    Extents values;
     for (const std::optional<Index>& item : optional_integers(key)) {
       if (!item) malformed(key, "a tuple of integers");
       values.emplace_back(*item);
@@ -112,8 +107,8 @@ class Options : public importing::ReadKeys {
   }
 
   /// One number for each of `count` axes.
-  Dims per_axis(std::string_view key, std::size_t count, Index otherwise) {
-    Dims values = integers(key);
+  Extents per_axis(std::string_view key, std::size_t count, Index otherwise) {
+    Extents values = integers(key);
     if (values.empty()) values.assign(count, otherwise);
     require(values.size() == count, "'", key, "' must have ", count, " numbers");
     return values;
@@ -179,4 +174,4 @@ class Options : public importing::ReadKeys {
   const TextMap* all_;
 };
 
-}  // namespace tenon::detail::mx
+}  // namespace tenon::detail::importing::mx

@@ -16,7 +16,7 @@
 #include <tenon/io/loader.hpp>
 
 namespace tenon {
-namespace detail::mx {
+namespace detail::importing::mx {
 
 /// Walks a .params file: a signature, a list of arrays, and a list of their names. It steps over
 /// the elements, so a size that the file merely claims allocates nothing.
@@ -130,18 +130,20 @@ class ParamsReader {
   std::string place_ = "the header";  // for messages
 };
 
-}  // namespace detail::mx
+}  // namespace detail::importing::mx
 
 namespace mxnet {
 
 TENON_IMPL void load_params(Workspace& ws, const std::filesystem::path& path,
                             const LoadOptions& options) {
-  detail::Loader{ws, detail::mx::ParamsReader::read(detail::ByteSource{path}), options}.run();
+  using namespace detail;
+  Loader{ws, importing::mx::ParamsReader::read(ByteSource{path}), options}.run();
 }
 
 TENON_IMPL void load_params(Workspace& ws, std::span<const unsigned char> content,
                             const LoadOptions& options) {
-  detail::Loader{ws, detail::mx::ParamsReader::read(detail::ByteSource{content}), options}.run();
+  using namespace detail;
+  Loader{ws, importing::mx::ParamsReader::read(ByteSource{content}), options}.run();
 }
 
 }  // namespace mxnet

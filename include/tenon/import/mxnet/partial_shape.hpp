@@ -7,14 +7,14 @@
 
 #include <tenon/import/mxnet/options.hpp>
 
-namespace tenon::detail::mx {
+namespace tenon::detail::importing::mx {
 
 /// What is known of a shape so far. It only gains facts, and drops one that contradicts those it
 /// has: the rule that translates the op reports the mismatch.
 class PartialShape {
  public:
   PartialShape() = default;
-  explicit PartialShape(const Dims& dims) : axes_(dims.begin(), dims.end()), has_rank_(true) {}
+  explicit PartialShape(const Extents& dims) : axes_(dims.begin(), dims.end()), has_rank_(true) {}
 
   std::optional<Index> rank() const { return has_rank_ ? std::optional(size()) : std::nullopt; }
 
@@ -26,9 +26,9 @@ class PartialShape {
   }
 
   /// The whole shape, once it is known.
-  std::optional<Dims> dims() const {
+  std::optional<Extents> dims() const {
     if (!has_rank_) return std::nullopt;
-    Dims all;
+    Extents all;
     for (const std::optional<Extent>& length : axes_) {
       if (!length) return std::nullopt;
       all.push_back(*length);
@@ -81,4 +81,4 @@ inline void equate_ranks(PartialShape& a, PartialShape& b, Index more = 0) {
   if (b.rank()) a.learn_rank(*b.rank() - more);
 }
 
-}  // namespace tenon::detail::mx
+}  // namespace tenon::detail::importing::mx

@@ -8,20 +8,18 @@
 #include <tenon/import/mxnet/spatial.hpp>
 
 // MXNet's pooling ops.
-namespace tenon::detail::mx {
+namespace tenon::detail::importing::mx {
 
 inline Symbol global_pooling(Node& node, Symbol x, std::string_view type) {
   node.ignore({"kernel", "stride", "pad", "pooling_convention"});
-  if (type != "sum") return node.apply(type == "max" ? "global_max_pool" : "global_avg_pool", {x});
+  if (type != "sum") return apply(type == "max" ? "global_max_pool" : "global_avg_pool", {x});
   require(x.rank() > 2, "the input must have a batch, channels and more axes; got ", x.shape());
-  Dims axes;
-  for (int axis = 2; axis < x.rank(); ++axis) axes.emplace_back(axis);
-  return node.apply("sum", {x}, {{"axes", axes}, {"keepdim", true}});
+  return reduce("sum", x, axes_from(x, 2));
 }
 
-inline Symbol padded(Node& node, Symbol x, const Dims& widths, double value) {
-  if (widths == Dims(widths.size(), 0)) return x;
-  return node.apply("pad", {x, scalar_like(x, value)}, {{"widths", widths}});
+inline Symbol padded_from_last(Symbol x, const Extents& widths, double value) {
+  if (widths == Extents(widths.size(), 0)) return x;
+  return apply("pad", {x, scalar_like(x, value)}, {{"widths", widths}});
 }
 
 inline bool is_full(Node& node) {
@@ -32,15 +30,15 @@ inline bool is_full(Node& node) {
 /// window may reach past the padding, and a mean still divides by the whole kernel.
 inline Symbol zero_padded_pooling(Node& node, Symbol x, std::string_view type) {
   const Window window(node, x);
-  Dims padding;  // both from the last axis, as `pad` takes them
-  Dims overhang;
+  Extents padding;  // both from the last axis, as `pad` takes them
+  Extents overhang;
   for (std::size_t i = 0; i < window.axes(); ++i) {
     padding.insert(padding.begin(), {window.pad[i], window.pad[i]});
     overhang.insert(overhang.begin(), {0, is_full(node) ? window.stride[i] - 1 : 0});
   }
-  x = padded(node, padded(node, x, padding, 0), overhang, type == "max" ? -infinite : 0);
-  const Symbol y = node.apply(window.op(type == "max" ? "max_pool" : "avg_pool"), {x},
-                              {{"kernel", window.kernel}, {"stride", window.stride}});
+  x = padded_from_last(padded_from_last(x, padding, 0), overhang, type == "max" ? -infinite : 0);
+  const Symbol y = apply(window.op(type == "max" ? "max_pool" : "avg_pool"), {x},
+                         {{"kernel", window.kernel}, {"stride", window.stride}});
   return type == "sum" ? y * shape_of(window.kernel).largest_volume() : y;
 }
 
@@ -68,10 +66,10 @@ inline Symbol pooling(Node& node) {
                                       {"padding", window.pad},
                                       {"ceil_mode", full}};
   if (type == "avg") settings.emplace_back("count_include_pad", counts_pad);
-  const Symbol y = node.apply(window.op(type == "max" ? "max_pool" : "avg_pool"), {x}, settings);
+  const Symbol y = apply(window.op(type == "max" ? "max_pool" : "avg_pool"), {x}, settings);
 
   // Unlike ceil mode, "full" keeps a last window that holds no element of the input.
-  Dims missing;
+  Extents missing;
   for (std::size_t i = 0; i < window.axes(); ++i) {
     ops::Slide slide{window.kernel[i].fixed, window.stride[i].fixed, 1, window.pad[i].fixed,
                      window.pad[i].fixed};
@@ -82,17 +80,17 @@ inline Symbol pooling(Node& node) {
   const double lowest = x.element_type() == ElementType::float32
                             ? std::numeric_limits<float>::lowest()
                             : std::numeric_limits<double>::lowest();
-  return padded(node, y, missing, type == "max" ? lowest : 0);
+  return padded_from_last(y, missing, type == "max" ? lowest : 0);
 }
 
 /// Where each output length divides the input's, the windows tile it.
 inline Symbol adaptive_pooling(Node& node) {
   const Symbol x = node[0];
   require(x.rank() == 4, "the input must be [batch, channels, height, width]; got ", x.shape());
-  Dims size = node.integers("output_size");
+  Extents size = node.integers("output_size");
   if (size.empty()) size = {1};
   require(size.size() <= 2, "'output_size' must have one or two numbers");
-  Dims kernel;
+  Extents kernel;
   for (const int axis : {2, 3}) {
     const Extent length = x.shape()[axis];
     const Index parts = (axis == 2 ? size.front() : size.back()).fixed;
@@ -100,7 +98,7 @@ inline Symbol adaptive_pooling(Node& node) {
             "only an 'output_size' that divides the input is supported");
     kernel.emplace_back(length.fixed / parts);
   }
-  return node.apply("avg_pool2d", {x}, {{"kernel", kernel}});
+  return apply("avg_pool2d", {x}, {{"kernel", kernel}});
 }
 
 inline constexpr Rule pooling_rules[] = {
@@ -109,4 +107,4 @@ inline constexpr Rule pooling_rules[] = {
     {"_contrib_AdaptiveAvgPooling2D", adaptive_pooling},
 };
 
-}  // namespace tenon::detail::mx
+}  // namespace tenon::detail::importing::mx

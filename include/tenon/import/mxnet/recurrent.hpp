@@ -11,7 +11,7 @@
 #include <tenon/nn/recurrent.hpp>
 
 // MXNet's ops over sequences.
-namespace tenon::detail::mx {
+namespace tenon::detail::importing::mx {
 
 /// The op RNN, over [time, batch, features]. Its gates are in PyTorch's order.
 class Rnn {
@@ -54,7 +54,7 @@ class Rnn {
     Symbol x = x_;
     for (Index layer = 0; layer < sizes_.layers; ++layer) {
       if (layer > 0 && p != 0) {
-        x = if_training(node_->apply("dropout", {x, node_->draw(x, x.shape())}, {{"p", p}}), x);
+        x = if_training(apply("dropout", {x, node_->draw(x, x.shape())}, {{"p", p}}), x);
       }
       Symbols outputs;
       for (Index direction = 0; direction < sizes_.directions; ++direction) {
@@ -63,10 +63,10 @@ class Rnn {
         outputs.push_back(output);
         for (std::size_t i = 0; i < last.size(); ++i) last[i].push_back(states[i]);
       }
-      x = sizes_.directions == 1 ? outputs[0] : node_->apply("concat", outputs, {{"axis", 2}});
+      x = sizes_.directions == 1 ? outputs[0] : joined(outputs, 2);
     }
     if (node_->flag("state_outputs")) {
-      for (const Symbols& states : last) node_->add_output(node_->apply("stack", states));
+      for (const Symbols& states : last) node_->add_output(apply("stack", states, {}));
     }
     return x;
   }
@@ -76,15 +76,14 @@ class Rnn {
                                     const Symbols& weights) const {
     const auto project = [&](Symbol from, std::size_t which) {
       const std::size_t at = 2 * std::size_t(row) + which;
-      return node_->apply("linear", {from, weights[at], weights[weights.size() / 2 + at]});
+      return apply("linear", {from, weights[at], weights[weights.size() / 2 + at]});
     };
     const auto body = [&](const Symbols& states, Symbol from_input) {
       const Symbols next = step(states, from_input, project(states[0], 1));
       return std::pair{next, next[0]};
     };
     Symbols own;
-    for (const Symbol all : first)
-      own.push_back(tenon::squeeze<0>(node_->slice(all, 0, row, row + 1)));
+    for (const Symbol all : first) own.push_back(part_at(all, 0, row));
     return scan_symbols(body, own, project(x, 0), 0, row % sizes_.directions == 1);
   }
 
@@ -96,14 +95,14 @@ class Rnn {
     if (mode_ == "gru") {
       return {std::get<0>(GruCell::step(std::tuple{states[0]}, from_input, from_h))};
     }
-    return {node_->apply(mode_ == "rnn_tanh" ? "tanh" : "relu", {from_input + from_h})};
+    return {apply(mode_ == "rnn_tanh" ? "tanh" : "relu", {from_input + from_h})};
   }
 
   /// In the order of the packed vector: for each layer and direction the weight for the input and
   /// that for h, and after all those the biases likewise.
-  std::vector<Dims> parameter_shapes() const {
+  std::vector<Extents> parameter_shapes() const {
     const int gates = mode_ == "lstm" ? LstmCell::gates : mode_ == "gru" ? GruCell::gates : 1;
-    std::vector<Dims> shapes;
+    std::vector<Extents> shapes;
     for (Index row = 0; row < sizes_.layers * sizes_.directions; ++row) {
       const Index in =
           row < sizes_.directions ? channels_of(x_, 2) : sizes_.directions * sizes_.hidden;
@@ -115,32 +114,32 @@ class Rnn {
   }
 
   Symbols parameters() const {
-    const std::vector<Dims> shapes = parameter_shapes();
+    const std::vector<Extents> shapes = parameter_shapes();
     Symbols parts;
     if (sizes_.unpacked > 0) {
       require(std::cmp_equal(sizes_.unpacked, shapes.size()) &&
                   node_->arity() == 1 + sizes_.states + shapes.size(),
               "it needs ", sizes_.states, " states, and parameters joined from ", shapes.size(),
               " variables");
-      for (const Dims& shape : shapes) {
+      for (const Extents& shape : shapes) {
         parts.push_back(node_->weight(1 + sizes_.states + parts.size(), x_, shape));
       }
       return parts;
     }
     Index total = 0;
-    for (const Dims& shape : shapes) total += shape_of(shape).largest_volume();
+    for (const Extents& shape : shapes) total += shape_of(shape).largest_volume();
     const Symbol packed = node_->weight(1, x_, {total});
     Index start = 0;
-    for (const Dims& shape : shapes) {
+    for (const Extents& shape : shapes) {
       const Index stop = start + shape_of(shape).largest_volume();
-      parts.push_back(node_->reshape(node_->slice(packed, 0, start, stop), shape));
+      parts.push_back(reshape_to(sliced(packed, 0, start, stop), shape));
       start = stop;
     }
     return parts;
   }
 
   Symbols first_states() const {
-    const Dims shape{sizes_.layers * sizes_.directions, x_.shape()[1], sizes_.hidden};
+    const Extents shape{sizes_.layers * sizes_.directions, x_.shape()[1], sizes_.hidden};
     Symbols states;
     for (std::size_t i = sizes_.first_state; states.size() < sizes_.states; ++i) {
       states.push_back(node_->weight(i, x_, shape));
@@ -167,12 +166,12 @@ struct Sequences {
       lengths = length_of(x.builder(), x.shape()[time]);
       return;
     }
-    const Dims one_each = dims_of(x.shape().collapsed(~(1 << (1 - time))));
-    lengths = node.reshape(ops::cast_to(node[1], ElementType::int64), one_each);
+    const Extents one_each = extents_of(x.shape().collapsed(~(1 << (1 - time))));
+    lengths = reshape_to(as_int64(node[1]), one_each);
   }
 
-  Symbol at(Node& node, Symbol index, const Shape& shape) const {
-    return node.apply("gather", {x, ops::broadcasted(index, shape)}, {{"axis", time}});
+  Symbol at(Symbol index, const Shape& shape) const {
+    return apply("gather", {x, broadcasted(index, shape)}, {{"axis", time}});
   }
 };
 
@@ -183,14 +182,14 @@ inline Symbol sequence_mask(Node& node) {
 
 inline Symbol sequence_last(Node& node) {
   const Sequences all(node);
-  const Symbol last = all.at(node, all.lengths - 1, all.x.shape().collapsed(1 << all.time));
-  return node.apply("squeeze", {last}, {{"axes", all.time}});
+  const Symbol last = all.at(all.lengths - 1, all.x.shape().collapsed(1 << all.time));
+  return apply("squeeze", {last}, {{"axes", all.time}});
 }
 
 inline Symbol sequence_reverse(Node& node) {
   const Sequences all(node);
   const Symbol step = positions(all.x, all.time);
-  return all.at(node, where(step < all.lengths, all.lengths - 1 - step, step), all.x.shape());
+  return all.at(where(step < all.lengths, all.lengths - 1 - step, step), all.x.shape());
 }
 
 inline constexpr Rule sequence_rules[] = {
@@ -200,4 +199,4 @@ inline constexpr Rule sequence_rules[] = {
     {"SequenceReverse", sequence_reverse},
 };
 
-}  // namespace tenon::detail::mx
+}  // namespace tenon::detail::importing::mx

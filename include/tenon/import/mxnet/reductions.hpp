@@ -7,20 +7,20 @@
 #include <tenon/import/mxnet/node.hpp>
 
 // MXNet's reductions and matrix products.
-namespace tenon::detail::mx {
+namespace tenon::detail::importing::mx {
 
 inline Symbol reduced(Node& node, std::string_view op, Symbol x) {
   AxisSet named = 0;
   for (const Extent& axis : node.integers("axis")) named |= 1 << Node::checked_axis(axis.fixed, x);
   const bool exclude = node.flag("exclude");
   const bool keepdims = node.flag("keepdims");
-  Dims axes;
+  Extents axes;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (named == 0 || contains(named, axis) != exclude) axes.emplace_back(axis);
   }
   if (axes.empty()) return x;
-  const Symbol y = node.apply(op, {x}, {{"axes", axes}, {"keepdim", keepdims}});
-  return node.at_least_vector(ops::cast_to(y, x.element_type()));
+  const Symbol y = apply(op, {x}, {{"axes", axes}, {"keepdim", keepdims}});
+  return at_least_vector(cast_to(y, x.element_type()));
 }
 
 template <Name Op>
@@ -35,26 +35,26 @@ inline Symbol vector_norm(Node& node) {
 
 /// Sums over the last axis of one and the first of the other. "Transposed" means the far end.
 inline Symbol dot(Node& node) {
-  Dims shape;
+  Extents shape;
   const auto as_matrix = [&](Symbol x, bool summed_first) {
     require(x.rank() > 0, "an operand cannot be a scalar");
     const int summed = summed_first ? 0 : x.rank() - 1;
     for (const Extent& extent : x.shape().without(1 << summed)) shape.push_back(extent);
     if (x.rank() == 2) return x;
     const Extent length = x.shape()[summed];
-    return node.reshape(x, summed_first ? Dims{length, -1} : Dims{-1, length});
+    return reshape_to(x, summed_first ? Extents{length, -1} : Extents{-1, length});
   };
   const bool transpose_a = node.flag("transpose_a");
   const bool transpose_b = node.flag("transpose_b");
-  const Symbol a = node.swap_axes(as_matrix(node[0], transpose_a), 0, transpose_a ? 1 : 0);
-  const Symbol b = node.swap_axes(as_matrix(node[1], !transpose_b), 0, transpose_b ? 1 : 0);
-  return node.at_least_vector(node.reshape(matmul(a, b), shape));
+  const Symbol a = swap_axes(as_matrix(node[0], transpose_a), 0, transpose_a ? 1 : 0);
+  const Symbol b = swap_axes(as_matrix(node[1], !transpose_b), 0, transpose_b ? 1 : 0);
+  return at_least_vector(reshape_to(matmul(a, b), shape));
 }
 
 inline Symbol batch_dot(Node& node) {
   const auto operand = [&](std::size_t i, std::string_view transposed) {
     require(node[i].rank() >= 3, "an operand must be a batch of matrices; got ", node[i].shape());
-    return node.swap_axes(node[i], -1, node.flag(transposed) ? -2 : -1);
+    return swap_axes(node[i], -1, node.flag(transposed) ? -2 : -1);
   };
   const Symbol a = operand(0, "transpose_a");
   return matmul(a, operand(1, "transpose_b"));
@@ -72,4 +72,4 @@ inline constexpr Rule reduction_rules[] = {
     {"batch_dot", batch_dot},
 };
 
-}  // namespace tenon::detail::mx
+}  // namespace tenon::detail::importing::mx

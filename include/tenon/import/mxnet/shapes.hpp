@@ -9,12 +9,12 @@
 #include <tenon/import/mxnet/node.hpp>
 
 // MXNet's ops that make, rearrange or select elements.
-namespace tenon::detail::mx {
+namespace tenon::detail::importing::mx {
 
 /// Reads Reshape's codes against the operand's axes, from the left. A -1 is left for `reshape`.
-inline Dims decoded_shape(const Dims& codes, const Dims& from) {
+inline Extents decoded_shape(const Extents& codes, const Extents& from) {
   enum Code { copy = 0, infer = -1, copy_rest = -2, merge = -3, split = -4 };
-  Dims shape;
+  Extents shape;
   std::size_t used = 0;
   const auto next = [&] {
     require(used < from.size(), "'shape' refers to more axes than the operand has");
@@ -57,42 +57,38 @@ inline Dims decoded_shape(const Dims& codes, const Dims& from) {
 
 inline Symbol reshape(Node& node) {
   const Symbol x = node[0];
-  Dims codes = node.integers("shape");
-  Dims target = node.integers("target_shape");
+  Extents codes = node.integers("shape");
+  Extents target = node.integers("target_shape");
   const bool reverse = node.flag("reverse");
   const bool keep_highest = node.flag("keep_highest");
   if (codes.empty()) {  // the old form, in which 0 is the extent to infer
     require(!target.empty() && x.rank() > 0, "it needs 'shape'");
     std::ranges::replace(target, Extent(0), Extent(-1));
     if (keep_highest) target[0] = x.shape()[0];
-    return node.reshape(x, target);
+    return reshape_to(x, target);
   }
-  const auto oriented = [reverse](Dims dims) {
+  const auto oriented = [reverse](Extents dims) {
     if (reverse) std::ranges::reverse(dims);
     return dims;
   };
-  return node.reshape(x, oriented(decoded_shape(oriented(codes), oriented(dims_of(x)))));
+  return reshape_to(x, oriented(decoded_shape(oriented(codes), oriented(extents_of(x)))));
 }
 
 inline Symbol transpose(Node& node) {
   const Symbol x = node[0];
-  const Dims axes = node.integers("axes");
+  const Extents axes = node.integers("axes");
   require(axes.empty() || axes.size() == x.shape().size(), "'axes' must name every axis");
   // Tenon takes two axes as a pair to swap, and not as their new order.
   if (axes.size() == 2 && Node::checked_axis(axes[0].fixed, x) == 0 &&
       Node::checked_axis(axes[1].fixed, x) == 1) {
     return x;
   }
-  return node.apply("transpose", {x}, {{"axes", axes}});
+  return apply("transpose", {x}, {{"axes", axes}});
 }
 
 inline Symbol swap_axis(Node& node) {
   const Symbol x = node[0];
-  return node.swap_axes(x, node.axis("dim1", x, 0), node.axis("dim2", x, 0));
-}
-
-inline Symbol squeeze(Node& node) {
-  return node.at_least_vector(node.apply("squeeze", {node[0]}, {{"axes", node.integers("axis")}}));
+  return swap_axes(x, node.axis("dim1", x, 0), node.axis("dim2", x, 0));
 }
 
 inline Symbol split(Node& node) {
@@ -102,9 +98,7 @@ inline Symbol split(Node& node) {
   Symbols parts = node.graph().apply_all(
       "split", {x}, {{"axis", axis}, {"sections", node.count("num_outputs", most_outputs)}});
   if (node.flag("squeeze_axis")) {
-    for (Symbol& part : parts) {
-      part = node.at_least_vector(node.apply("squeeze", {part}, {{"axes", axis}}));
-    }
+    for (Symbol& part : parts) part = squeezed(part, {axis});
   }
   for (std::size_t i = 1; i < parts.size(); ++i) node.add_output(parts[i]);
   return parts[0];
@@ -112,14 +106,8 @@ inline Symbol split(Node& node) {
 
 inline Symbol slice_axis(Node& node) {
   const Symbol x = node[0];
-  return node.slice(x, Node::checked_axis(node.integer("axis"), x), node.integer("begin"),
-                    node.integer("end", ops::Slice::to_end));
-}
-
-inline Symbol reversed(Node& node, Symbol x, int axis) {
-  const Extent length = x.shape()[axis];
-  const Symbol index = length_of(x.builder(), length - 1) - positions(x, axis);
-  return node.apply("index_select", {x, node.reshape(index, {length})}, {{"axis", axis}});
+  return sliced(x, Node::checked_axis(node.integer("axis"), x), node.integer("begin"),
+                node.integer("end", to_end));
 }
 
 inline Symbol slice(Node& node) {
@@ -133,13 +121,7 @@ inline Symbol slice(Node& node) {
   for (std::size_t i = 0; i < begin.size(); ++i) {
     const int axis = Node::checked_axis(Index(i), x);
     const Index step = steps[i].value_or(1);
-    // Seen from the other end, position p is -1 - p.
-    const auto limit = [step](std::optional<Index> position, Index otherwise) {
-      return !position ? otherwise : step < 0 ? -1 - *position : *position;
-    };
-    if (step < 0) x = reversed(node, x, axis);
-    x = node.slice(x, axis, limit(begin[i], 0), limit(end[i], ops::Slice::to_end),
-                   step < 0 ? -step : step);
+    x = sliced(x, axis, begin[i].value_or(step < 0 ? -1 : 0), end[i].value_or(to_end), step);
   }
   return x;
 }
@@ -147,7 +129,7 @@ inline Symbol slice(Node& node) {
 inline Symbol slice_like(Node& node) {
   Symbol x = node[0];
   const Symbol model = node[1];
-  Dims axes = node.integers("axes");
+  Extents axes = node.integers("axes");
   if (axes.empty()) {
     require(x.rank() == model.rank(), "with no 'axes', the operands must have one rank");
     for (int axis = 0; axis < x.rank(); ++axis) axes.emplace_back(axis);
@@ -158,7 +140,7 @@ inline Symbol slice_like(Node& node) {
     if (length == x.shape()[axis]) continue;
     require(length.is_static() && length.fixed <= x.shape()[axis].largest(), "cannot cut ",
             x.shape(), " down to ", model.shape());
-    x = node.slice(x, axis, 0, length.fixed);
+    x = sliced(x, axis, 0, length.fixed);
   }
   return x;
 }
@@ -166,7 +148,7 @@ inline Symbol slice_like(Node& node) {
 inline Symbol reverse(Node& node) {
   Symbol x = node[0];
   for (const Extent& axis : node.integers("axis")) {
-    x = reversed(node, x, Node::checked_axis(axis.fixed, x));
+    x = flipped(x, Node::checked_axis(axis.fixed, x));
   }
   return x;
 }
@@ -175,13 +157,13 @@ inline Symbol pad(Node& node) {
   Symbol x = node[0];
   const std::string_view mode = node.choice("mode", {"constant", "edge", "reflect"});
   const Symbol fill = scalar_like(x, node.real("constant_value", 0));
-  const Dims widths = node.per_axis("pad_width", 2 * x.shape().size(), 0);
+  const Extents widths = node.per_axis("pad_width", 2 * x.shape().size(), 0);
   if (mode == "constant") {
-    Dims from_last;
+    Extents from_last;
     for (std::size_t i = widths.size(); i > 0; i -= 2) {
       from_last.insert(from_last.end(), {widths[i - 2], widths[i - 1]});
     }
-    return node.apply("pad", {x, fill}, {{"widths", from_last}});
+    return apply("pad", {x, fill}, {{"widths", from_last}});
   }
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Index before = widths[2 * std::size_t(axis)].fixed;
@@ -192,71 +174,55 @@ inline Symbol pad(Node& node) {
     require(mode == "edge" || std::max(before, after) < length.largest(),
             "a reflection must be shorter than its axis");
     const Symbol last = length_of(x.builder(), length - 1);
-    Symbol index = ops::index_along(x.builder(), shape_of({length + before + after}), 1) - before;
+    Symbol index = counting(x.builder(), length + before + after) - before;
     index = mode == "edge" ? clipped_index(index, length) : last - abs(last - abs(index));
-    x = node.apply("index_select", {x, index}, {{"axis", axis}});
+    x = apply("index_select", {x, index}, {{"axis", axis}});
   }
   return x;
 }
 
-/// Each element `times` over, along one axis.
-inline Symbol repeated(Node& node, Symbol x, int axis, Index times) {
-  Dims shape = dims_of(x);
-  Dims spread = shape;
-  spread.insert(spread.begin() + axis + 1, times);
-  const Symbol column = node.apply("unsqueeze", {x}, {{"axis", axis + 1}});
-  const Symbol copies = ops::broadcasted(column, shape_of(spread));
-  shape[std::size_t(axis)] = shape[std::size_t(axis)] * times;
-  return node.reshape(copies, shape);
-}
-
 inline Symbol repeat(Node& node) {
-  const Symbol x = node.has("axis") ? node[0] : node.reshape(node[0], {-1});
-  return repeated(node, x, node.axis("axis", x, 0), node.count("repeats"));
+  const Symbol x = node.has("axis") ? node[0] : reshape_to(node[0], {-1});
+  return repeated(x, node.axis("axis", x, 0), node.count("repeats"));
 }
 
 inline Symbol broadcast_to(Node& node) {
   const Symbol x = node[0];
-  Dims shape = node.per_axis("shape", x.shape().size(), 0);
+  Extents shape = node.per_axis("shape", x.shape().size(), 0);
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (shape[std::size_t(axis)] == 0) shape[std::size_t(axis)] = x.shape()[axis];
   }
-  return ops::broadcasted(x, shape_of(shape));
+  return broadcasted(x, shape_of(shape));
 }
 
 inline Symbol broadcast_axis(Node& node) {
   const Symbol x = node[0];
-  const Dims axes = node.integers("axis");
-  const Dims sizes = node.per_axis("size", axes.size(), 1);
-  Dims shape = dims_of(x);
+  const Extents axes = node.integers("axis");
+  const Extents sizes = node.per_axis("size", axes.size(), 1);
+  Extents shape = extents_of(x);
   for (std::size_t i = 0; i < axes.size(); ++i) {
     shape[std::size_t(Node::checked_axis(axes[i].fixed, x))] = sizes[i];
   }
-  return ops::broadcasted(x, shape_of(shape));
+  return broadcasted(x, shape_of(shape));
 }
 
 /// The condition has the shape of the choices, or one element for each of their rows.
 inline Symbol choose(Node& node) {
   const Symbol condition = node[0];
   const Symbol a = node[1];
-  const Symbol b = node.weight(2, a, dims_of(a));
-  Dims shape = dims_of(condition);
-  require(shape == dims_of(a) || (a.rank() > 0 && shape == Dims{a.shape()[0]}),
+  const Symbol b = node.weight(2, a, extents_of(a));
+  Extents shape = extents_of(condition);
+  require(shape == extents_of(a) || (a.rank() > 0 && shape == Extents{a.shape()[0]}),
           "the condition must have the shape of the choices, or of their first axis");
   shape.resize(a.shape().size(), 1);
-  return where(ops::cast_to(node.reshape(condition, shape), ElementType::boolean), a, b);
+  return where(cast_to(reshape_to(condition, shape), ElementType::boolean), a, b);
 }
 
 inline Symbol take(Node& node) {
   const Symbol x = node[0];
   const int axis = node.axis("axis", x, 0);
   node.choice("mode", {"clip"});
-  const Symbol index = clipped_index(node[1], x.shape()[axis]);
-  Dims shape = dims_of(x.shape().without(1 << axis));
-  const Dims inner = dims_of(index);
-  shape.insert(shape.begin() + axis, inner.begin(), inner.end());
-  const Symbol rows = node.apply("index_select", {x, node.reshape(index, {-1})}, {{"axis", axis}});
-  return node.reshape(rows, shape);
+  return apply("index", {x, clipped_index(node[1], x.shape()[axis])}, {{"axis", axis}});
 }
 
 /// One element along an axis, for each position on the others.
@@ -264,18 +230,16 @@ inline Symbol pick(Node& node) {
   const Symbol x = node[0];
   const int axis = node.axis("axis", x, -1);
   node.choice("mode", {"clip"});
-  const Symbol index = node.reshape(clipped_index(node[1], x.shape()[axis]),
-                                    dims_of(x.shape().collapsed(1 << axis)));
-  const Symbol y = node.apply("gather", {x, index}, {{"axis", axis}});
-  return node.flag("keepdims") ? y
-                               : node.at_least_vector(node.apply("squeeze", {y}, {{"axes", axis}}));
+  const Symbol index = reshape_to(clipped_index(node[1], x.shape()[axis]),
+                                  extents_of(x.shape().collapsed(1 << axis)));
+  const Symbol y = apply("gather", {x, index}, {{"axis", axis}});
+  return node.flag("keepdims") ? y : squeezed(y, {axis});
 }
 
 /// An index that is out of range gives a row that is all off.
 inline Symbol one_hot(Node& node) {
-  const Symbol index = ops::cast_to(node[0], ElementType::int64);
-  const Symbol column = node.apply("unsqueeze", {index}, {{"axis", -1}});
-  const Symbol classes = ops::index_along(index.builder(), shape_of({node.count("depth")}), 1);
+  const Symbol column = with_unit_axis(as_int64(node[0]), -1);
+  const Symbol classes = counting(column.builder(), node.count("depth"));
   const Symbol zero = node.zero();
   return where(column == classes, scalar_like(zero, node.real("on_value", 1)),
                scalar_like(zero, node.real("off_value", 0)));
@@ -290,35 +254,29 @@ inline Symbol arange(Node& node) {
   const double count = std::ceil((stop - start) / step);
   require(count >= 1 && count <= INT32_MAX, "the range must have from 1 to 2^31 - 1 elements");
   const Symbol zero = node.zero();
-  const Symbol index = ops::index_along(zero.builder(), shape_of({Index(count)}), 1);
-  const Symbol range =
-      ops::cast_to(index, zero.element_type()) * scalar_like(zero, step) + scalar_like(zero, start);
-  return node.has("repeat") ? repeated(node, range, 0, node.count("repeat")) : range;
+  const Symbol index = counting(zero.builder(), Index(count));
+  const Symbol range = cast_like(index, zero) * scalar_like(zero, step) + scalar_like(zero, start);
+  return node.has("repeat") ? repeated(range, 0, node.count("repeat")) : range;
 }
 
 inline Symbol filled(Node& node, double value) {
   node.ignore({"ctx", "shape"});  // the shape comes through ShapeInference
-  return ops::broadcasted(scalar_like(node.zero(), value), shape_of(node.filled_shape()));
+  return broadcasted(scalar_like(node.zero(), value), shape_of(node.filled_shape()));
 }
 
 inline constexpr Rule shape_rules[] = {
     {"Reshape reshape", reshape},
-    {"reshape_like", [](Node& node) { return node.reshape(node[0], dims_of(node[1])); }},
-    {"Flatten flatten", [](Node& node) { return node.flatten(node[0]); }},
-    {"expand_dims",
-     [](Node& node) {
-       return node.apply("unsqueeze", {node[0]}, {{"axis", node.integer("axis")}});
-     }},
-    {"squeeze", squeeze},
+    {"reshape_like", [](Node& node) { return reshape_to(node[0], extents_of(node[1])); }},
+    {"Flatten flatten", [](Node& node) { return flattened(node[0]); }},
+    {"expand_dims", [](Node& node) { return with_unit_axis(node[0], node.integer("axis")); }},
+    {"squeeze", [](Node& node) { return squeezed(node[0], node.integers("axis")); }},
     {"transpose", transpose},
     {"SwapAxis swapaxes", swap_axis},
     {"Concat concat _rnn_param_concat",
-     [](Node& node) {
-       return node.apply("concat", node.operands(), {{"axis", node.integer("dim", 1)}});
-     }},
+     [](Node& node) { return joined(node.operands(), node.integer("dim", 1)); }},
     {"stack",
      [](Node& node) {
-       return node.apply("stack", node.operands(), {{"axis", node.integer("axis", 0)}});
+       return apply("stack", node.operands(), {{"axis", node.integer("axis", 0)}});
      }},
     {"SliceChannel split", split},
     {"slice crop", slice},
@@ -327,13 +285,11 @@ inline constexpr Rule shape_rules[] = {
     {"reverse flip", reverse},
     {"Pad pad", pad},
     {"tile",
-     [](Node& node) {
-       return node.apply("tile", {node[0]}, {{"repeats", node.integers("reps")}});
-     }},
+     [](Node& node) { return apply("tile", {node[0]}, {{"repeats", node.integers("reps")}}); }},
     {"repeat", repeat},
     {"broadcast_to", broadcast_to},
     {"broadcast_axis broadcast_axes", broadcast_axis},
-    {"broadcast_like", [](Node& node) { return ops::broadcasted(node[0], node[1].shape()); }},
+    {"broadcast_like", [](Node& node) { return broadcasted(node[0], node[1].shape()); }},
     {"where", choose},
     {"take", take},
     {"pick", pick},
@@ -346,4 +302,4 @@ inline constexpr Rule shape_rules[] = {
     {"ones_like", [](Node& node) { return filled_like(node[0], 1); }},
 };
 
-}  // namespace tenon::detail::mx
+}  // namespace tenon::detail::importing::mx

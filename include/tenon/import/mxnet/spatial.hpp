@@ -8,13 +8,13 @@
 #include <tenon/import/mxnet/shapes.hpp>
 
 // MXNet's ops that slide a window over images or signals.
-namespace tenon::detail::mx {
+namespace tenon::detail::importing::mx {
 
 /// The settings that convolution and pooling share.
 struct Window {
-  Dims kernel;
-  Dims stride;
-  Dims pad;
+  Extents kernel;
+  Extents stride;
+  Extents pad;
 
   Window(Node& node, Symbol x)
       : kernel(node.integers("kernel")),
@@ -41,10 +41,10 @@ inline Index channels_of(Symbol x, int axis = 1) {
 }
 
 /// Deconvolution's padding and output padding may instead follow from a 'target_shape'.
-inline Dims output_padding(Node& node, Symbol x, Window& window, const Dims& dilation) {
-  Dims extra = node.per_axis("adj", window.axes(), 0);
-  const Dims target = node.per_axis("target_shape", window.axes(), 0);
-  if (target == Dims(window.axes(), 0)) return extra;
+inline Extents output_padding(Node& node, Symbol x, Window& window, const Extents& dilation) {
+  Extents extra = node.per_axis("adj", window.axes(), 0);
+  const Extents target = node.per_axis("target_shape", window.axes(), 0);
+  if (target == Extents(window.axes(), 0)) return extra;
   for (std::size_t i = 0; i < window.axes(); ++i) {
     const Extent length = x.shape()[int(i) + 2];
     require(length.is_static() && length.fixed <= INT32_MAX, "'target_shape' needs a fixed input");
@@ -66,18 +66,18 @@ Symbol convolution(Node& node) {
   const Index groups = node.has("num_group") ? node.count("num_group") : 1;
   require(in % groups == 0 && out % groups == 0, "'num_group' must divide the channels, ", in,
           " and ", out);
-  Dims filter = Transposed ? Dims{in, out / groups} : Dims{out, in / groups};
+  Extents filter = Transposed ? Extents{in, out / groups} : Extents{out, in / groups};
   for (const Extent& length : window.kernel) filter.push_back(length);
   Symbols operands{x, node.weight(1, x, filter)};
   if (!node.flag("no_bias", Transposed)) operands.push_back(node.weight(2, x, {out}));
 
-  const Dims dilation = node.per_axis("dilate", window.axes(), 1);
+  const Extents dilation = node.per_axis("dilate", window.axes(), 1);
   std::vector<NodeAttribute> settings{
       {"stride", window.stride}, {"dilation", dilation}, {"groups", groups}};
   if (Transposed)
     settings.emplace_back("output_padding", output_padding(node, x, window, dilation));
   settings.emplace_back("padding", window.pad);
-  return node.apply(window.op(Transposed ? "conv_transpose" : "conv"), operands, settings);
+  return apply(window.op(Transposed ? "conv_transpose" : "conv"), operands, settings);
 }
 
 inline Symbol upsampling(Node& node) {
@@ -86,13 +86,13 @@ inline Symbol upsampling(Node& node) {
   const Index scale = node.count("scale");
   node.ignore({"num_args", "num_filter", "multi_input_mode"});
   if (node.choice("sample_type", {"nearest", "bilinear"}) == "nearest") {
-    return repeated(node, repeated(node, x, 2, scale), 3, scale);
+    return repeated(repeated(x, 2, scale), 3, scale);
   }
   // "Bilinear" is whatever its weight makes it.
   const Index kernel = 2 * scale - scale % 2;
   const Index channels = channels_of(x);
-  return node.apply("conv_transpose2d", {x, node.weight(1, x, {channels, 1, kernel, kernel})},
-                    {{"stride", scale}, {"padding", scale / 2}, {"groups", channels}});
+  return apply("conv_transpose2d", {x, node.weight(1, x, {channels, 1, kernel, kernel})},
+               {{"stride", scale}, {"padding", scale / 2}, {"groups", channels}});
 }
 
 /// Down to the size of a second operand, or to 'h_w'.
@@ -100,8 +100,8 @@ inline Symbol crop(Node& node) {
   const Symbols operands = node.operands();
   require(operands.size() <= 2 && operands.front().rank() == 4 && operands.back().rank() == 4,
           "it takes one or two batches of images");
-  const Dims given = node.per_axis("h_w", 2, 0);
-  const Dims offset = node.per_axis("offset", 2, 0);
+  const Extents given = node.per_axis("h_w", 2, 0);
+  const Extents offset = node.per_axis("offset", 2, 0);
   const bool centred = node.flag("center_crop");
   Symbol x = operands[0];
   for (const int axis : {2, 3}) {
@@ -112,7 +112,7 @@ inline Symbol crop(Node& node) {
     require(size.is_static() && spare.is_static() && size.fixed > 0 && start >= 0 &&
                 start <= spare.fixed,
             "the crop must lie within the input, ", operands[0].shape());
-    x = node.slice(x, axis, start, start + size.fixed);
+    x = sliced(x, axis, start, start + size.fixed);
   }
   return x;
 }
@@ -122,11 +122,11 @@ inline Symbol lrn(Node& node) {
   const Symbol x = node[0];
   const Index size = node.count("nsize");
   require(size % 2 == 1, "'nsize' must be odd");
-  const Symbol planes = node.reshape(square(x), {x.shape()[0], 1, channels_of(x), -1});
-  const Symbol energy = node.apply(
-      "avg_pool2d", {planes}, {{"kernel", {size, 1}}, {"stride", 1}, {"padding", {size / 2, 0}}});
+  const Symbol planes = reshape_to(square(x), {x.shape()[0], 1, channels_of(x), -1});
+  const Symbol energy = apply("avg_pool2d", {planes},
+                              {{"kernel", {size, 1}}, {"stride", 1}, {"padding", {size / 2, 0}}});
   const Symbol base =
-      node.reshape(energy, dims_of(x)) * node.real("alpha", 1e-4) + node.real("knorm", 2);
+      reshape_to(energy, extents_of(x)) * node.real("alpha", 1e-4) + node.real("knorm", 2);
   return x * pow(base, -node.real("beta", 0.75));
 }
 
@@ -138,4 +138,4 @@ inline constexpr Rule spatial_rules[] = {
     {"LRN", lrn},
 };
 
-}  // namespace tenon::detail::mx
+}  // namespace tenon::detail::importing::mx

@@ -17,7 +17,7 @@
 #include <tenon/import/mxnet/spatial.hpp>
 #include <tenon/import/mxnet/upgrade.hpp>
 
-namespace tenon::detail::mx {
+namespace tenon::detail::importing::mx {
 
 inline const Rule& rule_for(std::string_view op) {
   static const auto rules =
@@ -35,7 +35,7 @@ TENON_IMPL Graph translated(const Graph& written, const std::vector<mxnet::Input
   Values values(symbol, weights);
   for (const mxnet::Input& input : inputs) values.add_input(input.name, input.shape, input.element);
   std::vector<std::pair<Symbol, std::string_view>> names;
-  ShapeInference inference(symbol, values, [&](const GraphNode& each, Dims filled_shape) {
+  ShapeInference inference(symbol, values, [&](const GraphNode& each, Extents filled_shape) {
     Node node(each, values, std::move(filled_shape));
     const Symbol first = rule_for(each.op()).translate(node);
     node.finish(first);
@@ -63,4 +63,4 @@ TENON_IMPL Graph translated(const Graph& written, const std::vector<mxnet::Input
   return std::move(graph);
 }
 
-}  // namespace tenon::detail::mx
+}  // namespace tenon::detail::importing::mx

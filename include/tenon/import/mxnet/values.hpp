@@ -11,17 +11,7 @@
 #include <tenon/import/mxnet/options.hpp>
 #include <tenon/workspace/workspace_access.hpp>
 
-namespace tenon::detail::mx {
-
-using Symbols = std::vector<Symbol>;
-
-inline Dims dims_of(const Shape& shape) { return {shape.begin(), shape.end()}; }
-inline Dims dims_of(Symbol x) { return dims_of(x.shape()); }
-
-inline Shape shape_of(const Dims& dims) {
-  require(shape_fault(dims).empty(), shape_fault(dims));
-  return Shape::of(dims);
-}
+namespace tenon::detail::importing::mx {
 
 /// What the edges of a symbol stand for in the Graph that is being built. A variable is declared
 /// when an op first asks for it, since that op is what knows its shape.
@@ -33,7 +23,8 @@ class Values {
   Graph& graph() { return graph_; }
 
   /// With no `element` it is fed as float, and converted if the file declares it as an integer.
-  void add_input(const std::string& name, const Dims& shape, std::optional<ElementType> element) {
+  void add_input(const std::string& name, const Extents& shape,
+                 std::optional<ElementType> element) {
     const auto variables = symbol_->inputs();
     const auto found = std::ranges::find(variables, name, &GraphNode::name);
     require(found != variables.end(), "the graph has no variable ", in_quotes(name),
@@ -43,17 +34,17 @@ class Values {
     if (element) return;
     blaming(**found, [&] {
       const ElementType declared = Options((*found)->attrs()).declared_element();
-      if (!is_floating(declared)) variables_[name] = ops::cast_to(fed, declared);
+      if (!is_floating(declared)) variables_[name] = cast_to(fed, declared);
     });
   }
 
   void set(const GraphNode& node, Symbols outputs) { results_[node.index()] = std::move(outputs); }
 
   /// The shape that `at(edge)` has with none suggested, if it has one. It declares no variable.
-  std::optional<Dims> known_shape(const NodeEntry& edge) {
+  std::optional<Extents> known_shape(const NodeEntry& edge) {
     const GraphNode& node = *edge.node;
     if (node.is_variable() && !variables_.contains(node.name())) return recorded_shape(node);
-    return dims_of(at(edge));
+    return extents_of(at(edge));
   }
 
   Symbol at(const NodeEntry& edge) {
@@ -62,7 +53,7 @@ class Values {
             edge.output, " of ", in_quotes(node.name()), " is absent or not supported");
     if (!node.is_variable()) return results_[node.index()][edge.output];
     if (variables_.contains(node.name())) return variables_.at(node.name());
-    const std::optional<Dims> shape = recorded_shape(node);
+    const std::optional<Extents> shape = recorded_shape(node);
     require(shape.has_value(), in_quotes(node.name()),
             weights_ != nullptr ? " is neither an input nor among the weights"
                                 : " is not an input, and its shape does not follow from theirs");
@@ -71,7 +62,7 @@ class Values {
   }
 
   /// The value at `edge`, which must have this shape, in this element type.
-  Symbol at(const NodeEntry& edge, const Dims& shape, ElementType element, Role role) {
+  Symbol at(const NodeEntry& edge, const Extents& shape, ElementType element, Role role) {
     const GraphNode& node = *edge.node;
     const Shape wanted = shape_of(shape);
     if (node.is_variable() && !variables_.contains(node.name())) {
@@ -84,30 +75,30 @@ class Values {
             value.shape());
     require(is_floating(element) || !is_floating(value.element_type()), in_quotes(node.name()),
             " must be of ", name_of(element), ", but is of ", name_of(value.element_type()));
-    return ops::cast_to(value, element);
+    return cast_to(value, element);
   }
 
  private:
   /// The shape of a stored weight or, with no weights, the one in the file if it has no gaps.
-  std::optional<Dims> recorded_shape(const GraphNode& variable) const {
+  std::optional<Extents> recorded_shape(const GraphNode& variable) const {
     if (weights_) {
       if (!weights_->has_tensor(variable.name())) return std::nullopt;
-      return dims_of(WorkspaceAccess::get(*weights_, variable.name()).type.shape);
+      return extents_of(WorkspaceAccess::get(*weights_, variable.name()).type.shape);
     }
-    Dims shape = Options(variable.attrs()).integers("__shape__");
+    Extents shape = Options(variable.attrs()).integers("__shape__");
     const auto is_gap = [](const Extent& extent) { return extent.fixed <= 0; };
     if (shape.empty() || std::ranges::any_of(shape, is_gap)) return std::nullopt;
     return shape;
   }
 
   /// A stored weight keeps its own type.
-  Symbol add_weight(const std::string& name, Role role, ElementType element, const Dims& shape) {
+  Symbol add_weight(const std::string& name, Role role, ElementType element, const Extents& shape) {
     if (!weights_) return declare(name, role, element, shape);
     const TensorInfo& stored = WorkspaceAccess::get(*weights_, name).type;
-    return declare(name, role, stored.element, dims_of(stored.shape));
+    return declare(name, role, stored.element, extents_of(stored.shape));
   }
 
-  Symbol declare(const std::string& name, Role role, ElementType element, const Dims& shape) {
+  Symbol declare(const std::string& name, Role role, ElementType element, const Extents& shape) {
     return variables_[name] = visit_element(element, [&]<class T>(T /*zero*/) {
              return role == Role::input    ? graph_.input<T>(name, shape)
                     : role == Role::buffer ? graph_.buffer<T>(name, shape)
@@ -122,4 +113,4 @@ class Values {
   std::map<std::string, Symbol> variables_;
 };
 
-}  // namespace tenon::detail::mx
+}  // namespace tenon::detail::importing::mx

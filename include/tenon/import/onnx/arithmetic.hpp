@@ -1,14 +1,13 @@
 #pragma once
 // Ops that work on each element, and products of matrices.
 
-#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <string>
 #include <string_view>
 #include <tenon/import/onnx/node.hpp>
 
-namespace tenon::detail::onnx {
+namespace tenon::detail::importing::onnx {
 
 /// The op of Tenon's that has this one's meaning. Most have its name, in lower case.
 inline std::string tenon_name(std::string_view op) {
@@ -34,10 +33,7 @@ inline std::string tenon_name(std::string_view op) {
   return lower;
 }
 
-inline Symbol same_op(Node& node) {
-  require(node.arity() > 0, "it needs an input");
-  return apply(tenon_name(node.op()), node.operands(), {});
-}
+inline Symbol same_op(Node& node) { return apply(tenon_name(node.op()), node.operands(), {}); }
 
 inline Symbol divide(Node& node) {
   return apply(is_floating(node[0].element_type()) ? "div" : "trunc_divide", {node[0], node[1]});
@@ -180,16 +176,14 @@ inline Symbol grouped_matmul(Node& node) {
 }
 
 inline Symbol einsum_of(Node& node) {
-  require(node.arity() > 0, "it needs an input");
   return apply("einsum", node.operands(), {{"equation", node.text("equation")}});
 }
 
 inline constexpr Rule arithmetic_rules[] = {
     {"Abs Acos Acosh Add And Asin Asinh Atan Atanh BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Ceil "
-     "Cos Cosh Det "
-     "Equal Exp Expm1 Floor Greater GreaterOrEqual HardSwish IsNaN Less LessOrEqual Log Log1p "
-     "MatMul Mish Mul "
-     "Neg Not Or Relu Round Sigmoid Sign Sin Sinh Softplus Sqrt Sub Tan Tanh Where Xor",
+     "Cos Cosh Det Equal Exp Expm1 Floor Greater GreaterOrEqual HardSwish IsNaN Less "
+     "LessOrEqual Log Log1p MatMul Mish Mul Neg Not Or Relu Round Sigmoid Sign Sin Sinh Softplus "
+     "Sqrt Sub Tan Tanh Where Xor",
      same_op},
     {"Identity", [](Node& node) { return node[0]; }},
     {"Cast CastLike", cast_op, "to saturate round_mode"},
@@ -231,4 +225,4 @@ inline constexpr Rule arithmetic_rules[] = {
     {"Einsum", einsum_of, "equation"},
 };
 
-}  // namespace tenon::detail::onnx
+}  // namespace tenon::detail::importing::onnx

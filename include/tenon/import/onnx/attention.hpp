@@ -1,11 +1,10 @@
 #pragma once
 
 #include <cmath>
-#include <optional>
 #include <string_view>
 #include <tenon/import/onnx/node.hpp>
 
-namespace tenon::detail::onnx {
+namespace tenon::detail::importing::onnx {
 
 /// From [batch, length, heads * features] to [batch, heads, length, features].
 inline Symbol split_into_heads(Symbol x, Index heads) {
@@ -17,8 +16,7 @@ inline Symbol split_into_heads(Symbol x, Index heads) {
 inline Symbol shared_heads(Symbol x, const Extent& heads) {
   const Index own = fixed_length(x.shape()[1]);
   require(own > 0 && fixed_length(heads) % own == 0, own, " heads cannot be shared among ", heads);
-  return own == heads ? x
-                      : apply("repeat_interleave", {x}, {{"repeats", heads / own}, {"axis", 1}});
+  return own == heads ? x : repeated(x, 1, heads / own);
 }
 
 /// Adds the mask to the scores, which are [batch, heads, queries, keys], and hides the keys that a
@@ -168,4 +166,4 @@ inline constexpr Rule attention_rules[] = {
     {"RotaryEmbedding", rotary_embedding, "interleaved num_heads rotary_embedding_dim"},
 };
 
-}  // namespace tenon::detail::onnx
+}  // namespace tenon::detail::importing::onnx

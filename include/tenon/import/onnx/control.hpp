@@ -3,11 +3,9 @@
 // known at import chooses among values that have all been computed.
 
 #include <cstddef>
-#include <optional>
 #include <tenon/import/onnx/node.hpp>
-#include <vector>
 
-namespace tenon::detail::onnx {
+namespace tenon::detail::importing::onnx {
 
 inline Symbol truth_of(Symbol condition) {
   require(condition.element_type() == ElementType::boolean, "a condition must be a bool");
@@ -166,4 +164,4 @@ inline constexpr Rule control_rules[] = {
      "scan_output_directions"},
 };
 
-}  // namespace tenon::detail::onnx
+}  // namespace tenon::detail::importing::onnx

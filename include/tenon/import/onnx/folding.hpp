@@ -3,11 +3,10 @@
 // that arithmetic into the graph as they do any other, and ask here for the value of a Symbol when
 // they need one. So each op is translated once, and what only served a shape is dropped as unused.
 
+#include <tenon/import/common/symbols.hpp>
 #include <tenon/import/onnx/numbers.hpp>
-#include <tenon/import/onnx/symbols.hpp>
 #include <tenon/import/onnx/weights.hpp>
 
-#include <array>
 #include <cstddef>
 #include <map>
 #include <optional>
@@ -16,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-namespace tenon::detail::onnx {
+namespace tenon::detail::importing::onnx {
 
 using Numbers = std::vector<Number>;
 
@@ -46,8 +45,8 @@ class KnownNode {
         {"iota", &KnownNode::iota},
         {"reshape squeeze unsqueeze", &KnownNode::same},
         {"broadcast_to cast where clamp neg abs relu square floor ceil sqrt logical_not add sub "
-         "mul div pow "
-         "trunc_divide fmod remainder minimum maximum logical_and logical_or lt le gt ge eq ne",
+         "mul div pow trunc_divide fmod remainder minimum maximum logical_and logical_or lt le gt "
+         "ge eq ne",
          &KnownNode::elementwise},
         {"slice", &KnownNode::slice},
         {"select", &KnownNode::select},
@@ -56,7 +55,7 @@ class KnownNode {
         {"concat stack", &KnownNode::concat},
         {"sum prod max min", &KnownNode::reduction},
     };
-    static const auto rules = importing::by_name<Rule>({table});
+    static const auto rules = by_name<Rule>({table});
     const auto found = rules.find(op);
     return found == rules.end() ? nullptr : found->second;
   }
@@ -276,4 +275,4 @@ class Folder {
   std::size_t total_ = 0;
 };
 
-}  // namespace tenon::detail::onnx
+}  // namespace tenon::detail::importing::onnx

@@ -8,9 +8,10 @@
 #include <utility>
 #include <vector>
 
-#include <tenon/import/onnx/symbols.hpp>
+#include <tenon/import/common/symbols.hpp>
+#include <tenon/import/onnx/model.hpp>
 
-namespace tenon::detail::onnx {
+namespace tenon::detail::importing::onnx {
 
 /// Has the nodes of a float16 or bfloat16 model compute in float. A result has the type that ONNX
 /// gives it, but the next node reads it as it was before it was rounded, as in ONNX Runtime.
@@ -43,8 +44,7 @@ class Halves {
 
  private:
   static bool passes_types_on(const NodeProto& node) {
-    return std::ranges::count(importing::words_in("Cast CastLike Identity If Loop Scan"), node.op) >
-           0;
+    return std::ranges::count(words_in("Cast CastLike Identity If Loop Scan"), node.op) > 0;
   }
 
   /// That of the first real operand, unless ONNX ties the result to another.
@@ -66,4 +66,4 @@ class Halves {
   std::map<int, Symbol> wide_;  // by the builder's node
 };
 
-}  // namespace tenon::detail::onnx
+}  // namespace tenon::detail::importing::onnx

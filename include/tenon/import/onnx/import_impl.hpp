@@ -17,7 +17,7 @@
 #include <vector>
 
 namespace tenon {
-namespace detail::onnx {
+namespace detail::importing::onnx {
 
 /// `folders` hold the model's external data, unless the options say else.
 inline Graph imported(ByteSource file, std::vector<std::filesystem::path> folders, Workspace& ws,
@@ -35,21 +35,21 @@ inline Graph imported(ByteSource file, std::vector<std::filesystem::path> folder
   }
 }
 
-}  // namespace detail::onnx
+}  // namespace detail::importing::onnx
 
 TENON_ONNX_IMPL Graph load_onnx(const std::filesystem::path& path, Workspace& ws,
                                 const OnnxOptions& options) {
   // In a hub's cache, the model and its data are links into one other folder.
   std::error_code error;
-  return detail::onnx::imported(detail::ByteSource(path),
-                                {detail::absolute_path(path, error).parent_path(),
-                                 detail::canonical_path(path, error).parent_path()},
-                                ws, options);
+  return detail::importing::onnx::imported(detail::ByteSource(path),
+                                           {detail::absolute_path(path, error).parent_path(),
+                                            detail::canonical_path(path, error).parent_path()},
+                                           ws, options);
 }
 
 TENON_ONNX_IMPL Graph load_onnx(std::span<const unsigned char> content, Workspace& ws,
                                 const OnnxOptions& options) {
-  return detail::onnx::imported(detail::ByteSource(content), {}, ws, options);
+  return detail::importing::onnx::imported(detail::ByteSource(content), {}, ws, options);
 }
 
 }  // namespace tenon

@@ -1,11 +1,10 @@
 #pragma once
 
 #include <tenon/files/stored.hpp>
+#include <tenon/import/common/symbols.hpp>
 #include <tenon/import/onnx/import.hpp>
 #include <tenon/import/onnx/model.hpp>
-#include <tenon/import/onnx/symbols.hpp>
 
-#include <cmath>
 #include <cstddef>
 #include <functional>
 #include <limits>
@@ -15,7 +14,7 @@
 #include <string_view>
 #include <vector>
 
-namespace tenon::detail::onnx {
+namespace tenon::detail::importing::onnx {
 
 /// Settles the types of a model's inputs from the file and the options. All other shapes are
 /// inferred from these, since the names that files give to lengths cannot be trusted.
@@ -158,4 +157,4 @@ class Inputs {
   std::size_t renamed_ = 0;
 };
 
-}  // namespace tenon::detail::onnx
+}  // namespace tenon::detail::importing::onnx

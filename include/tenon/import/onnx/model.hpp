@@ -1,7 +1,8 @@
 #pragma once
 // The parts of an ONNX file that bear on its meaning. Text and data point into the file's bytes.
 
-#include <tenon/core/config.hpp>
+#include <tenon/core/element.hpp>
+#include <tenon/import/common/rules.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -10,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-namespace tenon::detail::onnx {
+namespace tenon::detail::importing::onnx {
 
 inline constexpr Index newest_opset = 29;
 
@@ -29,6 +30,28 @@ inline constexpr std::uint64_t external_reuse = 4;    // times that a data file'
 /// How much may be translated, with each call of a function counted anew, in a file of `written`.
 constexpr std::size_t work(std::size_t written) { return (1 << 16) + 64 * written; }
 }  // namespace limits
+
+/// The element type that has this number in TensorProto.DataType.
+inline ElementType element_of(Index type) {
+  switch (type) {
+    case 1: return ElementType::float32;
+    case 2: return ElementType::uint8;
+    case 3: return ElementType::int8;
+    case 6: return ElementType::int32;
+    case 7: return ElementType::int64;
+    case 9: return ElementType::boolean;
+    case 10: return ElementType::float16;
+    case 11: return ElementType::float64;
+    case 16: return ElementType::bfloat16;
+    default: break;
+  }
+  const auto names = words_in(
+      "undefined float uint8 int8 uint16 int16 int32 int64 string bool float16 double uint32 "
+      "uint64 complex64 complex128 bfloat16");
+  const bool is_named = type >= 0 && type < std::ssize(names);
+  if (is_named) refuse("the element type ", names[std::size_t(type)], " is not supported");
+  refuse("the element type ", type, " is not supported");
+}
 
 struct TensorProto {
   std::string_view name;
@@ -109,4 +132,4 @@ struct ModelProto {
   std::size_t field_count = 0;
 };
 
-}  // namespace tenon::detail::onnx
+}  // namespace tenon::detail::importing::onnx

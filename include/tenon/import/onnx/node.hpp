@@ -1,10 +1,10 @@
 #pragma once
 
 #include <tenon/import/common/rules.hpp>
+#include <tenon/import/common/symbols.hpp>
 #include <tenon/import/onnx/folding.hpp>
 #include <tenon/import/onnx/import.hpp>
 #include <tenon/import/onnx/model.hpp>
-#include <tenon/import/onnx/symbols.hpp>
 #include <tenon/import/onnx/weights.hpp>
 
 #include <algorithm>
@@ -19,14 +19,14 @@
 #include <utility>
 #include <vector>
 
-namespace tenon::detail::onnx {
+namespace tenon::detail::importing::onnx {
 
 /// By name. Those that referred to an attribute of a function have been replaced by that.
 using AttributeMap = std::map<std::string_view, const AttributeProto*>;
 
 /// The attributes of a node. Reading one crosses it off. Integers have 32 bits unless they are read
 /// as wide, which keeps the product of two within an Index.
-class Options : public importing::ReadKeys {
+class Options : public ReadKeys {
  public:
   explicit Options(AttributeMap all) : all_(std::move(all)) {}
 
@@ -290,6 +290,6 @@ class Node : public Options {
   Symbols further_;
 };
 
-using Rule = importing::BasicRule<Node>;
+using Rule = BasicRule<Node>;
 
-}  // namespace tenon::detail::onnx
+}  // namespace tenon::detail::importing::onnx

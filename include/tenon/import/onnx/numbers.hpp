@@ -7,11 +7,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdint>
 #include <optional>
 #include <string_view>
 
-namespace tenon::detail::onnx {
+namespace tenon::detail::importing::onnx {
 
 /// `whole * factor`. An integer or a bool has the factor 1, and a fixed real has the whole 1.
 struct Number {
@@ -37,6 +36,13 @@ struct Number {
 };
 
 using MaybeNumber = std::optional<Number>;
+
+/// A real as the integer that it is.
+inline MaybeNumber as_integer(const Number& x) {
+  if (!x.is_static()) return x.factor == 1 ? MaybeNumber(x) : std::nullopt;
+  const bool is_whole = std::abs(x.value()) < 0x1p24 && x.value() == std::floor(x.value());
+  return is_whole ? MaybeNumber(Number{Index(x.value())}) : std::nullopt;
+}
 
 /// How far from 0 any term of a formula can be.
 inline double magnitude(const Extent& x) {
@@ -152,11 +158,6 @@ inline MaybeNumber of_reals(std::string_view op, const Number& a, const Number& 
   if ((op == "mul" || op == "div") && b.is_static() && b.value() > 0) {
     return Number{a.whole, op == "mul" ? a.factor * b.value() : a.factor / b.value(), a.is_length};
   }
-  const auto as_integer = [](const Number& x) -> MaybeNumber {
-    if (!x.is_static()) return x.factor == 1 ? MaybeNumber(x) : std::nullopt;
-    const bool is_whole = std::abs(x.value()) < 0x1p24 && x.value() == std::floor(x.value());
-    return is_whole ? MaybeNumber(Number{Index(x.value())}) : std::nullopt;
-  };
   const MaybeNumber x = as_integer(a);
   const MaybeNumber y = as_integer(b);
   return x && y ? of_integers(op, *x, *y) : std::nullopt;
@@ -193,4 +194,4 @@ inline MaybeNumber mapped(std::string_view op, const Number& x, ElementType type
   return length ? MaybeNumber(Number{*length, 1, x.is_length}) : std::nullopt;
 }
 
-}  // namespace tenon::detail::onnx
+}  // namespace tenon::detail::importing::onnx

@@ -7,7 +7,7 @@
 #include <tenon/import/onnx/node.hpp>
 #include <tenon/import/onnx/spatial.hpp>
 
-namespace tenon::detail::onnx {
+namespace tenon::detail::importing::onnx {
 
 inline Symbol as_float(Symbol x) { return cast_to(x, ElementType::float32); }
 
@@ -169,4 +169,4 @@ inline constexpr Rule microsoft_rules[] = {
     {"MatMulNBits", n_bit_product, "K N accuracy_level bits block_size"},
 };
 
-}  // namespace tenon::detail::onnx
+}  // namespace tenon::detail::importing::onnx

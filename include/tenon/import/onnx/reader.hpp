@@ -12,10 +12,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <string>
 #include <string_view>
 
-namespace tenon::detail::onnx {
+namespace tenon::detail::importing::onnx {
 
 /// What is wrong with a file. load_onnx adds the file's name.
 [[noreturn]] void malformed(const auto&... cause) { fail<FileError>(concatenate(cause...)); }
@@ -309,4 +308,4 @@ class Reader {
   std::size_t field_count_ = 0;
 };
 
-}  // namespace tenon::detail::onnx
+}  // namespace tenon::detail::importing::onnx

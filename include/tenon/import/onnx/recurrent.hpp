@@ -1,12 +1,11 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 #include <string_view>
 #include <tenon/import/onnx/node.hpp>
 #include <vector>
 
-namespace tenon::detail::onnx {
+namespace tenon::detail::importing::onnx {
 
 /// RNN, GRU and LSTM, as a scan in each direction.
 class Recurrent {
@@ -223,4 +222,4 @@ inline constexpr Rule recurrent_rules[] = {
     {"LSTM", Recurrent::translate, "activations clip direction hidden_size input_forget layout"},
 };
 
-}  // namespace tenon::detail::onnx
+}  // namespace tenon::detail::importing::onnx

@@ -11,7 +11,7 @@
 #include <tenon/import/onnx/shapes.hpp>
 #include <vector>
 
-namespace tenon::detail::onnx {
+namespace tenon::detail::importing::onnx {
 
 /// Resize and Upsample, one axis at a time. Weights are worked out in double. The nearest sample is
 /// found in float, as ONNX Runtime and PyTorch do, since a rounding there picks another pixel.
@@ -185,11 +185,8 @@ class Resize {
   }
 
   Symbol resized(Symbol x, const Axis& axis, std::optional<Symbol>& is_outside) const {
-    if (const Index times = repeats(axis); times > 0) {
-      return times == 1
-                 ? x
-                 : apply("repeat_interleave", {x}, {{"repeats", times}, {"axis", axis.index}});
-    }
+    const Index times = repeats(axis);
+    if (times > 0) return times == 1 ? x : repeated(x, axis.index, times);
     const Symbol point = coordinates(x.builder(), axis);
     const Symbol last = cast_like(length_of(x.builder(), axis.from), point) - 1;
     if (mapping_ == "tf_crop_and_resize") {
@@ -277,4 +274,4 @@ inline constexpr Rule resize_rules[] = {
     {"AffineGrid", affine_grid, "align_corners"},
 };
 
-}  // namespace tenon::detail::onnx
+}  // namespace tenon::detail::importing::onnx

@@ -4,12 +4,11 @@
 #include <algorithm>
 #include <bit>
 #include <cstddef>
-#include <numeric>
 #include <string_view>
 #include <tenon/import/onnx/node.hpp>
 #include <tenon/import/onnx/reductions.hpp>
 
-namespace tenon::detail::onnx {
+namespace tenon::detail::importing::onnx {
 
 /// The axes that a list names, or with an empty list the first `count`.
 inline std::vector<int> listed_axes(const Integers& listed, std::size_t count, int rank) {
@@ -66,11 +65,7 @@ inline Symbol transpose_op(Node& node) {
   return node.has("perm") ? permute(node[0], node.integers("perm")) : transpose(node[0]);
 }
 
-inline Symbol concat_op(Node& node) {
-  Symbols parts = node.operands();
-  require(!parts.empty(), "it needs an input");
-  return joined(parts, node.integer("axis"));
-}
+inline Symbol concat_op(Node& node) { return joined(node.operands(), node.integer("axis")); }
 
 inline Symbol expand(Node& node) {
   const Shape wanted = shape_of(node.lengths(1));
@@ -125,7 +120,7 @@ inline Symbol clamped_slice(Symbol x, int axis, Extent start, Extent stop, Index
     if (k.polynomial().has_no_negative_part()) *limit = length * min(k, Extent(1)) - k;
   }
   if (step == 1 && start == 0 && (stop == length || stop.smallest() >= length.largest())) return x;
-  return apply("slice", {x}, {{"axis", axis}, {"start", start}, {"stop", stop}, {"step", step}});
+  return sliced(x, axis, start, stop, step);
 }
 
 inline Symbol slice_op(Node& node) {
@@ -276,4 +271,4 @@ inline constexpr Rule shape_rules[] = {
     {"Trilu", trilu, "upper"},
 };
 
-}  // namespace tenon::detail::onnx
+}  // namespace tenon::detail::importing::onnx

@@ -6,7 +6,7 @@
 #include <tenon/import/onnx/node.hpp>
 #include <vector>
 
-namespace tenon::detail::onnx {
+namespace tenon::detail::importing::onnx {
 
 inline Symbol tensor_attribute(Node& node, std::string_view key) {
   return node.weights().symbol(*node.attribute(key, AttributeProto::tensor).tensor_value,
@@ -63,14 +63,10 @@ inline Extent range_length(Node& node) {
     require(step != 0, "the step cannot be 0");
     const Number& limit = node.known(1).at(0);
     const Number& start = node.known(0).at(0);
-    const auto whole = [](const Number& x) -> std::optional<Extent> {
-      if (!x.is_static()) return x.factor == 1 ? std::optional(x.whole) : std::nullopt;
-      const bool is_whole = std::abs(x.value()) < 0x1p24 && x.value() == std::trunc(x.value());
-      return is_whole ? std::optional<Extent>(Index(x.value())) : std::nullopt;
-    };
-    if (!(start.is_static() && limit.is_static()) && whole(start) && whole(limit) &&
-        whole({1, step})) {
-      return count_of_steps(*whole(start), *whole(limit), Index(step));
+    const MaybeNumber first = as_integer(start);
+    const MaybeNumber last = as_integer(limit);
+    if (!(start.is_static() && limit.is_static()) && first && last && as_integer({1, step})) {
+      return count_of_steps(first->whole, last->whole, Index(step));
     }
     if (!limit.is_static()) {
       const auto length = node.fixed_real(0) == 0
@@ -136,4 +132,4 @@ inline constexpr Rule source_rules[] = {
     {"OneHot", one_hot_op, "axis"},
 };
 
-}  // namespace tenon::detail::onnx
+}  // namespace tenon::detail::importing::onnx

@@ -9,7 +9,7 @@
 #include <tenon/import/onnx/node.hpp>
 #include <vector>
 
-namespace tenon::detail::onnx {
+namespace tenon::detail::importing::onnx {
 
 /// How a window moves along one spatial axis.
 struct Sweep {
@@ -93,6 +93,15 @@ class Windows {
     for (const Sweep& sweep : sweeps) values.insert(values.end(), {sweep.before, sweep.after});
     return values;
   }
+
+  /// A convolution or a transposed one by these windows.
+  Symbol convolve(std::string_view stem, const Symbols& operands,
+                  std::vector<NodeAttribute> others) const {
+    others.insert(others.begin(), {{"stride", list(&Sweep::stride)},
+                                   {"dilation", list(&Sweep::dilation)},
+                                   {"padding", padding()}});
+    return apply(op(stem), operands, others);
+  }
 };
 
 inline Integers kernel_of(Symbol weight) {
@@ -117,11 +126,7 @@ inline Symbol convolved(Node& node, Symbols operands) {
     x = padded(x, sweep.axis, sweep.before, sweep.after, scalar_like(x, 0));
     sweep.before = sweep.after = 0;
   }
-  return apply(windows.op("conv"), operands,
-               {{"stride", windows.list(&Sweep::stride)},
-                {"dilation", windows.list(&Sweep::dilation)},
-                {"padding", windows.padding()},
-                {"groups", node.integer("group", 1)}});
+  return windows.convolve("conv", operands, {{"groups", node.integer("group", 1)}});
 }
 
 inline Symbol transposed_convolution(Node& node) {
@@ -141,12 +146,9 @@ inline Symbol transposed_convolution(Node& node) {
     extra[i] += std::max<Index>(-total, 0);
     sweep.share_padding(std::max<Index>(total, 0), windows.mode);
   }
-  return apply(windows.op("conv_transpose"), weighted(node, x),
-               {{"stride", windows.list(&Sweep::stride)},
-                {"dilation", windows.list(&Sweep::dilation)},
-                {"padding", windows.padding()},
-                {"output_padding", extents_of(extra)},
-                {"groups", node.integer("group", 1)}});
+  return windows.convolve(
+      "conv_transpose", weighted(node, x),
+      {{"output_padding", extents_of(extra)}, {"groups", node.integer("group", 1)}});
 }
 
 inline Symbol causal_convolution(Node& node) {
@@ -331,13 +333,9 @@ inline Symbol columns_to_image(Node& node) {
   }
   const Symbol ones =
       cast_like(counting(node.builder(), taps, 1) == counting(node.builder(), taps), columns);
-  return reshape_to(
-      apply(windows.op("conv_transpose"), {reshape_to(columns, grid), reshape_to(ones, filter)},
-            {{"stride", windows.list(&Sweep::stride)},
-             {"dilation", windows.list(&Sweep::dilation)},
-             {"padding", windows.padding()},
-             {"output_padding", extra}}),
-      result);
+  const Symbols operands{reshape_to(columns, grid), reshape_to(ones, filter)};
+  return reshape_to(windows.convolve("conv_transpose", operands, {{"output_padding", extra}}),
+                    result);
 }
 
 inline constexpr std::string_view convolution_attributes =
@@ -360,4 +358,4 @@ inline constexpr Rule spatial_rules[] = {
     {"Col2Im", columns_to_image, "dilations pads strides"},
 };
 
-}  // namespace tenon::detail::onnx
+}  // namespace tenon::detail::importing::onnx

@@ -3,14 +3,13 @@
 #include <tenon/files/byte_source.hpp>
 #include <tenon/files/dtype.hpp>
 #include <tenon/files/paths.hpp>
+#include <tenon/import/common/symbols.hpp>
 #include <tenon/import/onnx/model.hpp>
 #include <tenon/import/onnx/outline.hpp>
 #include <tenon/import/onnx/reader.hpp>
-#include <tenon/import/onnx/symbols.hpp>
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -23,7 +22,7 @@
 #include <utility>
 #include <vector>
 
-namespace tenon::detail::onnx {
+namespace tenon::detail::importing::onnx {
 
 /// Reads the elements of a model's tensors, from its own bytes or from the files beside it.
 class TensorData {
@@ -153,4 +152,4 @@ class TensorData {
   std::map<std::filesystem::path, std::uint64_t> claimed_;  // bytes, by file
 };
 
-}  // namespace tenon::detail::onnx
+}  // namespace tenon::detail::importing::onnx

@@ -31,15 +31,15 @@
 #include <variant>
 #include <vector>
 
-namespace tenon::detail::onnx {
+namespace tenon::detail::importing::onnx {
 
 /// Null if the op is not supported.
 inline const Rule* rule_for(const NodeProto& node) {
-  static const auto rules = importing::by_name<Rule>(
-      {arithmetic_rules, attention_rules, control_rules, indexing_rules, layer_rules,
-       quantized_rules, recurrent_rules, reduction_rules, resize_rules, shape_rules, signal_rules,
-       source_rules, spatial_rules});
-  static const auto of_microsoft = importing::by_name<Rule>({microsoft_rules});
+  static const auto rules =
+      by_name<Rule>({arithmetic_rules, attention_rules, control_rules, indexing_rules, layer_rules,
+                     quantized_rules, recurrent_rules, reduction_rules, resize_rules, shape_rules,
+                     signal_rules, source_rules, spatial_rules});
+  static const auto of_microsoft = by_name<Rule>({microsoft_rules});
   if (!node.domain.empty() && node.domain != "com.microsoft") return nullptr;
   const auto& known = node.domain.empty() ? rules : of_microsoft;
   const auto found = known.find(node.op);
@@ -226,8 +226,7 @@ class Translator {
       for (const NodeProto& inner : function->body.nodes) survey(inner, depth + 1);
     }
     for (const AttributeProto& attribute : node.attributes) {
-      if (rule != nullptr &&
-          std::ranges::count(importing::words_in(rule->attributes), attribute.name) == 0) {
+      if (rule != nullptr && std::ranges::count(words_in(rule->attributes), attribute.name) == 0) {
         faults_.push_back(
             spell(title(node), "the attribute ", in_quotes(attribute.name), " is not supported"));
       }
@@ -238,7 +237,7 @@ class Translator {
   }
 
   static std::string_view lack_of(const NodeProto& node) {
-    const auto sized_by_data = importing::words_in("Compress NonMaxSuppression NonZero Unique");
+    const auto sized_by_data = words_in("Compress NonMaxSuppression NonZero Unique");
     return std::ranges::count(sized_by_data, node.op) > 0
                ? "the size of its result depends on the data, which is not supported"
                : "the op is not supported";
@@ -408,4 +407,4 @@ class Translator {
   std::string needed_input_;
 };
 
-}  // namespace tenon::detail::onnx
+}  // namespace tenon::detail::importing::onnx

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tenon/graph/variable_notes.hpp>
-#include <tenon/import/onnx/symbols.hpp>
+#include <tenon/import/common/symbols.hpp>
 #include <tenon/import/onnx/tensors.hpp>
 #include <tenon/workspace/workspace_access.hpp>
 
@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-namespace tenon::detail::onnx {
+namespace tenon::detail::importing::onnx {
 
 /// Gives a model's tensors their place in a Graph. A float or double initializer with axes is a
 /// parameter. Any other tensor is a literal if it is small, and else a buffer. The data of
@@ -116,4 +116,4 @@ class Weights {
   std::size_t renamed_ = 0;
 };
 
-}  // namespace tenon::detail::onnx
+}  // namespace tenon::detail::importing::onnx

@@ -3,7 +3,6 @@
 
 #include <tenon/graph/graph.hpp>
 #include <tenon/import/common/rules.hpp>
-#include <tenon/import/onnx/model.hpp>
 #include <tenon/ops/registry.hpp>
 
 #include <cstddef>
@@ -11,10 +10,8 @@
 #include <string_view>
 #include <vector>
 
-namespace tenon::detail::onnx {
+namespace tenon::detail::importing {
 
-using importing::refuse;
-using importing::require;
 using ops::broadcasted;
 using ops::cast_to;
 using ops::reshaped;
@@ -23,35 +20,13 @@ using Symbols = std::vector<Symbol>;
 using Extents = std::vector<Extent>;
 using Integers = std::vector<Index>;
 
-/// The element type that has this number in TensorProto.DataType.
-inline ElementType element_of(Index type) {
-  switch (type) {
-    case 1: return ElementType::float32;
-    case 2: return ElementType::uint8;
-    case 3: return ElementType::int8;
-    case 6: return ElementType::int32;
-    case 7: return ElementType::int64;
-    case 9: return ElementType::boolean;
-    case 10: return ElementType::float16;
-    case 11: return ElementType::float64;
-    case 16: return ElementType::bfloat16;
-    default: break;
-  }
-  const auto names = importing::words_in(
-      "undefined float uint8 int8 uint16 int16 int32 int64 string bool float16 double uint32 "
-      "uint64 "
-      "complex64 complex128 bfloat16");
-  const bool is_named = type >= 0 && type < std::ssize(names);
-  refuse("the element type ", is_named ? spell(names[std::size_t(type)]) : spell(type),
-         " is not supported");
-}
-
 inline Shape shape_of(const Extents& lengths) {
   require(shape_fault(lengths).empty(), shape_fault(lengths));
   return Shape::of(lengths);
 }
 
 inline Extents extents_of(const Shape& shape) { return {shape.begin(), shape.end()}; }
+inline Extents extents_of(Symbol x) { return extents_of(x.shape()); }
 inline Extents extents_of(const Integers& values) { return {values.begin(), values.end()}; }
 
 inline int checked_axis(Index axis, int rank) {
@@ -73,7 +48,8 @@ inline void require_rank(Symbol x, int rank) {
 /// Applies an op by name, as Graph::apply does, in the graph of the operands.
 inline Symbol apply(std::string_view op, const Symbols& operands,
                     const std::vector<NodeAttribute>& attributes = {}) {
-  Builder& builder = operands.at(0).builder();
+  require(!operands.empty(), "it needs an input");
+  Builder& builder = operands[0].builder();
   const OpDef* const def = ops::find_op(op);
   require(def != nullptr, "there is no op ", op);
   Vector<int> inputs;
@@ -160,12 +136,23 @@ inline Symbol permute(Symbol x, const Integers& order) {
 }
 
 inline Symbol swap_axes(Symbol x, Index a, Index b) {
-  return apply("transpose", {x}, {{"axes", {a, b}}});
+  return a == b ? x : apply("transpose", {x}, {{"axes", {a, b}}});
 }
 inline Symbol flipped(Symbol x, Index axis) { return apply("flip", {x}, {{"axes", axis}}); }
 
 inline Symbol joined(const Symbols& parts, Index axis) {
   return apply("concat", parts, {{"axis", axis}});
+}
+
+/// Each element `times` over, along one axis.
+inline Symbol repeated(Symbol x, Index axis, const Extent& times) {
+  return apply("repeat_interleave", {x}, {{"repeats", times}, {"axis", axis}});
+}
+
+/// Python's `x[start:stop:step]` on one axis.
+inline Symbol sliced(Symbol x, Index axis, const Extent& start, const Extent& stop,
+                     Index step = 1) {
+  return apply("slice", {x}, {{"axis", axis}, {"start", start}, {"stop", stop}, {"step", step}});
 }
 
 /// The part of `x` at one position, without that axis.
@@ -182,7 +169,7 @@ inline Symbol part_of(Symbol x, Index axis, const Extent& start, const Extent& c
   require(start.largest() >= 0 && count.largest() >= 0 &&
               stop.smallest() <= length_along(x, axis).largest(),
           "elements ", start, " to ", stop, " are not within axis ", axis, " of ", x.shape());
-  return apply("slice", {x}, {{"axis", axis}, {"start", start}, {"stop", stop}, {"step", step}});
+  return sliced(x, axis, start, stop, step);
 }
 
 /// `x` with `fill` before and after it on one axis. The widths may vary from call to call.
@@ -222,4 +209,4 @@ inline Symbol wrapped_index(Symbol index, const Extent& length) {
   return where(index < 0, index + length_of(index.builder(), length), index);
 }
 
-}  // namespace tenon::detail::onnx
+}  // namespace tenon::detail::importing
