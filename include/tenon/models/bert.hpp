@@ -1,12 +1,12 @@
 #pragma once
 
-#include <concepts>
 #include <cstdint>
 
 #include <tenon/nn/attention.hpp>
 #include <tenon/nn/blocks.hpp>
 #include <tenon/nn/embedding.hpp>
 #include <tenon/nn/normalization.hpp>
+#include <tenon/nn/rotary.hpp>
 
 namespace tenon {
 namespace models {
@@ -61,24 +61,12 @@ struct BertEmbeddingsLayer {
     return declare_in<bert_weight<Kind + "_embeddings.weight", Rows, Config.hidden_size>>(scope);
   }
 
-  /// 0, 1, ... along the last axis of `ids`.
-  template <class Ids>
-  static constexpr auto positions_of([[maybe_unused]] const Ids& ids) {
-    if constexpr (std::same_as<Ids, Symbol>) {
-      const Shape length = Shape::of({ids.shape()[ids.rank() - 1]});
-      return source<ops::Arange>(ids.builder(), {ElementType::int64, length});
-    } else {
-      constexpr Extent length = OutputTypeOf<Ids>::info.shape[int(Ids::rank()) - 1];
-      return arange<std::int64_t, length>;
-    }
-  }
-
   static constexpr auto forward(auto scope, const auto& ids, const auto& type_ids) {
     const auto words = nn::embedding<nn::Embedding{Config.pad_token_id}>(
         ids, table<"word", Config.vocab_size>(scope));
     const auto types = nn::embedding(type_ids, table<"token_type", Config.type_vocab_size>(scope));
     const auto positions =
-        nn::embedding(positions_of(ids), table<"position", Config.max_position_embeddings>(scope));
+        nn::embedding(nn::positions(ids), table<"position", Config.max_position_embeddings>(scope));
     return words + types + positions;
   }
 };

@@ -50,6 +50,10 @@ constexpr auto adapted(const auto& scope, auto config, const auto& x, const auto
   return cond(compute<&nn::Lora::rank>(options), adapt, std::identity{}, y);
 }
 
+constexpr auto in_heads(auto heads, const auto& x) {
+  return emit_with<ops::SplitHeads, "heads">(heads, x);
+}
+
 /// Causal attention of tensors [..., heads, length, features], after any cached keys and values.
 constexpr auto attend_causally(const auto& scope, auto past, const auto& query, const auto& key,
                                const auto& value) {
@@ -62,5 +66,15 @@ constexpr auto attend_causally(const auto& scope, auto past, const auto& query, 
   constexpr nn::Attention options{.is_causal = true, .enable_gqa = true, .lower_right = true};
   return emit<ops::MergeHeads>(scaled_dot_product_attention<options>(query, keys, values));
 }
+
+/// The logits of hidden states, by the weight that `Head(config)` specifies.
+template <auto Head>
+struct LogitsLayer {
+  static constexpr Text fault(const auto& /*config*/, const TensorInfo& /*hidden*/) { return {}; }
+
+  static constexpr auto forward(const auto& scope, auto config, const auto& hidden) {
+    return nn::linear(hidden, declare_in<Head>(scope, config));
+  }
+};
 
 }  // namespace tenon::detail

@@ -71,13 +71,11 @@ class Gpt2Layer {
     const auto joint = within<"c_attn">(scope);
     const auto [q, k, v] =
         chunk<-1, 3>(adapted<Config>(joint, config, x, dense<all_three>(joint, config, x)));
-    const auto split = [&](const auto& all) {
-      return emit_with<ops::SplitHeads, "heads">(compute<&Config::n_head>(config), all);
-    };
-    const auto query = split(q);
-    const auto key = split(k);
+    const auto heads = compute<&Config::n_head>(config);
+    const auto query = in_heads(heads, q);
+    const auto key = in_heads(heads, k);
     return dense<&Config::n_embd>(within<"c_proj">(scope), config,
-                                  attend_causally(scope, past, query, key, split(v)));
+                                  attend_causally(scope, past, query, key, in_heads(heads, v)));
   }
 
  public:
@@ -107,14 +105,7 @@ class Gpt2Layer {
                       fold_over(compute<&Config::n_layer>(config), embedded, layer));
   }
 
-  struct Logits {
-    static constexpr Text fault(const Config& /*config*/, const TensorInfo& /*hidden*/) {
-      return {};
-    }
-    static constexpr auto forward(const auto& scope, auto config, const auto& hidden) {
-      return nn::linear(hidden, declare_in<words>(scope, config));
-    }
-  };
+  using Logits = LogitsLayer<words>;
 };
 
 }  // namespace detail

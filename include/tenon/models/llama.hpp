@@ -68,15 +68,12 @@ class LlamaLayer {
     const auto with_adapter = [&]<auto Rows>(const auto& own, Static<Rows> /*rows*/) {
       return adapted<Config>(own, config, x, dense<Rows>(own, config, x));
     };
-    const auto split = [](auto heads, const auto& all) {
-      return emit_with<ops::SplitHeads, "heads">(heads, all);
-    };
     const auto rope = compute<&Config::rope>(config);
     const auto groups = compute<&Config::num_key_value_heads>(config);
-    const auto q = split(compute<&Config::num_attention_heads>(config),
-                         with_adapter(within<"q_proj">(scope), Static<queries>{}));
-    const auto k = split(groups, dense<keys>(within<"k_proj">(scope), config, x));
-    const auto v = split(groups, with_adapter(within<"v_proj">(scope), Static<keys>{}));
+    const auto q = in_heads(compute<&Config::num_attention_heads>(config),
+                            with_adapter(within<"q_proj">(scope), Static<queries>{}));
+    const auto k = in_heads(groups, dense<keys>(within<"k_proj">(scope), config, x));
+    const auto v = in_heads(groups, with_adapter(within<"v_proj">(scope), Static<keys>{}));
     const auto query = rotated(rope, q, positions);
     const auto mixed = attend_causally(scope, past, query, rotated(rope, k, positions), v);
     return dense<&Config::hidden_size>(within<"o_proj">(scope), config, mixed);
@@ -112,14 +109,7 @@ class LlamaLayer {
                       fold_over(compute<&Config::num_hidden_layers>(config), embedded, layer));
   }
 
-  struct Logits {
-    static constexpr Text fault(const Config& /*config*/, const TensorInfo& /*hidden*/) {
-      return {};
-    }
-    static constexpr auto forward(const auto& scope, auto config, const auto& hidden) {
-      return nn::linear(hidden, declare_in<head_weight>(scope, config));
-    }
-  };
+  using Logits = LogitsLayer<head_weight>;
 };
 
 }  // namespace detail

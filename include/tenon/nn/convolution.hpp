@@ -8,10 +8,11 @@
 namespace tenon {
 namespace detail {
 
-/// A convolution or a transposed convolution, `Op`, over `Axes` spatial axes.
-template <class Op, int Axes, int Out, nn::PerAxis Kernel, auto Options>
+/// A convolution or a transposed convolution over `Axes` spatial axes.
+template <int Axes, int Out, nn::PerAxis Kernel, auto Options>
 struct ConvolutionLayer {
-  static constexpr bool is_transposed = requires { Options.output_padding; };
+  using Op = Convolving<Axes, Options>;
+  static constexpr bool is_transposed = ConvWith<Axes, Options>::is_transposed;
   static constexpr int groups = Options.groups;
   static constexpr nn::PerAxis kernel = Kernel;
 
@@ -66,44 +67,38 @@ using tenon::conv_transpose3d;
 /// Convolves [batch, in, length] with `N.weight` [Out, in / groups, Kernel], and adds `N.bias`.
 template <Name N, int Out, PerAxis Kernel, Conv Options = Conv{}>
 constexpr auto conv1d(const TensorExpression auto& x) {
-  using Op = detail::Convolving<1, Options>;
-  return detail::apply_layer<N, detail::ConvolutionLayer<Op, 1, Out, Kernel, Options>>(x);
+  return detail::apply_layer<N, detail::ConvolutionLayer<1, Out, Kernel, Options>>(x);
 }
 
 /// Convolves [batch, in, height, width] with `N.weight` [Out, in / groups, rows, columns], and adds
 /// `N.bias`.
 template <Name N, int Out, PerAxis Kernel, Conv Options = Conv{}>
 constexpr auto conv2d(const TensorExpression auto& x) {
-  using Op = detail::Convolving<2, Options>;
-  return detail::apply_layer<N, detail::ConvolutionLayer<Op, 2, Out, Kernel, Options>>(x);
+  return detail::apply_layer<N, detail::ConvolutionLayer<2, Out, Kernel, Options>>(x);
 }
 
 /// The same over [batch, in, depth, height, width], with a kernel of three axes.
 template <Name N, int Out, PerAxis Kernel, Conv Options = Conv{}>
 constexpr auto conv3d(const TensorExpression auto& x) {
-  using Op = detail::Convolving<3, Options>;
-  return detail::apply_layer<N, detail::ConvolutionLayer<Op, 3, Out, Kernel, Options>>(x);
+  return detail::apply_layer<N, detail::ConvolutionLayer<3, Out, Kernel, Options>>(x);
 }
 
 /// The adjoint of `conv1d`, with `N.weight` [in, Out / groups, Kernel] and `N.bias` [Out].
 template <Name N, int Out, PerAxis Kernel, ConvTranspose Options = ConvTranspose{}>
 constexpr auto conv_transpose1d(const TensorExpression auto& x) {
-  using Op = detail::TransposedConvolving<1, Options>;
-  return detail::apply_layer<N, detail::ConvolutionLayer<Op, 1, Out, Kernel, Options>>(x);
+  return detail::apply_layer<N, detail::ConvolutionLayer<1, Out, Kernel, Options>>(x);
 }
 
 /// The adjoint of `conv2d`, with `N.weight` [in, Out / groups, rows, columns] and `N.bias` [Out].
 template <Name N, int Out, PerAxis Kernel, ConvTranspose Options = ConvTranspose{}>
 constexpr auto conv_transpose2d(const TensorExpression auto& x) {
-  using Op = detail::TransposedConvolving<2, Options>;
-  return detail::apply_layer<N, detail::ConvolutionLayer<Op, 2, Out, Kernel, Options>>(x);
+  return detail::apply_layer<N, detail::ConvolutionLayer<2, Out, Kernel, Options>>(x);
 }
 
 /// The adjoint of `conv3d`, with `N.weight` [in, Out / groups, planes, rows, columns] and `N.bias`.
 template <Name N, int Out, PerAxis Kernel, ConvTranspose Options = ConvTranspose{}>
 constexpr auto conv_transpose3d(const TensorExpression auto& x) {
-  using Op = detail::TransposedConvolving<3, Options>;
-  return detail::apply_layer<N, detail::ConvolutionLayer<Op, 3, Out, Kernel, Options>>(x);
+  return detail::apply_layer<N, detail::ConvolutionLayer<3, Out, Kernel, Options>>(x);
 }
 
 }  // namespace nn

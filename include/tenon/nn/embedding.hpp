@@ -3,7 +3,6 @@
 #include <concepts>
 #include <cstdint>
 #include <limits>
-#include <type_traits>
 
 #include <tenon/nn/layer.hpp>
 #include <tenon/ops/gather.hpp>
@@ -14,8 +13,7 @@ namespace detail {
 inline constexpr Index no_padding = std::numeric_limits<Index>::min();
 
 template <Index Padding>
-using EmbeddingOp = std::conditional_t<Padding == no_padding, ops::Embedding,
-                                       With<ops::Embedding, Setting<"padding_idx", Padding>>>;
+using EmbeddingOp = WithIf<Padding != no_padding, ops::Embedding, Setting<"padding_idx", Padding>>;
 
 template <class T, int Count, int Features, Index Padding>
 struct EmbeddingLayer {

@@ -5,7 +5,6 @@
 #include <string_view>
 
 #include <tenon/core/initializer.hpp>
-#include <tenon/core/view.hpp>
 #include <tenon/workspace/workspace_access.hpp>
 
 namespace tenon {

@@ -30,28 +30,12 @@ struct CrossEntropy {
 
 namespace detail {
 
-/// `Op`, and with `Wanted` the attribute `Extra` too.
-template <bool Wanted, class Op, class Extra>
-struct WithIf {
-  using type = Op;
-};
-
-template <class Op, class Extra>
-struct WithIf<true, Op, Extra> {
-  using type = With<Op, Extra>;
-};
-
-template <class Op, class... Each, class Extra>
-struct WithIf<true, With<Op, Each...>, Extra> {
-  using type = With<Op, Each..., Extra>;
-};
-
 /// A mean takes no attribute, so releases that lack "reduction" can open its graph.
 template <class Op, nn::Reduction Mode>
-using ReducedBy = typename WithIf<
-    Mode != nn::Reduction::mean, Op,
-    std::conditional_t<Mode == nn::Reduction::sum, Setting<"reduction", Name("sum")>,
-                       Setting<"reduction", Name("none")>>>::type;
+using ReducedBy =
+    WithIf<Mode != nn::Reduction::mean, Op,
+           std::conditional_t<Mode == nn::Reduction::sum, Setting<"reduction", Name("sum")>,
+                              Setting<"reduction", Name("none")>>>;
 
 }  // namespace detail
 
@@ -65,11 +49,9 @@ constexpr auto cross_entropy(const TensorExpression auto& logits,
                              const TensorExpression auto& target,
                              const TensorExpression auto&... weight) {
   using namespace detail;
-  using Ignoring = typename WithIf<Options.ignore_index != no_ignored_label, ops::CrossEntropy,
-                                   Setting<"ignore_index", Index{Options.ignore_index}>>::type;
-  using Smoothing =
-      typename WithIf<Options.label_smoothing != 0, Ignoring,
-                      Setting<"label_smoothing", double(Options.label_smoothing)>>::type;
+  using Ignoring = WithIf<Options.ignore_index != no_ignored_label, ops::CrossEntropy,
+                          Setting<"ignore_index", Index{Options.ignore_index}>>;
+  using Smoothing = WithUnlessZero<Ignoring, "label_smoothing", double(Options.label_smoothing)>;
   return emit<ReducedBy<Smoothing, Options.reduction>>(logits, target, weight...);
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <type_traits>
-
 #include <tenon/nn/layer.hpp>
 #include <tenon/ops/batch_norm.hpp>
 
@@ -155,8 +153,7 @@ constexpr auto layer_norm(const TensorExpression auto& x) {
 template <Name N, RmsNorm Options = RmsNorm{}>
 constexpr auto rms_norm(const TensorExpression auto& x) {
   using namespace detail;
-  using Op = std::conditional_t<Options.eps == 0, With<ops::RmsNorm>,
-                                With<ops::RmsNorm, Setting<"eps", double(Options.eps)>>>;
+  using Op = WithUnlessZero<With<ops::RmsNorm>, "eps", double(Options.eps)>;
   return apply_layer<N, LastAxesNormLayer<Op, int(Options.axes), false>>(x);
 }
 

@@ -122,7 +122,7 @@ constexpr auto global_avg_pool(const TensorExpression auto& x) {
 /// Joins the axes from `Axis` on into one.
 template <int Axis = 1>
 constexpr auto flatten(const TensorExpression auto& x) {
-  return detail::emit<detail::With<detail::ops::Flatten, detail::Setting<"axis", Axis>>>(x);
+  return detail::emit<detail::Along<detail::ops::Flatten, Axis>>(x);
 }
 
 }  // namespace nn

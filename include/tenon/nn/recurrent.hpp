@@ -145,11 +145,9 @@ constexpr auto stack_states(const StateList<Earlier, States>& list, const auto&.
 
 template <int Which, class States>
 Symbol stack_states(const std::vector<States>& list) {
-  Vector<int> rows;
-  for (const States& each : list) rows.push(std::get<Which>(each).node());
-  Builder& builder = std::get<Which>(list.front()).builder();
-  const int axis = builder.intern(Attributes{{"axis", 0}});
-  return {builder, builder.apply(op_def<ops::Stack>, rows.begin(), rows.size(), axis)};
+  Vector<Symbol> rows;
+  for (const States& each : list) rows.push(std::get<Which>(each));
+  return add_op_over<ops::Stack>({{"axis", 0}}, rows);
 }
 
 /// The row of a stacked state that belongs to one sweep.

@@ -46,7 +46,7 @@ struct StreamingRecurrentLayer {
 
 template <int Out, int Kernel, nn::Conv Options>
 struct StreamingConvolutionLayer {
-  using Block = ConvolutionLayer<Convolving<1, Options>, 1, Out, nn::PerAxis(Kernel), Options>;
+  using Block = ConvolutionLayer<1, Out, nn::PerAxis(Kernel), Options>;
   static constexpr int past_samples = (Kernel - 1) * Options.dilation.values[0];
 
   static constexpr Text fault(const TensorInfo& x) {

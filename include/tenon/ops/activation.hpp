@@ -162,11 +162,9 @@ struct Glu : Composite<1> {
   }
   static constexpr Symbol expand(const auto& call) {
     const int axis = call.axis(-1);
-    const auto half = call.type().shape;
-    auto grid = Grid::whole(half);
-    const auto values = window(call[0], grid, half);
-    grid.start[axis] = half[axis];
-    return values * sigmoid(window(call[0], grid, half));
+    const auto half = call.type().shape[axis];
+    const auto values = narrowed(call[0], axis, 0, half);
+    return values * sigmoid(narrowed(call[0], axis, half, half));
   }
 };
 
@@ -266,7 +264,7 @@ constexpr auto prelu(const TensorExpression auto& x, const TensorExpression auto
 /// `a * sigmoid(b)`, where `a` and `b` are the two halves of `x` along `Axis`.
 template <int Axis = -1>
 constexpr auto glu(const TensorExpression auto& x) {
-  return detail::emit<detail::With<detail::ops::Glu, detail::Setting<"axis", Axis>>>(x);
+  return detail::emit<detail::Along<detail::ops::Glu, Axis>>(x);
 }
 
 template <TensorExpression X, detail::Operand Low, detail::Operand High>

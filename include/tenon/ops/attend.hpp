@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <string_view>
 
-#include <tenon/ops/matmul.hpp>
 #include <tenon/ops/window.hpp>
 
 // The CPU's routines for attention, which never store all the scores.

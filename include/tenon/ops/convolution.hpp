@@ -185,28 +185,27 @@ struct ConvTranspose {
 
 namespace detail {
 
-template <int Axes, auto Options, class... Extra>
+constexpr nn::PerAxis output_padding_of(const nn::Conv& /*options*/) { return {}; }
+constexpr nn::PerAxis output_padding_of(const nn::ConvTranspose& options) {
+  return options.output_padding;
+}
+
+/// The op for these options, whose type tells whether it is transposed.
+template <int Axes, auto Options>
 struct ConvWith {
+  static constexpr bool is_transposed = requires { Options.output_padding; };
   static constexpr nn::PerAxis stride = Options.stride;
   static constexpr nn::PerAxis padding = Options.padding;
   static constexpr nn::PerAxis dilation = Options.dilation;
-  using type = With<ops::Conv<Axes, sizeof...(Extra) != 0>, AxisSettings<"stride", stride>,
-                    AxisSettings<"padding", padding>, AxisSettings<"dilation", dilation>,
-                    Setting<"groups", Options.groups>, Extra...>;
+  static constexpr nn::PerAxis output_padding = output_padding_of(Options);
+  using Plain = With<ops::Conv<Axes, is_transposed>, AxisSettings<"stride", stride>,
+                     AxisSettings<"padding", padding>, AxisSettings<"dilation", dilation>,
+                     Setting<"groups", Options.groups>>;
+  using type = WithIf<is_transposed, Plain, AxisSettings<"output_padding", output_padding>>;
 };
 
-template <int Axes, nn::ConvTranspose Options>
-struct TransposedConvWith {
-  static constexpr nn::PerAxis output_padding = Options.output_padding;
-  using Extra = AxisSettings<"output_padding", output_padding>;
-  using type = typename ConvWith<Axes, Options, Extra>::type;
-};
-
-template <int Axes, nn::Conv Options>
+template <int Axes, auto Options>
 using Convolving = typename ConvWith<Axes, Options>::type;
-
-template <int Axes, nn::ConvTranspose Options>
-using TransposedConvolving = typename TransposedConvWith<Axes, Options>::type;
 
 }  // namespace detail
 
@@ -235,21 +234,21 @@ constexpr auto conv3d(const TensorExpression auto& x, const TensorExpression aut
 template <nn::ConvTranspose Options = nn::ConvTranspose{}>
 constexpr auto conv_transpose1d(const TensorExpression auto& x, const TensorExpression auto& weight,
                                 const TensorExpression auto&... bias) {
-  return detail::emit<detail::TransposedConvolving<1, Options>>(x, weight, bias...);
+  return detail::emit<detail::Convolving<1, Options>>(x, weight, bias...);
 }
 
 /// The adjoint of conv2d. The weight is [in, out / groups, rows, columns].
 template <nn::ConvTranspose Options = nn::ConvTranspose{}>
 constexpr auto conv_transpose2d(const TensorExpression auto& x, const TensorExpression auto& weight,
                                 const TensorExpression auto&... bias) {
-  return detail::emit<detail::TransposedConvolving<2, Options>>(x, weight, bias...);
+  return detail::emit<detail::Convolving<2, Options>>(x, weight, bias...);
 }
 
 /// The adjoint of conv3d. The weight is [in, out / groups, planes, rows, columns].
 template <nn::ConvTranspose Options = nn::ConvTranspose{}>
 constexpr auto conv_transpose3d(const TensorExpression auto& x, const TensorExpression auto& weight,
                                 const TensorExpression auto&... bias) {
-  return detail::emit<detail::TransposedConvolving<3, Options>>(x, weight, bias...);
+  return detail::emit<detail::Convolving<3, Options>>(x, weight, bias...);
 }
 
 }  // namespace tenon

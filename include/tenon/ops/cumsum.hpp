@@ -52,15 +52,11 @@ struct RunningSums {
     padded[axis] = round_up(shape[axis].fixed, block);
     Shape cut = with_axis(shape, axis + 1, block);
     cut[axis] = padded[axis].fixed / block;
-    const Grid grid = Grid::whole(shape);
-    if (padded != shape) {
-      x = overwritten(broadcasted(constant_of(x.builder(), 0, x.element_type()), padded), grid, x);
-    }
-    const Symbol blocks = reshaped(x, cut);
+    const Symbol blocks = reshaped(resized(x, axis, padded[axis]), cut);
     const Symbol totals =
         reshaped(reduced<ReduceSum>(cast_to(blocks, wide()), 2 << axis), cut.without(2 << axis));
     const Symbol starts = RunningSums{wide(), axis, reversed, false}.of(totals);
-    return window(reshaped(from(starts, blocks, axis + 1), padded), grid, shape);
+    return narrowed(reshaped(from(starts, blocks, axis + 1), padded), axis, 0, shape[axis]);
   }
 };
 
@@ -98,7 +94,7 @@ namespace tenon {
 /// Each element is the sum of those up to it along `Axis`. Integers and bools sum to int64.
 template <int Axis>
 constexpr auto cumsum(const TensorExpression auto& x) {
-  return detail::emit<detail::With<detail::ops::Cumsum, detail::Setting<"axis", Axis>>>(x);
+  return detail::emit<detail::Along<detail::ops::Cumsum, Axis>>(x);
 }
 
 }  // namespace tenon

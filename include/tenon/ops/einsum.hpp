@@ -106,8 +106,8 @@ struct Factor {
   static constexpr Value matrix_product(Value a, Value b) {
     if (is_floating(a.element_type())) return emit<Matmul>(a, b);
     const int rank = a.rank();
-    a = reshaped(a, with_axis(a.shape(), rank, 1));
-    b = reshaped(b, with_axis(b.shape(), rank - 2, 1));
+    a = unsqueezed(a, rank);
+    b = unsqueezed(b, rank - 2);
     return reduced<ReduceSum>(a * b, 1 << (rank - 1));
   }
 };

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <concepts>
-#include <cstddef>
 #include <initializer_list>
 #include <type_traits>
 
@@ -63,13 +62,20 @@ struct Settings {
 template <class Op, class... Each>
 struct With {};
 
+template <class Extra, class Op>
+With<Op, Extra> appended(Op op);
 template <class Extra, class Op, class... Each>
-With<Op, Each..., Extra> appended(With<Op, Each...>);
+With<Op, Each..., Extra> appended(With<Op, Each...> op);
 
-/// `Op`, which is a With, and one more attribute unless that is 0.
+/// `Op`, and if it is `Wanted` one more attribute.
+template <bool Wanted, class Op, class Extra>
+using WithIf = std::conditional_t<Wanted, decltype(appended<Extra>(Op{})), Op>;
+
 template <class Op, Name Key, auto Value>
-using WithUnlessZero =
-    std::conditional_t<Value == 0, Op, decltype(appended<Setting<Key, Value>>(Op{}))>;
+using WithUnlessZero = WithIf<Value != 0, Op, Setting<Key, Value>>;
+
+template <class Op, int Axis>
+using Along = With<Op, Setting<"axis", Axis>>;
 
 template <class Op>
 struct OpTraits {

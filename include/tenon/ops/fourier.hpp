@@ -11,17 +11,6 @@
 // does not count.
 namespace tenon::detail::ops {
 
-/// `x`, cut to `length` along an axis or padded to it with zeros.
-constexpr Symbol resized(auto x, int axis, const Extent& length) {
-  auto shape = x.shape();
-  const auto grid = Grid::whole(shape);
-  shape[axis] = min(shape[axis], length);
-  x = window(x, grid, shape);
-  shape[axis] = length;
-  if (shape == x.shape()) return x;
-  return overwritten(broadcasted(constant_of(x.builder(), 0, x.element_type()), shape), grid, x);
-}
-
 /// A transform of "n" points, whose operand has just the length for that. Its settings are the
 /// FourierKind, the axis, and how many times the result is divided by sqrt(n).
 struct Fourier : Routine<1> {

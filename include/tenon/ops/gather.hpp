@@ -207,23 +207,16 @@ struct IndexCopy : Moving<3> {
   }
 };
 
-/// An op that gives a vector for each of the integers in its first operand.
-struct VectorForEachIndex {
-  static constexpr Shape shape(Signature& s, const Extent& length) {
-    Shape shape = s[0].shape;
-    s.require(is_integer(s[0].element), "the index must be of an integer type");
-    if (s.require(shape.rank < max_rank, "a tensor has at most 6 axes")) shape.push(length);
-    return shape;
-  }
-  static constexpr Symbol as_column(Symbol index) {
-    Shape shape = index.shape();
-    shape.push(1);
-    return reshaped(index, shape);
-  }
-};
+/// The shape that has a vector of this length for each of the integers in the first operand.
+constexpr Shape vector_for_each_index(Signature& s, const Extent& length) {
+  Shape shape = s[0].shape;
+  s.require(is_integer(s[0].element), "the index must be of an integer type");
+  if (s.require(shape.rank < max_rank, "a tensor has at most 6 axes")) shape.push(length);
+  return shape;
+}
 
 /// The rows of the second operand. The row "padding_idx" gets no gradient.
-struct Embedding : Moving<2>, VectorForEachIndex {
+struct Embedding : Moving<2> {
   static constexpr std::string_view name = "embedding";
   static constexpr TensorInfo infer(Signature& s) {
     const Shape& table = s[1].shape;
@@ -233,30 +226,30 @@ struct Embedding : Moving<2>, VectorForEachIndex {
       s.require(table[0].is_static() && row >= -table[0].fixed && row < table[0].fixed,
                 "'padding_idx' must be one of the weight's rows");
     }
-    return {s[1].element, shape(s, table[1])};
+    return {s[1].element, vector_for_each_index(s, table[1])};
   }
   static constexpr Symbol expand(const Call& call) {
     const bool is_padded = call.attributes().has("padding_idx");
     const Index padding = call.attributes().integer("padding_idx");
     const Symbol rows = selected(call[1], 0, call[0], call.type().shape);
     if (!is_padded) return rows;
-    const Symbol is_padding = as_column(cast_to(call[0], ElementType::int64)) ==
+    const Symbol is_padding = unsqueezed(cast_to(call[0], ElementType::int64), call[0].rank()) ==
                               (padding < 0 ? padding + call[1].shape()[0].fixed : padding);
     return where(is_padding, stop_gradient(rows), rows);
   }
 };
 
-struct OneHot : Composite<1>, VectorForEachIndex {
+struct OneHot : Composite<1> {
   static constexpr std::string_view name = "one_hot";
   static constexpr TensorInfo infer(Signature& s) {
     const Index classes = s.attributes.integer("num_classes");
     s.require(classes > 0, "'num_classes' must be positive");
-    return {ElementType::int64, shape(s, classes)};
+    return {ElementType::int64, vector_for_each_index(s, classes)};
   }
   static constexpr Symbol expand(const Call& call) {
     const Shape shape = call.type().shape;
     const int last = shape.rank - 1;
-    const Symbol index = as_column(checked_index(call[0], shape[last]));
+    const Symbol index = unsqueezed(checked_index(call[0], shape[last]), last);
     return cast_to(index == index_along(call.builder, shape, 1 << last), ElementType::int64);
   }
 };
@@ -271,22 +264,20 @@ namespace tenon {
 /// With `Axis` 1, `result[i][j] = x[i][index[i][j]]`.
 template <int Axis>
 constexpr auto gather(const TensorExpression auto& x, const TensorExpression auto& index) {
-  return detail::emit<detail::With<detail::ops::Gather, detail::Setting<"axis", Axis>>>(x, index);
+  return detail::emit<detail::Along<detail::ops::Gather, Axis>>(x, index);
 }
 
 /// With `Axis` 1, `x` after `x[i][index[i][j]] += source[i][j]` for each element of the index.
 template <int Axis>
 constexpr auto scatter_add(const TensorExpression auto& x, const TensorExpression auto& index,
                            const TensorExpression auto& source) {
-  using namespace detail;
-  return emit<With<ops::ScatterAdd, Setting<"axis", Axis>>>(x, index, source);
+  return detail::emit<detail::Along<detail::ops::ScatterAdd, Axis>>(x, index, source);
 }
 
 /// With `Axis` 1, `result[i][j] = x[i][index[j]]`.
 template <int Axis>
 constexpr auto index_select(const TensorExpression auto& x, const TensorExpression auto& index) {
-  using namespace detail;
-  return emit<With<ops::IndexSelect, Setting<"axis", Axis>>>(x, index);
+  return detail::emit<detail::Along<detail::ops::IndexSelect, Axis>>(x, index);
 }
 
 /// `x`, with row `index[i]` along `Axis` replaced by row i of `source`. Of repeated indices the
@@ -295,8 +286,7 @@ constexpr auto index_select(const TensorExpression auto& x, const TensorExpressi
 template <int Axis>
 constexpr auto index_copy(const TensorExpression auto& x, const TensorExpression auto& index,
                           const TensorExpression auto& source) {
-  using namespace detail;
-  return emit<With<ops::IndexCopy, Setting<"axis", Axis>>>(x, index, source);
+  return detail::emit<detail::Along<detail::ops::IndexCopy, Axis>>(x, index, source);
 }
 
 /// Zeros and ones, as int64, along a new last axis.

@@ -128,16 +128,14 @@ namespace tenon {
 template <int Axis>
 constexpr auto scatter(const TensorExpression auto& x, const TensorExpression auto& index,
                        const detail::Operand auto& source) {
-  using namespace detail;
-  return emit<With<ops::Scatter, Setting<"axis", Axis>>>(x, index, source);
+  return detail::emit<detail::Along<detail::ops::Scatter, Axis>>(x, index, source);
 }
 
 /// PyTorch's `x[i, j]`, or with `Axis` 1 its `x[:, i, j]`. The indices broadcast together, and a
 /// negative one counts from the end. A call throws DataError if one is out of range.
 template <int Axis = 0>
 constexpr auto index(const TensorExpression auto& x, const TensorExpression auto&... indices) {
-  using namespace detail;
-  return emit<With<ops::IndexByTensors, Setting<"axis", Axis>>>(x, indices...);
+  return detail::emit<detail::Along<detail::ops::IndexByTensors, Axis>>(x, indices...);
 }
 
 /// An option of `index_put`.

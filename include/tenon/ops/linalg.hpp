@@ -53,8 +53,7 @@ struct Solver : Composite<2>, OfSquare {
   /// The right-hand side as matrices.
   static constexpr auto matrices(const auto& call) {
     const auto b = call[1 - A];
-    if (!holds_vectors(call[A].shape(), b.shape())) return b;
-    return reshaped(b, with_axis(b.shape(), b.rank(), 1));
+    return holds_vectors(call[A].shape(), b.shape()) ? unsqueezed(b, b.rank()) : b;
   }
 
   /// `x a = b` is `a^T x^T = b^T`.
@@ -278,7 +277,7 @@ constexpr auto inv(const TensorExpression auto& a) {
 
 /// `inv` as an Attempt, which never throws.
 constexpr auto inv_ex(const TensorExpression auto& a) {
-  return detail::emit_both<Attempt, detail::With<detail::ops::InvEx>>(a);
+  return detail::emit_both<Attempt, detail::ops::InvEx>(a);
 }
 
 /// The determinant.
@@ -287,7 +286,7 @@ constexpr auto det(const TensorExpression auto& a) { return detail::emit<detail:
 /// The `.sign` of the determinant and the logarithm of its size, `.logabsdet`, which cannot
 /// overflow as `det` can. For a singular matrix they are 0 and minus infinity.
 constexpr auto slogdet(const TensorExpression auto& a) {
-  return detail::emit_both<SignedLog, detail::With<detail::ops::Slogdet>>(a);
+  return detail::emit_both<SignedLog, detail::ops::Slogdet>(a);
 }
 
 }  // namespace tenon::linalg

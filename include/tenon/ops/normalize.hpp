@@ -241,12 +241,12 @@ namespace tenon {
 
 template <int Axis = -1>
 constexpr auto softmax(const TensorExpression auto& x) {
-  return detail::emit<detail::With<detail::ops::Softmax, detail::Setting<"axis", Axis>>>(x);
+  return detail::emit<detail::Along<detail::ops::Softmax, Axis>>(x);
 }
 
 template <int Axis = -1>
 constexpr auto log_softmax(const TensorExpression auto& x) {
-  return detail::emit<detail::With<detail::ops::LogSoftmax, detail::Setting<"axis", Axis>>>(x);
+  return detail::emit<detail::Along<detail::ops::LogSoftmax, Axis>>(x);
 }
 
 /// `layer_norm(x)`, `layer_norm(x, weight)` or `layer_norm(x, weight, bias)`.

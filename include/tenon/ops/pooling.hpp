@@ -140,10 +140,8 @@ struct Pooling : Composite<1> {
   static constexpr Symbol tiled(Symbol x, int axis, const Slide& slide) {
     Shape result = x.shape();
     result[axis] = slide.places(result[axis]);
-    Shape covered = result;
-    covered[axis] = result[axis] * slide.kernel;
     const Shape split = with_axis(result, axis + 1, slide.kernel);
-    x = reshaped(window(x, Grid::whole(covered), covered), split);
+    x = reshaped(narrowed(x, axis, 0, result[axis] * slide.kernel), split);
     return reshaped(reduced<Reduce>(x, 2 << axis), result);
   }
 };

@@ -25,14 +25,8 @@ struct ReduceProduct : Reduction {
   }
 };
 
-struct Prod : OverAxes {
+struct Prod : Accumulation<ReduceProduct> {
   static constexpr std::string_view name = "prod";
-  static constexpr TensorInfo infer(auto& s) { return Sum::infer(s); }
-  static constexpr Symbol expand(const auto& call) {
-    const auto type = call.type();
-    return reshaped(reduced<ReduceProduct>(cast_to(call[0], type.element), call.axes()),
-                    type.shape);
-  }
 };
 
 /// Along "axis". It is a loop, whose own gradient divides by nothing and so holds at zeros. A float
@@ -95,7 +89,7 @@ constexpr auto prod(const TensorExpression auto& x) {
 /// Each element is the product of those up to it along `Axis`. Integers and bools give int64.
 template <int Axis>
 constexpr auto cumprod(const TensorExpression auto& x) {
-  return detail::emit<detail::With<detail::ops::Cumprod, detail::Setting<"axis", Axis>>>(x);
+  return detail::emit<detail::Along<detail::ops::Cumprod, Axis>>(x);
 }
 
 /// Whether some element along `Axes` is other than zero. With no elements it is false.

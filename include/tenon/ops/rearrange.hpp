@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 #include <tenon/ops/division.hpp>
@@ -13,17 +12,7 @@ namespace tenon::detail::ops {
 
 /// Each element of `x`, `times` times in a row along one axis.
 constexpr Symbol interleaved(auto x, int axis, Index times) {
-  auto shape = x.shape();
-  const AxisSet outer = all_axes(axis + 1);
-  const bool has_room = shape.rank < max_rank;
-  const int copies = has_room ? axis + 1 : 1;
-  auto split = has_room
-                   ? with_axis(shape, copies, 1)
-                   : Shape::of({shape.without(~outer).volume(), 1, shape.without(outer).volume()});
-  x = reshaped(x, split);
-  split[copies] = times;
-  shape[axis] = shape[axis] * times;
-  return reshaped(broadcasted(x, split), shape);
+  return repeated(x, axis, times, axis + 1);
 }
 
 /// Rotates each of "axes" by its entry in "shifts". With no axes, rotates the flattened tensor.

@@ -121,16 +121,20 @@ struct OverAxes : Composite<1> {
   }
 };
 
-/// Integers and bools sum to int64.
-struct Sum : OverAxes {
-  static constexpr std::string_view name = "sum";
+/// A sum or a product, which for integers and bools is an int64.
+template <class Reduce>
+struct Accumulation : OverAxes {
   static constexpr TensorInfo infer(Signature& s) {
     return {is_floating(s[0].element) ? s[0].element : ElementType::int64, shape(s)};
   }
   static constexpr Symbol expand(const Call& call) {
     const TensorInfo type = call.type();
-    return reshaped(reduced<ReduceSum>(cast_to(call[0], type.element), call.axes()), type.shape);
+    return reshaped(reduced<Reduce>(cast_to(call[0], type.element), call.axes()), type.shape);
   }
+};
+
+struct Sum : Accumulation<ReduceSum> {
+  static constexpr std::string_view name = "sum";
 };
 
 struct Mean : OverAxes {
@@ -236,7 +240,7 @@ inline constexpr detail::Option<"keepdim", true> keepdim{};
 /// The length of an axis of `x` in this call, as an int64 of rank 0.
 template <int Axis>
 constexpr auto size_along(const TensorExpression auto& x) {
-  return detail::emit<detail::With<detail::ops::SizeAlong, detail::Setting<"axis", Axis>>>(x);
+  return detail::emit<detail::Along<detail::ops::SizeAlong, Axis>>(x);
 }
 
 template <detail::AxisOrKeepDim auto... Axes>

@@ -17,12 +17,10 @@
 #include <tenon/ops/einsum.hpp>
 #include <tenon/ops/elementwise.hpp>
 #include <tenon/ops/gather.hpp>
-#include <tenon/ops/generate.hpp>
 #include <tenon/ops/grid_sample.hpp>
 #include <tenon/ops/indexing.hpp>
 #include <tenon/ops/interpolate.hpp>
 #include <tenon/ops/linalg.hpp>
-#include <tenon/ops/loop.hpp>
 #include <tenon/ops/loss.hpp>
 #include <tenon/ops/matmul.hpp>
 #include <tenon/ops/normalize.hpp>

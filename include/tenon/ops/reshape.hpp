@@ -56,6 +56,11 @@ constexpr Symbol reshaped(Symbol x, const Shape& shape) {
   return x.shape() == shape ? x : add_op<Reshape>({{"shape", shape}}, x);
 }
 
+/// `x` with an axis of length 1, which is `axis` of the result.
+constexpr Symbol unsqueezed(Symbol x, int axis) {
+  return reshaped(x, with_axis(x.shape(), axis, 1));
+}
+
 constexpr Symbol Reshape::differentiate(const Call& call, Symbol g, int /*operand*/) {
   return reshaped(g, call[0].shape());
 }
@@ -181,6 +186,23 @@ constexpr Symbol Transpose::differentiate(const Call& call, Symbol g, int /*oper
   return permuted(g, backward);
 }
 
+/// `x` made `times` as long on `axis`, by copies of each block that the axes from `inner` on span.
+constexpr Symbol repeated(Symbol x, int axis, Index times, int inner) {
+  Shape shape = x.shape();
+  Shape split = shape;
+  if (shape.rank == max_rank) {  // two axes make room by merging
+    const int first = inner < 2 ? inner : 0;
+    split = shape.without(2 << first);
+    split[first] = shape[first] * shape[first + 1];
+    if (first < inner) --inner;
+  }
+  split = with_axis(split, inner, 1);
+  x = reshaped(x, split);
+  split[inner] = times;
+  shape[axis] = shape[axis] * times;
+  return reshaped(broadcasted(x, split), shape);
+}
+
 /// Repeats the whole tensor "repeats" times along each axis, counted from the last.
 struct Tile : Moving<1> {
   static constexpr std::string_view name = "tile";
@@ -210,28 +232,10 @@ struct Tile : Moving<1> {
     Symbol x = reshaped(call[0], shape);
     int axis = wanted.rank - int(call.attributes().integers("repeats").size());
     for (const Extent& times : call.attributes().integers("repeats")) {
-      if (times != 1) x = repeated(x, axis, times.fixed);
+      if (times != 1) x = repeated(x, axis, times.fixed, axis);
       ++axis;
     }
     return x;
-  }
-
- private:
-  static constexpr Symbol repeated(Symbol x, int axis, Index times) {
-    Shape shape = x.shape();
-    Shape split = shape;
-    int copies = axis;
-    if (shape.rank == max_rank) {  // two axes make room by merging
-      const int first = axis < 2 ? axis : 0;
-      split = shape.without(2 << first);
-      split[first] = shape[first] * shape[first + 1];
-      if (first < axis) --copies;
-    }
-    split = with_axis(split, copies, 1);
-    x = reshaped(x, split);
-    split[copies] = times;
-    shape[axis] = shape[axis] * times;
-    return reshaped(broadcasted(x, split), shape);
   }
 };
 
@@ -257,7 +261,7 @@ constexpr auto squeeze(const TensorExpression auto& x) {
 /// Adds an axis of length 1, which is `Axis` of the result.
 template <int Axis>
 constexpr auto unsqueeze(const TensorExpression auto& x) {
-  return detail::emit<detail::With<detail::ops::Unsqueeze, detail::Setting<"axis", Axis>>>(x);
+  return detail::emit<detail::Along<detail::ops::Unsqueeze, Axis>>(x);
 }
 
 template <auto... Dims>

@@ -120,7 +120,7 @@ struct Rotary : Composite<2> {
     const int last = x.rank() - 1;
     const Index half = x.shape()[last].fixed / 2;
     const auto speeds = speeds_of(call, half);
-    const auto column = reshaped(call[1], with_axis(call[1].shape(), call[1].rank(), 1));
+    const auto column = unsqueezed(call[1], call[1].rank());
     const auto angles = cast_to(column, x.element_type()) * speeds;
     const auto cosine = cos(angles);
     const auto sine = sin(angles);

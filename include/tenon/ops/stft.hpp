@@ -103,8 +103,7 @@ struct ShortTimeFourier : Composite<1, 2> {
     shape.push(framing.size);
     auto frames = emit<Take>(signal, framing.offsets(call.builder, shape, length));
     frames = frames * framing.window_of(call);
-    if (!is_onesided)
-      frames = resized(reshaped(frames, with_axis(shape, last + 1, 1)), last + 1, 2);
+    if (!is_onesided) frames = resized(unsqueezed(frames, last + 1), last + 1, 2);
     const auto kind = is_onesided ? FourierKind::from_real : FourierKind::forward;
     return transpose<-3, -2>(Fourier::of(frames, kind, last, framing.size, framing.is_normalized));
   }

@@ -5,17 +5,6 @@
 
 namespace tenon::detail::ops {
 
-/// `x` with an axis of length 1 put before its last `inner` axes.
-constexpr Symbol with_unit_axis_before(Symbol x, int inner) {
-  const Shape old = x.shape();
-  Shape shape{};
-  for (int axis = 0; axis <= old.rank; ++axis) {
-    if (axis == old.rank - inner) shape.push(1);
-    if (axis < old.rank) shape.push(old[axis]);
-  }
-  return reshaped(x, shape);
-}
-
 /// `a` [m, k] times the transpose of `rows` [n, k], as [m, n, 1...]. Nothing fuses across a
 /// reshape, so rows that were joined from groups, as by `dequantize`, are summed in those groups.
 constexpr Symbol summed_along_rows(Symbol a, Symbol rows) {
@@ -42,8 +31,8 @@ constexpr Symbol summed_product(Symbol a, Symbol b, const Shape& shape) {
   if (shape.rank == 2 && builder.graph.is<Transpose>(b.node())) {
     return reshaped(summed_along_rows(a, matrix_transposed(b)), shape);
   }
-  const Symbol right = b.rank() == 2 ? b : with_unit_axis_before(b, 2);
-  const Symbol terms = with_unit_axis_before(a, 0) * right;
+  const Symbol right = b.rank() == 2 ? b : unsqueezed(b, b.rank() - 2);
+  const Symbol terms = unsqueezed(a, a.rank()) * right;
   return reshaped(reduced<ReduceSum>(terms, 1 << (shape.rank - 1)), shape);
 }
 

@@ -85,11 +85,8 @@ class Spreader {
   constexpr Symbol row_in_cell(Index first = 0) const {
     const Index rows = slides_.height.stride;
     if (rows == 1) return constant_of(builder_, first, ElementType::int32);
-    const Shape shape = Shape::of({rows, 1});
-    Grid grid = Grid::whole(shape);
-    grid.start[0] = first;
-    return window(source<Iota>(builder_, {ElementType::int32, Shape::of({first + rows, 1})}), grid,
-                  shape);
+    const Symbol ramp = source<Iota>(builder_, {ElementType::int32, Shape::of({first + rows, 1})});
+    return narrowed(ramp, 0, first, rows);
   }
 
   /// Adds up `share(row, column)`: what the taps (row + row_in_cell(), column) send to each cell.

@@ -27,14 +27,11 @@ struct TwoResults {
 
 }  // namespace ops
 
-template <int Part, class Op, class... Each>
-With<Op, Each..., Setting<"part", Part>> part_of(With<Op, Each...> op);
-
-/// Both results of `Op`, which is a With, as the members of a `Pair`.
+/// Both results of `Op`, as the members of a `Pair`.
 template <template <class, class> class Pair, class Op>
 constexpr auto emit_both(const auto&... operands) {
-  const auto first = emit<decltype(part_of<0>(Op{}))>(operands...);
-  const auto second = emit<decltype(part_of<1>(Op{}))>(operands...);
+  const auto first = emit<decltype(appended<Setting<"part", 0>>(Op{}))>(operands...);
+  const auto second = emit<decltype(appended<Setting<"part", 1>>(Op{}))>(operands...);
   return Pair<std::remove_const_t<decltype(first)>, std::remove_const_t<decltype(second)>>{first,
                                                                                            second};
 }

@@ -62,6 +62,17 @@ constexpr Symbol overwritten(Symbol base, const Grid& grid, Symbol part) {
   return add_op<Overwrite>({{"start", grid.start}, {"step", grid.step}}, base, part);
 }
 
+/// `x`, cut to `length` along an axis or padded to it with zeros.
+constexpr Symbol resized(auto x, int axis, const Extent& length) {
+  auto shape = x.shape();
+  const auto grid = Grid::whole(shape);
+  shape[axis] = min(shape[axis], length);
+  x = window(x, grid, shape);
+  shape[axis] = length;
+  if (shape == x.shape()) return x;
+  return overwritten(broadcasted(constant_of(x.builder(), 0, x.element_type()), shape), grid, x);
+}
+
 constexpr Symbol Window::differentiate(const Call& call, Symbol g, int /*operand*/) {
   const Grid grid = Grid::in(call.attributes());
   return overwritten(zeros_like(call[0]), grid, g);
@@ -138,11 +149,8 @@ struct Slice : Moving<1> {
 
   static constexpr Symbol expand(const Call& call) {
     const int axis = call.axis(0);
-    const Shape shape = call[0].shape();
-    Grid grid = Grid::whole(shape);
-    grid.start[axis] = start_on(shape[axis], call.attributes());
-    grid.step[axis] = call.attributes().integer("step", 1);
-    return window(call[0], grid, call.type().shape);
+    return narrowed(call[0], axis, start_on(call[0].shape()[axis], call.attributes()),
+                    call.type().shape[axis], call.attributes().integer("step", 1));
   }
 };
 
@@ -185,10 +193,8 @@ struct Select : Moving<1> {
 
   static constexpr Symbol expand(const Call& call) {
     const int axis = call.axis(0);
-    const Shape shape = call[0].shape();
-    Grid grid = Grid::whole(shape);
-    grid.start[axis] = Slice::position(call.attributes().integer("index"), shape[axis]);
-    return reshaped(window(call[0], grid, shape.collapsed(1 << axis)), call.type().shape);
+    const Extent start = Slice::position(call.attributes().integer("index"), call[0].shape()[axis]);
+    return reshaped(narrowed(call[0], axis, start, 1), call.type().shape);
   }
 };
 
@@ -226,18 +232,12 @@ struct Split : Moving<1> {
   }
   static constexpr Symbol expand(const Call& call) {
     const int axis = call.axis(0);
-    const Shape shape = call.type().shape;
+    const Extent length = call.type().shape[axis];
     const auto sizes = call.attributes().integers("sizes");
     const Index part = call.attributes().integer("part", call.output);
-    Grid grid = Grid::whole(shape);
-    if (sizes.empty()) {
-      grid.start[axis] = shape[axis] * part;
-    } else {
-      for (const Extent& size : ListView<Extent>(sizes.begin(), int(part))) {
-        grid.start[axis] = grid.start[axis] + size;
-      }
-    }
-    return window(call[0], grid, shape);
+    Extent start = sizes.empty() ? length * part : 0;
+    for (int i = 0; i < part && !sizes.empty(); ++i) start = start + sizes[i];
+    return narrowed(call[0], axis, start, length);
   }
 };
 
@@ -361,15 +361,13 @@ constexpr auto select(const TensorExpression auto& x) {
 
 template <int Axis = 0>
 constexpr auto concat(const TensorExpression auto& first, const TensorExpression auto&... rest) {
-  using namespace detail;
-  return emit<With<ops::Concat, Setting<"axis", Axis>>>(first, rest...);
+  return detail::emit<detail::Along<detail::ops::Concat, Axis>>(first, rest...);
 }
 
 /// Joins tensors of one shape along a new axis, which is `Axis` of the result.
 template <int Axis = 0>
 constexpr auto stack(const TensorExpression auto& first, const TensorExpression auto&... rest) {
-  using namespace detail;
-  return emit<With<ops::Stack, Setting<"axis", Axis>>>(first, rest...);
+  return detail::emit<detail::Along<detail::ops::Stack, Axis>>(first, rest...);
 }
 
 /// A std::tuple of `Count` equal parts. `Count` must divide the axis.
