@@ -211,7 +211,7 @@ struct Tile : Moving<1> {
     if (!s.require(repeats.size() <= max_rank, "a tensor has at most 6 axes")) return {};
     Shape shape = Shape::of(repeats).collapsed(all_axes(max_rank));
     broadcast_into(shape, s[0].shape);
-    int axis = shape.rank - int(repeats.size());
+    int axis = shape.rank - repeats.size();
     for (const Extent& times : repeats) {
       if (!s.require(times.is_static() && times.fixed >= 0 && times.fixed < Index{1} << 30 &&
                          shape[axis].largest() < Index{1} << 32,
@@ -230,7 +230,7 @@ struct Tile : Moving<1> {
     Shape shape = wanted.collapsed(all_axes(max_rank));
     broadcast_into(shape, call[0].shape());
     Symbol x = reshaped(call[0], shape);
-    int axis = wanted.rank - int(call.attributes().integers("repeats").size());
+    int axis = wanted.rank - call.attributes().integers("repeats").size();
     for (const Extent& times : call.attributes().integers("repeats")) {
       if (times != 1) x = repeated(x, axis, times.fixed, axis);
       ++axis;
