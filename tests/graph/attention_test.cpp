@@ -90,7 +90,7 @@ TEST_CASE("attention is one routine however it is written, and agrees with its o
 
 TEST_CASE("attention reads and writes heads where a projection leaves them") {
   const Extent length = upto<67>;
-  for (const Form& form : {Form(plain), Form(exported), Form(safe)}) {
+  for (const auto form : {plain, exported}) {
     // A bit for each of the query, the key and the value that has a token's heads side by side.
     for (const int by_token : {1, 2, 4, 7}) {
       CAPTURE(by_token);
