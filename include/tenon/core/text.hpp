@@ -67,22 +67,16 @@ TENON_SETUP constexpr Text join_phrases(std::initializer_list<Phrase> phrases) {
   return text;
 }
 
-TENON_SETUP constexpr Text spell_out(const auto& value) {
-  Text text;
-  text << value;
-  return text;
-}
+/// Something that a Phrase can be made from. Literals of all lengths share the first.
+TENON_INLINE constexpr std::string_view as_phrase(std::string_view text) { return text; }
+TENON_INLINE constexpr auto as_phrase(std::integral auto number) { return number; }
 
-/// Something that a Phrase can be made from.
 template <class Part>
-TENON_INLINE constexpr auto as_phrase(const Part& part) {
-  if constexpr (std::integral<Part>) {
-    return part;
-  } else if constexpr (std::is_convertible_v<const Part&, std::string_view>) {
-    return std::string_view(part);
-  } else {
-    return spell_out(part);
-  }
+  requires(!std::integral<Part> && !std::is_convertible_v<const Part&, std::string_view>)
+TENON_SETUP constexpr Text as_phrase(const Part& part) {
+  Text text;
+  text << part;
+  return text;
 }
 
 /// Joins strings, integers and anything else with an operator<< for Text.

@@ -7,6 +7,7 @@
 #include <memory>
 #include <new>
 #include <string_view>
+#include <utility>
 
 #ifdef __linux__
 #include <sys/mman.h>
@@ -42,29 +43,39 @@ class Allocation {
  public:
   Allocation() = default;
   TENON_SETUP Allocation(Index bytes, pmr::memory_resource& resource, Zeroed zeroed = Zeroed::yes)
-      : bytes_(static_cast<std::byte*>(resource.allocate(nonzero(bytes), memory_alignment)),
-               {&resource, nonzero(bytes)}) {
+      : data_(static_cast<std::byte*>(resource.allocate(nonzero(bytes), memory_alignment))),
+        size_(nonzero(bytes)),
+        resource_(&resource) {
     if (is_heap(resource)) prefer_huge_pages(data(), bytes);
     if (zeroed == Zeroed::yes) std::memset(data(), 0, nonzero(bytes));
   }
+  Allocation(Allocation&& other) noexcept
+      : data_(std::exchange(other.data_, nullptr)),
+        size_(other.size_),
+        resource_(other.resource_) {}
+  Allocation& operator=(Allocation other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    std::swap(resource_, other.resource_);
+    return *this;
+  }
+  TENON_SETUP ~Allocation() {
+    if (data_ != nullptr) resource_->deallocate(data_, size_, memory_alignment);
+  }
 
-  std::byte* data() const { return bytes_.get(); }
-  pmr::memory_resource& resource() const { return *bytes_.get_deleter().resource; }
+  std::byte* data() const { return data_; }
+  pmr::memory_resource& resource() const { return *resource_; }
 
  private:
-  struct Release {
-    pmr::memory_resource* resource;
-    std::size_t size;
-    void operator()(std::byte* bytes) const { resource->deallocate(bytes, size, memory_alignment); }
-  };
-
   /// More than 32-bit addresses reach becomes a request that must fail, not a small one.
   static std::size_t nonzero(Index bytes) {
     constexpr std::uint64_t too_many = SIZE_MAX - memory_alignment;
     return bytes > 0 ? std::size_t(std::min(std::uint64_t(bytes), too_many)) : 1;
   }
 
-  std::unique_ptr<std::byte, Release> bytes_;
+  std::byte* data_ = nullptr;
+  std::size_t size_ = 0;
+  pmr::memory_resource* resource_ = nullptr;
 };
 
 [[noreturn]] TENON_SETUP inline void reject_bytes(std::string_view subject, Index bytes) {

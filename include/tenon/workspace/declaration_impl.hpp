@@ -53,7 +53,10 @@ TENON_SETUP inline void require_no_written_twin(const TensorTable& table, const 
 TENON_SETUP TENON_IMPL std::shared_ptr<Variable> WorkspaceAccess::make(
     const Workspace& ws, std::string_view name, Role role, const TensorInfo& type,
     const Initializer& initializer) {
-  return std::make_shared<Variable>(name, role, type, initializer, ws.seed_, *ws.resource_);
+  // NOLINTNEXTLINE(modernize-make-shared): that is thirty more functions for every program to
+  // compile
+  return std::shared_ptr<Variable>(
+      new Variable(name, role, type, initializer, ws.seed_, *ws.resource_));
 }
 
 TENON_SETUP TENON_IMPL std::shared_ptr<Variable> WorkspaceAccess::find(const Workspace& ws,

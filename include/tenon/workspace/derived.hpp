@@ -33,7 +33,7 @@ class DerivedRoom {
     if (bytes >= left_ || &resource != &block_->resource()) {
       const Index size =
           &resource == pmr::new_delete_resource() ? std::max(bytes, block_bytes_) : bytes;
-      block_ = std::make_shared<const Allocation>(size, resource, Zeroed::no);
+      block_.reset(new Allocation(size, resource, Zeroed::no));  // NOLINT(modernize-make-shared)
       left_ = size;
       next_ = block_->data();
     }

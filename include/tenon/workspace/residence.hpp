@@ -7,7 +7,6 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include <tenon/core/error.hpp>
 #include <tenon/core/mutex.hpp>
@@ -192,7 +191,7 @@ class Residence {
     const std::scoped_lock lock(mutex_);
     auto found = replicas_.begin();
     while (found != replicas_.end() && (*found)->accelerator_ != accelerator) ++found;
-    Replica& replica = found != replicas_.end() ? **found : *replicas_.emplace_back(make());
+    Replica& replica = found != replicas_.end() ? **found : *replicas_[replicas_.push(make())];
     if (replica.version_ != version() || is_borrowed() || has_formula()) refresh_while_locked();
     if (const std::uint64_t before = version(); replica.version_ != before || is_borrowed()) {
       replica.upload(region());
@@ -276,7 +275,7 @@ class Residence {
   std::atomic<bool> has_formula_ = false;
   DerivedCopies derived_;
   mutable Mutex mutex_;
-  std::vector<std::unique_ptr<Replica>> replicas_;
+  Vector<std::shared_ptr<Replica>> replicas_;
   std::shared_ptr<const Formula> formula_;
   mutable std::atomic<std::uint64_t> followed_ = Formula::unknown;  // the sources' version
   std::atomic<std::uint64_t> kept_ = Formula::unknown;  // theirs when it was last given a value

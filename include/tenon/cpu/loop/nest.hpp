@@ -56,11 +56,13 @@ void sweep(int first, int end, const Box& box, Index* at, const Body& body) {
 template <bool VectorisesReduced, class Engine>
 TENON_INLINE void run_loops(Engine& engine, const Box& box) {
   const auto run_stages = [&](Interval strip) TENON_INLINE_LAMBDA {
-    repeat(engine.stages(), [&](auto stage) TENON_INLINE_LAMBDA {
-      engine.run_outer(stage, strip);
-      sweep(engine.kept(), engine.last_axis(), box, engine.at,
-            [&]() TENON_INLINE_LAMBDA { engine.run_inner(stage, strip, box); });
-    });
+    if constexpr (!std::is_same_v<decltype(engine.stages()), Fixed<0>>) {
+      repeat(engine.stages(), [&](auto stage) TENON_INLINE_LAMBDA {
+        engine.run_outer(stage, strip);
+        sweep(engine.kept(), engine.last_axis(), box, engine.at,
+              [&]() TENON_INLINE_LAMBDA { engine.run_inner(stage, strip, box); });
+      });
+    }
     engine.run_outer(engine.stages(), strip);
   };
   engine.run_setup();

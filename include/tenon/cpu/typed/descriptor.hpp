@@ -38,6 +38,13 @@ struct Descriptor {
     return 0;
   }
 
+  /// The first operand that has this one's layout.
+  constexpr int first_laid_like(int operand) const {
+    int first = 0;
+    while (layouts[first] != layouts[operand]) ++first;
+    return first;
+  }
+
   /// One more than the highest slot that its layouts read, or 0.
   constexpr int slot_count() const {
     int count = 0;

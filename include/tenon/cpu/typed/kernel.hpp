@@ -228,7 +228,8 @@ class CompiledKernel {
     ((bases_[Operand] = launch_.template address_of<d.element_bytes(Operand)>(Operand)), ...);
   }
 
-  /// Where an operand is for one of the interleaved copies, which lie along the last axis.
+  /// Where an operand is for one of the interleaved copies, which lie along the last axis. Operands
+  /// of one layout share the code.
   template <int Operand, int... A>
   TENON_INLINE Index position(int copy, std::integer_sequence<int, A...> /*axes*/) const {
     return (size_at<d.layouts[Operand].offset>(n_) + ... +
@@ -321,7 +322,7 @@ class CompiledKernel {
                               : prefetch_distance / Index{sizeof(T)};
       TENON_UNROLL(4)
       for (int copy = 0; copy < Copies; copy += packs_in_line) {
-        const Index offset = position<Operand>(copy, Axes{}) + ahead;
+        const Index offset = position<d.first_laid_like(Operand)>(copy, Axes{}) + ahead;
         prefetch<Cache::l1>(static_cast<const T*>(bases_[Operand]), offset);
       }
     }
@@ -427,7 +428,7 @@ class CompiledKernel {
     } else {
       [[maybe_unused]] constexpr Pace pace = pace_of(d.layouts[operand].strides[axis]);
       [[maybe_unused]] const Index stride = size_at<d.layouts[operand].strides[axis]>(n_);
-      [[maybe_unused]] const Index offset = position<operand>(Copy, Axes{});
+      [[maybe_unused]] const Index offset = position<d.first_laid_like(operand)>(Copy, Axes{});
       if constexpr (action == Action::index) {
         result = ramp<T, Arch>(launch_.operands[operand].offset + offset, stride);
       } else if constexpr (action == Action::load) {
