@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 
 #include <tenon/cpu/interpreter/formulas.hpp>
@@ -153,16 +154,22 @@ class TileOps {
   static void run_take(const TileLine& line, const Patch& patch) {
     const auto* from = patch.launch->address<Stored<T>>(line.operand);
     std::byte* const result = patch.result(line);
+    const Tile all = patch.argument(line, 0);
+    const Index row_packs = patch.packs;
     for_each_pack_in_order<Arch>(patch, [&](Index row, Index i, Index lanes) TENON_INLINE_LAMBDA {
-      const auto offsets = read_pack<std::int64_t, Arch>(patch.argument(line, 0).row(row), i);
-      const Index at = row * patch.packs + i;
+      const Run run = all.row(row);
+      const auto offsets = read_pack<std::int64_t, Arch>(run, i);
+      const Index at = row * row_packs + i;
       // A row of an embedding is read as it lies.
-      if constexpr (std::same_as<T, float>) {
-        const std::int64_t first = Lanes<std::int64_t, Arch>::of(offsets).at[0];
-        const auto in_order = ramp<std::int64_t, Arch>(first, 1);
+      if constexpr (sizeof(T) <= 4) {
+        std::int64_t first = 0;
+        std::memcpy(&first, run.packs + i * run.step, sizeof first);
+        const auto in_order = compute<ops::Add, std::int64_t, Arch>(
+            splat<std::int64_t, Arch>(first), lane_numbers<std::int64_t, Arch>());
         if (lanes == width &&
             xsimd::all((offsets.low == in_order.low) & (offsets.high == in_order.high))) {
-          return write_pack<Arch>(result, at, Pack<T, Arch>::load_unaligned(from + first));
+          return write_pack<Arch>(result, at,
+                                  load<T, Arch, Pace::adjacent>(from + first, 1, AllLanes<Arch>{}));
         }
       }
       write_pack<Arch>(result, at, take<T, Arch>(from, offsets, lanes));
