@@ -24,9 +24,8 @@ class BlockedProduct : GemmOperands<T> {
 
   /// The depth of a slab, and so the order of each sum, does not depend on `part`.
   void run(const Block& part) const {
-    const auto slab =
-        Blocking::slab({sizes.rows, part.column_end - part.column_begin, sizes.depth},
-                       max_slab_depth(), Blocking::slab_elements / (fetches_slabs() ? 2 : 1));
+    const auto slab = Blocking::slab({sizes.rows, part.column_end - part.column_begin, sizes.depth},
+                                     max_slab_depth(), Blocking::slab_elements);
     for (Index column = part.column_begin; column < part.column_end; column += slab.columns) {
       for (Index k = 0; k < sizes.depth; k += slab.depth) {
         multiply_slab({part.row_begin, part.row_end}, Interval::from(k, slab.depth, sizes.depth),
@@ -54,7 +53,7 @@ class BlockedProduct : GemmOperands<T> {
 
   bool packs_b() const { return Blocking::packs_b(sizes, b); }
 
-  /// Whether the next slab is fetched during each. Two then have to share the room of one.
+  /// Whether the next slab is fetched during each. L2 has room for both.
   bool fetches_slabs() const {
     return packed_b != nullptr && sizes.depth * sizes.columns > Blocking::slab_elements;
   }
@@ -197,6 +196,14 @@ class BlockedProduct : GemmOperands<T> {
   /// all. So each strip before it fetches some rows of its panels.
   void aim_at_next_slab(Lookahead& lookahead, const Block& block, Interval depth, Index end) const {
     const bool goes_deeper = depth.end < sizes.depth;
+    if (!goes_deeper && block.column_end == sizes.columns) {
+      // A large model's packed copies lie in the order of their use, so the next product's follows.
+      const Index for_row = Blocking::slab_elements / end;
+      lookahead.add(packed_b,
+                    round_up(sizes.columns, lanes) * sizes.depth + for_row * block.row_begin,
+                    for_row * (block.row_end - block.row_begin));
+      return;
+    }
     const auto columns = Interval::from(goes_deeper ? block.column_begin : block.column_end,
                                         block.column_end - block.column_begin, sizes.columns);
     const Index first = (goes_deeper ? depth.end : 0) + depth.size() * block.row_begin / end;
