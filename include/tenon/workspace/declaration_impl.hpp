@@ -53,8 +53,8 @@ TENON_SETUP inline void require_no_written_twin(const TensorTable& table, const 
 TENON_SETUP TENON_IMPL std::shared_ptr<Variable> WorkspaceAccess::make(
     const Workspace& ws, std::string_view name, Role role, const TensorInfo& type,
     const Initializer& initializer) {
-  // NOLINTNEXTLINE(modernize-make-shared): that is thirty more functions for every program to
-  // compile
+  // std::make_shared would be thirty more functions for every program to compile.
+  // NOLINTNEXTLINE(modernize-make-shared)
   return std::shared_ptr<Variable>(
       new Variable(name, role, type, initializer, ws.seed_, *ws.resource_));
 }

@@ -189,7 +189,7 @@ class Residence {
   /// The up-to-date replica on an accelerator. `make` gives a new one if there is none.
   Replica& replica_on(const void* accelerator, const auto& make) {
     const std::scoped_lock lock(mutex_);
-    auto found = replicas_.begin();
+    auto* found = replicas_.begin();
     while (found != replicas_.end() && (*found)->accelerator_ != accelerator) ++found;
     Replica& replica = found != replicas_.end() ? **found : *replicas_[replicas_.push(make())];
     if (replica.version_ != version() || is_borrowed() || has_formula()) refresh_while_locked();
