@@ -150,7 +150,10 @@ class Executor : public KernelResources {
       case StepKind::convolution:
         kernels_.run(step.kernel, launch_of(frame, step, operands));
         break;
-      case StepKind::host: host_calls_.run(frame.schedule, step, frame.addresses, frame.n); break;
+      case StepKind::host:
+        if constexpr (MayCallHost<Program>)
+          host_calls_.run(frame.schedule, step, frame.addresses, frame.n);
+        break;
     }
   }
 
@@ -170,7 +173,7 @@ class Executor : public KernelResources {
   }
 
   Kernels<Program, Arch> kernels_;
-  [[no_unique_address]] HostCallsOf<Program, Arch> host_calls_;
+  HostCalls<Program, Arch> host_calls_;
 };
 
 }  // namespace tenon::detail::cpu

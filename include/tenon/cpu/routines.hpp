@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <concepts>
 #include <utility>
 
@@ -26,13 +27,36 @@ using RoutineOps = ops::Joined<ops::FactorizationRoutines, ops::FourierRoutines,
                                ops::StftRoutines, ops::QuantizedRoutines,
                                ops::OpList<ops::Attend, ops::AttendBack, ops::ScalarProgram>>;
 
+/// Whether a program may have host calls. One that has none compiles nothing for them. Only
+/// function bodies may ask, as TypedPlan explains.
+template <class Program>
+concept MayCallHost =
+    std::same_as<Program, RunTimeProgram> || (Program::staged.host_calls.size() > 0);
+
+/// For each host call of a typed program, the first with its op, types and settings. The layers of
+/// a model then share their code.
+template <class Program>
+inline constexpr auto first_like = [] {
+  constexpr const auto& calls = Program::staged.host_calls;
+  std::array<int, std::size_t(calls.size())> firsts{};
+  for (int at = 0; int& first : firsts) {
+    while (!calls[first].is_like(calls[at])) ++first;
+    ++at;
+  }
+  return firsts;
+}();
+
 /// The host calls of a plan, with the scratch that they share and the tables that each has. A typed
 /// program has the code of only those routines that it uses.
 template <class Program, class Arch>
 class HostCalls {
  public:
   /// A routine may share its work among the threads of `team`, but not use their scratch.
-  HostCalls(const Schedule& schedule, pmr::memory_resource& resource, const Team& team = {});
+  HostCalls([[maybe_unused]] const Schedule& schedule,
+            [[maybe_unused]] pmr::memory_resource& resource, const Team& team = {})
+      : team_(team) {
+    if constexpr (MayCallHost<Program>) prepare(schedule, resource);
+  }
 
   /// `addresses` has, for each buffer that the step uses, its place in the host's memory.
   void run(const Schedule& schedule, const Step& step, void* const* addresses, Sizes n) const;
@@ -49,13 +73,16 @@ class HostCalls {
                 .buffer;
         frame.operands[i] = addresses[buffer];
       });
-      CodeOf<step.host>::run(RoutineCall<Program, step.host>(frame));
+      CodeOf<step.host>::run(RoutineCall<Program, first_like<Program>[step.host]>(frame));
     } else {
       call_host(schedule, schedule.steps[At], addresses, n);
     }
   }
 
  private:
+  /// Allocates the scratch, and fills the tables.
+  void prepare(const Schedule& schedule, pmr::memory_resource& resource);
+
   template <int At, class Typed = Program>
   using CodeOf = RoutineCode<RoutineOps::Find<Typed::staged.host_calls[At].op->id>, Arch>;
 
@@ -74,8 +101,10 @@ class HostCalls {
       });
     } else {
       repeat(Fixed<Program::staged.host_calls.size()>{}, [&]<int At>(Fixed<At> /*each*/) {
-        if constexpr (Program::staged.host_calls[At].op->is_routine) {
-          if (at == At) visitor(CodeOf<At>{}, RoutineCall<Program, At>(frame));
+        if constexpr (Program::staged.host_calls[At].op->is_routine &&
+                      first_like<Program>[At] == At) {
+          if (first_like<Program>[std::size_t(at)] == At)
+            visitor(CodeOf<At>{}, RoutineCall<Program, At>(frame));
         }
       });
     }
@@ -90,9 +119,7 @@ class HostCalls {
 // These are not inline, so that `extern template` can leave them to the compiled library.
 
 template <class Program, class Arch>
-HostCalls<Program, Arch>::HostCalls(const Schedule& schedule, pmr::memory_resource& resource,
-                                    const Team& team)
-    : team_(team) {
+void HostCalls<Program, Arch>::prepare(const Schedule& schedule, pmr::memory_resource& resource) {
   Index scratch = 0;
   Index tables = 0;
   for (int at = 0; at < schedule.host_calls.size(); ++at) {
@@ -134,18 +161,5 @@ void HostCalls<Program, Arch>::run(const Schedule& schedule, const Step& step,
   }
   visit(step.host, frame, [](auto code, const auto& call) { code.run(call); });
 }
-
-/// Whether a program may have host calls. One that has none compiles nothing for them.
-template <class Program>
-concept MayCallHost =
-    std::same_as<Program, RunTimeProgram> || (Program::staged.host_calls.size() > 0);
-
-struct NoHostCalls {
-  explicit NoHostCalls(const auto&... /*setup*/) {}
-  void run(const auto&... /*step*/) const {}
-};
-
-template <class Program, class Arch>
-using HostCallsOf = std::conditional_t<MayCallHost<Program>, HostCalls<Program, Arch>, NoHostCalls>;
 
 }  // namespace tenon::detail::cpu

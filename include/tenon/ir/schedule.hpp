@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string_view>
@@ -155,6 +156,12 @@ struct HostCall {
   int arity;
   int types[most_host_operands];  // of the operands: a buffer's own may be a reshape away
   Index settings[most_routine_settings];
+
+  constexpr bool is_like(const HostCall& other) const {
+    return op->id == other.op->id && arity == other.arity &&
+           std::equal(types, types + arity + 1, other.types) &&
+           std::equal(settings, settings + most_routine_settings, other.settings);
+  }
 };
 
 /// The steps [first_step, end_step), run once at each position from 0 to `trips` - 1. Loops nest,
