@@ -55,3 +55,15 @@ TEST_CASE("routines allocate nothing, and those with a status are no checks") {
   CHECK(position[0] == 1);
   CHECK(failed[0] == 0);
 }
+
+TEST_CASE("calls of a routine that are alike share their code, and not their operands") {
+  static constexpr auto a = input<"a", double, 2, 2>;
+  static constexpr auto b = input<"b", double, 2, 2>;
+  using Program = detail::ProgramOf<linalg::det(a), linalg::det(b)>;
+  static_assert(detail::cpu::first_like<Program> == std::array{0, 0});
+  Workspace ws;
+  auto plan = compile<linalg::det(a), linalg::det(b)>(ws);
+  const auto [of_a, of_b] = plan(a = {2, 0, 0, 4}, b = {0, 1, 2, 0});
+  CHECK(of_a.item() == 8);
+  CHECK(of_b.item() == -2);
+}
