@@ -1,5 +1,6 @@
 // Typed plans with linear algebra, sorting and sampling, whose code is compiled for their sizes.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <vector>
@@ -60,7 +61,7 @@ TEST_CASE("calls of a routine that are alike share their code, and not their ope
   static constexpr auto a = input<"a", double, 2, 2>;
   static constexpr auto b = input<"b", double, 2, 2>;
   using Program = detail::ProgramOf<linalg::det(a), linalg::det(b)>;
-  static_assert(detail::cpu::first_like<Program> == std::array{0, 0});
+  static_assert(std::ranges::count(detail::cpu::first_like<Program>, 0) == 2);
   Workspace ws;
   auto plan = compile<linalg::det(a), linalg::det(b)>(ws);
   const auto [of_a, of_b] = plan(a = {2, 0, 0, 4}, b = {0, 1, 2, 0});
