@@ -68,7 +68,7 @@ struct Geometry {
       const auto left = at % places(1) * stride[1] - before[1];
       const double response = y[std::size_t(at)];
       double sum = 0;
-      for (std::int64_t tap = 0; tap < taps; ++tap) {
+      for (std::int64_t tap = 0; inputs > 0 && tap < taps; ++tap) {
         const auto row = top + tap / kernel[1] * dilation[0];
         const auto column = left + tap % kernel[1] * dilation[1];
         if (row < 0 || row >= height || column < 0 || column >= width) continue;
