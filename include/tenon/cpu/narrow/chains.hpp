@@ -10,8 +10,7 @@
 // 16 bits to 32. A *chain* is a run of a panel's steps that are added in 16 bits, and widened once.
 //
 // Those additions wrap, which does no harm if the end result fits. With 128 taken from each element
-// on the left it does, so long as the magnitudes on the right add up to less than 256. Real weights
-// allow about six steps.
+// on the left it does, so long as the magnitudes on the right add up to less than 256.
 namespace tenon::detail::cpu {
 
 /// A panel of quads, cut into chains.
