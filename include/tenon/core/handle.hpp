@@ -1,7 +1,5 @@
 #pragma once
 
-#include <type_traits>
-
 #include <tenon/core/hash.hpp>
 
 // A type that spells out its deps doubles in length each time one is reused, and compilers pay for
@@ -24,7 +22,8 @@ struct Handle {
 template <Hash Key, class Long>
 struct Interned {
   using type = Handle<Key>;
-  friend constexpr auto definition_of(Handle<Key>) { return static_cast<Long*>(nullptr); }
+  using original = Long;
+  friend constexpr auto definition_of(Handle<Key>) { return Interned{}; }
 };
 
 template <Hash Key, class Long>
@@ -37,7 +36,7 @@ struct Resolution {
 
 template <Hash Key>
 struct Resolution<Handle<Key>> {
-  using type = std::remove_pointer_t<decltype(definition_of(Handle<Key>{}))>;
+  using type = typename decltype(definition_of(Handle<Key>{}))::original;
 };
 
 /// The type that a Handle stands for. Any other type stands for itself.

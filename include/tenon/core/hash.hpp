@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 
@@ -20,7 +21,10 @@ constexpr Hash mix(Hash hash, Values... values) {
 
 constexpr Hash hash_of(std::string_view text) {
   Hash hash = 0xcbf29ce484222325ULL;
-  for (const char c : text) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3ULL;
+  const char* const chars = text.data();
+  for (std::size_t i = 0, size = text.size(); i < size; ++i) {
+    hash = (hash ^ static_cast<unsigned char>(chars[i])) * 0x100000001b3ULL;
+  }
   return mix(hash, text.size());
 }
 
@@ -32,7 +36,7 @@ class HashMap {
  public:
   /// The index stored for `key`, or `none`.
   constexpr int find(Hash key) const {
-    if (entries_.empty()) return none;
+    if (buckets_ == 0) return none;
     for (int at = heads_[int(key % buckets_)]; at != none;) {
       const Entry& entry = entries_[at];
       if (entry.key == key) return entry.value;

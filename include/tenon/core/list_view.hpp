@@ -21,6 +21,7 @@ class ListView {
 
   constexpr int size() const { return count_; }
   constexpr bool empty() const { return count_ == 0; }
+  constexpr const T* data() const { return items_; }
   constexpr const T* begin() const { return items_; }
   constexpr const T* end() const { return items_ + count_; }
   constexpr const T& operator[](int i) const { return items_[i]; }

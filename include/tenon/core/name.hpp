@@ -14,7 +14,8 @@ struct Name {
   constexpr Name() = default;
   constexpr Name(const char (&literal)[Size]) : Name(std::string_view(literal, Size - 1)) {}
   constexpr explicit Name(std::string_view text) {
-    for (std::size_t i = 0; i < text.size(); ++i) chars[i] = text[i];
+    const char* const from = text.data();
+    for (std::size_t i = 0, size = text.size(); i < size; ++i) chars[i] = from[i];
   }
 
   constexpr std::string_view view() const { return {chars, Size - 1}; }

@@ -55,6 +55,10 @@ class Text {
     return *this;
   }
 
+  constexpr bool is(std::string_view text) const {
+    return text.size() == size() && are_equal(chars_.data(), text.data(), chars_.size());
+  }
+
   friend constexpr bool operator==(const Text& a, const Text& b) { return a.chars_ == b.chars_; }
 
  private:

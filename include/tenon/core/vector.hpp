@@ -8,26 +8,41 @@
 
 namespace tenon::detail {
 
+/// std::equal, at a third of its cost in constant evaluation.
+template <class T>
+constexpr bool are_equal(const T* a, const T* b, int count) {
+  for (int i = 0; i < count; ++i) {
+    if (!(a[i] == b[i])) return false;
+  }
+  return true;
+}
+
 /// The growable array of everything that runs both in the compiler and at run time. Constant
-/// evaluation pays for each call made, and std::vector makes a dozen where this makes one.
+/// evaluation pays for each call made, and std::vector makes a dozen where this makes one. It also
+/// pays for each use of a member and each step of a pointer, so the loops index local pointers.
 template <class T>
 class Vector {
  public:
   constexpr Vector() = default;
   TENON_SETUP constexpr Vector(int count, const T& value)
       : data_(new T[unsigned(count)]), size_(count), capacity_(count) {
-    for (int i = 0; i < count; ++i) data_[i] = value;
+    T* const to = data_;
+    for (int i = 0; i < count; ++i) to[i] = value;
   }
   constexpr Vector(std::initializer_list<T> values) { append(values); }
   constexpr explicit Vector(ListView<T> values) { append(values); }
-  constexpr Vector(const Vector& other) { append(other); }
+  constexpr Vector(const Vector& other) {
+    if (other.size_ > 0) append(other.data_, other.size_);
+  }
   constexpr Vector(Vector&& other) noexcept
       : data_(other.data_), size_(other.size_), capacity_(other.capacity_) {
     other.data_ = nullptr;
     other.size_ = other.capacity_ = 0;
   }
   constexpr Vector& operator=(const Vector& other) {
-    if (this != &other) *this = Vector(other);
+    if (this == &other) return *this;
+    size_ = 0;
+    if (other.size_ > 0) append(other.data_, other.size_);
     return *this;
   }
   constexpr Vector& operator=(Vector&& other) noexcept {
@@ -54,9 +69,11 @@ class Vector {
 
   /// Appends `value` and returns its index.
   constexpr int push(T value) {
-    if (size_ == capacity_) reserve(capacity_ == 0 ? first_capacity() : 2 * capacity_);
-    data_[size_] = static_cast<T&&>(value);
-    return size_++;
+    const int at = size_;
+    if (at == capacity_) reserve(growth() * (at > 0 ? at : 1));
+    data_[at] = static_cast<T&&>(value);
+    size_ = at + 1;
+    return at;
   }
   constexpr void insert(int at, T value) {
     for (int i = push({}); i > at; --i) data_[i] = static_cast<T&&>(data_[i - 1]);
@@ -70,34 +87,34 @@ class Vector {
   constexpr T pop() { return static_cast<T&&>(data_[--size_]); }
   constexpr void clear() { size_ = 0; }
 
-  template <class Range>
-  TENON_NOINLINE constexpr void append(const Range& values) {
-    const int needed = size_ + int(values.size());
+  TENON_NOINLINE constexpr void append(const T* values, int count) {
+    const int needed = size_ + count;
     if (needed > capacity_) reserve(needed > 2 * capacity_ ? needed : 2 * capacity_);
-    for (const T& value : values) data_[size_++] = value;
+    T* const to = data_ + size_;
+    for (int i = 0; i < count; ++i) to[i] = values[i];
+    size_ = needed;
   }
+
+  constexpr void append(const auto& values) { append(std::data(values), int(values.size())); }
 
   TENON_SETUP constexpr void reserve(int capacity) {
     if (capacity <= capacity_) return;
     T* const grown = new T[unsigned(capacity)];
-    for (int i = 0; i < size_; ++i) grown[i] = static_cast<T&&>(data_[i]);
-    delete[] data_;
+    T* const old = data_;
+    for (int i = 0, count = size_; i < count; ++i) grown[i] = static_cast<T&&>(old[i]);
+    delete[] old;
     data_ = grown;
     capacity_ = capacity;
   }
 
   constexpr bool operator==(const Vector& other) const {
-    if (size_ != other.size_) return false;
-    for (int i = 0; i < size_; ++i) {
-      if (!(data_[i] == other.data_[i])) return false;
-    }
-    return true;
+    return size_ == other.size_ && are_equal(data_, other.data_, size_);
   }
 
  private:
-  /// Items that are never initialised cost a compiler nothing, whereas moving them does.
-  static constexpr int first_capacity() {
-    return std::is_trivially_default_constructible_v<T> && std::is_constant_evaluated() ? 256 : 2;
+  /// Items that are never initialised cost a compiler next to nothing, whereas moving them does.
+  static constexpr int growth() {
+    return std::is_trivially_default_constructible_v<T> && std::is_constant_evaluated() ? 20 : 2;
   }
 
   T* data_ = nullptr;

@@ -106,7 +106,7 @@ consteval ElementType static_element() {
 
 template <class Op, class... Args>
 constexpr auto make_operation(OpTag<Op> tag, [[maybe_unused]] const Args&... args) {
-  if constexpr (any_rejected<Args...>) {
+  if constexpr ((std::is_same_v<Args, Rejected> || ...)) {
     return Rejected{};
   } else if constexpr (!(TensorExpression<Args> && ...)) {
     constexpr ElementType element = scalar_element<Op, Args...>({static_element<Args>()...});

@@ -172,7 +172,7 @@ struct Operation {
   // The rest is Tenon's own, and public only because a template argument can have nothing private.
   using Leaf = detail::LeafTraits<Op>;
   static constexpr int spelled = (detail::op_spelling<Op> + ... + detail::dep_spelling<Deps>);
-  static constexpr int room = std::same_as<Op, detail::PlainScalar>
+  static constexpr int room = std::is_same_v<Op, detail::PlainScalar>
                                   ? 0
                                   : detail::room_for({detail::Resolved<Deps>::room...});
   static constexpr const detail::Blueprint* dep_blueprints[] = {

@@ -44,7 +44,8 @@ constexpr StagedSchedule stage_schedule(ValueGraph graph, Target target) {
       staged.verdict = Verdict("the program is too large to schedule at compile time; use a Graph");
       return;
     }
-    for (const auto& item : from) to.items[to.count++] = item;
+    const auto* const items = from.data();
+    for (int i = 0, count = to.count = from.size(); i < count; ++i) to.items[i] = items[i];
   });
   return staged;
 }

@@ -147,7 +147,7 @@ class Attributes {
 
   constexpr int find(std::string_view key) const {
     for (int at = 0; at < entries_.size(); ++at) {
-      if (entries_[at].key_.size() == key.size() && entries_[at].key_.view() == key) return at;
+      if (entries_[at].key_.is(key)) return at;
     }
     return none;
   }

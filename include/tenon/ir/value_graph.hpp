@@ -128,10 +128,12 @@ constexpr Vector<int> count_uses(const ValueGraph& graph) {
   for (const int output : graph.outputs) ++uses[output];
   for (const Update& update : graph.updates) ++uses[update.value];
   for (const int effect : graph.effects) ++uses[effect];
+  int* const counts = uses.begin();
+  const int* const edges = graph.edges.data();
   for (int at = graph.nodes.size() - 1; at >= 0; --at) {
-    if (uses[at] == 0) continue;
+    if (counts[at] == 0) continue;
     const Node& node = graph.nodes[at];
-    for (int i = 0; i < node.arity; ++i) ++uses[graph.edges[node.first_input + i]];
+    for (int i = 0; i < node.arity; ++i) ++counts[edges[node.first_input + i]];
   }
   return uses;
 }

@@ -186,10 +186,11 @@ struct OpTag {};
 template <class Op, class... Args>
 constexpr auto emit(const Args&... args) {
   using Traits = OpTraits<Op>;
-  if constexpr (!(std::same_as<Args, Symbol> || ...)) {
-    using Made = decltype(make_operation(OpTag<Op>{}, args...));
+  if constexpr (!(std::is_same_v<Args, Symbol> || ...)) {
+    auto made = make_operation(OpTag<Op>{}, args...);
+    using Made = decltype(made);
     if constexpr (TensorExpression<Made>) {
-      return make_operation(OpTag<Op>{}, args...);
+      return made;
     } else {
       static_assert(sizeof(typename Made::Report) > 0);
       return typename Made::Result{};

@@ -189,7 +189,13 @@ class Differentiator final : Rewriter {
 /// Replaces each derivative by the ops that compute it. It runs before anything is merged or
 /// simplified, so that grad(y, x) speaks of x as it was written.
 constexpr ValueGraph differentiate(ValueGraph graph) {
-  return Differentiator(std::move(graph)).run();
+  for (const Node& node : graph.nodes) {
+    if (node.op->kind != OpKind::directive) continue;
+    if (ops::is_derivative(*node.op) || node.op->id == op_id<ops::IfGradient>) {
+      return Differentiator(std::move(graph)).run();
+    }
+  }
+  return graph;
 }
 
 }  // namespace tenon::detail

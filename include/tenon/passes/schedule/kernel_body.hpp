@@ -16,7 +16,7 @@ struct Slot {
 /// Turns one group at a time into instructions.
 class BodyWriter {
  public:
-  Vector<Instruction> lines;
+  Vector<Instruction> drafts;  // in the order of their items
   Vector<Slot> slots;
   int stages = 0;
 
@@ -34,7 +34,7 @@ class BodyWriter {
 
   constexpr void write(int group) {
     group_ = group;
-    drafts_.clear();
+    drafts.clear();
     loads_.clear();
     slots.clear();
     order_.clear();
@@ -46,7 +46,23 @@ class BodyWriter {
     for (const int at : order_) {
       if (at != product) write_item(at);
     }
-    sort_into_sections();
+  }
+
+  /// The drafts by section. Stores come last in each, so a kernel may write over what it reads.
+  constexpr Vector<Instruction> sorted_lines() const {
+    const auto rank_of = [](const Instruction& line) {
+      return 2 * line.section + (line.action >= Action::store ? 1 : 0);
+    };
+    Vector<int> next(2 * outer_section(stages) + 3, 0);
+    for (const Instruction& line : drafts) ++next[rank_of(line) + 1];
+    for (int rank = 1; rank < next.size(); ++rank) next[rank] += next[rank - 1];
+    Vector<Instruction> lines = drafts;
+    Vector<int> places;
+    for (Instruction line : drafts) {
+      for (int i = 0; i < line.arity; ++i) line.arguments[i] = places[line.arguments[i]];
+      lines[places[places.push(next[rank_of(line)]++)]] = line;
+    }
+    return lines;
   }
 
  private:
@@ -99,19 +115,19 @@ class BodyWriter {
 
   constexpr int draft(Action action, ElementType element, int section, int operand = none,
                       int argument = none) {
-    return drafts_.push({action,
-                         element,
-                         section,
-                         argument == none ? 0 : 1,
-                         {argument == none ? 0 : argument},
-                         operand,
-                         0});
+    return drafts.push({action,
+                        element,
+                        section,
+                        argument == none ? 0 : 1,
+                        {argument == none ? 0 : argument},
+                        operand,
+                        0});
   }
 
   /// A load, unless one of the same slot is at hand in this section.
   constexpr int load(Action action, ElementType element, int slot, int section) {
     for (const int line : loads_) {
-      const Instruction& earlier = drafts_[line];
+      const Instruction& earlier = drafts[line];
       if (earlier.operand == slot && earlier.element == element && earlier.section == section) {
         return line;
       }
@@ -121,13 +137,13 @@ class BodyWriter {
 
   constexpr int constant(const Item& item) {
     for (const int line : loads_) {
-      const Instruction& earlier = drafts_[line];
+      const Instruction& earlier = drafts[line];
       if (earlier.operand == none && earlier.bits == item.bits && earlier.element == item.element) {
         return line;
       }
     }
     const int line = draft(Action::constant, item.element, 0);
-    drafts_[line].bits = item.bits;
+    drafts[line].bits = item.bits;
     return loads_[loads_.push(line)];
   }
 
@@ -149,7 +165,7 @@ class BodyWriter {
     if (source.group == group_) {
       Note& note = notes_[read.item];
       if (source.work != Work::product) {
-        const int made_in = drafts_[note.line].section;
+        const int made_in = drafts[note.line].section;
         if (made_in == section || !is_inner(made_in)) return note.line;
         if (note.spill == none) spill(read.item);
       }
@@ -178,7 +194,7 @@ class BodyWriter {
         work_.add_buffer(Storage::temporary, work_.types.intern({item.element, kept}));
     Note& note = notes_[at];
     note.spill = slots.push({buffer, work_.layouts.intern(layout), item.space, true, none});
-    draft(Action::store, item.element, drafts_[note.line].section, note.spill, note.line);
+    draft(Action::store, item.element, drafts[note.line].section, note.spill, note.line);
   }
 
   constexpr void write_item(int at) {
@@ -195,11 +211,11 @@ class BodyWriter {
                      item.op};
     for (int i = 0; i < line.arity; ++i) {
       line.arguments[i] = value(item.reads[i], item, section);
-      if (drafts_[line.arguments[i]].section != 0) line.section = section;
+      if (drafts[line.arguments[i]].section != 0) line.section = section;
     }
     if (item.work != Work::compute || item.op == op_id<ops::CheckIndex>) line.section = section;
     choose_action(at, line);
-    int result = item.op == op_id<ops::Identity> ? line.arguments[0] : drafts_.push(line);
+    int result = item.op == op_id<ops::Identity> ? line.arguments[0] : drafts.push(line);
     if (item.work == Work::reduce) {
       result = draft(Action::finish, item.element, outer_section(stage + 1), none, result);
     }
@@ -233,28 +249,11 @@ class BodyWriter {
     }
   }
 
-  /// Stores come last in a section, so a kernel may write over what it reads.
-  constexpr void sort_into_sections() {
-    const auto rank_of = [](const Instruction& line) {
-      return 2 * line.section + (line.action >= Action::store ? 1 : 0);
-    };
-    Vector<int> next(2 * outer_section(stages) + 3, 0);
-    for (const Instruction& line : drafts_) ++next[rank_of(line) + 1];
-    for (int rank = 1; rank < next.size(); ++rank) next[rank] += next[rank - 1];
-    lines = drafts_;
-    order_.clear();
-    for (Instruction line : drafts_) {
-      for (int i = 0; i < line.arity; ++i) line.arguments[i] = order_[line.arguments[i]];
-      lines[order_[order_.push(next[rank_of(line)]++)]] = line;
-    }
-  }
-
   WorkList& work_;
   Members members_;
   Vector<Note> notes_;
   int group_ = none;
   Vector<int> order_;
-  Vector<Instruction> drafts_;
   Vector<int> loads_;
 };
 

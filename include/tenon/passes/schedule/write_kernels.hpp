@@ -80,7 +80,7 @@ class KernelWriter {
       const Item& product = work_.items[group.product];
       key = mix(key, product.type, product.depth, product.convolution, steady_factors());
     }
-    for (const Instruction& line : body_.lines) key = mix(key, line.hash());
+    for (const Instruction& line : body_.drafts) key = mix(key, line.hash());
     const int first_operand = schedule_.operands.size();
     for (const Slot& slot : body_.slots) {
       key = mix(key, slot.layout, slot.space);
@@ -133,10 +133,10 @@ class KernelWriter {
     }
     kernel.stages = body_.stages;
     kernel.first_instruction = schedule_.instructions.size();
-    kernel.instruction_count = body_.lines.size();
+    kernel.instruction_count = body_.drafts.size();
     kernel.first_layout = schedule_.layouts.size();
     kernel.operand_count = layouts.size();
-    schedule_.instructions.append(body_.lines);
+    schedule_.instructions.append(body_.sorted_lines());
     schedule_.layouts.append(layouts);
     return schedule_.kernels.push(kernel);
   }
