@@ -122,6 +122,14 @@ def fits(single: bool) -> list[Fit]:
             lambda z: z,
         ),
         Fit(
+            "half_coth",
+            "r coth(r / 2) = 2 + r^2 P(r^2), |r| <= ln(2) / 2",
+            2 if single else 5,
+            (0, exp_interval[1] ** 2),
+            lambda z: (mp.sqrt(z) * mp.coth(mp.sqrt(z) / 2) - 2) / z,
+            lambda z: z / 2,
+        ),
+        Fit(
             "log",
             "2 atanh(s) = 2 s + s^3 P(s^2), |s| <= 1 / 5",
             3 if single else 8,

@@ -31,8 +31,8 @@ TENON_NOINLINE TENON_IMPL void run_parts(const Team& team, int parts, void (*run
 }
 
 /// The bytes of an operand of a step of which each thread needs its own copy.
-inline Index private_bytes(const Schedule& schedule, const Kernel& kernel, int operand,
-                           const StepOperand& place) {
+TENON_SETUP inline Index private_bytes(const Schedule& schedule, const Kernel& kernel, int operand,
+                                       const StepOperand& place) {
   if (!place.written || !is_spill_row(kernel, schedule.layouts[kernel.first_layout + operand])) {
     return 0;
   }
@@ -40,7 +40,7 @@ inline Index private_bytes(const Schedule& schedule, const Kernel& kernel, int o
 }
 
 /// The scratch that share_loops needs for each thread.
-inline Index spill_scratch_bytes(const Schedule& schedule) {
+TENON_SETUP inline Index spill_scratch_bytes(const Schedule& schedule) {
   Index most = 0;
   for (const Step& step : schedule.steps) {
     Index bytes = 0;

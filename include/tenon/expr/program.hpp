@@ -34,6 +34,7 @@ struct StagedSchedule : BasicSchedule<StagedList> {
 
 constexpr StagedSchedule stage_schedule(ValueGraph graph, Target target) {
   StagedSchedule staged{};
+  graph.tables.is_typed = true;
   graph = optimize(std::move(graph), target);
   if (graph.rejected()) {
     staged.verdict = Verdict(graph.tables.error);

@@ -57,6 +57,7 @@ struct Tables {
   SizeConditions sizes;
   bool has_loops = false;     // settled by simplify, and spares other programs the search for them
   bool is_for_cpu = false;    // so that expansions may use what only the CPU runs
+  bool is_typed = false;      // so that small kernels are inlined, and one more costs no launch
   bool saves_memory = false;  // so that a matmul becomes a loop, which needs no scratch
   bool has_second_derivatives = false;  // or forward-mode ones, which are made of those
   bool shares_batch = false;            // with other ranks, so that this one may have no rows

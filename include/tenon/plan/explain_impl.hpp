@@ -78,11 +78,11 @@ TENON_IMPL StepSummary summarize(const Schedule& schedule, const Step& step) {
   }
   const Kernel& kernel = schedule.kernels[step.kernel];
   StepSummary summary;
+  if (kernel.kept == 0) summary.loops += '1';
   for (int axis = 0; axis < kernel.rank; ++axis) {
     const Index extent = kernel.extents[axis].at(schedule.bounds());
     summary.loops += (axis == kernel.kept ? " / " : axis > 0 ? "x" : "") + std::to_string(extent);
   }
-  if (kernel.kept == 0) summary.loops.insert(0, "1");
   switch (kernel.kind) {
     case StepKind::loops: summary.kind = kernel.stages > 0 ? "reduce" : "map"; break;
     case StepKind::matmul:

@@ -234,7 +234,7 @@ class Residence {
     refresh_while_locked();
   }
 
-  void refresh_while_locked() const {
+  TENON_SETUP void refresh_while_locked() const {
     if (host_is_stale_.load(std::memory_order_relaxed)) download();
     if (formula_ == nullptr) return;
     const std::uint64_t sources = formula_->version();

@@ -153,7 +153,7 @@ class SmallProduct {
     Index k = 0;
     if constexpr (Height == 1 && Depth % 4 == 0) {
       const Index end = a.column_stride == 1 ? Depth : 0;
-      TENON_UNROLL(1)
+      TENON_UNROLL(2)
       for (; k < end; k += 4) {
         const T* const quad = a.data + k;
         const Batch four[] = {spread_from_four<Arch, 0>(quad), spread_from_four<Arch, 1>(quad),

@@ -20,6 +20,9 @@ struct Coefficients<float> {
   /// r coth(r) = 1 + r^2 P(r^2), |r| <= ln(2) / 4; relative error 2.2e-09.
   static constexpr float coth[] = {0x1.55551ep-2f, -0x1.6aa4d8p-6f};
 
+  /// r coth(r / 2) = 2 + r^2 P(r^2), |r| <= ln(2) / 2; relative error 2.2e-09.
+  static constexpr float half_coth[] = {0x1.55551ep-3f, -0x1.6aa4d8p-9f};
+
   /// 2 atanh(s) = 2 s + s^3 P(s^2), |s| <= 1 / 5; relative error 2.8e-09.
   static constexpr float log[] = {0x1.5555b4p-1f, 0x1.992b0ap-2f, 0x1.36e464p-2f};
 
@@ -83,6 +86,11 @@ struct Coefficients<double> {
   static constexpr double coth[] = {0x1.555555555553ep-2, -0x1.6c16c16bebd3ep-6,
                                     0x1.1566aaf2563dcp-9, -0x1.bbd41c53deefp-13,
                                     0x1.637694e86760dp-16};
+
+  /// r coth(r / 2) = 2 + r^2 P(r^2), |r| <= ln(2) / 2; relative error 8.5e-19.
+  static constexpr double half_coth[] = {0x1.555555555553ep-3, -0x1.6c16c16bebd3ep-9,
+                                         0x1.1566aaf2563dcp-14, -0x1.bbd41c53deefp-20,
+                                         0x1.637694e86760dp-25};
 
   /// 2 atanh(s) = 2 s + s^3 P(s^2), |s| <= 1 / 5; relative error 1.4e-19.
   static constexpr double log[] = {0x1.555555555554fp-1, 0x1.999999999c0f7p-2, 0x1.24924921ec0eep-2,

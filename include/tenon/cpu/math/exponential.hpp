@@ -84,19 +84,31 @@ TENON_INLINE B exp(B x) {
   return from_bits<B>(to_bits(reduced_exp(x, n.value)) + (n.low_bits << mantissa_bits<B>));
 }
 
-/// exp(r) / (exp(r) + 2^-n). Both terms are scaled down so that 2^-n stays finite while the result
-/// is subnormal; at the lower clamp it is infinite, which gives 0 without an underflow.
+/// With c = r coth(r / 2), exp(r) = (c + r) / (c - r). The series of c is short, and its quotient
+/// merges with the one that is needed anyway: (c + r) / (c + r + 2^-n (c - r)). Both parts are
+/// scaled down so that 2^-n stays finite while the result is subnormal; at the lower clamp it is
+/// infinite, which gives 0 without an underflow.
 template <RealBatch B>
 TENON_INLINE B sigmoid(B x) {
+  using T = Scalar<B>;
   constexpr int headroom = 60;
-  constexpr auto scale = Scalar<B>{1} / (1LL << headroom);
+  constexpr T scale = T{1} / (1LL << headroom);
   constexpr double lowest = -(exponent_bias<B> + headroom + 1) * std::numbers::ln2;
   x = at_least(splat<B>(lowest), at_most(splat<B>(exp_saturation<B>), x));
-
   const auto minus_n = round_product<exponent_bias<B> - headroom>(x, -std::numbers::log2e);
-  const B r = add_ln2s(x, minus_n.value, +1);
-  const B exp_r = opaque(fma(polynomial(r, Coefficients<Scalar<B>>::exp, scale), r, B(scale)));
-  return divide(exp_r, exp_r + power_of_two<B>(minus_n.low_bits));
+
+  // A fused product is exact with all digits of ln(2), and then the series need not wait for r.
+  constexpr auto& ln2 = Coefficients<T>::ln2;
+  constexpr T high = has_fused_multiply_add<B> ? ln2[0] + ln2[1] : ln2[0];
+  constexpr T low = (ln2[0] - high) + ln2[1];
+  const B rough = opaque(fma(minus_n.value, B(high), x));
+  const B r = opaque(fma(minus_n.value, B(low), rough));
+  const B z = has_fused_multiply_add<B> ? rough * rough : r * r;
+
+  const B c = opaque(fma(polynomial(z, Coefficients<T>::half_coth, scale), z, B(2 * scale)));
+  const B sum = opaque(fma(r, B(scale), c));
+  const B difference = opaque(fms(c, B(1 / scale), r));
+  return divide(sum, fma(power_of_two<B>(minus_n.low_bits), difference, sum));
 }
 
 /// 2^n exp(r) - 1, for an n rounded with the exponent bias as its offset and a normal 2^n.
@@ -119,21 +131,31 @@ TENON_NOINLINE B expm1(B x) {
   return xsimd::select(x > limit, vector_math::exp(at_least(limit, x)), moderate);
 }
 
-/// With |x| = n ln(2) / 2 + r and c = r coth(r), exp(2 |x|) = 2^n (c + r) / (c - r). The series of
-/// c is short, and its quotient merges with the one that tanh needs anyway. Here and in erf,
-/// saturation damps the error of a rounded ln(2).
+/// With x = n ln(2) / 2 + r and c = r coth(r), exp(2 x) = 2^n (c + r) / (c - r), as in sigmoid.
+/// Here and in erf, saturation damps the error of a rounded ln(2).
 template <RealBatch B>
 TENON_INLINE B tanh(B x) {
+  // Without fused products, the errors of numerator and denominator must cancel near 1. So the one
+  // is made from the other, which is accurate only for a positive x.
+  constexpr bool is_signed = has_fused_multiply_add<B>;
+  constexpr double limit = is_single<B> ? 10 : 20;
   // Taken first, or g++ would keep x for it in memory, and read |x| back from there too.
-  const B sign = opaque(sign_of(x));
-  const B a = at_most(splat<B>(is_single<B> ? 10 : 20), x ^ sign);
-  const auto n = round_product<exponent_bias<B>>(a, 2 * std::numbers::log2e);
-  const B r = opaque(fma(n.value, splat<B>(-std::numbers::ln2 / 2), a));
+  const B sign = is_signed ? B(0) : opaque(sign_of(x));
+  x = at_most(splat<B>(limit), is_signed ? at_least(splat<B>(-limit), x) : x ^ sign);
+  const auto n = round_product<exponent_bias<B>>(x, 2 * std::numbers::log2e);
+  const B r = opaque(fma(n.value, splat<B>(-std::numbers::ln2 / 2), x));
   const B z = r * r;
-  const B c = opaque(fma(polynomial(z, Coefficients<Scalar<B>>::coth), z, B(1)));
-  const B scale = power_of_two<B>(n.low_bits);
-  const B numerator = opaque(fma(opaque(scale - B(1)), c, opaque(scale + B(1)) * r));
-  return divide(numerator ^ sign, fma(opaque(c - r), B(2), numerator));
+
+  // c, 2^n - 1 and 2^n + 1, all negated so that a zero keeps its sign.
+  const B c = opaque(fms(polynomial(z, Coefficients<Scalar<B>>::coth, -1), z, B(1)));
+  const B less = opaque(B(1) - power_of_two<B>(n.low_bits));
+  const B more = opaque(B(-1) - power_of_two<B>(n.low_bits));
+  const B numerator = opaque(fms(less, c, opaque(more * r)));
+  if constexpr (is_signed) {
+    return divide(numerator, fms(more, c, opaque(less * r)));
+  } else {
+    return divide(numerator ^ sign, fma(opaque(c + r), B(-2), numerator));
+  }
 }
 
 /// erf(a) = -expm1(log(erfc(a))), and that logarithm is smooth enough for one polynomial.

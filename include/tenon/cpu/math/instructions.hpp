@@ -37,6 +37,15 @@ inline constexpr bool is_avx512 = std::is_base_of_v<xsimd::avx512f, typename B::
 template <class B>
 inline constexpr bool is_neon = std::is_base_of_v<xsimd::neon, typename B::arch_type>;
 
+/// Whether xsimd::fma rounds only once.
+template <class B>
+inline constexpr bool has_fused_multiply_add =
+#ifdef __ARM_FEATURE_FMA
+    is_neon<B>;
+#else
+    is_avx512<B> || std::is_base_of_v<xsimd::fma3<xsimd::avx2>, typename B::arch_type>;
+#endif
+
 /// `x`, with its origin hidden from the optimiser, which therefore cannot reassociate across it.
 /// Costs no instruction.
 template <RealBatch B>

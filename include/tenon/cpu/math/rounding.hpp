@@ -31,15 +31,6 @@ TENON_INLINE B round_down(B x) {
   }
 }
 
-/// Whether xsimd::fma rounds only once.
-template <class B>
-inline constexpr bool has_fused_multiply_add =
-#ifdef __ARM_FEATURE_FMA
-    is_neon<B>;
-#else
-    is_avx512<B> || std::is_base_of_v<xsimd::fma3<xsimd::avx2>, typename B::arch_type>;
-#endif
-
 /// Exact. A rounded quotient that is small enough is right or one too large, and what either leaves
 /// over is a number that a fused multiply-add need not round.
 template <RealBatch B>

@@ -59,8 +59,8 @@ struct Tactics {
   /// How many positions such a section runs side by side. A reduction always takes four.
   int interleaving = 4;
 
-  /// How many of those go through a long chain in step. The epilogue of a brief product has room
-  /// for fewer, since the sums are still in their registers.
+  /// How many of those go through a long chain in step. A brief kernel has room for fewer, since
+  /// the values of the one before it are still in their registers.
   int in_step = 4;
 
   /// A reduction over outer axes reads its rows in order, and so keeps the values that outlive a
@@ -88,7 +88,7 @@ struct Tactics {
     for (int i = 0; i < kernel.rank; ++i) volume = product(volume, longest(kernel.extents[i]));
     packs_ = packs(longest(kernel.extents[axis]), width);
     if (kernel.stages == 0 && packs_ < 4) interleaving = 2;
-    in_step = is_brief(kernel) && kernel.has_product() && registers == 16 ? 2 : interleaving;
+    in_step = is_brief(kernel) && registers == 16 ? 2 : interleaving;
     may_share = kernel.kept > 0 && cost_of(kernel, body) * volume >= 2 * least_work_of_a_thread;
     for (int i = 0; i < kernel.kept; ++i) {
       is_cut[i] = kernel.has_product() ||

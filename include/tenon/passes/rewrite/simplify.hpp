@@ -6,6 +6,7 @@
 #include <tenon/passes/rewrite/fold_constants.hpp>
 #include <tenon/passes/rewrite/known_nodes.hpp>
 #include <tenon/passes/rewrite/narrow_factors.hpp>
+#include <tenon/passes/rewrite/recompute_rows.hpp>
 #include <tenon/passes/rewrite/rewriter.hpp>
 #include <tenon/passes/scopes.hpp>
 
@@ -62,6 +63,7 @@ class Simplifier final : Rewriter {
                                  " cannot be used in the compose or gradient of a custom op"));
         return none;
       default:
+        if (spec.op->id == op_id<ops::Row>) return RowRecomputer(*this, spec).run();
         if (spec.op->id == op_id<ops::Take>) return simplified_take(spec);
         return spec.op->id == op_id<ops::Gemm> ? simplified_product(spec) : none;
     }
