@@ -165,8 +165,8 @@ std::string Workspace::create_graph(const G& graph, std::string_view name, const
   auto stored =
       std::make_shared<detail::StoredGraphOn<D>>(detail::typed_graph(flat), *this, device);
   std::string unique = unique_name(name, "", "Graph", true);
-  while (graphs_.contains(unique)) unique = unique_name(name, "", "Graph", true);
-  graphs_.emplace(unique, std::move(stored));
+  while (graphs_.find(unique) != nullptr) unique = unique_name(name, "", "Graph", true);
+  graphs_[unique] = std::move(stored);
   return unique;
 }
 

@@ -83,9 +83,8 @@ void Workspace::run_operator(const OperatorDef& def, const D& device) {
   std::vector<detail::TensorInfo> types;
   types.reserve(def.inputs.size());
   for (const std::string& name : def.inputs) types.push_back(get(name).type);
-  const auto found = operators_.find(def.cache_key);
-  auto op =
-      found == operators_.end() ? nullptr : std::dynamic_pointer_cast<Operator>(found->second);
+  const auto* found = operators_.find(def.cache_key);
+  auto op = found == nullptr ? nullptr : std::dynamic_pointer_cast<Operator>(*found);
   if (!op || !op->serves(def, types)) {
     op = std::make_shared<Operator>(def, std::move(types), *this, device);
   }

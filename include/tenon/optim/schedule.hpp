@@ -135,7 +135,8 @@ class Scheduler {
     declare<count>(ws);
     count_ = table.get(count.name()).variable;
     if (entry == nullptr) {
-      const auto& pending = table.watchers.emplace("rate " + name, rate_).first->second;
+      auto& pending = table.watchers[detail::concatenate("rate ", name)];
+      if (!pending) pending = rate_;
       rate_ = std::static_pointer_cast<detail::PendingRate>(pending);
     }
     rate_->name = name;

@@ -154,7 +154,7 @@ class CallBinder {
   void bind_all(ListView<Argument> inputs);
 
   /// Returns whether kernels read it where it is.
-  bool bind_input(Input& input, const Argument& argument) {
+  TENON_SETUP bool bind_input(Input& input, const Argument& argument) {
     input.given.data = argument.data;
     address(input.buffer) = const_cast<void*>(argument.data);
     // An empty container may have no address, and kernels add offsets to theirs.
@@ -192,7 +192,7 @@ class CallBinder {
 
   /// Kernels write to the caller's memory only if the call cannot throw, and reads none of it.
   /// Returns whether they write to the target.
-  bool bind_output(int index) {
+  TENON_SETUP bool bind_output(int index) {
     const Delivery& output = outputs_[index];
     address(output.buffer) = own_result(index);
     if (output.target == own_result(index)) return true;

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
-#include <vector>
 
+#include <tenon/core/text.hpp>
 #include <tenon/ir/schedule.hpp>
 
 namespace tenon::detail {
@@ -20,16 +20,16 @@ StepWork work_of(const Schedule& schedule, const Step& step, Sizes n);
 
 /// What a step does, in words.
 struct StepSummary {
-  std::string kind;
-  std::string loops;
-  std::vector<std::string_view> ops;
+  Text kind;
+  Text loops;
+  Vector<std::string_view> ops;
 };
 
 /// At the bounds.
 StepSummary summarize(const Schedule& schedule, const Step& step);
 
 /// The names, with each repeat counted in: "mul x3, add".
-std::string tally(const std::vector<std::string_view>& names);
+Text tally(ListView<std::string_view> names);
 
 /// A table of the steps, then their totals and the arena's size. A step in a loop is counted once
 /// for each trip.

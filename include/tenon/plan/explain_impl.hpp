@@ -1,12 +1,11 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
+#include <tenon/core/name_map.hpp>
 #include <tenon/core/text_table.hpp>
 #include <tenon/ops/registry.hpp>
 #include <tenon/plan/explain.hpp>
@@ -74,44 +73,45 @@ TENON_IMPL StepWork work_of(const Schedule& schedule, const Step& step, Sizes n)
 TENON_IMPL StepSummary summarize(const Schedule& schedule, const Step& step) {
   if (!step.has_kernel()) {
     const OpDef& op = *schedule.host_calls[step.host].op;
-    return {op.is_routine ? "routine" : op.is_collective ? "ranks" : "host", "-", {op.name}};
+    const std::string_view kind = op.is_routine ? "routine" : op.is_collective ? "ranks" : "host";
+    return {Text(kind), Text("-"), {op.name}};
   }
   const Kernel& kernel = schedule.kernels[step.kernel];
   StepSummary summary;
-  if (kernel.kept == 0) summary.loops += '1';
+  if (kernel.kept == 0) summary.loops << 1;
   for (int axis = 0; axis < kernel.rank; ++axis) {
     const Index extent = kernel.extents[axis].at(schedule.bounds());
-    summary.loops += (axis == kernel.kept ? " / " : axis > 0 ? "x" : "") + std::to_string(extent);
+    summary.loops << (axis == kernel.kept ? " / " : axis > 0 ? "x" : "") << extent;
   }
   switch (kernel.kind) {
-    case StepKind::loops: summary.kind = kernel.stages > 0 ? "reduce" : "map"; break;
+    case StepKind::loops: summary.kind << (kernel.stages > 0 ? "reduce" : "map"); break;
     case StepKind::matmul:
-      summary.kind = "matmul";
-      summary.loops += " / " + std::to_string(kernel.depth.at(schedule.bounds()));
-      summary.ops.emplace_back("matmul");
+      summary.kind << "matmul";
+      summary.loops << " / " << kernel.depth.at(schedule.bounds());
+      summary.ops.push("matmul");
       break;
     case StepKind::convolution: {
       constexpr std::string_view passes[] = {"conv_input_gradient", "conv_weight_gradient", "conv"};
-      summary.kind = "conv";
-      summary.ops.push_back(passes[schedule.convolutions[kernel.convolution].result]);
+      summary.kind << "conv";
+      summary.ops.push(passes[schedule.convolutions[kernel.convolution].result]);
       break;
     }
     case StepKind::host: break;
   }
   for (const Instruction& line : schedule.body(kernel)) {
-    if (!op_name(line).empty()) summary.ops.push_back(op_name(line));
+    if (!op_name(line).empty()) summary.ops.push(op_name(line));
   }
-  if (summary.ops.empty()) summary.ops.emplace_back("copy");
+  if (summary.ops.empty()) summary.ops.push("copy");
   return summary;
 }
 
-TENON_IMPL std::string tally(const std::vector<std::string_view>& names) {
-  std::string text;
-  for (auto name = names.begin(); name != names.end(); ++name) {
-    if (std::find(names.begin(), name, *name) != name) continue;
-    const auto count = std::count(name, names.end(), *name);
-    text.append(text.empty() ? "" : ", ").append(*name);
-    if (count > 1) text.append(" x").append(std::to_string(count));
+TENON_IMPL Text tally(ListView<std::string_view> names) {
+  NameMap<std::size_t> counts;
+  for (const std::string_view name : names) ++counts[name];
+  Text text;
+  for (const auto& [name, count] : counts) {
+    text << (text.empty() ? "" : ", ") << name;
+    if (count > 1) text << " x" << count;
   }
   return text;
 }
@@ -125,16 +125,17 @@ TENON_IMPL std::string explain(const Schedule& schedule, std::string_view device
   for (int step = 0; step < schedule.steps.size(); ++step) {
     StepSummary summary = summarize(schedule, schedule.steps[step]);
     StepWork work = work_of(schedule, schedule.steps[step], schedule.bounds());
-    if (step > 0 && schedule.steps[step - 1].leads_pair) summary.kind.insert(0, "+ ");
+    if (step > 0 && schedule.steps[step - 1].leads_pair)
+      summary.kind = concatenate("+ ", summary.kind);
     for (const Loop& loop : schedule.loops) {
       if (step < loop.first_step || step >= loop.end_step) continue;
       const Index trips = loop.trips.at(schedule.bounds());
-      summary.kind.append(" x").append(std::to_string(trips));
+      summary.kind << " x" << trips;
       work.flops *= trips;
       work.bytes *= trips;
     }
-    table.add_row({std::to_string(step + 1), summary.kind, summary.loops,
-                   std::to_string(work.flops), std::to_string(work.bytes), tally(summary.ops)});
+    table.add_row({concatenate(step + 1), summary.kind, summary.loops, concatenate(work.flops),
+                   concatenate(work.bytes), tally(summary.ops)});
     flops += work.flops;
     bytes += work.bytes;
   }

@@ -79,7 +79,7 @@ class TypedPlan : public PlanBase<D, Program> {
   /// The bytes that hold its results and all that it computes on the way.
   static constexpr std::size_t arena_bytes = PlanBase<D, Program>::arena_bytes_of(Program::staged);
 
-  TypedPlan(Workspace& ws, const D& device)
+  TENON_SETUP TypedPlan(Workspace& ws, const D& device)
       : PlanBase<D, Program>((announce_compilation(device), Program::schedule()), ws, device) {}
 
   /// Runs it, with each input bound as `x = values`. The views returned are good until the next

@@ -82,7 +82,7 @@ class ExecutionTask {
   ExecutionTask(const detail::Schedule& schedule, int step)
       : is_kernel_(true), work_(work_of(schedule, schedule.steps[step], schedule.bounds())) {
     const detail::StepSummary work = summarize(schedule, schedule.steps[step]);
-    name_ = std::to_string(step + 1) + " " + work.kind + ": " + detail::tally(work.ops);
+    name_ = detail::concatenate(step + 1, " ", work.kind, ": ", detail::tally(work.ops)).view();
     ops_.assign(work.ops.begin(), work.ops.end());
   }
 

@@ -1,14 +1,10 @@
 #pragma once
 
-#include <functional>
-#include <map>
 #include <memory>
-#include <string>
+
+#include <tenon/core/name_map.hpp>
 
 namespace tenon::detail {
-
-template <class Value>
-using ByName = std::map<std::string, Value, std::less<>>;
 
 /// Something that a Workspace keeps on behalf of a feature, such as a stored graph. With one base
 /// for all, a program compiles one map, and none of the features that it leaves unused.
@@ -16,6 +12,6 @@ struct Attachment {
   virtual ~Attachment() = default;
 };
 
-using Attachments = ByName<std::shared_ptr<Attachment>>;
+using Attachments = NameMap<std::shared_ptr<Attachment>>;
 
 }  // namespace tenon::detail

@@ -57,9 +57,9 @@ class FoldedWeight final : public Formula,
 
   /// Whether the variable `name` will be computed from originals in `table` once it is declared.
   static bool awaits_declaration(const TensorTable& table, std::string_view name) {
-    const auto found = table.watchers.find(key_of(name));
-    return found != table.watchers.end() &&
-           static_cast<const FoldedWeight&>(*found->second).has_originals_in(table);
+    const auto* found = table.watchers.find(key_of(name));
+    return found != nullptr && *found &&
+           static_cast<const FoldedWeight&>(**found).has_originals_in(table);
   }
 
   bool has_originals_in(const TensorTable& table) const {

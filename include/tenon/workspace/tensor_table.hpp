@@ -1,6 +1,8 @@
 #pragma once
 
 #include <concepts>
+#include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -29,7 +31,7 @@ struct Entry {
   }
 };
 
-using Entries = ByName<Entry>;
+using Entries = std::map<std::string, Entry, std::less<>>;
 
 class TensorTable;
 
@@ -37,17 +39,6 @@ class TensorTable;
 struct Watcher : Attachment {
   /// Is called whenever tensors have been added, until it returns true. It cannot fail.
   virtual bool notify(const TensorTable& table) = 0;
-};
-
-/// A second name for `target`. Tables that are copied share it, so it never changes.
-struct Alias final : Attachment {
-  explicit Alias(std::string_view name) : target(name) {}
-
-  static std::string_view target_of(const Attachments::value_type& entry) {
-    return static_cast<const Alias&>(*entry.second).target;
-  }
-
-  const std::string target;
 };
 
 /// A loaded file that must supply every parameter and buffer that is declared from now on.
@@ -70,14 +61,13 @@ class TensorTable {
   /// Throws if a declaration contradicts the files that were loaded. The first load sets it.
   void (*check_against_files)(const TensorTable&, const Schedule&) = nullptr;
 
-  /// Watchers, each under a key of its kind and the name that it waits for.
+  /// Watchers, each under a key of its kind and the name that it waits for. One that is done
+  /// becomes null.
   Attachments watchers;
 
   /// The name at the end of any chain of aliases. There need not be a tensor of that name yet.
   TENON_SETUP std::string_view resolve(std::string_view name) const {
-    for (auto at = aliases_.find(name); at != aliases_.end(); at = aliases_.find(name)) {
-      name = Alias::target_of(*at);
-    }
+    while (const Text* target = aliases_.find(name)) name = *target;
     return name;
   }
 
@@ -119,7 +109,7 @@ class TensorTable {
 
   /// Notifies `watcher` at once, too. It replaces any other under that key.
   template <std::derived_from<Watcher> Kind>
-  void watch(const std::string& key, std::shared_ptr<Kind> watcher) {
+  void watch(std::string_view key, std::shared_ptr<Kind> watcher) {
     if (!watcher->notify(*this)) watchers[key] = std::move(watcher);
   }
 
@@ -152,7 +142,7 @@ class TensorTable {
   bool admits(std::string_view name, const Entry& offered, const TensorTable& other) const;
   [[noreturn]] void reject_missing(std::string_view name) const;
 
-  Attachments aliases_;
+  NameMap<Text> aliases_;
 };
 
 }  // namespace tenon::detail

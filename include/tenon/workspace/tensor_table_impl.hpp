@@ -45,9 +45,9 @@ TENON_SETUP TENON_IMPL void TensorTable::add(Entries& created) {
 }
 
 TENON_SETUP TENON_IMPL void TensorTable::notify() {
-  std::erase_if(watchers, [this](const auto& watcher) {
-    return static_cast<Watcher&>(*watcher.second).notify(*this);
-  });
+  for (auto& [key, watcher] : watchers) {
+    if (watcher && static_cast<Watcher&>(*watcher).notify(*this)) watcher = nullptr;
+  }
 }
 
 TENON_IMPL void TensorTable::require_weights_from(const StrictFile& loaded) {
@@ -65,12 +65,12 @@ TENON_IMPL void TensorTable::set_alias(std::string_view target, std::string_view
     reject(concatenate("has a tensor '", alias, "', which an alias would hide"));
   }
   for (std::string_view name = target; name != alias;) {
-    const auto next = aliases_.find(name);
-    if (next == aliases_.end()) {
-      aliases_[std::string(alias)] = std::make_shared<Alias>(target);
+    const Text* next = aliases_.find(name);
+    if (next == nullptr) {
+      aliases_[alias] = Text(target);
       return;
     }
-    name = Alias::target_of(*next);
+    name = *next;
   }
   reject(concatenate("cannot make '", alias, "' an alias of '", target, "': that is a cycle"));
 }
@@ -105,7 +105,7 @@ TENON_IMPL void TensorTable::merge_from(const TensorTable& other) {
 TENON_IMPL bool TensorTable::admits(std::string_view name, const Entry& offered,
                                     const TensorTable& other) const {
   const Entry* own = find(name);
-  const bool is_alias = aliases_.contains(name);
+  const bool is_alias = aliases_.find(name) != nullptr;
   if (own == nullptr && !is_alias) return true;
   if (resolve(name) == offered.variable->name && name != offered.variable->name) return false;
   if (offered.is_transient() || (own != nullptr && own->variable == offered.variable)) return false;
@@ -127,7 +127,7 @@ TENON_SETUP TENON_IMPL void TensorTable::reject_missing(std::string_view name) c
   NearNames suggestions(resolve(name));
   for (const auto& entry : entries) suggestions.offer(entry.first);
   for (const auto& alias : aliases_) {
-    if (find(alias.first) != nullptr) suggestions.offer(alias.first);
+    if (find(alias.name) != nullptr) suggestions.offer(alias.name);
   }
   reject(fault << suggestions.advice("; compile or declare creates variables"));
 }

@@ -188,10 +188,8 @@ class Workspace {
  private:
   friend struct detail::WorkspaceAccess;
 
-  std::size_t& counter(std::string_view key);
-
-  static std::string key_of(std::string_view scope, std::string_view name) {
-    return std::string(detail::concatenate(scope.size(), " ", scope, name).view());
+  static detail::Text key_of(std::string_view scope, std::string_view name) {
+    return detail::concatenate(scope.size(), " ", scope, name);
   }
 
   detail::Variable& get(std::string_view name) const { return *table_.get(name).variable; }
@@ -238,8 +236,7 @@ class Workspace {
   detail::TensorTable table_;
   pmr::memory_resource* resource_ = pmr::get_default_resource();
   std::uint64_t seed_ = 0;
-  detail::Pool<detail::Text> counter_keys_;
-  detail::Vector<std::size_t> counters_;
+  detail::NameMap<std::size_t> counters_;
   detail::Attachments scratch_;
   detail::Attachments graphs_;
   detail::Attachments operators_;

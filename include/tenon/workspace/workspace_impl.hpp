@@ -43,27 +43,19 @@ TENON_IMPL void Workspace::seed(std::uint64_t seed) {
 
 TENON_IMPL void Workspace::merge_from(const Workspace& other) {
   table_.merge_from(other.table_);
-  for (int at = 0; at < other.counters_.size(); ++at) {
-    std::size_t& count = counter(other.counter_keys_[at]);
-    count = std::max(count, other.counters_[at]);
-  }
-}
-
-TENON_IMPL std::size_t& Workspace::counter(std::string_view key) {
-  const int at = counter_keys_.intern(detail::Text(key));
-  return counters_[at < counters_.size() ? at : counters_.push(0)];
+  for (const auto& [key, count] : other.counters_) counters_[key] = std::max(counters_[key], count);
 }
 
 TENON_IMPL void Workspace::clear() {
   detail::TensorTable empty;
   empty.owner = std::move(table_.owner);
   table_ = std::move(empty);
-  for (detail::Attachments* kept : {&graphs_, &operators_, &scratch_}) kept->clear();
+  for (detail::Attachments* kept : {&graphs_, &operators_, &scratch_}) *kept = {};
 }
 
 TENON_IMPL std::string Workspace::unique_name(std::string_view name, std::string_view suffix,
                                               std::string_view scope, bool zero_based) {
-  std::size_t& count = counter(key_of(scope, detail::concatenate(name, suffix)));
+  std::size_t& count = counters_[key_of(scope, detail::concatenate(name, suffix))];
   if (count == 0 && !zero_based) count = 1;
   detail::Text text(name);
   if (count > 0) text << "_" << count;
@@ -73,20 +65,25 @@ TENON_IMPL std::string Workspace::unique_name(std::string_view name, std::string
 
 TENON_IMPL void Workspace::run_graph(std::string_view name, std::string_view include,
                                      std::string_view exclude, int stream) {
-  const auto found = graphs_.find(name);
-  if (found == graphs_.end()) {
+  const auto* found = graphs_.find(name);
+  if (found == nullptr) {
     detail::NearNames suggestions(name);
-    for (const auto& graph : graphs_) suggestions.offer(graph.first);
+    for (const auto& graph : graphs_) suggestions.offer(graph.name);
     table_.reject(detail::concatenate("has no graph '", name, "'", suggestions.advice("")));
   }
   if (stream < 0) detail::fail<DataError>("a stream's number cannot be negative");
-  static_cast<detail::StoredGraph&>(*found->second).run(*this, include, exclude, stream);
+  static_cast<detail::StoredGraph&>(**found).run(*this, include, exclude, stream);
 }
 
 TENON_IMPL std::vector<std::string> Workspace::graphs() const {
   std::vector<std::string> names;
-  names.reserve(graphs_.size());
-  for (const auto& graph : graphs_) names.push_back(graph.first);
+  for (const auto& graph : graphs_) {
+    names.push_back(std::string(graph.name.view()));  // NOLINT(modernize-use-emplace)
+    // std::sort would be fifty more functions for every program to compile.
+    for (auto at = names.size() - 1; at > 0 && names[at] < names[at - 1]; --at) {
+      names[at].swap(names[at - 1]);
+    }
+  }
   return names;
 }
 

@@ -334,21 +334,22 @@ class CompiledKernel {
     return is_copied ? copy * lines + line : line;
   }
 
+  /// The member that points at a line's file. A function would be inlined thrice for each line.
   template <bool InColumn>
-  TENON_INLINE auto& file() {
+  static constexpr auto file = [] {
     if constexpr (InColumn) {
-      return *column_;
+      return &CompiledKernel::column_;
     } else {
-      return registers_;
+      return &CompiledKernel::registers_;
     }
-  }
+  }();
 
   template <int I, int Copy>
   using Held = Register<register_of(I, Copy), ValueAt<I>>&;
 
   template <int I, int Copy>
   TENON_INLINE auto& value() {
-    return static_cast<Held<I, Copy>>(file<tactics.in_column[I]>()).value;
+    return static_cast<Held<I, Copy>>(*(this->*file<tactics.in_column[I]>)).value;
   }
 
   /// `Count` copies of a value, from number `Copy` on, as Twins.
@@ -384,9 +385,12 @@ class CompiledKernel {
     // compiled.
     constexpr int x = arity > 0 ? first : I;
     constexpr int y = arity > 1 ? d.lines[I].arguments[1] : I;
-    [[maybe_unused]] auto& result = static_cast<Held<I, Copy>>(file<tactics.in_column[I]>()).value;
-    [[maybe_unused]] auto& a = static_cast<Held<x, Copy>>(file<tactics.in_column[x]>()).value;
-    [[maybe_unused]] auto& b = static_cast<Held<y, Copy>>(file<tactics.in_column[y]>()).value;
+    [[maybe_unused]] auto& result =
+        static_cast<Held<I, Copy>>(*(this->*file<tactics.in_column[I]>)).value;
+    [[maybe_unused]] auto& a =
+        static_cast<Held<x, Copy>>(*(this->*file<tactics.in_column[x]>)).value;
+    [[maybe_unused]] auto& b =
+        static_cast<Held<y, Copy>>(*(this->*file<tactics.in_column[y]>)).value;
     if constexpr (action == Action::constant) {
       constexpr T constant = from_bits<T>(d.lines[I].bits);
       result = splat<T, Arch>(constant);
@@ -451,7 +455,7 @@ class CompiledKernel {
   Column* column_ = columns_;
   RegisterFile<std::make_integer_sequence<int, (tactics.interleaved ? interleaving : 1) * lines>,
                false>
-      registers_;
+      registers_[1];
 };
 
 template <class Program, int K, class Arch>
