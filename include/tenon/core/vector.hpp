@@ -87,7 +87,7 @@ class Vector {
   constexpr T pop() { return static_cast<T&&>(data_[--size_]); }
   constexpr void clear() { size_ = 0; }
 
-  TENON_NOINLINE constexpr void append(const T* values, int count) {
+  TENON_SETUP constexpr void append(const T* values, int count) {
     const int needed = size_ + count;
     if (needed > capacity_) reserve(needed > 2 * capacity_ ? needed : 2 * capacity_);
     T* const to = data_ + size_;

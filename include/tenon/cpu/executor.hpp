@@ -68,10 +68,15 @@ concept MayHavePairs = std::same_as<Program, RunTimeProgram> || [] {
   return has_any;
 }();
 
-/// Whether a program calls each step by name. With no loops, that pays only if the steps are few.
 template <class Program>
-concept ShortProgram =
-    Program::staged.steps.size() <= (Program::staged.loops.size() == 0 ? 16 : 256);
+concept MayLoop = std::same_as<Program, RunTimeProgram> || (Program::staged.loops.size() > 0);
+
+/// Whether a program calls each step by name. With no loops, that pays only if the steps are few
+/// and their sizes fixed.
+template <class Program>
+concept ShortProgram = Program::staged.steps.size() <= (MayLoop<Program>              ? 256
+                                                        : Program::staged.is_static() ? 16
+                                                                                      : 0);
 
 template <class Program, class Arch>
 class Executor : public KernelResources {
@@ -86,17 +91,15 @@ class Executor : public KernelResources {
     const FlushDenormals mode(team().flushes_denormals);
     if constexpr (ShortProgram<Program>) {
       CompiledSteps<Program, Arch, Executor>::run(*this, frame);
-    } else {
+    } else if constexpr (MayLoop<Program>) {
       for_each_launch(
           frame.schedule, frame.n,
-          [&](int at, const auto* operands) {
-            if constexpr (MayHavePairs<Program>) {
-              if (frame.schedule.steps[at].leads_pair) return launch_pair(frame, at);
-              if (at > 0 && frame.schedule.steps[at - 1].leads_pair) return;
-            }
-            launch(frame, at, operands);
-          },
+          [&](int at, const auto* operands) { launch_with_pairs(frame, at, operands); },
           frame.addresses);
+    } else {
+      for (int at = 0; const Step& step : frame.schedule.steps) {
+        launch_with_pairs(frame, at++, frame.schedule.operands.begin() + step.first_operand);
+      }
     }
   }
 
@@ -155,6 +158,14 @@ class Executor : public KernelResources {
           host_calls_.run(frame.schedule, step, frame.addresses, frame.n);
         break;
     }
+  }
+
+  TENON_INLINE void launch_with_pairs(const Frame& frame, int at, const StepOperand* operands) {
+    if constexpr (MayHavePairs<Program>) {
+      if (frame.schedule.steps[at].leads_pair) return launch_pair(frame, at);
+      if (at > 0 && frame.schedule.steps[at - 1].leads_pair) return;
+    }
+    launch(frame, at, operands);
   }
 
   void launch_pair(const Frame& frame, int at) {

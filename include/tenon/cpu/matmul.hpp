@@ -266,7 +266,7 @@ class Matmuls {
     return launch.address<T>(operand) + offset;
   }
 
-  MatrixRef<T> factor(const Launch& launch, int operand, const Index* at) const {
+  TENON_NOINLINE MatrixRef<T> factor(const Launch& launch, int operand, const Index* at) const {
     MatrixRef<T> matrix = strides_of<T>(launch.kernel, launch.layout(operand), launch.frame.n);
     if (sizes_.depth > 0) matrix.data = start(launch, operand, at);
     return matrix;

@@ -244,7 +244,7 @@ class Residence {
   }
 
   /// This is a write to the host's memory, which an overlapping call may have packed meanwhile.
-  void download() const {
+  TENON_SETUP void download() const {
     for (const auto& replica : replicas_) {
       if (replica->version_ != version()) continue;
       try_catch<DeviceError>([&] { replica->download(host_, bytes); },

@@ -22,6 +22,9 @@ struct Entry {
   bool is_result = false;        // made by a stored graph or an operator
   bool is_strict_state = false;  // from a checkpoint, and its optimiser may not leave it unused
 
+  // NOLINTNEXTLINE(modernize-use-equals-default): g++ would inline it at each level of a map's tree
+  TENON_SETUP ~Entry() {}
+
   /// An input or a result of a stored graph or an operator, which is no part of a model.
   bool is_transient() const { return variable->role == Role::input; }
 

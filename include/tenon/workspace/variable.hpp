@@ -36,6 +36,8 @@ struct Variable : Residence {
         seed(own_seed),
         needs_value(start.fill == Fill::required) {}
 
+  TENON_SETUP ~Variable() {}  // NOLINT(modernize-use-equals-default)
+
   Role role;
   TensorInfo type;
   Initializer initializer;
