@@ -65,11 +65,11 @@ function(tenon_add_wide_copy target source set)
   target_compile_definitions(${copy} PRIVATE TENON_INSTRUCTION_SET=${set})
 
   set(object "$<TARGET_OBJECTS:${copy}>")
-  if(CMAKE_EXECUTABLE_FORMAT STREQUAL ELF)
+  if(CMAKE_EXECUTABLE_FORMAT STREQUAL ELF OR (MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU))
     set(isolated "${CMAKE_CURRENT_BINARY_DIR}/${copy}.o")
     add_custom_command(OUTPUT "${isolated}"
       COMMAND "${CMAKE_COMMAND}" "-DOBJECT=${object}" "-DOUTPUT=${isolated}" -DSUFFIX=${set}
-        "-DNM=${CMAKE_NM}" "-DOBJCOPY=${CMAKE_OBJCOPY}"
+        "-DNM=${CMAKE_NM}" "-DOBJDUMP=${CMAKE_OBJDUMP}" "-DOBJCOPY=${CMAKE_OBJCOPY}"
         -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/isolate.cmake"
       DEPENDS ${copy} "${object}" VERBATIM)
     set(object "${isolated}")

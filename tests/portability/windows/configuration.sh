@@ -57,6 +57,11 @@ build_for_windows() {
 }
 
 run_under_wine() {
+  start_wine
+  wine "$@" | tr -d '\r'
+}
+
+start_wine() {
   # Wine names files in the locale's encoding. It needs no .NET or browser here.
   export LC_ALL=C.UTF-8 WINEPREFIX=$root/.deps/portability/wine WINEDEBUG=-all
   export WINEDLLOVERRIDES='mscoree,mshtml='
@@ -64,5 +69,4 @@ run_under_wine() {
   mkdir -p "$WINEPREFIX"
   flock --close "$work/install.lock" wine wineboot
   mkdir -p "$WINEPREFIX/dosdevices/unc/server/share" # a folder that it shows as \\server\share
-  wine "$@" | tr -d '\r'
 }
