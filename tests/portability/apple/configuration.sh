@@ -15,7 +15,8 @@ configuration_apple() {
   "${clang[@]}" -include charconv too_new.cpp 2>refusal.log && return 1
   grep -m 1 'unavailable: introduced in macOS 13' refusal.log
 
-  compile "${clang[@]}" --include=tenon/{bulk,datasets,io,models,mxnet,workload}.hpp \
+  compile "${clang[@]}" --include=tenon/{bulk,datasets,dispatch,io,models,mxnet}.hpp \
+    --include=tenon/{quantize,static,transformers,workload}.hpp \
     "$root/tests/portability/check.cpp"
   end_as $only_built "clang 19 for arm64-apple-macos11"
 }

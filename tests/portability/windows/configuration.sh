@@ -29,6 +29,24 @@ configuration_windows_tool() {
   echo "it wrote $name/model.hpp"
 }
 
+# NVIDIA's DLLs are found by CUDA_PATH and by PATH, and never in the working directory.
+all+=(windows_nvrtc)
+configuration_windows_nvrtc() {
+  use_debian g++-mingw-w64-x86-64-posix wine wine64 python3-pip
+  python3 -m pip install --quiet --no-deps --platform win_amd64 --only-binary :all: --target . \
+    nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96
+  compile x86_64-w64-mingw32-g++-posix -std=c++20 -O1 -static -isystem nvidia/cu13/include \
+    "$root/tests/portability/windows/nvrtc.cpp" -o nvrtc.exe
+  local toolkit=$PWD/größe-重み
+  mkdir -p "$toolkit/bin"
+  mv nvidia/cu13/bin/x86_64 "$toolkit/bin/x64" # where NVIDIA's installer puts them
+  start_wine
+  unset CUDA_PATH
+  (cd "$toolkit/bin/x64" && WINEPATH=. wine ../../../nvrtc.exe) | grep 'cannot load nvrtc64_130_0'
+  WINEPATH=Z:$toolkit/bin/x64 wine nvrtc.exe | grep 'a cubin'
+  CUDA_PATH=Z:$toolkit wine nvrtc.exe | tr -d '\r' | grep 'a cubin'
+}
+
 # Every header for users compiles after <windows.h>, and leaves each macro as it was.
 configuration_windows_macros() {
   use_debian clang-19 g++-mingw-w64-x86-64-posix libprotozero-dev ocl-icd-opencl-dev
