@@ -125,6 +125,15 @@ Graph one_op(const std::string& op, const std::string& attributes, int arity) {
   return Graph::from_json(text + R"(]}], "arg_nodes": [0, 1, 2, 3, 4], "heads": [[5, 0, 0]]})");
 }
 
+/// Unlike `==`, it tells the two zeros apart.
+void check_with_signs(const Tensor& actual, const std::vector<double>& expected) {
+  REQUIRE(actual.values == expected);
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    CAPTURE(i);
+    CHECK(std::signbit(actual.values[i]) == std::signbit(expected[i]));
+  }
+}
+
 }  // namespace
 
 TEST_CASE("each op gives what MXNet gives") {
@@ -329,9 +338,35 @@ TEST_CASE("a remainder has the derivatives of a - b * floor(a / b)") {
   for (const char* name : {"x", "w"})
     graph.add_output(grad(total, graph.symbol(*graph.find_node(name))));
   const auto results =
-      Runner(graph)({{"x", {element, {3}, {7, -7, 1}}}, {"w", {element, {3}, {2, 2, 0}}}});
-  support::check_close(results[1], {element, {3}, {1, 1, 0}});
-  support::check_close(results[2], {element, {3}, {-3, 4, 0}});
+      Runner(graph)({{"x", {element, {4}, {7, -7, -4, 1}}}, {"w", {element, {4}, {2, 2, 2, 0}}}});
+  support::check_close(results[1], {element, {4}, {1, 1, 1, 0}});
+  support::check_close(results[2], {element, {4}, {-3, 4, 2, 0}});
+}
+
+// The expected values of these two are what MXNet 1.9.1 gives.
+TEST_CASE("a remainder of zero has MXNet's sign") {
+  const Tensors data{{"x", {float32, {7}, {-4, 4, -4, 4, -0.0, -0.0, -1}}},
+                     {"w", {float32, {7}, {2, 2, -2, -2, 2, -2, 0}}}};
+  Runner plan(mxnet::translate(one_op("_mod", "", 2), inputs_like(data)));
+  check_with_signs(plan(data).at(0), {0, 0, -0.0, 0, -0.0, 0, 0});
+}
+
+TEST_CASE("rounding keeps the sign of a zero, and has a gradient of zero") {
+  const Tensors data{{"x", {float32, {6}, {-0.0, -0.25, 0.25, -0.5, 0.5, 2.5}}}};
+  const auto check = [&](const std::string& op, const std::vector<double>& expected) {
+    INFO(op);
+    Graph graph = mxnet::translate(one_op(op, "", 1), inputs_like(data));
+    const Symbol total = sum(graph.symbol(graph.outputs()[0]));
+    graph.add_output(grad(total, graph.symbol(*graph.find_node("x"))));
+    const auto results = Runner(graph)(data);
+    check_with_signs(results[0], expected);
+    CHECK(results[1].values == std::vector<double>(6));
+  };
+  check("floor", {-0.0, -1, 0, -1, 0, 2});
+  check("ceil", {-0.0, -0.0, 1, -0.0, 1, 3});
+  check("trunc", {-0.0, -0.0, 0, -0.0, 0, 2});
+  check("round", {-0.0, -0.0, 0, -1, 1, 3});
+  check("rint", {-0.0, -0.0, 0, -1, 0, 2});
 }
 
 TEST_CASE("argmax over axis -1 is over all axes in a file from before 0.9.5") {

@@ -43,9 +43,12 @@ inline Symbol hypotenuse(Symbol a, Symbol b) {
   return where(abs(x) == infinite || abs(y) == infinite, infinite, length);
 }
 
-/// In double. It has the sign of the divisor, and is 0 if that is 0.
+/// In double. It has the sign of the divisor, and is 0 if that is 0. Operands of unlike signs that
+/// leave nothing over give +0.
 inline Symbol modulo(Symbol a, Symbol b) {
-  return where(b == 0, 0, remainder(as_double(a), where(b == 0, 1, as_double(b))));
+  const Symbol rest = remainder(as_double(a), where(b == 0, 1, as_double(b)));
+  const Symbol positive_zero = rest - stop_gradient(rest);  // with the derivatives of `rest`
+  return where(b == 0, 0, where(rest == 0 && (a < 0) != (b < 0), positive_zero, rest));
 }
 
 }  // namespace tenon::detail::importing::mx
