@@ -58,11 +58,11 @@ class DriftGuard {
   /// Runs `call`, which must `check` before its first step.
   void watch(const Ranks& ranks, Variables variables, const auto& call) {
     variables_ = variables;
-    owes_vote_ = schedule_.limits.has_collectives && !weight_sources_.empty();
+    is_awaited_ = schedule_.limits.has_collectives && !weight_sources_.empty();
     try {
       call();
     } catch (...) {
-      if (owes_vote_) ranks.vote(std::nullopt);
+      if (is_awaited_) ranks.vote(std::nullopt);
       throw;
     }
     for (const int id : own_) set_digest(variable(id), of_own_data);
@@ -79,17 +79,10 @@ class DriftGuard {
     }
     if (!schedule_.limits.has_collectives) return;
     digest_ = digest_of_sources(input);
-    if (owes_vote_ && are_unequal(ranks, digest_)) {
-      for (const int id : weight_sources_) {
-        if (!is_input(id)) variable(id).digested_version = 0;
-        if (!owes_vote_ || !are_unequal(ranks, digest_of(id, input))) continue;
-        owes_vote_ = false;
-        reject_source(id, "differs between ranks");
-      }
-      owes_vote_ = false;
-      digest_ = digest_of_sources(input);
-    }
-    owes_vote_ = false;
+    if (!is_awaited_) return;
+    const int source = first_unequal_source(ranks, input);
+    is_awaited_ = false;
+    if (source != none) reject_source(source, "differs between ranks");
   }
 
  private:
@@ -136,11 +129,19 @@ class DriftGuard {
     return digest;
   }
 
-  /// A rank that has failed ends the voting. The call's messages then tell why.
-  bool are_unequal(const Ranks& ranks, Hash value) {
-    const auto [is_unanimous, failed_rank] = ranks.vote(value);
-    owes_vote_ = failed_rank == none;
-    return owes_vote_ && !is_unanimous;
+  /// Votes on `digest_`, and if the ranks disagree, on a fresh hash of each source of the weights.
+  /// A rank that has failed ends the voting with `none`. The call's messages then tell why.
+  int first_unequal_source(const Ranks& ranks, const auto& input) {
+    const auto overall = ranks.vote(digest_);
+    if (overall.failed_rank != none || overall.is_unanimous) return none;
+    for (const int id : weight_sources_) {
+      if (!is_input(id)) variable(id).digested_version = 0;
+      const auto vote = ranks.vote(digest_of(id, input));
+      if (vote.failed_rank != none) return none;
+      if (!vote.is_unanimous) return id;
+    }
+    digest_ = digest_of_sources(input);
+    return none;
   }
 
   [[noreturn]] void reject_own_data(int weight, const Dataflow::Set& sources) const {
@@ -172,7 +173,7 @@ class DriftGuard {
   // These are of the call in progress.
   Variables variables_;
   Hash digest_ = 0;
-  bool owes_vote_ = false;
+  bool is_awaited_ = false;  // the other ranks will wait for a vote of this one
 };
 
 }  // namespace tenon::detail::mpi
