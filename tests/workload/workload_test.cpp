@@ -1,3 +1,4 @@
+#include <tenon/graph.hpp>
 #include <tenon/workload.hpp>
 
 #include <plan/allocations.hpp>
@@ -246,6 +247,34 @@ TEST_CASE("the profiler counts each task's work at the size it ran at") {
 
   profiler.clear();
   CHECK(nlohmann::json::parse(profiler.chrome_trace()).at("traceEvents").empty());
+}
+
+TEST_CASE("a graph's plan is a workload too, whose looped kernels come on each trip") {
+  Graph graph;
+  const auto body = [](Symbol carry, Symbol item) { return std::pair{carry + item, carry}; };
+  const Symbol items = graph.input<float>("x", {upto<8>});
+  const auto loop = scan(body, graph.parameter<float>("start"), items);
+  graph.add_output(loop.carry);
+  graph.add_output(loop.outputs);  // or it would be one reduction
+  Workspace ws;
+  ExecutionWorkload workload{compile(graph, ws)};
+  CHECK(workload.graph().size() == graph.size());
+  const auto is_sum = [](const ExecutionTask& task) { return task.ops() == Names{"add"}; };
+  const auto place = std::ranges::find_if(workload.tasks(), is_sum) - workload.tasks().begin();
+  int own_runs = 0;
+  workload.insert_task(std::size_t(place), {"own", [&] { ++own_runs; }});
+  int sums = 0;
+  workload.set_executor([&](ExecutionTask& task) {
+    sums += is_sum(task) ? 1 : 0;
+    task();
+  });
+  workload.input("x").set({1.0f, 2.0f, 3.0f});
+  workload.run_once();
+  CHECK(workload.output().value().item() == 6);
+  workload.input("x").set(Floats{});
+  workload.run_once();
+  CHECK(sums == 3);
+  CHECK(own_runs == 2);
 }
 
 }  // namespace

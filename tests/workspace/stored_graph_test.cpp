@@ -1,30 +1,22 @@
+// The graphs and operators that a Workspace runs on its own tensors.
+
 #include <tenon/graph.hpp>
 #include <tenon/io.hpp>
-#include <tenon/workload.hpp>
 
-#include <support/checks.hpp>
 #include <support/scratch_folder.hpp>
+#include <workspace/by_name.hpp>
 
-#include <algorithm>
+#include <cmath>
 #include <cstdint>
-#include <limits>
+#include <memory_resource>
 #include <string>
-#include <vector>
+#include <utility>
 
 namespace {
 
 using namespace tenon;
 using namespace tenon::checks;
-using Names = std::vector<std::string>;
-
-std::string fault(auto call) { return message_of<WorkspaceError>(call); }
-
-Floats values(const Workspace& ws, std::string_view name) { return elements(ws.value(name)); }
-
-void put(Workspace& ws, std::string_view name, const Floats& numbers) {
-  ws.create_tensor<float>(name, {Extent(std::ssize(numbers))});
-  ws.set(name, numbers);
-}
+using namespace tenon::checks::by_name;
 
 Symbol named(Graph& graph, const std::string& name, Symbol value) {
   graph.get_node(value).set_name(name);
@@ -39,134 +31,6 @@ Graph scaler() {
   const Symbol h = named(graph, "h", relu(named(graph, "scaled", x * w)));
   graph.add_output(named(graph, "y", h + 1.0f));
   return graph;
-}
-
-constexpr auto gain = parameter<"gain", float, 2>;
-constexpr auto tied = parameter<"tied", float, 2>;
-
-TEST_CASE("create_tensor gets or creates, and a handle outlives clear") {
-  Workspace ws{"main"};
-  const NamedTensor made = ws.create_tensor<std::int32_t>("layer.count", {2, 3});
-  CHECK(shape_of(made) == Sizes{2, 3});
-  CHECK(made.element_type() == ElementType::int32);
-  made.write<std::int32_t>()[5] = 7;
-  CHECK(ws.create_tensor<std::int32_t>("layer.count", {2, 3}) == made);
-  CHECK(ws.try_get_tensor("layer.count") == made);
-  CHECK(!ws.try_get_tensor("count"));
-
-  CHECK(fault([&] { ws.create_tensor<float>("layer.count", {6}); }) ==
-        "workspace 'main' holds 'layer.count' as int32[2, 3], not as float[6]");
-  CHECK_THAT(fault([&] { made.write<float>(); }), ContainsSubstring("not of float"));
-  for (const char* slip : {"layer.cuont", "count", "layer"}) {
-    CHECK_THAT(fault([&] { ws.get_tensor(slip); }), ContainsSubstring("mean 'layer.count'?"));
-  }
-  CHECK_THAT(fault([&] { ws.get_tensor("other"); }), !ContainsSubstring("mean"));
-  CHECK_THROWS_AS(ws.create_tensor<float>(""), WorkspaceError);
-  CHECK_THROWS_AS(ws.create_tensor<float>("bad", {-1}), DataError);
-  CHECK_THROWS_AS(ws.create_tensor<float>("bad", {upto<3>}), DataError);
-  CHECK(ws.tensors() == Names{"layer.count"});
-
-  ws.clear();
-  CHECK(ws.tensors().empty());
-  CHECK(made.value<std::int32_t>()(1, 2) == 7);
-}
-
-TEST_CASE("aliases resolve in chains, and neither loop nor hide") {
-  Workspace ws;
-  ws.set_alias("b", "c");
-  ws.set_alias("a", "b");
-  CHECK(!ws.has_tensor("c"));
-  CHECK_THAT(fault([&] { ws.get_tensor("c"); }), ContainsSubstring("'a', which 'c' stands for"));
-  CHECK(ws.create_tensor<float>("c").name() == "a");
-  ws.create_tensor<float>("other");
-  CHECK(ws.tensors() == Names{"a", "other"});
-
-  CHECK_THAT(fault([&] { ws.set_alias("c", "b"); }), ContainsSubstring("cycle"));
-  CHECK_THAT(fault([&] { ws.set_alias("z", "z"); }), ContainsSubstring("cycle"));
-  CHECK_THAT(fault([&] { ws.set_alias("a", "other"); }), ContainsSubstring("hide"));
-  CHECK(ws.get_tensor("c").name() == "a");
-  ws.set_alias("other", "b");
-  CHECK(ws.get_tensor("c").name() == "other");
-}
-
-TEST_CASE("typed plans, graphs and operators share tensors, through aliases too") {
-  Workspace ws;
-  ws.set_alias("gain", "tied");
-  auto plan = compile<gain + 10.0f * tied>(ws);
-  CHECK(ws.tensors() == Names{"gain"});
-  {
-    const auto guard = ws.get_tensor("tied").write();
-    std::ranges::fill(guard, 1.0f);
-    CHECK(elements(plan()) == Floats{11, 11});
-    guard[1] = 2;
-  }
-  CHECK(elements(plan()) == Floats{11, 22});
-  ws.run_operator({"add", {"gain", "tied"}, {"tied"}});
-  CHECK(elements(plan()) == Floats{22, 44});
-
-  Graph graph;
-  graph.add_output(graph.add(assign(tied, gain + 1.0f)));
-  CHECK_THAT(fault([&] { ws.create_graph(graph); }), ContainsSubstring("must use one name"));
-
-  Workspace thread;
-  thread.merge_from(ws);
-  CHECK(thread.get_tensor("tied") == ws.get_tensor("gain"));
-  ws.clear();
-  CHECK(elements(plan()) == Floats{22, 44});
-}
-
-TEST_CASE("merge_from shares what the other owns, and local names win") {
-  Workspace base;
-  put(base, "deep", {1});
-  Workspace other;
-  other.merge_from(base);
-  put(other, "both", {2});
-  put(other, "theirs", {3});
-  other.unique_name("x");
-  other.unique_name("x");
-  Workspace ws;
-  put(ws, "both", {4});
-  ws.unique_name("x");
-  ws.merge_from(other);
-
-  CHECK(ws.tensors() == Names{"both", "theirs"});
-  CHECK(ws.tensors(false) == Names{"both"});
-  CHECK(values(ws, "both") == Floats{4});
-  CHECK(!ws.has_tensor("theirs", false));
-  CHECK_THAT(fault([&] { ws.get_tensor("theirs", false); }), ContainsSubstring("of its own"));
-  CHECK(ws.unique_name("x") == "x_3");
-  other.clear();
-  CHECK(values(ws, "theirs") == Floats{3});
-
-  Workspace aliased;
-  aliased.set_alias("elsewhere", "deep");
-  base.unique_name("x");
-  CHECK_THAT(fault([&] { aliased.merge_from(base); }), ContainsSubstring("its own 'deep'"));
-  CHECK(aliased.unique_name("x") == "x_1");
-}
-
-TEST_CASE("unique_name counts each scope and name apart") {
-  Workspace ws;
-  const Names names{ws.unique_name("x"),
-                    ws.unique_name("x"),
-                    ws.unique_name("x", ":0"),
-                    ws.unique_name("x", "", "other", true),
-                    ws.unique_name("x", "", "other", true),
-                    ws.unique_name("rx", "", "othe", true)};
-  CHECK(names == Names{"x_1", "x_2", "x_1:0", "x", "x_1", "rx"});
-}
-
-TEST_CASE("scratch is shared by name and only grows") {
-  Workspace ws;
-  auto* const shared = ws.data<float, Cpu>(16);
-  shared[15] = 3;
-  CHECK(ws.data<Cpu>(64, "BufferShared") == shared);
-  CHECK(ws.data<Cpu>(1) == shared);
-  CHECK(ws.data<Cpu>(64, "other") != shared);
-  CHECK_THROWS_AS((ws.data<double, Cpu>(std::numeric_limits<std::size_t>::max() / 4)), DataError);
-  CHECK(ws.data<float, Cpu>(16)[15] == 3);
-  CHECK(ws.data<Cpu>(65) != shared);
-  CHECK(ws.tensors().empty());
 }
 
 TEST_CASE("a stored graph reads and writes the workspace's tensors") {
@@ -387,34 +251,6 @@ TEST_CASE("a cached operator or filter is compiled once") {
   CHECK(!compiles([&] { ws.run_operator({"neg", {"x"}, {"z"}, {}, "negation"}); }));
   CHECK(!compiles([&] { ws.run_graph(net, "mul"); }));
   CHECK(compiles([&, stream = 0]() mutable { ws.run_graph(net, "mul", "", ++stream); }));
-}
-
-TEST_CASE("a graph's plan is a workload too, whose looped kernels come on each trip") {
-  Graph graph;
-  const auto body = [](Symbol total, Symbol item) { return std::pair{total + item, total}; };
-  const Symbol items = graph.input<float>("x", {upto<8>});
-  const auto loop = scan(body, graph.parameter<float>("start"), items);
-  graph.add_output(loop.carry);
-  graph.add_output(loop.outputs);  // or it would be one reduction
-  Workspace ws;
-  ExecutionWorkload workload{compile(graph, ws)};
-  CHECK(workload.graph().size() == graph.size());
-  const auto is_sum = [](const ExecutionTask& task) { return task.ops() == Names{"add"}; };
-  const auto place = std::ranges::find_if(workload.tasks(), is_sum) - workload.tasks().begin();
-  int own_runs = 0;
-  workload.insert_task(std::size_t(place), {"own", [&] { ++own_runs; }});
-  int sums = 0;
-  workload.set_executor([&](ExecutionTask& task) {
-    sums += is_sum(task) ? 1 : 0;
-    task();
-  });
-  workload.input("x").set({1.0f, 2.0f, 3.0f});
-  workload.run_once();
-  CHECK(workload.output().value().item() == 6);
-  workload.input("x").set(Floats{});
-  workload.run_once();
-  CHECK(sums == 3);
-  CHECK(own_runs == 2);
 }
 
 TEST_CASE("files hold a model's tensors once, and no inputs or results") {

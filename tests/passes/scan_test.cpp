@@ -1,13 +1,11 @@
-// Scans, and what rests on them: cumsum and the derivatives of tensors. Also index_copy.
+// What a scan computes, and what its body may hold.
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <functional>
-#include <numeric>
 #include <random>
 #include <set>
-#include <sstream>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -137,13 +135,6 @@ Tensor wavy(ElementType element, const support::Dims& shape, double phase) {
   Tensor tensor{element, shape, std::vector<double>(support::volume(shape))};
   for (double& value : tensor.values) value = std::sin(phase += 1.7);
   return tensor;
-}
-
-Symbol recurrence(Symbol h, Symbol xs, Symbol w) {
-  const auto step = [w](Symbol carry, Symbol x) {
-    return std::pair{tanh(matmul(w, carry) + x), std::tuple{}};
-  };
-  return scan(step, h, xs).carry;
 }
 
 void check_rejected(const Graph& graph, const std::string& message) {
@@ -279,31 +270,6 @@ TEST_CASE("batch norm in a body runs in inference mode alone") {
               1e-5);
 }
 
-TEST_CASE("the gradient of an embedding in a body is gathered once, after the loop") {
-  Graph graph;
-  const Symbol table = graph.parameter<double>("table", {1000, 2}, init::normal(0, 1));
-  const Symbol words = graph.input<int>("words", {upto<7>});
-  const Symbol start = graph.add(ones<double, 2>);
-  const auto step = [](Symbol h, Symbol row) { return std::pair{sin(h * row), std::tuple{}}; };
-  const auto look_up = [&](Symbol h, Symbol word) { return step(h, nn::embedding(word, table)); };
-  const auto plan_for = [&](Symbol last) {
-    const Symbol slope = grad(sum(last), table);
-    graph.set_outputs({graph.entry(slope), graph.entry(grad(sum(slope * slope), table))});
-    return Runner(graph);
-  };
-  Runner inside = plan_for(scan(look_up, start, words).carry);
-  Runner ahead = plan_for(scan(step, start, nn::embedding(words, table)).carry);
-  for (const Tensor& given : {Tensor{int32, {4}, {5, 999, 5, 0}}, Tensor{int32, {0}, {}}}) {
-    const auto actual = inside({{"words", given}});
-    const auto expected = ahead({{"words", given}});
-    for (const std::size_t i : {0U, 1U}) check_close(actual[i], expected[i], 1e-12);
-  }
-  std::istringstream lines(inside.explain());
-  for (std::string line; std::getline(lines, line);) {
-    CHECK_THAT(line, !(ContainsSubstring(" x7 ") && ContainsSubstring(" 2000 ")));
-  }
-}
-
 TEST_CASE("a subgraph may hold a scan, and be called from the body of another") {
   Graph inner;
   const Symbol terms = inner.input<float>("terms", {2});
@@ -339,44 +305,6 @@ TEST_CASE("a body may take gradients, draw on modes, and index by its rows") {
   CHECK_THROWS_AS(plan({{"q", {float32, {}, {16}}}, {"at", {int32, {2, 1}, {2, 3}}}}), DataError);
 }
 
-TEST_CASE("a scan's kernels do not depend on its length, and only what varies is in the loop") {
-  const auto plan_for = [](std::int64_t length) {
-    Graph graph;
-    const Symbol w = graph.parameter<float>("w", {8, 8});
-    const Symbol h =
-        recurrence(graph.input<float>("h", {8}), graph.input<float>("x", {length, 8}), exp(w));
-    graph.add_output(grad(sum(h), w));
-    const Runner plan(graph);
-    return std::pair{plan.kernel_count(), plan.explain()};
-  };
-  const std::string table = plan_for(1000).second;
-  INFO(table);
-  CHECK(plan_for(1000).first == plan_for(2).first);
-  const auto line_with = [&table](std::string_view text) {
-    const std::size_t at = table.find(text);
-    const std::size_t start = table.rfind('\n', at);
-    return table.substr(start, table.find('\n', at) - start);
-  };
-  CHECK_THAT(line_with("exp"), !ContainsSubstring("x1000"));
-  CHECK_THAT(line_with("tanh"), ContainsSubstring("x1000"));
-  // The weight's gradient is one product over all steps.
-  CHECK_THAT(line_with("8x8 / 1000"), !ContainsSubstring("x1000"));
-}
-
-TEST_CASE("the gradients of parts that lie apart share one tensor, and overlapping ones add up") {
-  const auto gradient_of = [](const std::function<Symbol(Symbol)>& function) {
-    Graph graph;
-    const Symbol x = graph.input<float>("x", {2, upto<6> + 4});
-    graph.add_output(grad(function(x), x));
-    support::check_graph(graph);
-    return Runner(graph).explain();
-  };
-  CHECK_THAT(gradient_of([](Symbol x) { return sum(sin(slice<1, 0, 2>(x)) * slice<1, 2, 4>(x)); }),
-             !ContainsSubstring("add"));
-  gradient_of([](Symbol x) { return sum(sin(slice<1, 0, 3, 2>(x)) * slice<1, 2, 4>(x)); });
-  gradient_of([](Symbol x) { return sum(sin(slice<1, 1, 3>(x)) * slice<1, -2>(x)); });
-}
-
 TEST_CASE("a scan that breaks a rule says which") {
   Graph graph;
   const Symbol x = graph.input<float>("x", {4, 2});
@@ -409,116 +337,4 @@ TEST_CASE("a scan that breaks a rule says which") {
     graph.add_output(scan(assigns, h, x).outputs);
     check_rejected(graph, "'s' is given one at each step");
   }
-}
-
-TEST_CASE("cumsum gives PyTorch's values and gradients, and stays accurate") {
-  const support::Fixture fixture("loops");
-  fixture["cumsum0"].check_op([](Symbol x) { return cumsum<0>(x); }, 3);
-  fixture["cumsum1"].check_named("cumsum", {{"axis", 1}}, 3);
-  fixture["cumsum-1"].check_op([](Symbol x) { return cumsum<-1>(x); }, 19);
-  fixture["cumsum_int"].check_op([](Symbol x) { return cumsum<0>(x); });
-  fixture["cumsum_long"].check_op([](Symbol x) { return cumsum<1>(x); }, 2);
-  check_values(Runner(graph_of(slice<0, -1>(cumsum<0>(full<0.1F, 1000000>))))()[0], {100000}, 0.01);
-  std::vector<double> counts(5000);
-  std::iota(counts.begin(), counts.end(), 1.0);
-  check_values(Runner(graph_of(cumsum<0>(full<true, 5000>)))()[0], counts);
-}
-
-TEST_CASE("jacobian, hessian, jvp and vjp give PyTorch's values and gradients") {
-  const support::Fixture fixture("loops");
-  const auto layer = [](Symbol x, Symbol w) { return softmax(matmul(x, w)) * sin(matmul(x, w)); };
-  fixture["layer_jacobian"].check_op([&](Symbol x, Symbol w) { return jacobian(layer(x, w), x); },
-                                     2);
-  fixture["layer_hessian"].check_op(
-      [&](Symbol x, Symbol w) { return hessian(sum(layer(x, w)), x); }, 2);
-  fixture["layer_jvp"].check_op(
-      [&](Symbol v, Symbol x, Symbol w) { return jvp(layer(x, w), x, v); }, 2);
-  fixture["layer_vjp"].check_op(
-      [&](Symbol v, Symbol x, Symbol w) { return vjp(layer(x, w), x, v); }, 2);
-
-  fixture["scan_jacobian"].check_op(
-      [](Symbol h, Symbol xs, Symbol w) { return jacobian(recurrence(h, xs, w), h); }, 5);
-  fixture["scan_hessian"].check_op(
-      [](Symbol h, Symbol xs, Symbol w) { return hessian(sum(recurrence(h, xs, w)), h); }, 5);
-  fixture["scan_jvp"].check_op(
-      [](Symbol v, Symbol h, Symbol xs, Symbol w) { return jvp(recurrence(h, xs, w), h, v); }, 5);
-  fixture["scan_vjp"].check_op(
-      [](Symbol v, Symbol h, Symbol xs, Symbol w) { return vjp(recurrence(h, xs, w), h, v); }, 5);
-}
-
-TEST_CASE("derivatives take inner values, a y that is x, and a y that does not vary") {
-  constexpr auto x = input<"x", float, 2>;
-  constexpr auto inner = x * 3.F;
-  Runner plan(graph_of(jacobian(inner * inner, inner), jacobian(x, x), jvp(x, x, inner),
-                       jvp(stop_gradient(x), x, x), jacobian(sum(inner), x), vjp(inner, x, x)));
-  const auto results = plan({{"x", {float32, {2}, {1, 2}}}});
-  check_values(results[0], {6, 0, 0, 12});
-  check_values(results[1], {1, 0, 0, 1});
-  check_values(results[2], {3, 6});
-  check_values(results[3], {0, 0});
-  check_values(results[4], {3, 3});
-  check_values(results[5], {3, 6});
-  check_rejected(graph_of(jacobian(x, inner)), "jacobian: the first operand must use the second");
-}
-
-TEST_CASE("index_copy gives PyTorch's values and gradients, and the last of a repeat wins") {
-  support::Fixture("loops")["index_copy"].check_op(
-      [](Symbol x, Symbol index, Symbol source) { return index_copy<1>(x, index, source); }, 3);
-  Runner plan(graph_of(index_copy<0>(zeros<int, 3>, input<"at", int, 20>, arange<int, 20>)));
-  Tensor at{int32, {20}, std::vector<double>(20, 2)};
-  at.values[3] = at.values[4] = 0;
-  check_values(plan({{"at", at}})[0], {4, 0, 19});
-}
-
-TEST_CASE("index_copy updates a cache in place, unless a check or a read of it comes later") {
-  Graph graph;
-  const Symbol cache = graph.state<float>("cache", {1000, 4}, init::constant(1));
-  const Symbol row = graph.input<float>("row", {4});
-  const Symbol updated = assign(cache, index_copy<0>(cache, graph.input<int>("at"), row));
-  const auto check = [&](Symbol output, bool in_place, double expected) {
-    graph.add_output(output);
-    Runner plan(graph);
-    INFO(plan.explain());
-    CHECK_THAT(plan.explain(), ContainsSubstring("put"));
-    CHECK((plan.explain().find(" 32000 ") == std::string::npos) == in_place);
-    const auto call = [&plan](double at) {
-      return plan({{"row", {float32, {4}, {2, 3, 4, 5}}}, {"at", {int32, {}, {at}}}})[0];
-    };
-    const auto total = [&plan] {
-      const auto values = plan.value("cache", float32).values;
-      return std::accumulate(values.begin(), values.end(), 0.0);
-    };
-    CHECK_THROWS_WITH(call(1000), ContainsSubstring("input 'at'"));
-    CHECK(total() == 4000);
-    check_values(call(999), {expected});
-    call(0);
-    CHECK(total() == 4020);
-  };
-  SECTION("the new value is read") { check(max(matmul(updated, row)), true, 54); }
-  SECTION("the old value is read later") { check(sum(updated - cache), false, 10); }
-  SECTION("a check comes later") {
-    check(sum(gather<1>(updated, cast<int>(slice<0, -1>(updated)) - 2)), false, 4);
-  }
-}
-
-TEST_CASE("a typed plan agrees with a Graph on a cache, a Hessian and a recurrent weight") {
-  constexpr auto cache = state<"cache", float, 3, 2>;
-  constexpr auto row = input<"row", float, 2>;
-  constexpr auto rows = assign(cache, index_copy<0>(cache, input<"at", int>, row));
-  constexpr auto w = parameter<"w", float, 2, 2, init::normal(0, 1)>;
-  constexpr auto step = [=](auto h, auto x) {
-    return std::pair{sin(matmul(w, h) + x), std::tuple{}};
-  };
-  constexpr auto slope = grad(sum(scan(step, ones<float, 2>, rows).carry), w);
-  constexpr auto curvature = hessian(sum(square(cumsum<0>(row))), row);
-  Workspace ws;
-  auto plan = compile<slope, curvature>(ws);
-  Runner runner(graph_of(slope));
-  for (const int at : {2, 0}) {
-    const auto [gradient, second] = plan(row = {1, 2}, input<"at", int> = at);
-    check_close(support::tensor_of(gradient),
-                runner({{"row", {float32, {2}, {1, 2}}}, {"at", {int32, {}, {double(at)}}}})[0]);
-    check_values(support::tensor_of(second), {4, 2, 2, 2});
-  }
-  check_values(support::tensor_of(ws.value(cache)), {1, 2, 0, 0, 1, 2});
 }
