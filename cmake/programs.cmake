@@ -41,14 +41,19 @@ function(tenon_link_devices target)
     $<TARGET_NAME_IF_EXISTS:tenon::cuda> $<TARGET_NAME_IF_EXISTS:tenon::opencl>)
 endfunction()
 
+# Adds a test that only reports a skip.
+function(tenon_skip_test name reason)
+  add_test(NAME "${name}" COMMAND "${CMAKE_COMMAND}" -E echo "Skipped: ${reason}")
+  set_tests_properties("${name}" PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
+endfunction()
+
 # tenon_add_mpi_test(<name> <ranks> <command>...)
 #
 # In the command, @MPIRUN@ stands for the words that start a program on that many ranks. Without MPI
 # the test reports a skip.
 function(tenon_add_mpi_test name ranks)
   if(NOT TARGET tenon::mpi)
-    add_test(NAME "${name}" COMMAND "${CMAKE_COMMAND}" -E echo "Skipped: MPI was not found")
-    set_tests_properties("${name}" PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
+    tenon_skip_test("${name}" "MPI was not found")
     return()
   endif()
   set(mpirun "${MPIEXEC_EXECUTABLE}" ${MPIEXEC_NUMPROC_FLAG} ${ranks})

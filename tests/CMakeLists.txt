@@ -93,15 +93,12 @@ function(tenon_add_threads_test name)
   else()
     tenon_add_test(${name} ${ARGN})
     string(REPLACE _tests ": under TSan" test ${name})
-    add_test(NAME "${test}" COMMAND "${CMAKE_COMMAND}" -E echo skipped)
-    set_tests_properties("${test}" PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+    tenon_skip_test("${test}" "TSan cannot run in this build")
   endif()
 endfunction()
 
 if(NOT TENON_LONG_TESTS)
-  add_test(NAME "the long tests, which the preset long runs" COMMAND "${CMAKE_COMMAND}" -E echo skipped)
-  set_tests_properties("the long tests, which the preset long runs" PROPERTIES
-    SKIP_REGULAR_EXPRESSION skipped)
+  tenon_skip_test("the long tests, which the preset long runs" "TENON_LONG_TESTS is off")
 endif()
 
 # What the tests on CUDA need.

@@ -19,7 +19,5 @@ if(TENON_QEMU_X86_64)
   add_test(NAME dispatch.without_avx2
     COMMAND "${TENON_QEMU_X86_64}" -cpu Opteron_G1 $<TARGET_FILE:dispatch>)
 else()
-  add_test(NAME dispatch.without_avx2
-    COMMAND "${CMAKE_COMMAND}" -E echo "Skipped: it needs qemu-x86_64")
+  tenon_skip_test(dispatch.without_avx2 "it needs qemu-x86_64")
 endif()
-set_tests_properties(dispatch.without_avx2 PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)

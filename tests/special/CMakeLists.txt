@@ -28,8 +28,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     OPTIONS -O0)
   set_source_files_properties(avx2_unit.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
 else()
-  add_test(NAME "instruction_set: needs x86-64" COMMAND "${CMAKE_COMMAND}" -E echo skipped)
-  set_tests_properties("instruction_set: needs x86-64" PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+  tenon_skip_test(instruction_set "it needs x86-64")
 endif()
 
 # The compiled form of Tenon against the header-only one.
