@@ -33,6 +33,9 @@ CHECKED_WITH_HEADERS = (
 # These have projects of their own.
 CONSUMERS = (str(ROOT / "conan/test_package/consumer.cpp"),)
 
+# No build has this one until the model for its header has been exported.
+POLICY = str(ROOT / "benchmarks/native/policy.cpp")
+
 
 def flags_by_source(build: Path) -> dict[str, list[str]]:
     """A source that is built in several ways gets the flags of the first."""
@@ -83,6 +86,7 @@ def main(build: Path, chosen: list[str]) -> int:
     join_library(build, flags)
     whole = [next(s for s in flags if s.endswith(name)) for name in CHECKED_WITH_HEADERS]
     shortcut = precompile(flags[whole[0]], build / "library.pch")
+    flags[POLICY] = [*flags[whole[1]], f"-I{ROOT / '.ci/stand_ins'}"]
     for source in [*CONSUMERS, *chosen]:
         flags.setdefault(source, flags[whole[1]])
     flags[whole[0]] = [*flags[whole[0]], "-include", str(LIBRARY)]
