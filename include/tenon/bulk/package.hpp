@@ -92,6 +92,7 @@ inline void save_package(const Graph& graph, const Workspace& ws,
   write_safetensors(file, std::move(metadata), std::move(variables));
 }
 
+/// Writes a package of typed expressions, with their weights in `ws`.
 template <auto... Outputs>
   requires(sizeof...(Outputs) > 0)
 void save_package(const Workspace& ws, const std::filesystem::path& path) {

@@ -41,6 +41,7 @@ void load(Workspace& ws, const std::filesystem::path& path, const LoadOptions& o
 /// The same from the content of one file, which is copied and needs no alignment.
 void load(Workspace& ws, std::span<const unsigned char> content, const LoadOptions& options = {});
 
+/// The same from a span of std::byte.
 inline void load(Workspace& ws, std::span<const std::byte> content,
                  const LoadOptions& options = {}) {
   load(ws, std::span{reinterpret_cast<const unsigned char*>(content.data()), content.size()},

@@ -47,6 +47,7 @@ constexpr auto max_pool1d(const TensorExpression auto& x) {
   return detail::emit<typename detail::PoolsWith<1, Kernel, Options>::Max>(x);
 }
 
+/// The maximum of each window of [batch, channels, height, width].
 template <PerAxis Kernel, Pool Options = Pool{}>
 constexpr auto max_pool2d(const TensorExpression auto& x) {
   return detail::emit<typename detail::PoolsWith<2, Kernel, Options>::Max>(x);
@@ -58,11 +59,13 @@ constexpr auto max_pool3d(const TensorExpression auto& x) {
   return detail::emit<typename detail::PoolsWith<3, Kernel, Options>::Max>(x);
 }
 
+/// The mean of each window of [batch, channels, length].
 template <PerAxis Kernel, Pool Options = Pool{}>
 constexpr auto avg_pool1d(const TensorExpression auto& x) {
   return detail::emit<typename detail::PoolsWith<1, Kernel, Options>::Avg>(x);
 }
 
+/// The mean of each window of [batch, channels, height, width].
 template <PerAxis Kernel, Pool Options = Pool{}>
 constexpr auto avg_pool2d(const TensorExpression auto& x) {
   return detail::emit<typename detail::PoolsWith<2, Kernel, Options>::Avg>(x);
@@ -115,6 +118,7 @@ constexpr auto global_max_pool(const TensorExpression auto& x) {
   return detail::emit<detail::ops::GlobalMaxPool>(x);
 }
 
+/// The mean over every axis after the batch and the channels. They are kept, with length 1.
 constexpr auto global_avg_pool(const TensorExpression auto& x) {
   return detail::emit<detail::ops::GlobalAvgPool>(x);
 }

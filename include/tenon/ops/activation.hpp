@@ -205,24 +205,32 @@ using ActivationOps = OpList<Relu, LeakyRelu, Elu, Silu, Softplus, Gelu, GeluTan
 
 namespace tenon {
 
+/// `maximum(x, 0)`, with a gradient of 0 at 0.
 constexpr auto relu(const TensorExpression auto& x) { return detail::emit<detail::ops::Relu>(x); }
+
+/// `1 / sqrt(x)`.
 constexpr auto rsqrt(const TensorExpression auto& x) { return detail::emit<detail::ops::Rsqrt>(x); }
+
+/// `x * x`.
 constexpr auto square(const TensorExpression auto& x) {
   return detail::emit<detail::ops::Square>(x);
 }
 
+/// `x` above 0, else `NegativeSlope * x`. The slope is 0.01 by default.
 template <std::convertible_to<double> auto NegativeSlope = detail::ops::LeakyRelu::default_slope>
 constexpr auto leaky_relu(const TensorExpression auto& x) {
   using namespace detail;
   return emit<With<ops::LeakyRelu, Setting<"negative_slope", double(NegativeSlope)>>>(x);
 }
 
+/// `x` above 0, else `Alpha * expm1(x)`.
 template <std::convertible_to<double> auto Alpha = 1>
 constexpr auto elu(const TensorExpression auto& x) {
   using namespace detail;
   return emit<With<ops::Elu, Setting<"alpha", double(Alpha)>>>(x);
 }
 
+/// `x * sigmoid(x)`.
 constexpr auto silu(const TensorExpression auto& x) { return detail::emit<detail::ops::Silu>(x); }
 
 /// `log(1 + exp(Beta * x)) / Beta`. It cannot overflow, and so needs no threshold.
@@ -267,6 +275,7 @@ constexpr auto glu(const TensorExpression auto& x) {
   return detail::emit<detail::Along<detail::ops::Glu, Axis>>(x);
 }
 
+/// `x`, limited to the range from `low` to `high`. At a limit, `x` gets all of the gradient.
 template <TensorExpression X, detail::Operand Low, detail::Operand High>
 constexpr auto clamp(const X& x, const Low& low, const High& high) {
   return detail::emit<detail::ops::Clamp>(x, low, high);

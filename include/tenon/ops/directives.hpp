@@ -111,6 +111,7 @@ constexpr auto training(const TensorExpression auto& x) {
   return detail::emit<detail::ops::Training>(x);
 }
 
+/// `x` in inference mode, even within training().
 constexpr auto inference(const TensorExpression auto& x) {
   return detail::emit<detail::ops::Inference>(x);
 }

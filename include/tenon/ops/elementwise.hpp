@@ -25,6 +25,7 @@ using SignOps = OpList<Sign>;
 
 namespace tenon {
 
+/// 1 above 0, -1 below it, and else 0.
 constexpr auto sign(const TensorExpression auto& x) { return detail::emit<detail::ops::Sign>(x); }
 
 }  // namespace tenon

@@ -102,6 +102,8 @@ using MatmulOps = OpList<Matmul, Linear>;
 
 namespace tenon {
 
+/// The product of [..., m, k] and [..., k, n]. The leading axes broadcast, and either operand may
+/// be a vector.
 constexpr auto matmul(const TensorExpression auto& a, const TensorExpression auto& b) {
   return detail::emit<detail::ops::Matmul>(a, b);
 }

@@ -239,11 +239,13 @@ using NormalizeOps = OpList<Softmax, LogSoftmax, LayerNorm, RmsNorm, GroupNorm, 
 
 namespace tenon {
 
+/// `exp(x)` over its sum along `Axis`. It cannot overflow.
 template <int Axis = -1>
 constexpr auto softmax(const TensorExpression auto& x) {
   return detail::emit<detail::Along<detail::ops::Softmax, Axis>>(x);
 }
 
+/// The logarithm of `softmax`, which stays finite where that underflows.
 template <int Axis = -1>
 constexpr auto log_softmax(const TensorExpression auto& x) {
   return detail::emit<detail::Along<detail::ops::LogSoftmax, Axis>>(x);

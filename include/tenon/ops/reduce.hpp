@@ -243,31 +243,37 @@ constexpr auto size_along(const TensorExpression auto& x) {
   return detail::emit<detail::Along<detail::ops::SizeAlong, Axis>>(x);
 }
 
+/// The sum along `Axes`, or along all if there are none. Integers and bools give int64.
 template <detail::AxisOrKeepDim auto... Axes>
 constexpr auto sum(const TensorExpression auto& x) {
   return detail::emit<detail::Reducing<detail::ops::Sum, Axes...>>(x);
 }
 
+/// The mean of floating elements along `Axes`, or along all if there are none.
 template <detail::AxisOrKeepDim auto... Axes>
 constexpr auto mean(const TensorExpression auto& x) {
   return detail::emit<detail::Reducing<detail::ops::Mean, Axes...>>(x);
 }
 
+/// The greatest value along `Axes`, or along all. NaN wins, and ties share the gradient.
 template <detail::AxisOrKeepDim auto... Axes>
 constexpr auto max(const TensorExpression auto& x) {
   return detail::emit<detail::Reducing<detail::ops::Max, Axes...>>(x);
 }
 
+/// The least value along `Axes`, or along all. NaN wins, and ties share the gradient.
 template <detail::AxisOrKeepDim auto... Axes>
 constexpr auto min(const TensorExpression auto& x) {
   return detail::emit<detail::Reducing<detail::ops::Min, Axes...>>(x);
 }
 
+/// The position of the first greatest value or NaN, as int64. Several axes count as one.
 template <detail::AxisOrKeepDim auto... Axes>
 constexpr auto argmax(const TensorExpression auto& x) {
   return detail::emit<detail::Reducing<detail::ops::ArgMax, Axes...>>(x);
 }
 
+/// The position of the first least value or NaN, as int64. Several axes count as one.
 template <detail::AxisOrKeepDim auto... Axes>
 constexpr auto argmin(const TensorExpression auto& x) {
   return detail::emit<detail::Reducing<detail::ops::ArgMin, Axes...>>(x);

@@ -264,6 +264,7 @@ constexpr auto unsqueeze(const TensorExpression auto& x) {
   return detail::emit<detail::Along<detail::ops::Unsqueeze, Axis>>(x);
 }
 
+/// `x`, broadcast to this shape by NumPy's rules.
 template <auto... Dims>
 constexpr auto broadcast_to(const TensorExpression auto& x) {
   using namespace detail;
@@ -277,6 +278,7 @@ constexpr auto transpose(const TensorExpression auto& x) {
   return detail::emit<detail::With<detail::ops::Transpose, detail::Settings<"axes", Axes...>>>(x);
 }
 
+/// `x`, repeated whole so many times along each axis.
 template <int... Repeats>
 constexpr auto tile(const TensorExpression auto& x) {
   return detail::emit<detail::With<detail::ops::Tile, detail::Settings<"repeats", Repeats...>>>(x);

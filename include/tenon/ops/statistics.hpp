@@ -167,6 +167,7 @@ inline constexpr detail::Option<"correction", Value> with_correction{};
 template <std::convertible_to<double> auto Value>
 inline constexpr detail::Option<"ord", Value> with_ord{};
 
+/// The variance along `Axes`, or along all. It divides by the count less 1.
 template <detail::AxisOrKeepDimOr<"correction"> auto... Axes>
 constexpr auto var(const TensorExpression auto& x) {
   return detail::emit<detail::Reducing<detail::ops::Variance, Axes...>>(x);
@@ -184,6 +185,7 @@ constexpr auto norm(const TensorExpression auto& x) {
   return detail::emit<detail::Reducing<detail::ops::Norm, Axes...>>(x);
 }
 
+/// `log(sum(exp(x)))` along `Axes`, or along all. It overflows only if its result does.
 template <detail::AxisOrKeepDim auto... Axes>
 constexpr auto logsumexp(const TensorExpression auto& x) {
   return detail::emit<detail::Reducing<detail::ops::LogSumExp, Axes...>>(x);

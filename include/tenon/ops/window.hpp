@@ -359,6 +359,7 @@ constexpr auto select(const TensorExpression auto& x) {
   return emit<With<ops::Select, Setting<"axis", Axis>, Setting<"index", Position>>>(x);
 }
 
+/// Joins tensors along an axis that they have.
 template <int Axis = 0>
 constexpr auto concat(const TensorExpression auto& first, const TensorExpression auto&... rest) {
   return detail::emit<detail::Along<detail::ops::Concat, Axis>>(first, rest...);

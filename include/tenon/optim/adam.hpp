@@ -109,6 +109,7 @@ constexpr auto adam(const Loss& loss, const Trained& trained = {}) {
   return detail::adam_step<N, Options>(loss, trained);
 }
 
+/// `adam` with options, under its default name.
 template <Adam Options>
 constexpr auto adam(const TensorExpression auto& loss, const auto&... trained) {
   return adam<"adam", Options>(loss, trained...);
@@ -122,6 +123,7 @@ constexpr auto adamw(const Loss& loss, const Trained& trained = {}) {
   return detail::adam_step<N, Options>(loss, trained);
 }
 
+/// `adamw` with options, under its default name.
 template <AdamW Options>
 constexpr auto adamw(const TensorExpression auto& loss, const auto&... trained) {
   return adamw<"adamw", Options>(loss, trained...);

@@ -83,11 +83,13 @@ std::vector<Symbol> weights(Symbol value) {
   return found;
 }
 
+/// `weight_decay` over Symbols.
 template <std::same_as<Symbol> S = Symbol>
 Symbol weight_decay(const std::vector<S>& weights) {
   return detail::total_penalty("weight_decay", weights, 0, [](S w) { return sum(square(w)); });
 }
 
+/// `spectral_decay` over Symbols.
 template <int Iterations = 1>
 Symbol spectral_decay(const std::vector<Symbol>& weights) {
   return detail::total_penalty("spectral_decay", weights, 2,

@@ -212,6 +212,7 @@ constexpr auto lipschitz(const boost::hana::tuple<Layers...>& each,
       each, [&](const auto& layer) { return lipschitz<P, Iterations>(layer, limit); });
 }
 
+/// A projection for each of a tuple of layers, such as `layers(loss)`.
 template <class... Layers>
 constexpr auto max_gain(const boost::hana::tuple<Layers...>& each,
                         const detail::Operand auto& limit) {

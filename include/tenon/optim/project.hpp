@@ -102,6 +102,7 @@ struct GraphProjection {
   std::function<Symbol(Symbol)> function;
 };
 
+/// `projection` of a Symbol.
 template <class Function>
 GraphProjection projection(Symbol parameter, const Function& function) {
   return {parameter, function};
@@ -138,6 +139,7 @@ Symbol project(std::same_as<Symbol> auto step, const std::vector<GraphProjection
   return emit_all<ops::WithUpdates>(operands);
 }
 
+/// The same, with each projection as an argument.
 Symbol project(std::same_as<Symbol> auto step,
                const std::same_as<GraphProjection> auto&... projections) {
   return project(step, std::vector<GraphProjection>{projections...});

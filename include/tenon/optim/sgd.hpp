@@ -60,6 +60,7 @@ constexpr auto sgd(const Loss& loss, const Trained& trained = {}) {
   return with_each(objective, chosen, descent(objective, rule));
 }
 
+/// `sgd` with options, under its default name.
 template <Sgd Options>
 constexpr auto sgd(const TensorExpression auto& loss, const auto&... trained) {
   return sgd<"sgd", Options>(loss, trained...);

@@ -82,45 +82,54 @@ using ArithmeticOps = OpList<Add, Sub, Mul, Div, Maximum, Minimum, Neg, Abs>;
 
 namespace tenon {
 
+/// The sum. As in every binary op, the operands broadcast and either may be a scalar.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto operator+(const A& a, const B& b) {
   return detail::emit<detail::ops::Add>(a, b);
 }
 
+/// The difference.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto operator-(const A& a, const B& b) {
   return detail::emit<detail::ops::Sub>(a, b);
 }
 
+/// The product, element by element.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto operator*(const A& a, const B& b) {
   return detail::emit<detail::ops::Mul>(a, b);
 }
 
+/// The quotient of floating operands. For integers, see `div`.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto operator/(const A& a, const B& b) {
   return detail::emit<detail::ops::Div>(a, b);
 }
 
+/// The greater of each pair. NaN wins, and a tie shares the gradient.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto maximum(const A& a, const B& b) {
   return detail::emit<detail::ops::Maximum>(a, b);
 }
 
+/// The lesser of each pair. NaN wins, and a tie shares the gradient.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto minimum(const A& a, const B& b) {
   return detail::emit<detail::ops::Minimum>(a, b);
 }
 
+/// The negation.
 constexpr auto operator-(const TensorExpression auto& x) {
   return detail::emit<detail::ops::Neg>(x);
 }
+
+/// The magnitude, with a gradient of 0 at 0.
 constexpr auto abs(const TensorExpression auto& x) { return detail::emit<detail::ops::Abs>(x); }
 
 }  // namespace tenon

@@ -104,6 +104,7 @@ constexpr auto bitwise_and(const A& a, const B& b) {
   return detail::emit<detail::ops::BitwiseAnd>(a, b);
 }
 
+/// `bitwise_and(a, b)`.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto operator&(const A& a, const B& b) {
@@ -117,6 +118,7 @@ constexpr auto bitwise_or(const A& a, const B& b) {
   return detail::emit<detail::ops::BitwiseOr>(a, b);
 }
 
+/// `bitwise_or(a, b)`.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto operator|(const A& a, const B& b) {
@@ -130,6 +132,7 @@ constexpr auto bitwise_xor(const A& a, const B& b) {
   return detail::emit<detail::ops::BitwiseXor>(a, b);
 }
 
+/// `bitwise_xor(a, b)`.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto operator^(const A& a, const B& b) {
@@ -143,6 +146,7 @@ constexpr auto bitwise_left_shift(const A& a, const B& b) {
   return detail::emit<detail::ops::BitwiseLeftShift>(a, b);
 }
 
+/// `bitwise_left_shift(a, b)`.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto operator<<(const A& a, const B& b) {
@@ -156,6 +160,7 @@ constexpr auto bitwise_right_shift(const A& a, const B& b) {
   return detail::emit<detail::ops::BitwiseRightShift>(a, b);
 }
 
+/// `bitwise_right_shift(a, b)`.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto operator>>(const A& a, const B& b) {
@@ -167,6 +172,7 @@ constexpr auto bitwise_not(const TensorExpression auto& x) {
   return detail::emit<detail::ops::BitwiseNot>(x);
 }
 
+/// `bitwise_not(x)`.
 constexpr auto operator~(const TensorExpression auto& x) {
   return detail::emit<detail::ops::BitwiseNot>(x);
 }

@@ -44,6 +44,7 @@ using CastOps = OpList<Cast>;
 
 namespace tenon {
 
+/// `x` with elements of type `T`. Floating to integer truncates and saturates, and NaN gives 0.
 template <TensorElement T>
 constexpr auto cast(const TensorExpression auto& x) {
   using namespace detail;

@@ -74,17 +74,33 @@ using ExponentialOps = OpList<Exp, Expm1, Log, Log2, Log1p, Sqrt, Sigmoid, Erf, 
 
 namespace tenon {
 
+/// e to the `x`.
 constexpr auto exp(const TensorExpression auto& x) { return detail::emit<detail::ops::Exp>(x); }
+
+/// `exp(x) - 1`, accurate near 0.
 constexpr auto expm1(const TensorExpression auto& x) { return detail::emit<detail::ops::Expm1>(x); }
+
+/// The natural logarithm.
 constexpr auto log(const TensorExpression auto& x) { return detail::emit<detail::ops::Log>(x); }
+
+/// The logarithm to base 2.
 constexpr auto log2(const TensorExpression auto& x) { return detail::emit<detail::ops::Log2>(x); }
+
+/// `log(1 + x)`, accurate near 0.
 constexpr auto log1p(const TensorExpression auto& x) { return detail::emit<detail::ops::Log1p>(x); }
+
+/// The square root.
 constexpr auto sqrt(const TensorExpression auto& x) { return detail::emit<detail::ops::Sqrt>(x); }
+
+/// `1 / (1 + exp(-x))`.
 constexpr auto sigmoid(const TensorExpression auto& x) {
   return detail::emit<detail::ops::Sigmoid>(x);
 }
+
+/// The error function.
 constexpr auto erf(const TensorExpression auto& x) { return detail::emit<detail::ops::Erf>(x); }
 
+/// `a` to the `b`, for floating elements.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto pow(const A& a, const B& b) {

@@ -92,58 +92,68 @@ namespace tenon {
 template <>
 inline constexpr int detail::first_peer<detail::ops::Where> = 1;
 
+/// Whether `a` is below `b`, as a tensor of bool.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto operator<(const A& a, const B& b) {
   return detail::emit<detail::ops::Less>(a, b);
 }
 
+/// Whether `a` is at most `b`, as a tensor of bool.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto operator<=(const A& a, const B& b) {
   return detail::emit<detail::ops::LessEqual>(a, b);
 }
 
+/// Whether `a` is above `b`, as a tensor of bool.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto operator>(const A& a, const B& b) {
   return detail::emit<detail::ops::Greater>(a, b);
 }
 
+/// Whether `a` is at least `b`, as a tensor of bool.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto operator>=(const A& a, const B& b) {
   return detail::emit<detail::ops::GreaterEqual>(a, b);
 }
 
+/// Whether the elements are equal, as a tensor of bool.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto operator==(const A& a, const B& b) {
   return detail::emit<detail::ops::Equal>(a, b);
 }
 
+/// Whether the elements differ, as a tensor of bool.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto operator!=(const A& a, const B& b) {
   return detail::emit<detail::ops::NotEqual>(a, b);
 }
 
+/// Whether both hold. Both sides are always computed.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto operator&&(const A& a, const B& b) {
   return detail::emit<detail::ops::And>(a, b);
 }
 
+/// Whether either holds. Both sides are always computed.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto operator||(const A& a, const B& b) {
   return detail::emit<detail::ops::Or>(a, b);
 }
 
+/// The opposite of each bool.
 constexpr auto operator!(const TensorExpression auto& x) {
   return detail::emit<detail::ops::Not>(x);
 }
 
+/// `a` where the condition holds, and `b` elsewhere. Either may be a scalar.
 template <TensorExpression Condition, detail::Operand A, detail::Operand B>
 constexpr auto where(const Condition& condition, const A& a, const B& b) {
   return detail::emit<detail::ops::Where>(condition, a, b);

@@ -95,19 +95,43 @@ using TrigonometricOps =
 
 namespace tenon {
 
+/// The sine of `x` radians.
 constexpr auto sin(const TensorExpression auto& x) { return detail::emit<detail::ops::Sin>(x); }
+
+/// The cosine of `x` radians.
 constexpr auto cos(const TensorExpression auto& x) { return detail::emit<detail::ops::Cos>(x); }
+
+/// The tangent of `x` radians.
 constexpr auto tan(const TensorExpression auto& x) { return detail::emit<detail::ops::Tan>(x); }
+
+/// The inverse sine, in radians.
 constexpr auto asin(const TensorExpression auto& x) { return detail::emit<detail::ops::Asin>(x); }
+
+/// The inverse cosine, in radians.
 constexpr auto acos(const TensorExpression auto& x) { return detail::emit<detail::ops::Acos>(x); }
+
+/// The inverse tangent, in radians.
 constexpr auto atan(const TensorExpression auto& x) { return detail::emit<detail::ops::Atan>(x); }
+
+/// The hyperbolic sine.
 constexpr auto sinh(const TensorExpression auto& x) { return detail::emit<detail::ops::Sinh>(x); }
+
+/// The hyperbolic cosine.
 constexpr auto cosh(const TensorExpression auto& x) { return detail::emit<detail::ops::Cosh>(x); }
+
+/// The hyperbolic tangent.
 constexpr auto tanh(const TensorExpression auto& x) { return detail::emit<detail::ops::Tanh>(x); }
+
+/// The inverse of `sinh`.
 constexpr auto asinh(const TensorExpression auto& x) { return detail::emit<detail::ops::Asinh>(x); }
+
+/// The inverse of `cosh`.
 constexpr auto acosh(const TensorExpression auto& x) { return detail::emit<detail::ops::Acosh>(x); }
+
+/// The inverse of `tanh`.
 constexpr auto atanh(const TensorExpression auto& x) { return detail::emit<detail::ops::Atanh>(x); }
 
+/// The angle of the point (b, a), from -pi to pi.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto atan2(const A& a, const B& b) {
