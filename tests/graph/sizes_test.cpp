@@ -253,6 +253,16 @@ TEST_CASE("a slice means the same at any bound") {
   }
 }
 
+TEST_CASE("a backward slice refuses a limit whose formula comes to -1") {
+  Graph graph;
+  const Symbol x = graph.input<float>("x", {width});
+  graph.add_output(slice<0, width - 1, width - 3, -1>(x));
+  Runner plan(graph);
+  check_values(plan({{"x", {float32, {3}, {7, 8, 9}}}})[0], {9, 8});
+  // To Python, x[1:-1:-1] is empty, and not the whole of x.
+  CHECK_THROWS_AS(plan({{"x", {float32, {2}, {7, 8}}}}), DataError);
+}
+
 TEST_CASE("a training step refuses the sizes that would leave it nothing to average") {
   Graph graph;
   const Symbol x =

@@ -134,10 +134,15 @@ struct Slice : Moving<1> {
     const Extent start = start_on(length, s.attributes);
     const Extent last = limit(s.attributes.integers("stop"), to_end);
     const Extent stop = step < 0 && last == to_end ? -1 : position(last, length, step);
+    constexpr std::string_view rule = "the limits must lie within the axis, and in order";
+    // A formula that comes to -1 would be taken for the place before the first element.
+    for (const Extent& given : {limit(s.attributes.integers("start"), 0), last}) {
+      const bool counts_from_start = !given.is_static() && (given == start || given == stop);
+      if (step < 0 && counts_from_start && given != length - 1) s.require_nonnegative(given, rule);
+    }
     const Extent low = step < 0 ? stop + 1 : start;
     const Extent high = step < 0 ? start + 1 : stop;
     const bool is_empty = (high - low).is_static() && (high - low).fixed < 0;
-    constexpr std::string_view rule = "the limits must lie within the axis, and in order";
     s.require_nonnegative(low, rule);
     s.require_at_least(length, high, rule);
     if (is_empty) s.require_nonnegative(high, rule);
