@@ -56,6 +56,7 @@ class Text {
   }
 
   constexpr bool is(std::string_view text) const {
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the sizes are equal
     return text.size() == size() && are_equal(chars_.data(), text.data(), chars_.size());
   }
 
@@ -76,7 +77,7 @@ TENON_INLINE constexpr std::string_view as_phrase(std::string_view text) { retur
 TENON_INLINE constexpr auto as_phrase(std::integral auto number) { return number; }
 
 template <class Part>
-  requires(!std::integral<Part> && !std::is_convertible_v<const Part&, std::string_view>)
+  requires std::is_class_v<Part> && (!std::is_convertible_v<const Part&, std::string_view>)
 TENON_SETUP constexpr Text as_phrase(const Part& part) {
   Text text;
   text << part;

@@ -114,7 +114,7 @@ class Vector {
  private:
   /// Items that are never initialised cost a compiler next to nothing, whereas moving them does.
   static constexpr int growth() {
-    return std::is_trivially_default_constructible_v<T> && std::is_constant_evaluated() ? 20 : 2;
+    return __is_trivially_constructible(T) && std::is_constant_evaluated() ? 20 : 2;
   }
 
   T* data_ = nullptr;

@@ -108,7 +108,7 @@ template <class Op, class... Args>
 constexpr auto make_operation(OpTag<Op> tag, [[maybe_unused]] const Args&... args) {
   if constexpr ((std::is_same_v<Args, Rejected> || ...)) {
     return Rejected{};
-  } else if constexpr (!(TensorExpression<Args> && ...)) {
+  } else if constexpr (!(IsTensor<Args> && ...)) {
     constexpr ElementType element = scalar_element<Op, Args...>({static_element<Args>()...});
     return make_operation(tag, as_operation<Op, element>(args)...);
   } else if constexpr (!Rule<Op, OutputTypeOf<Args>...>::outcome.ok) {

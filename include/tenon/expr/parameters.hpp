@@ -103,7 +103,8 @@ class ParameterSearch {
 };
 
 /// What `value` reads, subgraphs included, as a graph with that one output.
-inline ValueGraph program_of(Symbol value) {
+template <class = void>
+ValueGraph program_of(Symbol value) {
   const auto [graph, node] = value.builder().definition(value.node());
   ValueGraph program = *graph;
   program.outputs = {node};
@@ -116,7 +117,8 @@ inline ValueGraph program_of(Symbol value) {
 }
 
 /// Those among `used`. The result refers to the program's names.
-inline ParameterNames parameter_names(const ValueGraph& program, const Ancestry& used) {
+template <class = void>
+ParameterNames parameter_names(const ValueGraph& program, const Ancestry& used) {
   ParameterNames names;
   Vector<bool> is_frozen(used.root() + 1, false);
   for (int at = used.root(); at >= 0; --at) {
@@ -175,7 +177,8 @@ constexpr auto parameters(const E& /*expression*/) {
 }
 
 /// The same for a Symbol, in the graph's order. Throws GraphError if `scope` holds none.
-inline std::vector<Symbol> parameters(Symbol value, std::string_view scope = "") {
+template <class = void>
+std::vector<Symbol> parameters(Symbol value, std::string_view scope = "") {
   using namespace detail;
   const ValueGraph program = program_of(value);
   const Ancestry used(program, program.outputs[0]);

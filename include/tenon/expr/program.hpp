@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <type_traits>
 #include <utility>
@@ -16,7 +15,7 @@ namespace tenon::detail {
 template <class T>
 struct StagedList {
   // With a default member initialiser, clang would keep every unused item: 100 MB for each list.
-  static_assert(std::is_trivially_default_constructible_v<T> || std::is_same_v<T, SizeCheck>);
+  static_assert(__is_trivially_constructible(T) || std::is_same_v<T, SizeCheck>);
 
   static constexpr int capacity = sizeof(T) > 64 ? 1 << 14 : 1 << 18;
 
@@ -27,6 +26,18 @@ struct StagedList {
   constexpr const T* begin() const { return items; }
   constexpr const T& operator[](int i) const { return items[i]; }
 };
+
+template <class T, int Count>
+struct TrimmedList {
+  T items[std::size_t{Count > 0 ? Count : 1}];
+};
+
+template <int Count, class T>
+constexpr TrimmedList<T, Count> trim(const T* items) {
+  TrimmedList<T, Count> list{};
+  for (int i = 0; i < Count; ++i) list.items[i] = items[i];
+  return list;
+}
 
 struct StagedSchedule : BasicSchedule<StagedList> {
   Verdict verdict;
@@ -59,21 +70,15 @@ struct Program {
 
   /// A list of the staged schedule cut to size, so that it can be kept in the binary.
   template <auto Member>
-  static constexpr auto trimmed = [] {
-    constexpr const auto& list = staged.*Member;
-    std::array<std::remove_cvref_t<decltype(list[0])>, std::size_t(list.count)> items{};
-    auto* item = items.data();
-    for (int i = 0; i < list.count; ++i) item[i] = list.items[i];
-    return items;
-  }();
+  static constexpr auto trimmed = trim<(staged.*Member).count>((staged.*Member).items);
 
   static constexpr const Instruction* instructions() {
-    return trimmed<&StagedSchedule::instructions>.data();
+    return trimmed<&StagedSchedule::instructions>.items;
   }
 
   template <auto... Members>
   static constexpr BasicSchedule<ListView> view{
-      staged.limits, {trimmed<Members>.data(), (staged.*Members).count}...};
+      staged.limits, {trimmed<Members>.items, (staged.*Members).count}...};
 
   /// The same schedule, for use at run time.
   static Schedule schedule() {

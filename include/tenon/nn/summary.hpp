@@ -60,7 +60,8 @@ class VariableTable {
   Total totals_[4]{};  // by role
 };
 
-inline std::string summary_of(const Blueprint& model) {
+template <class = void>
+std::string summary_of(const Blueprint& model) {
   VariableTable table;
   for_each_node(Walker(ops::is_draw_like), model, [&](const Blueprint& node) {
     if (node.op->role != Role::input) table.add(node.op->name, node.op->role, *node.type);
@@ -79,7 +80,8 @@ std::string summary(const Model& /*model*/) {
 }
 
 /// The same for all that a Workspace holds, in the order of their names.
-inline std::string summary(const Workspace& ws) {
+template <class = void>
+std::string summary(const Workspace& ws) {
   detail::VariableTable table;
   for (const std::string& name : ws.tensors()) {
     const detail::Variable& variable = detail::WorkspaceAccess::get(ws, name);

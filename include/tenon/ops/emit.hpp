@@ -28,12 +28,17 @@ inline constexpr bool is_scalar_constant = false;
 template <auto Value>
 inline constexpr bool is_scalar_constant<ScalarConstant<Value>> = true;
 
+/// TensorExpression, for a type that is no reference. Every operator in `tenon` asks this of every
+/// type that it meets, and this form instantiates no class.
 template <class T>
-concept Operand = TensorExpression<T> || std::is_arithmetic_v<T> || is_scalar_constant<T>;
+concept IsTensor = requires { typename T::is_tensor_expression; };
+
+template <class T>
+concept Operand = IsTensor<T> || std::is_arithmetic_v<T> || is_scalar_constant<T>;
 
 /// Expressions and scalars, with at least one expression among them.
 template <class... Ts>
-concept Operands = (TensorExpression<Ts> || ...) && (Operand<Ts> && ...);
+concept Operands = (IsTensor<Ts> || ...) && (Operand<Ts> && ...);
 
 template <class Scalar>
 constexpr auto number_in(const Scalar& scalar) {
@@ -189,7 +194,7 @@ constexpr auto emit(const Args&... args) {
   if constexpr (!(std::is_same_v<Args, Symbol> || ...)) {
     auto made = make_operation(OpTag<Op>{}, args...);
     using Made = decltype(made);
-    if constexpr (TensorExpression<Made>) {
+    if constexpr (IsTensor<Made>) {
       return made;
     } else {
       static_assert(sizeof(typename Made::Report) > 0);

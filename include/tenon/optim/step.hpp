@@ -172,7 +172,8 @@ constexpr auto chosen_for(const Loss& /*loss*/, const Chosen& /*chosen*/) {
 }
 
 /// Checks them first, so that a call that throws declares no state.
-inline std::vector<Symbol> chosen_for(Symbol loss, const std::vector<Symbol>& chosen) {
+template <class = void>
+std::vector<Symbol> chosen_for(Symbol loss, const std::vector<Symbol>& chosen) {
   if (loss.shape().squeezed().rank != 0 || !is_floating(loss.element_type())) {
     fail<GraphError>(concatenate("a loss must be a floating scalar; got ",
                                  TensorInfo{loss.element_type(), loss.shape()}));
@@ -182,7 +183,8 @@ inline std::vector<Symbol> chosen_for(Symbol loss, const std::vector<Symbol>& ch
   return chosen;
 }
 
-inline std::vector<Symbol> chosen_for(Symbol loss, AllParameters /*all*/) {
+template <class = void>
+std::vector<Symbol> chosen_for(Symbol loss, AllParameters /*all*/) {
   return chosen_for(loss, parameters(loss));
 }
 

@@ -70,9 +70,7 @@ class Residence {
 
   /// The host's memory, up to date.
   const void* read() const {
-    if (needs_check_.load(std::memory_order_acquire)) [[unlikely]] {
-      refresh();
-    }
+    catch_up(/*needs_value=*/true);
     return host_;
   }
 
@@ -86,9 +84,7 @@ class Residence {
 
   /// The host's memory, for the caller to replace whole and then `publish`.
   void* overwrite() {
-    if (needs_check_.load(std::memory_order_acquire)) [[unlikely]] {
-      discard_remote_value();
-    }
+    catch_up(/*needs_value=*/false);
     return host_;
   }
 
@@ -170,7 +166,7 @@ class Residence {
     formula_ = std::move(formula);
     if (keeps_value) followed_ = kept_ = formula_->version();
     has_formula_.store(true, std::memory_order_release);
-    needs_check_.store(true, std::memory_order_release);
+    check_.store(check, std::memory_order_release);
   }
 
   bool has_formula() const { return has_formula_.load(std::memory_order_acquire); }
@@ -212,12 +208,24 @@ class Residence {
   static void spoil(Replica& replica) { replica.version_ = 0; }
 
  private:
-  void set_stale(bool is_stale) const {
-    host_is_stale_.store(is_stale, std::memory_order_release);
-    needs_check_.store(is_stale || has_formula(), std::memory_order_release);
+  using Check = void (*)(const Residence&, bool needs_value);
+
+  static void check(const Residence& self, bool needs_value) {
+    needs_value ? self.refresh() : self.discard_remote_value();
   }
 
-  TENON_NOINLINE void discard_remote_value() {
+  void catch_up(bool needs_value) const {
+    if (const Check pending = check_.load(std::memory_order_acquire)) [[unlikely]] {
+      pending(*this, needs_value);
+    }
+  }
+
+  void set_stale(bool is_stale) const {
+    host_is_stale_.store(is_stale, std::memory_order_release);
+    check_.store(is_stale || has_formula() ? check : nullptr, std::memory_order_release);
+  }
+
+  void discard_remote_value() const {
     if (!host_is_stale_.load(std::memory_order_acquire)) return;
     const std::scoped_lock lock(mutex_);
     set_stale(false);
@@ -270,7 +278,8 @@ class Residence {
   mutable std::atomic<bool> is_viewed_ = false;  // and so it stays where it is
   mutable std::atomic<std::uint64_t> version_ = 1;
   int loans_ = 0;
-  mutable std::atomic<bool> needs_check_ = false;  // either of the next two, in one load
+  // Null unless one of the next two holds. A program in which neither can compiles no `check`.
+  mutable std::atomic<Check> check_ = nullptr;
   mutable std::atomic<bool> host_is_stale_ = false;
   std::atomic<bool> has_formula_ = false;
   DerivedCopies derived_;

@@ -112,7 +112,7 @@ class CompiledSteps {
     } else {
       constexpr const auto& operands = Program::template trimmed<&StagedSchedule::operands>;
       launch<step.kernel, FastCall<Program>::is_possible>(
-          runner.launch_of(frame, step, operands.data() + step.first_operand));
+          runner.launch_of(frame, step, operands.items + step.first_operand));
     }
   }
 

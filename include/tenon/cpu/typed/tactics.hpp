@@ -1,12 +1,12 @@
 #pragma once
 
 #include <algorithm>
-#include <cstddef>
 #include <cstdint>
 
 #include <tenon/cpu/loop/accumulator.hpp>
 #include <tenon/cpu/loop/sharing.hpp>
 #include <tenon/ops/registry.hpp>
+#include <tenon/passes/schedule/fuse.hpp>
 
 namespace tenon::detail::cpu {
 
@@ -50,8 +50,9 @@ constexpr bool is_brief(const Kernel& kernel) {
 
 /// How a typed kernel arranges its loops. Each choice costs compile time, and so is made only for
 /// the kernels that gain from it.
-template <std::size_t Lines>
 struct Tactics {
+  static constexpr int most_lines = 8 * largest_group;
+
   /// Bit s: section s is interleaved. The processor looks too few instructions ahead to overlap
   /// long chains of dependent ones by itself, and a running result is such a chain too.
   std::uint64_t interleaved = 0;
@@ -66,23 +67,22 @@ struct Tactics {
   /// A reduction over outer axes reads its rows in order, and so keeps the values that outlive a
   /// section in memory: a column of them for each pack of a row.
   bool has_columns = false;
-  bool in_column[Lines]{};
+  bool in_column[most_lines]{};
 
   /// For each line, the section that prefetches its operand, or 0. With several passes over a row,
   /// the later ones would leave memory idle, so they share the fetching of the next row.
-  int fetched_in[Lines]{};
+  int fetched_in[most_lines]{};
 
   constexpr bool prefetches_in(int section) const { return has(prefetching_, section); }
 
-  bool is_paired[Lines]{};     // the line before starts_pair, and so does its work
-  bool sums_are_long = false;  // longer than a summation_block
-  bool may_share = false;      // among threads
-  bool is_cut[max_rank]{};     // a box may hold only a part of the axis
+  bool is_paired[most_lines]{};  // the line before starts_pair, and so does its work
+  bool sums_are_long = false;    // longer than a summation_block
+  bool may_share = false;        // among threads
+  bool is_cut[max_rank]{};       // a box may hold only a part of the axis
 
-  /// `lines` has one more than the kernel's.
-  constexpr Tactics(const Kernel& kernel, const Instruction (&lines)[Lines], const Layout* layouts,
+  constexpr Tactics(const Kernel& kernel, const Instruction* lines, const Layout* layouts,
                     Index width, int registers) {
-    const ListView<Instruction> body(lines, int{Lines} - 1);
+    const ListView<Instruction> body(lines, kernel.instruction_count);
     const int axis = kernel.vector_axis();
     Index volume = 1;
     for (int i = 0; i < kernel.rank; ++i) volume = product(volume, longest(kernel.extents[i]));
@@ -177,13 +177,13 @@ struct Tactics {
 
   constexpr void choose_sections(const Kernel& kernel, ListView<Instruction> body) {
     // A brief kernel has no later rounds for the processor to overlap with.
-    const int most_lines = (is_brief(kernel) ? 2 : 1) * longest_interleaved;
+    const int longest_body = (is_brief(kernel) ? 2 : 1) * longest_interleaved;
     int section = 0;
     int lines = 0;
     bool waits = false;
     const auto close_section = [&] {
       const bool gains =
-          waits ? lines <= most_lines : prefetches_in(section) && lines <= longest_unrolled;
+          waits ? lines <= longest_body : prefetches_in(section) && lines <= longest_unrolled;
       if (gains && section < 64 && repeats_most(kernel, section)) {
         interleaved |= std::uint64_t{1} << section;
       }
@@ -195,7 +195,7 @@ struct Tactics {
         lines = 0;
         waits = false;
       }
-      lines += is_ordered(line) ? most_lines + 1 : 1;
+      lines += is_ordered(line) ? longest_body + 1 : 1;
       waits = waits || line.action == Action::accumulate || is_long_chain(line);
     }
     close_section();
