@@ -43,7 +43,10 @@ Formula random_formula(std::mt19937_64& random, int depth) {
   const auto number = std::int64_t(1 + random() % 6);
   if (kind == 0) return {a, [](auto x, auto /*y*/) { return x; }};
   if (kind == 1) return {b, [](auto /*x*/, auto y) { return y; }};
-  if (kind == 2) return {number, [number](auto /*x*/, auto /*y*/) { return number; }};
+  if (kind == 2) {
+    const std::int64_t fixed = random() % 2 == 0 ? number : -number;
+    return {fixed, [fixed](auto /*x*/, auto /*y*/) { return fixed; }};
+  }
   const Formula left = random_formula(random, depth - 1);
   const Formula right = random_formula(random, depth - 1);
   const auto both = [&](const Extent& extent, auto op) {
@@ -69,6 +72,7 @@ TEST_CASE("a length reads as it was written") {
   CHECK(text_of(2 * upto<8> - 1) == "2 * upto<8> - 1");
   CHECK(text_of((b - 1) / 2 + 1) == "(b<9> + 1) / 2");
   CHECK(text_of(3 * a * (b / 2) + 1) == "3 * (a<6> * (b<9> / 2)) + 1");
+  CHECK(text_of(Extent(-1) / b * b) == "((-1) / b<9>) * b<9>");
   CHECK(text_of(min(b, 4) - a) == "-a<6> + min(4, b<9>)");
 }
 

@@ -250,11 +250,12 @@ class Polynomial {
                terms.size() <= most_terms && term.factors.size() <= highest_degree;
   }
 
-  /// Its text as one side of a quotient.
+  /// Its text as one side of a quotient. A bare minus sign would negate the whole quotient.
   constexpr Text operand_text() const {
-    const bool is_bare = is_constant() || (terms.size() == 1 && terms[0].coefficient == 1 &&
-                                           terms[0].factors.size() == 1 &&
-                                           terms[0].factors[0].kind != Factor::quotient);
+    const bool is_bare = is_constant() ? constant() >= 0
+                                       : terms.size() == 1 && terms[0].coefficient == 1 &&
+                                             terms[0].factors.size() == 1 &&
+                                             terms[0].factors[0].kind != Factor::quotient;
     if (is_bare) return text();
     return concatenate("(", text(), ")");
   }
