@@ -72,6 +72,15 @@ TEST_CASE("derivatives take inner values, a y that is x, and a y that does not v
                     ContainsSubstring("jacobian: the first operand must use the second"));
 }
 
+TEST_CASE("the length of an axis is a constant to every derivative") {
+  constexpr auto x = input<"x", float, upto<4>>;
+  constexpr auto y = sum(x * x) / cast<float>(size_along<0>(x));
+  const auto results = Runner(graph_of(grad(y, x), jvp(y, x, x)))({{"x", {float32, {2}, {3, 5}}}});
+  check_values(results[0], {3, 5});
+  check_values(results[1], {34});
+  CHECK(evaluate<grad(y, x)>(x = {3, 5})(1) == 5);
+}
+
 TEST_CASE("the gradient of an embedding in a body is gathered once, after the loop") {
   Graph graph;
   const Symbol table = graph.parameter<double>("table", {1000, 2}, init::normal(0, 1));

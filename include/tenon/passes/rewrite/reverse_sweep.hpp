@@ -54,6 +54,7 @@ class ReverseSweep {
         reads_active = reads_active || active_[graph_.edges[node.first_input + i]];
       }
       if (!reads_active || node.op->id == op_id<ops::StopGradient>) continue;
+      if (node.op->id == op_id<ops::SizeAlong>) continue;  // it reads no element
       if (graph_.type(at).element != ElementType::boolean) {
         active_[at] = true;
       } else if (node.op->id == op_id<ops::Scan>) {
