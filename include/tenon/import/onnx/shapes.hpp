@@ -177,7 +177,7 @@ inline Symbol extended(Symbol x, int axis, const Extent& before, const Extent& a
 inline Symbol padded_or_cut(Symbol x, int axis, Extent before, Extent after, std::string_view mode,
                             Symbol fill) {
   const auto cut = [](Extent& width) {
-    return width.largest() <= 0 ? -std::exchange(width, 0) : Extent(0);
+    return width.smallest() < 0 && width.largest() <= 0 ? -std::exchange(width, 0) : Extent(0);
   };
   const Extent head = cut(before);
   const Extent tail = cut(after);
