@@ -335,12 +335,12 @@ class CompiledKernel {
   }
 
   /// The member that points at a line's file. A function would be inlined thrice for each line.
-  template <bool InColumn>
+  template <bool InColumn, class Self = CompiledKernel>
   static constexpr auto file = [] {
     if constexpr (InColumn) {
-      return &CompiledKernel::column_;
+      return &Self::column_;
     } else {
-      return &CompiledKernel::registers_;
+      return &Self::registers_;
     }
   }();
 
