@@ -76,15 +76,18 @@ struct Initializer {
 
 namespace init {
 
+/// Every element is `value`.
 constexpr Initializer constant(double value) { return {detail::Fill::constant, value, 0}; }
 
 /// No first value: a call or a save throws until the variable has been loaded or set.
 constexpr Initializer required() { return {detail::Fill::required, 0, 0}; }
 
+/// Uniform draws from [low, high).
 constexpr Initializer uniform(double low, double high) {
   return {detail::Fill::uniform, low, high};
 }
 
+/// Normal draws with this mean and standard deviation.
 constexpr Initializer normal(double mean, double deviation) {
   return {detail::Fill::normal, mean, deviation};
 }
@@ -94,6 +97,7 @@ constexpr Initializer xavier_uniform(double gain = 1) {
   return {detail::Fill::fan_uniform, gain, 0.5};
 }
 
+/// Normal draws with the variance of xavier_uniform.
 constexpr Initializer xavier_normal(double gain = 1) {
   return {detail::Fill::fan_normal, gain, 0.5};
 }
@@ -105,6 +109,7 @@ constexpr Initializer kaiming_uniform(Fan fan = Fan::in, double gain = std::numb
   return {detail::Fill::fan_uniform, gain, fan == Fan::out ? 1.0 : 0.0};
 }
 
+/// Normal draws with the variance of kaiming_uniform.
 constexpr Initializer kaiming_normal(Fan fan = Fan::in, double gain = std::numbers::sqrt2) {
   return {detail::Fill::fan_normal, gain, fan == Fan::out ? 1.0 : 0.0};
 }

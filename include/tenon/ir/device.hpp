@@ -24,7 +24,8 @@ struct RunTimeProgram {};
 /// called once those exist. A typed plan names its Program, whose schedule is a constant that
 /// kernels can be instantiated from. plan/call.hpp has the types of a call.
 template <class D>
-concept Device = std::copyable<D> && requires(const detail::Schedule& schedule) {
+concept Device = requires(D& copy, const D& device, const detail::Schedule& schedule) {
+  copy = D(device);
   { D::name } -> std::convertible_to<std::string_view>;
   { D::scratch_bytes(schedule) } -> std::same_as<detail::Index>;
   typename D::template Executor<detail::RunTimeProgram>;

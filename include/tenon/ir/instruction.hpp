@@ -33,8 +33,9 @@ struct Instruction {
   std::uint64_t bits;
 
   constexpr Hash hash() const {
-    return mix(bits, int(action) * element_type_count + int(element), section, arguments[0],
-               arguments[1], arguments[2], operand);
+    // In pairs, since the compiler pays for each value that is mixed.
+    return mix(bits, Index{section} << 32 | (int(action) * element_type_count + int(element)),
+               (Index{arguments[0]} << 32) + arguments[1], (Index{arguments[2]} << 32) + operand);
   }
 };
 
