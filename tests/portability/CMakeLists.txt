@@ -1,5 +1,7 @@
-# `run` builds the check in its own ways. This target shows it to clang-tidy and to editors.
+# `run` builds the checks in its own ways. These targets show them to clang-tidy and to editors.
 if(UNIX)
-  add_executable(portability_check EXCLUDE_FROM_ALL check.cpp)
-  tenon_configure_target(portability_check)
+  foreach(name IN ITEMS check bytes)
+    add_executable(portability_${name} EXCLUDE_FROM_ALL ${name}.cpp)
+    tenon_configure_target(portability_${name})
+  endforeach()
 endif()

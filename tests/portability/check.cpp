@@ -36,7 +36,6 @@ int main() {
   check_large_sizes();
   check_graph_convolutions();
   check_graph_pools();
-  check_pairs();
   check_narrow_products();
   check_graph_file();
   check_stored_specials();

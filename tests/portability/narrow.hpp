@@ -12,19 +12,6 @@
 
 namespace portability {
 
-/// The processor's dot product of pairs, and the generic one, at the ends of their range.
-inline void check_pairs() {
-  using Ints = detail::cpu::Ints<detail::cpu::NativeArch>;
-  const Ints a = detail::cpu::paired(Ints(-32767), Ints(255));
-  const Ints b = detail::cpu::paired(Ints(32767), Ints(-3));
-  const Ints expected(7 - 32767 * 32767 - 765);
-  expect("pairs", xsimd::all(detail::cpu::plus_dot(Ints(7), a, b) == expected));
-  expect("quads", xsimd::all(detail::cpu::QuadDot<detail::cpu::NativeArch>::plus(
-                                 Ints(7), Ints(0x0102ffff), Ints(0x03ffc0c0)) ==
-                             Ints(7 - 2 * 255 * 64 - 2 + 3)));
-  expect("generic pairs", xsimd::all(detail::cpu::plus_generic_dot(Ints(7), a, b) == expected));
-}
-
 /// The same weights in every narrow form, by few rows and by many.
 inline void check_narrow_products() {
   constexpr int columns = 37;
