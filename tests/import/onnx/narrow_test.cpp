@@ -9,8 +9,8 @@
 #include <cstddef>
 #include <map>
 #include <string>
-#include <utility>
 
+#include "support/checks.hpp"
 #include "support/fixture.hpp"
 
 TEST_CASE(
@@ -18,19 +18,25 @@ TEST_CASE(
   using namespace tenon;
   using enum ElementType;
   const support::Fixture fixture("onnx_narrow");
-  // One rounding of a result in the last, and of activations to 16 bits in the one before.
-  const std::map<std::string, std::pair<ElementType, double>> models{
-      {"dynamic", {int8, 2e-6}},
-      {"qdq", {uint8, 2e-6}},
-      {"n_bits", {uint8, 1e-4}},
-      {"float16", {ElementType::float16, 1e-3}}};
+  struct Expected {
+    const char* weight;
+    ElementType element;
+    double tolerance;
+  };
+  // Products by 4 bits round their activations to 16, and the last model rounds its result.
+  const std::map<std::string, Expected> models{{"dynamic", {"w", int8, 2e-6}},
+                                               {"qdq", {"w", uint8, 2e-6}},
+                                               {"n_bits", {"w", uint8, 1e-4}},
+                                               {"int4", {"w.codes", uint8, 1e-4}},
+                                               {"blocks", {"w_DQ_Q4.codes", uint8, 1e-4}},
+                                               {"float16", {"w", ElementType::float16, 1e-3}}};
   for (const auto& [name, expected] : models) {
     Workspace ws;
     const Graph graph =
         Graph::from_json(load_onnx(TENON_SOURCE_DIR "/tests/import/onnx/data/" + name + ".onnx", ws,
                                    {.sizes = {{"n", upto<9>}}})
                              .to_json());
-    CHECK(ws.get_tensor("w").element_type() == expected.first);
+    CHECK(ws.get_tensor(expected.weight).element_type() == expected.element);
     for (const char* device : {"cpu", "generic"}) {
       support::Runner run(graph, device);
       run.set_all(ws);
@@ -40,11 +46,33 @@ TEST_CASE(
         for (std::size_t i = 0; i < outputs.size(); ++i) {
           CAPTURE(name, device, rows, i);
           support::check_close(outputs[i], call.tensor("output/" + std::to_string(i)),
-                               expected.second);
+                               expected.tolerance);
         }
       }
     }
   }
+}
+
+TEST_CASE("ONNX: products read a DequantizeLinear's blocks of 4 bits as they are stored") {
+  using namespace tenon;
+  Workspace ws;
+  const Graph graph =
+      load_onnx(TENON_SOURCE_DIR "/tests/import/onnx/data/blocks.onnx", ws, {.sizes = {{"n", 1}}});
+  CHECK(!ws.has_tensor("w_DQ_Q4"));
+  CHECK(ws.get_tensor("w_DQ_Q4.codes").size() == 7 * 80 / 2);
+  CHECK(support::Runner(graph, "cpu").arena_bytes() < 75 * 7 * sizeof(float));
+}
+
+TEST_CASE("ONNX: only the ops that quantise take 4 bits") {
+  using namespace tenon;
+  using checks::ContainsSubstring;
+  Workspace ws;
+  CHECK_THAT(checks::message_of<GraphError>([&] {
+               load_onnx(TENON_SOURCE_DIR "/tests/import/onnx/data/stray_int4.onnx", ws);
+             }),
+             ContainsSubstring("(CastLike): 'q' has 4 bits") &&
+                 ContainsSubstring("(Cast): the element type int4 is not supported") &&
+                 ContainsSubstring("(Identity): 'q' has 4 bits"));
 }
 
 TEST_CASE("ONNX: each result of a node with operands of two widths has its declared type") {

@@ -5,6 +5,7 @@
 #include <numbers>
 #include <string>
 #include <string_view>
+#include <tenon/import/onnx/four_bit.hpp>
 #include <tenon/import/onnx/node.hpp>
 
 namespace tenon::detail::importing::onnx {
@@ -154,7 +155,7 @@ inline Symbol gemm(Node& node) {
   if (node.opset() < 29) require_rank(a, 2);
   require_rank(node[1], 2);
   if (node.flag("transA") && a.rank() > 1) a = swap_axes(a, -2, -1);
-  Symbol y = apply(node.flag("transB") ? "linear" : "matmul", {a, node[1]});
+  Symbol y = product_with(node, a, node[1], node.flag("transB"));
   const double alpha = node.real("alpha", 1);
   const double beta = node.real("beta", 1);
   if (alpha != 1) y = y * alpha;
@@ -182,7 +183,7 @@ inline Symbol einsum_of(Node& node) {
 inline constexpr Rule arithmetic_rules[] = {
     {"Abs Acos Acosh Add And Asin Asinh Atan Atanh BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Ceil "
      "Cos Cosh Det Equal Exp Expm1 Floor Greater GreaterOrEqual HardSwish IsNaN Less "
-     "LessOrEqual Log Log1p MatMul Mish Mul Neg Not Or Relu Round Sigmoid Sign Sin Sinh Softplus "
+     "LessOrEqual Log Log1p Mish Mul Neg Not Or Relu Round Sigmoid Sign Sin Sinh Softplus "
      "Sqrt Sub Tan Tanh Where Xor",
      same_op},
     {"Identity", [](Node& node) { return node[0]; }},
@@ -220,6 +221,7 @@ inline constexpr Rule arithmetic_rules[] = {
     {"SwiGLU", [](Node& node) { return swish_of(node) * node[1]; }, "alpha"},
     {"ThresholdedRelu",
      [](Node& node) { return where(node[0] > node.real("alpha", 1), node[0], 0); }, "alpha"},
+    {"MatMul", [](Node& node) { return product_with(node, node[0], node[1], false); }},
     {"Gemm", gemm, "alpha beta transA transB"},
     {"GroupedMatMul", grouped_matmul, "transB"},
     {"Einsum", einsum_of, "equation"},

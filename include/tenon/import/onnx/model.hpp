@@ -47,10 +47,22 @@ inline ElementType element_of(Index type) {
   }
   const auto names = words_in(
       "undefined float uint8 int8 uint16 int16 int32 int64 string bool float16 double uint32 "
-      "uint64 complex64 complex128 bfloat16");
+      "uint64 complex64 complex128 bfloat16 float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz "
+      "uint4 int4");
   const bool is_named = type >= 0 && type < std::ssize(names);
   if (is_named) refuse("the element type ", names[std::size_t(type)], " is not supported");
   refuse("the element type ", type, " is not supported");
+}
+
+inline constexpr Index uint4_type = 21;
+inline constexpr Index int4_type = 22;
+
+constexpr bool has_four_bits(Index type) { return type == uint4_type || type == int4_type; }
+
+/// The same, where a byte may stand for each element of 4 bits.
+inline ElementType holder_of(Index type) {
+  if (!has_four_bits(type)) return element_of(type);
+  return type == int4_type ? ElementType::int8 : ElementType::uint8;
 }
 
 struct TensorProto {

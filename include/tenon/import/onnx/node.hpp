@@ -109,11 +109,21 @@ class Options : public ReadKeys {
   AttributeMap all_;
 };
 
+/// A dequantised matrix that is `centred`, plus one of `offsets` all along each block of a row.
+struct OffsetMatrix {
+  Symbol centred;
+  Symbol offsets;
+  Index block;
+};
+
+using OffsetMatrices = std::map<int, OffsetMatrix>;  // by the builder's node
+
 /// What all the nodes of one import share.
 struct Context {
   Builder& builder;
   Weights& weights;
   Folder& folder;
+  OffsetMatrices& offset_matrices;
 };
 
 /// One node of a model, as the rule that translates it sees it. A rule must read every operand and
@@ -138,6 +148,7 @@ class Node : public Options {
   Index opset() const { return opset_; }
   Builder& builder() const { return context_->builder; }
   Weights& weights() const { return context_->weights; }
+  OffsetMatrices& offset_matrices() const { return context_->offset_matrices; }
 
   /// For the ops that meant something else before opset 7, with no attribute to tell by.
   void require_modern() const { require(opset_ >= 7, "it needs opset 7 or later"); }

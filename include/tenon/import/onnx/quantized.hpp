@@ -1,15 +1,14 @@
 #pragma once
 // Ops on quantised tensors. Their weights stay integers in the Workspace.
 
-#include <array>
 #include <cstddef>
+#include <optional>
 #include <string_view>
+#include <tenon/import/onnx/four_bit.hpp>
 #include <tenon/import/onnx/node.hpp>
 #include <tenon/import/onnx/spatial.hpp>
 
 namespace tenon::detail::importing::onnx {
-
-inline Symbol as_float(Symbol x) { return cast_to(x, ElementType::float32); }
 
 /// Input `i`, which is a scale and so is not trained.
 inline Symbol scale_in(Node& node, std::size_t i) {
@@ -36,25 +35,36 @@ inline Symbol spread_over(Node& node, Symbol value, Symbol x) {
 /// The cast saturates.
 inline Symbol quantized(Symbol real, Symbol zero) {
   require(is_integer(zero.element_type()) && bytes_of(zero.element_type()) == 1,
-          "it quantises only to int8 or uint8");
+          "it quantises only to integers of 8 or 4 bits");
   return cast_like(round(real) + cast_like(zero, real), zero);
 }
 
 inline Symbol quantize_linear(Node& node) {
   node.ignore({"saturate", "precision"});  // the first is for 8-bit floats
   const Symbol scale = spread_over(node, scale_in(node, 1), node[0]);
-  const ElementType type =
-      node.integer("output_dtype", 0) != 0 ? node.element("output_dtype", {}) : ElementType::uint8;
+  const Index named = node.integer("output_dtype", 0);
+  const ElementType type = named != 0 ? holder_of(named) : ElementType::uint8;
   const Symbol zero = node.has_input(2) ? spread_over(node, node[2], node[0])
                                         : constant_of(node.builder(), 0, type);
-  return quantized(cast_like(node[0], scale) / scale, zero);
+  const Symbol bytes = quantized(cast_like(node[0], scale) / scale, zero);
+  if (node.has_input(2) ? !node.weights().is_four_bit(node[2]) : !has_four_bits(named))
+    return bytes;
+  const Symbol codes = minimum(maximum(bytes, middle_of(zero) - 8), middle_of(zero) + 7);
+  node.weights().mark_four_bit(codes);
+  return codes;
+}
+
+inline Symbol dequantized(Node& node) {
+  const Symbol scale = scale_in(node, 1);
+  if (const std::optional<Symbol> matrix = dequantized_in_blocks(node)) return *matrix;
+  Symbol x = unpacked(node.weights(), node[0]);
+  if (node.has_input(2)) x = x - spread_over(node, unpacked(node.weights(), node[2]), x);
+  return x * spread_over(node, scale, x);
 }
 
 inline Symbol dequantize_linear(Node& node) {
   require(is_integer(node[0].element_type()), "it dequantises only integers");
-  Symbol x = as_float(node[0]);
-  if (node.has_input(2)) x = x - as_float(spread_over(node, node[2], x));
-  x = x * spread_over(node, scale_in(node, 1), x);
+  const Symbol x = dequantized(node);
   return node.integer("output_dtype", 0) != 0 ? cast_to(x, node.element("output_dtype", {})) : x;
 }
 
@@ -116,21 +126,11 @@ inline Symbol linear_convolution(Node& node) {
 
 /// What MatMulNBits' zero points add to the product that takes each for the middle code.
 inline Symbol part_of_zero_points(Node& node, Symbol scales, Index bits, Index block) {
-  const auto [columns, blocks] = std::array{scales.shape()[0], scales.shape()[1]};
-  const Symbol zeros = reshape_to(node[3], {columns, -1});
-  const Symbol centred =
-      is_integer(zeros.element_type())
-          ? apply("dequantize",
-                  {zeros, broadcasted(scalar_like(scales, 1), shape_of({columns, 1}))},
-                  {{"bits", bits}, {"columns", blocks}})
-          : zeros - (1 << (bits - 1));
-  const Symbol x = node[0];
-  Extents shape = extents_of(x.shape());
-  const Symbol whole = padded(x, x.rank() - 1, 0, blocks * block - shape.back(), scalar_like(x, 0));
-  shape.back() = blocks;
-  shape.emplace_back(block);
-  const Symbol sums = apply("sum", {reshape_to(whole, shape)}, {{"axes", -1}});
-  return apply("linear", {sums, -centred * scales});
+  const Symbol zeros = reshape_to(node[3], {scales.shape()[0], -1});
+  const Symbol centred = is_integer(zeros.element_type())
+                             ? centred_codes(zeros, bits, scales.shape()[1])
+                             : zeros - (1 << (bits - 1));
+  return linear_by_offsets(node[0], -centred * scales, block);
 }
 
 inline Symbol n_bit_product(Node& node) {

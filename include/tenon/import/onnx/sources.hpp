@@ -32,9 +32,10 @@ inline Symbol constant_op(Node& node) {
 }
 
 inline Symbol constant_of_shape(Node& node) {
-  const Symbol fill = node.has("value") ? reshape_to(tensor_attribute(node, "value"), {})
+  const Symbol fill = node.has("value") ? tensor_attribute(node, "value")
                                         : constant_of(node.builder(), 0, ElementType::float32);
-  return broadcasted(fill, shape_of(node.lengths(0)));
+  require(!node.weights().is_four_bit(fill), "a value of 4 bits is not supported");
+  return broadcasted(reshape_to(fill, {}), shape_of(node.lengths(0)));
 }
 
 inline Symbol shape_op(Node& node) {

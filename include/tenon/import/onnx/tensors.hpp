@@ -24,6 +24,15 @@
 
 namespace tenon::detail::importing::onnx {
 
+/// The elements of an int4 or uint4 tensor, two to a byte with the first in its low half.
+struct Nibbles {
+  std::vector<std::uint8_t> bytes;
+  int bias;  // which makes the lowest value 0
+
+  int code(Index i) const { return (bytes[std::size_t(i / 2)] >> i % 2 * 4 & 15) ^ bias; }
+  int value(Index i) const { return code(i) - bias; }
+};
+
 /// Reads the elements of a model's tensors, from its own bytes or from the files beside it.
 class TensorData {
  public:
@@ -33,37 +42,43 @@ class TensorData {
 
   /// Throws FileError unless the files hold that many elements, so that it is safe to allocate.
   TensorInfo checked_type(const TensorProto& tensor) {
-    const ElementType element = element_of(tensor.type);
+    const ElementType element = holder_of(tensor.type);
     require(tensor.dims.size() <= max_rank, "a tensor has at most 6 axes");
     const Extents lengths = extents_of(tensor.dims);
     if (!shape_fault(lengths).empty()) reject(tensor, shape_fault(lengths));
     const TensorInfo type{element, Shape::of(lengths)};
-    const auto bytes = std::uint64_t(type.largest_bytes());
+    const TensorInfo stored = stored_type(tensor, type);
+    const auto bytes = std::uint64_t(stored.largest_bytes());
     if (tensor.is_external) {
       check_external(tensor, bytes);
     } else if (tensor.raw ? model_->place_of(*tensor.raw).size != bytes
-                          : std::cmp_not_equal(tensor.typed_count, type.shape.largest_volume())) {
-      reject(tensor, "its data is not that of ", type);
+                          : std::cmp_not_equal(tensor.typed_count, stored.shape.largest_volume())) {
+      reject(tensor, "its data is not that of ", type,
+             has_four_bits(tensor.type) ? " in 4 bits" : "");
     }
     return type;
   }
 
   /// Of a tensor that has been checked.
   void read(const TensorProto& tensor, const TensorInfo& type, void* into) {
-    visit_element(type.element, [&]<class T>(T /*zero*/) {
-      const std::span elements(static_cast<T*>(into), std::size_t(type.shape.largest_volume()));
-      if (!tensor.is_external && !tensor.raw) return read_typed(tensor, elements);
-      const Outline::Place place =
-          tensor.is_external ? Outline::Place{&opened(tensor), number(tensor, tensor.offset)}
-                             : model_->place_of(*tensor.raw);
-      const std::string misfit =
-          place.source->elements(place.offset, dtype_of(type.element), std::endian::little,
-                                 elements, name_of(type.element));
-      if (!misfit.empty()) reject(tensor, misfit);
-    });
+    if (!has_four_bits(tensor.type)) {
+      read_stored(tensor, type, into);
+      return;
+    }
+    const Nibbles all = nibbles(tensor, type);
+    for (Index i = 0, volume = type.shape.largest_volume(); i < volume; ++i)
+      static_cast<std::uint8_t*>(into)[i] = std::uint8_t(all.value(i));
   }
 
-  /// The same for a small one, as literals hold their elements.
+  Nibbles nibbles(const TensorProto& tensor, const TensorInfo& type) {
+    const TensorInfo stored = stored_type(tensor, type);
+    Nibbles all{std::vector<std::uint8_t>(std::size_t(stored.largest_bytes())),
+                tensor.type == int4_type ? 8 : 0};
+    read_stored(tensor, stored, all.bytes.data());
+    return all;
+  }
+
+  /// The elements of a small one, as literals hold their elements.
   std::vector<ElementBits> bits(const TensorProto& tensor, const TensorInfo& type) {
     std::vector<ElementBits> all(std::size_t(type.shape.largest_volume()));
     visit_element(type.element, [&]<class T>(T /*zero*/) {
@@ -77,6 +92,25 @@ class TensorData {
  private:
   [[noreturn]] static void reject(const TensorProto& tensor, const auto&... cause) {
     malformed("tensor ", in_quotes(tensor.name), ": ", cause...);
+  }
+
+  static TensorInfo stored_type(const TensorProto& tensor, const TensorInfo& type) {
+    if (!has_four_bits(tensor.type)) return type;
+    return {ElementType::uint8, Shape::of({(type.shape.largest_volume() + 1) / 2})};
+  }
+
+  void read_stored(const TensorProto& tensor, const TensorInfo& type, void* into) {
+    visit_element(type.element, [&]<class T>(T /*zero*/) {
+      const std::span elements(static_cast<T*>(into), std::size_t(type.shape.largest_volume()));
+      if (!tensor.is_external && !tensor.raw) return read_typed(tensor, elements);
+      const Outline::Place place =
+          tensor.is_external ? Outline::Place{&opened(tensor), number(tensor, tensor.offset)}
+                             : model_->place_of(*tensor.raw);
+      const std::string misfit =
+          place.source->elements(place.offset, dtype_of(type.element), std::endian::little,
+                                 elements, name_of(type.element));
+      if (!misfit.empty()) reject(tensor, misfit);
+    });
   }
 
   template <class T>

@@ -83,7 +83,7 @@ class Translator {
         options_(&options),
         weights_(builder(), data, options.prefix),
         folder_(weights_),
-        context_{builder(), weights_, folder_},
+        context_{builder(), weights_, folder_, offset_matrices_},
         work_left_(limits::work(model.field_count)) {
     for (const FunctionProto& function : model.functions) {
       const auto key = std::tuple{function.domain, function.name, function.overload};
@@ -178,7 +178,14 @@ class Translator {
     ReadsLost() : Error("") {}
   };
 
-  Symbol value(std::string_view name, const Scope& scope) {
+  Symbol value(std::string_view name, const Scope& scope, std::string_view reader = "") {
+    const Symbol found = lookup(name, scope);
+    if (weights_.is_four_bit(found) && reader != "QuantizeLinear" && reader != "DequantizeLinear")
+      refuse(in_quotes(name), " has 4 bits, which only QuantizeLinear and DequantizeLinear take");
+    return found;
+  }
+
+  Symbol lookup(std::string_view name, const Scope& scope) {
     for (const Scope* at = &scope; at != nullptr; at = at->outer) {
       const auto found = at->values.find(name);
       if (found == at->values.end()) continue;
@@ -286,7 +293,7 @@ class Translator {
     for (const std::string_view name : written.inputs) {
       operands.push_back(name.empty() || is_left_out(name, scope)
                              ? std::nullopt
-                             : std::optional(value(name, scope)));
+                             : std::optional(value(name, scope, written.op)));
     }
     if (const FunctionProto* function = function_for(written)) {
       return call(*function, operands, attributes_of(written, scope), scope);
@@ -396,6 +403,7 @@ class Translator {
   Graph graph_;
   Weights weights_;
   Folder folder_;
+  OffsetMatrices offset_matrices_;
   Context context_;
   Halves halves_;
   std::size_t work_left_;
