@@ -199,9 +199,47 @@ void check_products(std::string_view device, int rounds) {
   }
 }
 
+/// No device makes floats of the weights for a single row.
+void check_row_products(std::string_view device) {
+  using enum ElementType;
+  constexpr int columns = 200;
+  constexpr int depth = 96;
+  Dice dice;
+  const Tensor x = dice.tensor(float32, {1, depth}, -999, 999, 0x1p-10);
+  const Tensor codes = dice.tensor(uint8, {columns, depth}, 0, 15);
+  const Tensor scales = dice.tensor(ElementType::float16, {columns, 3}, -9, 9, 0x1p-4);
+  Tensor weight{ElementType::bfloat16, codes.shape, {}};
+  Tensor bytes{uint8, codes.shape, {}};
+  Tensor nibbles{uint8, {columns, depth / 2}, Doubles(codes.values.size() / 2)};
+  for (std::size_t at = 0; at < codes.values.size(); ++at) {
+    weight.values.push_back((codes.values[at] - 8) * scales.values[at / 32]);
+    bytes.values.push_back(codes.values[at] + 120);
+    nibbles.values[at / 2] += codes.values[at] * (at % 2 == 0 ? 1 : 16);
+  }
+
+  Graph graph;
+  const Symbol row = input_like(graph, "x", x);
+  const Symbol each = graph.buffer<tenon::float16>("scales", {columns, 3});
+  for (const Symbol w :
+       {graph.buffer<tenon::bfloat16>("halves", {columns, depth}),
+        dequantize<8>(graph.buffer<std::uint8_t>("bytes", {columns, depth}), each),
+        dequantize<4>(graph.buffer<std::uint8_t>("nibbles", {columns, depth / 2}), each)}) {
+    graph.add_output(nn::linear(row, w));
+  }
+  support::Runner run(graph, device);
+  run.set("halves", weight);
+  run.set("bytes", bytes);
+  run.set("nibbles", nibbles);
+  run.set("scales", scales);
+  for (const Tensor& y : run({{"x", x}})) support::check_close(y, product(x, weight, true), 1e-4);
+  CHECK(run.arena_bytes() < std::size_t{columns} * depth);
+}
+
 [[maybe_unused]] const bool are_registered = [] {
   for (const std::string_view device : {"cpu", "generic", "opencl", "nvrtc", "cuda"}) {
     support::add_device_test("halves and int8", device, [device] { check_types(device); });
+    support::add_device_test("a row times narrow weights", device,
+                             [device] { check_row_products(device); });
     support::add_device_test("products of narrow weights", device,
                              [device] { check_products(device, device == "cpu" ? 48 : 3); });
   }

@@ -84,12 +84,12 @@ struct Dequantize : TakingHalves<Composite<2>> {
       return add_op<Unpack>({{"shape", shape}, {"settings", bits}}, call[0], call[1]);
     }
     const Extent rows = shape.without(1 << last).volume();
-    auto codes =
-        cast_to(reshaped(call[0], Shape::of({rows, groups, bytes, 1})), ElementType::int32);
-    if (bits == 4) {
+    auto codes = reshaped(call[0], Shape::of({rows, groups, bytes, 1}));
+    if (bits == 4) {  // before the cast, which would be stored if both halves read it
       const auto half = index_along(call.builder, Shape::of({2}), 1, ElementType::int32);
-      codes = emit<CommonBits>(emit<ShiftRight>(codes, half * 4), 15);
+      codes = emit<CommonBits>(emit<ShiftRight>(codes, cast_to(half * 4, ElementType::uint8)), 15);
     }
+    codes = cast_to(codes, ElementType::int32);
     const auto scales = computable(reshaped(call[1], Shape::of({rows, groups, 1, 1})));
     const auto values = cast_to(codes - (1 << (bits - 1)), ElementType::float32) * scales;
     const auto whole = reshaped(values, Shape::of({rows, groups * group}));

@@ -40,10 +40,27 @@ struct NarrowFactor {
   }
 };
 
+/// Whether views and elementwise ops make this node from a variable of fewer than 32 bits. Only
+/// first operands are followed, which is where Dequantize puts its codes.
+constexpr bool widens_variable(const ValueGraph& graph, int node) {
+  const auto kind = [&] { return graph.nodes[node].op->kind; };
+  while (kind() == OpKind::view || kind() == OpKind::elementwise) node = graph.input(node, 0);
+  const ElementType element = graph.type(node).element;
+  return kind() == OpKind::leaf && graph.label(node).role != Role::input &&
+         (is_half(element) || element == ElementType::uint8 || element == ElementType::int8);
+}
+
 /// The product of floats `a` and `b` without a wide copy of a narrow factor, or `none` if neither
-/// is one.
+/// is one. Other devices than the CPU have no routine for that, but the product of a single row is
+/// a reduction, into which the widening fuses.
 constexpr int narrow_product(Symbol a, Symbol b) {
   const ValueGraph& graph = a.builder().graph;
+  if (!graph.tables.is_for_cpu) {
+    const bool is_of_row =
+        b.rank() == 2 && b.shape().is_static() && a.shape() == Shape::of({1, b.shape()[0]});
+    if (!is_of_row || !widens_variable(graph, b.node())) return none;
+    return ops::summed_product(a, b, Shape::of({1, b.shape()[1]})).node();
+  }
   if (const auto right = NarrowFactor::behind(graph, b.node()); right.stored != none) {
     return right.after(a).node();
   }

@@ -75,8 +75,7 @@ class Simplifier final : Rewriter {
     const Symbol b = symbol(spec.inputs[1]);
     if (a.shape()[a.rank() - 1] == 1) return (a * b).node();
     if (graph.tables.saves_memory) return ops::summed_product(a, b, shape_of(spec)).node();
-    const bool may_be_narrow = graph.tables.is_for_cpu && a.element_type() == ElementType::float32;
-    return may_be_narrow ? narrow_product(a, b) : none;
+    return a.element_type() == ElementType::float32 ? narrow_product(a, b) : none;
   }
 
   /// Of a table of halves, only what is looked up is widened.
