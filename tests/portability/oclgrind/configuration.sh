@@ -9,10 +9,8 @@ readonly too_large_for_oclgrind=(
   '~long sums stay accurate*'            # 6 million elements
   '~equal values have no deviation*'     # 72 calls of seven norms, on up to 20,000 elements
   '~NaN survives on every lane*'         # 4,290 calls
-  '~SIMD tails are right*'               # 390 programs
   '~systems of any size*'                # products of 150 x 150 matrices
   '~multinomial draws in proportion*'    # 20,000 rows of draws
-  '~draws have their distribution*'      # four tensors of 20,000 draws
   '~the three passes of a convolution*'  # 96 programs, with up to 270 channels
   '~each method for floats is exact*'    # images as large as 330 x 64
   '~the image models take Symbols'       # three whole networks, each twice
