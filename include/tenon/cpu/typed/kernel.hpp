@@ -453,8 +453,8 @@ class CompiledKernel {
   void* bases_[kernel.operand_count + 1];
   Column* columns_;
   Column* column_ = columns_;
-  RegisterFile<std::make_integer_sequence<int, (tactics.interleaved ? interleaving : 1) * lines>,
-               false>
+  RegisterFile<
+      std::make_integer_sequence<int, (tactics.interleaved != 0 ? interleaving : 1) * lines>, false>
       registers_[1];
 };
 
