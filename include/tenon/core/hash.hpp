@@ -36,7 +36,7 @@ class HashMap {
  public:
   /// The index stored for `key`, or `none`.
   constexpr int find(Hash key) const {
-    if (buckets_ == 0) return none;
+    if (entries_.empty()) return none;
     for (int at = heads_[int(key % buckets_)]; at != none;) {
       const Entry& entry = entries_[at];
       if (entry.key == key) return entry.value;

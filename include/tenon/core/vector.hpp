@@ -40,9 +40,7 @@ class Vector {
     other.size_ = other.capacity_ = 0;
   }
   constexpr Vector& operator=(const Vector& other) {
-    if (this == &other) return *this;
-    size_ = 0;
-    if (other.size_ > 0) append(other.data_, other.size_);
+    if (this != &other) *this = Vector(other);
     return *this;
   }
   constexpr Vector& operator=(Vector&& other) noexcept {

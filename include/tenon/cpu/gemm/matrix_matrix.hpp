@@ -189,7 +189,11 @@ class BlockedProduct : GemmOperands<T> {
       lookahead.add(c.data, next.begin * c.row_stride + block.column_begin,
                     block.column_end - block.column_begin, next.size(), c.row_stride);
     }
-    if (fetches_slabs()) aim_at_next_slab(lookahead, block, depth, end);
+    // The last strips may be low ones, whose kernels fetch nothing.
+    const Index fetching = end > 4 * tile_rows ? end - tile_rows - 2 : end;
+    if (fetches_slabs() && block.row_begin < fetching) {
+      aim_at_next_slab(lookahead, block, depth, fetching);
+    }
   }
 
   /// A model's weights are seldom in cache, and the first strip over a slab would wait for them

@@ -107,11 +107,14 @@ void multiply_tiles(const Strip<T>& strip, const Panels<T>& panels, T* c, Lookah
     const Index count = Vectors > 1 ? lanes : width;
     const Index c_stride = strip.c_stride;
     const auto for_each_sum = [&](const auto& visit) TENON_INLINE_LAMBDA {
+      T* row = c;
       TENON_UNROLL(8)
       for (int i = 0; i < Rows; ++i) {
         if (i >= fewest_rows && i >= rows) break;
+        // Or g++ would work out every address ahead, and spill them.
+        if (i > 0) row = pinned(row + c_stride);
         TENON_UNROLL(4)
-        for (int v = 0; v < Vectors; ++v) visit(sums[i][v], i, c + i * c_stride + start(v));
+        for (int v = 0; v < Vectors; ++v) visit(sums[i][v], i, row + start(v));
       }
     };
     if (strip.accumulate) {

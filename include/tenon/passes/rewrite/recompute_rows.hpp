@@ -15,6 +15,7 @@ class RowRecomputer {
         graph_(builder.graph),
         whole_(row.inputs[0]),
         trip_(row.inputs[1]),
+        trips_(graph_.tables.attributes[row.attributes].integers("trips")[0]),
         from_end_(graph_.type(whole_).shape.rank - Call{builder, row}.axis(0)) {}
 
   /// The row's value, or `none` if it is better read.
@@ -26,7 +27,8 @@ class RowRecomputer {
 
  private:
   constexpr bool is_small(int node) const {
-    return 8 * graph_.type(node).shape.largest_volume() <= graph_.type(whole_).shape.largest_volume();
+    return 8 * graph_.type(node).shape.largest_volume() <=
+           graph_.type(whole_).shape.largest_volume();
   }
 
   constexpr bool is_cheap(int node, int most_ops) const {
@@ -44,15 +46,15 @@ class RowRecomputer {
     const Symbol x{builder_, node};
     const int axis = x.rank() - from_end_;
     if (axis < 0) return node;
-    const Extent trips = x.shape()[axis];
-    if (trips == 1) return ops::reshaped(x, x.shape().without(1 << axis)).node();
-    return add_op<ops::Row>({{"axis", axis}, {"trips", trips}}, x, Symbol{builder_, trip_}).node();
+    if (x.shape()[axis] == 1) return ops::reshaped(x, x.shape().without(1 << axis)).node();
+    return add_op<ops::Row>({{"axis", axis}, {"trips", trips_}}, x, Symbol{builder_, trip_}).node();
   }
 
   Builder& builder_;
   const ValueGraph& graph_;
   int whole_;
   int trip_;
+  Extent trips_;
   int from_end_;  // the loop's axis, counted as broadcasting does
 };
 
