@@ -21,7 +21,7 @@ constexpr auto gains = input<"gains", float, 1, 16>;
 constexpr auto offsets = input<"offsets", float, 16>;
 constexpr auto leak = [](auto total, auto row) { return std::pair{total * 0.5F + row, total}; };
 constexpr auto last_total =
-    scan<0, ScanDirection::backward>(leak, zeros<float, 16>, samples * gains + offsets).carry;
+    scan<0, ScanDirection::backward>(leak, zeros<float, 16>, samples* gains + offsets).carry;
 
 std::vector<float> sines(std::size_t count, float step) {
   std::vector<float> values(count);
@@ -30,6 +30,14 @@ std::vector<float> sines(std::size_t count, float step) {
 }
 
 }  // namespace
+
+TEST_CASE("a vmap over an outer product is still batched") {
+  constexpr auto column = input<"column", float, 4096, 1>;
+  constexpr auto bias = input<"bias", float, 2048>;
+  constexpr auto mapped =
+      vmap([](auto row) { return matmul(row, input<"weight", float, 2048, 8>); }, column + bias);
+  STATIC_CHECK(detail::ProgramOf<mapped>::staged.loops.size() == 0);
+}
 
 TEST_CASE("a loop over an outer product does not store it") {
   Workspace ws;

@@ -75,7 +75,7 @@ class WholeSignal {
       if (graph.nodes[at].op->kind == OpKind::leaf) name << " '" << graph.name(at) << "'";
       graph.origins.push(names_.push(std::move(name)));
     }
-    return optimize(std::move(graph));
+    return optimize(std::move(graph), Target::undecided);
   }
 
   static constexpr StreamSizes sizes_of(const StreamTimings<Graph>& timings, Index tag) {

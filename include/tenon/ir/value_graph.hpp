@@ -61,7 +61,9 @@ struct Tables {
   bool saves_memory = false;  // so that a matmul becomes a loop, which needs no scratch
   bool has_second_derivatives = false;  // or forward-mode ones, which are made of those
   bool shares_batch = false;            // with other ranks, so that this one may have no rows
-  Text error;                           // the first error met during constant evaluation
+  bool are_loops_final = false;  // after vectorize, which some rewrites of simplify would hinder
+  bool awaits_loops = false;     // one of those was put off
+  Text error;                    // the first error met during constant evaluation
 };
 
 /// A tensor program as a value. Nodes come after those they read, so index order is a topological
@@ -97,6 +99,13 @@ struct ValueGraph {
   constexpr void reject(const Text& message) {
     if (!std::is_constant_evaluated()) fail<GraphError>(message);
     if (tables.error.empty()) tables.error = message;
+  }
+
+  /// Whether a rewrite that could keep a loop from being batched may be made now. If not, it will
+  /// get another turn.
+  constexpr bool allows_late_rewrite() {
+    tables.awaits_loops = !tables.are_loops_final;
+    return tables.are_loops_final;
   }
 
   constexpr bool rejected() const { return !tables.error.empty(); }

@@ -23,8 +23,8 @@
 namespace tenon::detail {
 
 /// What a graph may use. Only `cpu` has the CPU's own routines and kernels, and `small_memory` has
-/// no matmul either.
-enum class Target : std::uint8_t { any_device, cpu, small_memory };
+/// no matmul either. With `undecided`, it will be optimised again for its device.
+enum class Target : std::uint8_t { any_device, cpu, small_memory, undecided };
 
 /// From a graph as written to one of primitives alone. Stops at the first error.
 constexpr ValueGraph optimize(ValueGraph graph, Target target = Target::any_device) {
@@ -42,7 +42,10 @@ constexpr ValueGraph optimize(ValueGraph graph, Target target = Target::any_devi
   for (const auto pass : {pool_first, differentiate, simplify}) run(pass);
   if (graph.rejected()) return graph;
   if (is_for_cpu) graph = scalarize(std::move(graph));
-  graph = mask_skipped_trips(vectorize(std::move(graph)), is_for_cpu);
+  graph = vectorize(std::move(graph));
+  graph.tables.are_loops_final = target != Target::undecided;
+  if (graph.tables.awaits_loops) run(simplify);
+  graph = mask_skipped_trips(std::move(graph), is_for_cpu);
   if (is_for_cpu) graph = convolve_directly(std::move(graph));
   if (own != nullptr) run(own->last);
   return graph;

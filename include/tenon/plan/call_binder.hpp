@@ -144,7 +144,7 @@ class CallBinder {
     return region.overlaps({arena_.data(), schedule_.limits.arena_bytes});
   }
 
-  TENON_SETUP bool overlaps_any(const Vector<int>& variables, const Region& region) const {
+  bool overlaps_any(const Vector<int>& variables, const Region& region) const {
     bool any = false;
     for (const int id : variables) any |= region.overlaps(variable(id).region());
     return any;

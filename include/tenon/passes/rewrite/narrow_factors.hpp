@@ -54,11 +54,12 @@ constexpr bool widens_variable(const ValueGraph& graph, int node) {
 /// is one. Other devices than the CPU have no routine for that, but the product of a single row is
 /// a reduction, into which the widening fuses.
 constexpr int narrow_product(Symbol a, Symbol b) {
-  const ValueGraph& graph = a.builder().graph;
+  ValueGraph& graph = a.builder().graph;
   if (!graph.tables.is_for_cpu) {
     const bool is_of_row =
         b.rank() == 2 && b.shape().is_static() && a.shape() == Shape::of({1, b.shape()[0]});
-    if (!is_of_row || !widens_variable(graph, b.node())) return none;
+    if (!is_of_row || !widens_variable(graph, b.node()) || !graph.allows_late_rewrite())
+      return none;
     return ops::summed_product(a, b, Shape::of({1, b.shape()[1]})).node();
   }
   if (const auto right = NarrowFactor::behind(graph, b.node()); right.stored != none) {

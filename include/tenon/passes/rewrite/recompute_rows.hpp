@@ -22,7 +22,7 @@ class RowRecomputer {
   constexpr int run() {
     const bool pays = graph_.tables.is_typed && graph_.tables.is_for_cpu && !is_small(whole_) &&
                       is_cheap(whole_, /*most_ops=*/2);
-    return pays ? row_of(whole_) : none;
+    return pays && builder_.graph.allows_late_rewrite() ? row_of(whole_) : none;
   }
 
  private:
