@@ -97,7 +97,7 @@ std::vector<Function<T>> functions() {
       {UNARY(log), 2, {{0.5, 2}, {0, 100}}},
       {UNARY(log2), 3, {{0.5, 2}, {0, 100}}},
       {UNARY(log1p), 2.5, {{-1, 2}, {1e-18L, 1, true}}},
-      {UNARY(sigmoid), 4, {{-4, 4}, {-45, 45}, exp_range}},
+      {UNARY(sigmoid), 3, {{-4, 4}, {-45, 45}, exp_range}},
       {UNARY(tanh), 3, {{-1, 1}, {-22, 22}, {1e-9L, 1, true}}},
       {UNARY(erf), 3, {{-1, 1}, {-7, 7}, {1e-9L, 1, true}}},
       {UNARY(sin), 1.5, angles},

@@ -19,6 +19,9 @@ constexpr Hash mix(Hash hash, Values... values) {
   return hash;
 }
 
+/// Two ints as one value to mix, since the compiler pays for each.
+constexpr Hash both(int first, int second) { return Hash(first) << 32 | std::uint32_t(second); }
+
 constexpr Hash hash_of(std::string_view text) {
   Hash hash = 0xcbf29ce484222325ULL;
   const char* const chars = text.data();
@@ -81,12 +84,13 @@ class HashMap {
 template <class T>
 class Pool {
  public:
-  constexpr int intern(const T& value) {
+  template <class Value = T>
+  constexpr int intern(Value&& value) {
     Hash key = value.hash();
     for (int id = ids_.find(key); id != none; id = ids_.find(++key)) {
       if (values_[id] == value) return id;
     }
-    return ids_.insert(key, values_.push(value));
+    return ids_.insert(key, values_.push(static_cast<Value&&>(value)));
   }
 
   constexpr const T& operator[](int id) const { return values_[id]; }

@@ -47,7 +47,10 @@ constexpr auto operator/(const Name<A>& scope, const Name<B>& name) {
   if constexpr (A == 1 || B == 1) {
     return scope + name;
   } else {
-    return scope + "." + name;
+    Name<A + B> joined{scope.view()};
+    joined.chars[A - 1] = '.';
+    for (std::size_t i = 0; i < B; ++i) joined.chars[A + i] = name.chars[i];
+    return joined;
   }
 }
 

@@ -40,7 +40,11 @@ class Vector {
     other.size_ = other.capacity_ = 0;
   }
   constexpr Vector& operator=(const Vector& other) {
-    if (this != &other) *this = Vector(other);
+    if (capacity_ == 0) {
+      if (other.size_ > 0) append(other.data_, other.size_);
+    } else if (this != &other) {
+      *this = Vector(other);
+    }
     return *this;
   }
   constexpr Vector& operator=(Vector&& other) noexcept {
@@ -83,6 +87,7 @@ class Vector {
   }
 
   constexpr T pop() { return static_cast<T&&>(data_[--size_]); }
+  constexpr void drop(int count) { size_ -= count; }
   constexpr void clear() { size_ = 0; }
 
   TENON_SETUP constexpr void append(const T* values, int count) {

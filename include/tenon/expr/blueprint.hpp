@@ -82,7 +82,7 @@ class Walker {
   constexpr int walk(const Blueprint& root, const ScalarsRef& scalars, auto visit) {
     enter(root, scalars.fingerprint);
     while (!stack_.empty()) {
-      Frame& frame = stack_[stack_.size() - 1];
+      Frame& frame = stack_.end()[-1];
       const Blueprint& node = *frame.node;
       if (frame.next < node.arity) {
         const int i = frame.next++;
@@ -93,7 +93,7 @@ class Walker {
       }
       const Frame done = stack_.pop();
       const int result = visit(node, done.fingerprint, results_.end() - node.arity);
-      for (int i = 0; i < node.arity; ++i) results_.pop();
+      results_.drop(node.arity);
       results_.push(known_.insert(done.key, result));
     }
     return results_.pop();

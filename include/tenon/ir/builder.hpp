@@ -111,8 +111,9 @@ class Builder {
 
   /// Adds `op` over `inputs`, with the type that its rule gives.
   constexpr int apply(const OpDef& op, const int* inputs, int arity, int attributes) {
-    Hash key = mix(op.id, attributes);
-    for (int i = 0; i < arity; ++i) key = mix(key, graph.nodes[inputs[i]].type);
+    const Node* const nodes = graph.nodes.data();
+    Hash key = mix(op.id, both(attributes, arity > 0 ? nodes[inputs[0]].type : none));
+    for (int i = 1; i < arity; ++i) key = mix(key, nodes[inputs[i]].type);
     int type = graph.tables.inferred.find(key);
     NodeSpec spec{&op, inputs, arity, type, attributes, none};
     if (type == none) spec.type = graph.tables.inferred.insert(key, infer(spec, 0).type);

@@ -33,9 +33,8 @@ struct Instruction {
   std::uint64_t bits;
 
   constexpr Hash hash() const {
-    // In pairs, since the compiler pays for each value that is mixed.
-    return mix(bits, Index{section} << 32 | (int(action) * element_type_count + int(element)),
-               (Index{arguments[0]} << 32) + arguments[1], (Index{arguments[2]} << 32) + operand);
+    return mix(bits, both(section, int(action) * element_type_count + int(element)),
+               both(arguments[0], arguments[1]), both(arguments[2], operand));
   }
 };
 

@@ -97,13 +97,15 @@ TENON_INLINE B sigmoid(B x) {
   x = at_least(splat<B>(lowest), at_most(splat<B>(exp_saturation<B>), x));
   const auto minus_n = round_product<exponent_bias<B> - headroom>(x, -std::numbers::log2e);
 
-  // A fused product is exact with all digits of ln(2), and then the series need not wait for r.
+  // A fused product is exact with all digits of ln(2). For a float's n, the rest of it is then so
+  // small that the series need not wait for r.
+  constexpr bool starts_early = has_fused_multiply_add<B> && is_single<B>;
   constexpr auto& ln2 = Coefficients<T>::ln2;
-  constexpr T high = has_fused_multiply_add<B> ? ln2[0] + ln2[1] : ln2[0];
+  constexpr T high = starts_early ? ln2[0] + ln2[1] : ln2[0];
   constexpr T low = (ln2[0] - high) + ln2[1];
   const B rough = opaque(fma(minus_n.value, B(high), x));
   const B r = opaque(fma(minus_n.value, B(low), rough));
-  const B z = has_fused_multiply_add<B> ? rough * rough : r * r;
+  const B z = starts_early ? rough * rough : r * r;
 
   const B c = opaque(fma(polynomial(z, Coefficients<T>::half_coth, scale), z, B(2 * scale)));
   const B sum = opaque(fma(r, B(scale), c));

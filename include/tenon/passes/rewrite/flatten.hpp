@@ -48,10 +48,10 @@ class Flattener final : Rewriter {
 /// Inlines subgraphs and streams, and expands each further output of a composite on its own.
 constexpr ValueGraph flatten(ValueGraph graph) {
   const auto is_nested = [&graph] {
-    for (int at = 0; at < graph.nodes.size(); ++at) {
-      if (graph.nodes[at].op->is_expanded_first) return true;
-      if (graph.is<ops::Output>(at) &&
-          graph.nodes[graph.input(at, 0)].op->kind == OpKind::composite) {
+    for (const Node& node : graph.nodes) {
+      if (node.op->is_expanded_first) return true;
+      if (node.op->id == op_id<ops::Output> &&
+          graph.nodes[graph.edges[node.first_input]].op->kind == OpKind::composite) {
         return true;
       }
     }

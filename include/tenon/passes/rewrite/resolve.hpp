@@ -58,7 +58,7 @@ class Resolver final : Rewriter {
     } else if (has_draws_ && ops::is_draw_like(node.op->id)) {
       return skipped;
     }
-    return facts_[from.edges[node.first_input + i]].modal ? mode : inferring;
+    return mode == learning && facts_[from.edges[node.first_input + i]].modal ? mode : inferring;
   }
 
   /// The x of grad(y, x) is the one that y uses. If y uses it in both modes, grad's own decides.
@@ -88,6 +88,7 @@ class Resolver final : Rewriter {
   }
 
   constexpr void find_modal_nodes() {
+    bool has_modes = false;
     for (int at = 0; at < from.nodes.size(); ++at) {
       const Node& node = from.nodes[at];
       bool modal = node.op->id == op_id<ops::IfTraining>;
@@ -96,10 +97,11 @@ class Resolver final : Rewriter {
         has_draws_ = true;
         continue;
       }
-      for (int i = 0; i < node.arity; ++i) {
+      for (int i = 0; has_modes && i < node.arity; ++i) {
         modal = modal || facts_[from.edges[node.first_input + i]].modal;
       }
-      facts_[at].modal = modal && !sets_mode(at);
+      has_modes = has_modes || modal;
+      if (modal) facts_[at].modal = !sets_mode(at);
     }
   }
 

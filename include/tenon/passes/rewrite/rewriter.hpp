@@ -59,7 +59,7 @@ class Rewriter : public Builder {
   /// plan binds and declares what was written, whatever the passes make of it.
   constexpr ValueGraph rewrite_live_nodes(auto rewrite) {
     const Vector<int> uses = count_uses(from);
-    for (int at = 0; at < from.nodes.size() && !graph.rejected(); ++at) {
+    for (int at = 0, count = from.nodes.size(); at < count && !graph.rejected(); ++at) {
       if (uses[at] == 0 && from.nodes[at].op->kind != OpKind::leaf) continue;
       copies[at] = rewrite(at);
       finish(at);

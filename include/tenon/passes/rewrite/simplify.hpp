@@ -30,10 +30,10 @@ class Simplifier final : Rewriter {
     if (spec.op->kind == OpKind::loop) {
       if (const int node = unshared_part_of_loop(spec); node != none) return node;
     }
-    KnownNodes::Key key{mix(id, spec.type, spec.attributes, spec.label)};
+    KnownNodes::Key key{mix(id, both(spec.type, spec.attributes), spec.label)};
     if (id == op_id<ops::Add> || id == op_id<ops::Mul>) {
       const int low = spec.inputs[0] < spec.inputs[1] ? 0 : 1;
-      key = {mix(key.hash, spec.inputs[low], spec.inputs[1 - low]), spec.inputs[1 - low]};
+      key = {mix(key.hash, both(spec.inputs[low], spec.inputs[1 - low])), spec.inputs[1 - low]};
     } else {
       for (int i = 0; i < spec.arity; ++i) {
         key.hash = mix(key.hash, spec.inputs[i]);

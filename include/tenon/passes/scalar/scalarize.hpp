@@ -108,11 +108,11 @@ class Scalarizer final : Rewriter {
 /// by element, as the dynamics of a robot do, or if it is a short loop such as their Jacobian.
 constexpr ValueGraph scalarize(ValueGraph graph) {
   bool may_pay = false;
-  for (int at = 0; at < graph.nodes.size() && !may_pay; ++at) {
-    const Hash op = graph.nodes[at].op->id;
-    may_pay = op == op_id<ops::Overwrite>
-                  ? graph.type(graph.input(at, 1)).shape.largest_volume() == 1
-                  : op == op_id<ops::Scan> && graph.nodes[at].arity == 1;
+  for (const Node& node : graph.nodes) {
+    may_pay = node.op->id == op_id<ops::Overwrite>
+                  ? graph.type(graph.edges[node.first_input + 1]).shape.largest_volume() == 1
+                  : node.op->id == op_id<ops::Scan> && node.arity == 1;
+    if (may_pay) break;
   }
   if (!may_pay) return graph;
   const Vector<ScalarPlan> plans = plan_scalars(graph);

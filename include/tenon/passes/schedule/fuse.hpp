@@ -17,11 +17,13 @@ struct Members {
 
   constexpr explicit Members(const WorkList& work)
       : first(work.groups.size(), none), next(work.items.size(), none) {
+    const Item* const items = work.items.data();
     for (int at = work.items.size() - 1; at >= 0; --at) {
-      const int group = work.items[at].group;
+      const int group = items[at].group;
       if (group == none) continue;
-      next[at] = first[group];
-      first[group] = at;
+      int& head = first[group];
+      next[at] = head;
+      head = at;
     }
   }
 };
@@ -32,10 +34,11 @@ struct Hazards {
   int last_check = none;
 
   constexpr explicit Hazards(const WorkList& work) : last_reader(work.items.size(), none) {
+    int* const readers = last_reader.begin();
     for (const Item& item : work.items) {
       if (item.group > last_check && item.may_throw()) last_check = item.group;
       for (int i = 0; i < item.arity; ++i) {
-        int& last = last_reader[item.reads[i].item];
+        int& last = readers[item.reads[i].item];
         if (item.group > last) last = item.group;
       }
     }

@@ -202,14 +202,15 @@ class Placer {
     const Item& item = work_.items[place.item];
     const int space = space_of(node);
     const bool in_order = place.layout == dense && item.result_space == space && !item.in_place();
-    if (place.layout == dense && space == space_of(reader)) {
+    const int own_space = space_of(reader);
+    if (place.layout == dense && space == own_space) {
       return {place.item, dense, in_order ? 0 : opaque, none};
     }
-    const Shape& loops = work_.spaces[space_of(reader)];
+    const Shape& loops = work_.spaces[own_space];
     if (place.layout == dense && work_.spaces[space].rank == 0) {
       return {place.item, uniform, in_order ? all_axes(loops.rank) : opaque, none};
     }
-    const Hash key = mix(0, place.layout, graph_.nodes[node].type, graph_.nodes[reader].type);
+    const Hash key = mix(0, place.layout, both(graph_.nodes[node].type, graph_.nodes[reader].type));
     int known = known_reads_.find(key);
     if (known == none) known = known_reads_.insert(key, reads_.push(strided_read(node, reader)));
     return {place.item, reads_[known].layout, in_order ? reads_[known].spread : opaque,

@@ -83,7 +83,7 @@ class KernelWriter {
     for (const Instruction& line : body_.drafts) key = mix(key, line.hash());
     const int first_operand = schedule_.operands.size();
     for (const Slot& slot : body_.slots) {
-      key = mix(key, slot.layout, slot.space);
+      key = mix(key, both(slot.layout, slot.space));
       const Index offset = slot.layout == dense ? 0 : work_.layouts[slot.layout].offset.fixed;
       schedule_.operands.push({slot.buffer, slot.layout == dense && slot.space == group.space,
                                slot.written, slot.advance, offset});
