@@ -33,6 +33,7 @@ TEST_CASE("a NameMap that was moved from is empty, and can be filled again") {
   map["a"] = 1;
   const NameMap<int> taken = std::move(map);
   CHECK(*taken.find("a") == 1);
-  CHECK(map.find("a") == nullptr);  // NOLINT(bugprone-use-after-move, clang-analyzer-cplusplus.Move)
+  // NOLINTNEXTLINE(bugprone-use-after-move, clang-analyzer-cplusplus.Move)
+  CHECK(map.find("a") == nullptr);
   CHECK(map["a"] == 0);
 }
