@@ -8,7 +8,7 @@
 namespace tenon::detail {
 
 /// Values by name, in the order in which they came. Every program compiles a Workspace's maps, and
-/// this one takes a quarter of the time of a std::map.
+/// this one is quicker to compile than a std::map.
 template <class Value>
 class NameMap {
  public:

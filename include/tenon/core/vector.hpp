@@ -8,7 +8,7 @@
 
 namespace tenon::detail {
 
-/// std::equal, at a third of its cost in constant evaluation.
+/// Like std::equal, in the form of loop that costs least in constant evaluation.
 template <class T>
 constexpr bool are_equal(const T* a, const T* b, int count) {
   for (int i = 0; i < count; ++i) {
