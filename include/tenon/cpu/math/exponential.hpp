@@ -133,31 +133,21 @@ TENON_NOINLINE B expm1(B x) {
   return xsimd::select(x > limit, vector_math::exp(at_least(limit, x)), moderate);
 }
 
-/// With x = n ln(2) / 2 + r and c = r coth(r), exp(2 x) = 2^n (c + r) / (c - r), as in sigmoid.
-/// Here and in erf, saturation damps the error of a rounded ln(2).
+/// With |x| = n ln(2) / 2 + r and c = r coth(r), exp(2 |x|) = 2^n (c + r) / (c - r). The series of
+/// c is short, and its quotient merges with the one that tanh needs anyway. Here and in erf,
+/// saturation damps the error of a rounded ln(2).
 template <RealBatch B>
 TENON_INLINE B tanh(B x) {
-  // Without fused products, the errors of numerator and denominator must cancel near 1. So the one
-  // is made from the other, which is accurate only for a positive x.
-  constexpr bool is_signed = has_fused_multiply_add<B>;
-  constexpr double limit = is_single<B> ? 10 : 20;
   // Taken first, or g++ would keep x for it in memory, and read |x| back from there too.
-  const B sign = is_signed ? B(0) : opaque(sign_of(x));
-  x = at_most(splat<B>(limit), is_signed ? at_least(splat<B>(-limit), x) : x ^ sign);
-  const auto n = round_product<exponent_bias<B>>(x, 2 * std::numbers::log2e);
-  const B r = opaque(fma(n.value, splat<B>(-std::numbers::ln2 / 2), x));
+  const B sign = opaque(sign_of(x));
+  const B a = at_most(splat<B>(is_single<B> ? 10 : 20), x ^ sign);
+  const auto n = round_product<exponent_bias<B>>(a, 2 * std::numbers::log2e);
+  const B r = opaque(fma(n.value, splat<B>(-std::numbers::ln2 / 2), a));
   const B z = r * r;
-
-  // c, 2^n - 1 and 2^n + 1, all negated so that a zero keeps its sign.
-  const B c = opaque(fms(polynomial(z, Coefficients<Scalar<B>>::coth, -1), z, B(1)));
-  const B less = opaque(B(1) - power_of_two<B>(n.low_bits));
-  const B more = opaque(B(-1) - power_of_two<B>(n.low_bits));
-  const B numerator = opaque(fms(less, c, opaque(more * r)));
-  if constexpr (is_signed) {
-    return divide(numerator, fms(more, c, opaque(less * r)));
-  } else {
-    return divide(numerator ^ sign, fma(opaque(c + r), B(-2), numerator));
-  }
+  const B c = opaque(fma(polynomial(z, Coefficients<Scalar<B>>::coth), z, B(1)));
+  const B scale = power_of_two<B>(n.low_bits);
+  const B numerator = opaque(fma(opaque(scale - B(1)), c, opaque(scale + B(1)) * r));
+  return divide(numerator ^ sign, fma(opaque(c - r), B(2), numerator));
 }
 
 /// erf(a) = -expm1(log(erfc(a))), and that logarithm is smooth enough for one polynomial.
