@@ -47,6 +47,7 @@ const std::map<std::string, OnnxOptions> models{
     {"oldest", {.sizes = {{"batch", upto<3>}}}},
     {"recurrent", {.sizes = {{"steps", upto<6>}}}},
     {"idioms", {.sizes = {{"n", upto<64>}}}},
+    {"edges", {.sizes = {{"n", upto<8>}}}},
     {"step", {.sizes = {{"batch", upto<3>}}}},
     {"control", {.sizes = {{"n", upto<5>}}}},
 };

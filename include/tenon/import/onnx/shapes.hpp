@@ -109,9 +109,9 @@ inline Symbol clamped_slice(Symbol x, int axis, Extent start, Extent stop, Index
       stop.smallest() < length.largest()) {
     stop = min(stop, length);
   }
-  if (step > 0 && !length.is_static() && start.is_static() && start.fixed < -1 &&
-      start.fixed > -length.largest()) {
-    start = max(length + start, Extent(0));
+  // A start before the axis is its first element, even for a step backwards.
+  if (start.is_static() && start.fixed < -1 && length != 0) {
+    start = start.fixed > -length.largest() ? max(length + start, Extent(0)) : Extent(0);
   }
   // A limit of -k counts from the end, except in a call where k is 0.
   for (Extent* limit : {&start, &stop}) {
