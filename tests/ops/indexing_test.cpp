@@ -112,6 +112,20 @@ TEST_CASE("nearest interpolation by a whole factor gathers nothing") {
   CHECK_THAT(Runner(graph).explain(), ContainsSubstring("take"));
 }
 
+TEST_CASE("nearest interpolation breaks ties as PyTorch does") {
+  Graph graph;
+  const auto ramp = [&](const char* name, int length) {
+    return cumsum<2>(graph.parameter<float>(name, {1, 1, length}, init::constant(1))) - 1;
+  };
+  graph.add_output(interpolate<with_size<22>>(ramp("a", 26)));
+  graph.add_output(interpolate<with_scale_factor<2.3>, "nearest-exact">(ramp("b", 16)));
+  const auto y = Runner(graph)({});
+  check_values(y[0],
+               {0, 1, 2, 3, 4, 5, 7, 8, 9, 10, 11, 12, 14, 15, 16, 17, 18, 20, 21, 22, 23, 24});
+  check_values(y[1], {0, 0, 1, 1, 1, 2,  2,  3,  3,  4,  4,  5,  5,  5,  6,  6,  7,  7,
+                      8, 8, 8, 9, 9, 10, 10, 11, 11, 11, 12, 12, 13, 13, 14, 14, 14, 15});
+}
+
 TEST_CASE("interpolate takes its size from another input") {
   Graph graph;
   const Symbol x = graph.input<float>("x", {1, 1, upto<4, "from">});

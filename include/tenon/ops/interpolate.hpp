@@ -121,8 +121,13 @@ struct Interpolate : Composite<1> {
 
     const auto [step, start, divisor] = coordinates(call, ratio, length, shape[axis]);
     const auto place = index_along(call.builder, Shape::of({shape[axis]}), 1);
-    auto point = cast_to(place * step + start, ElementType::float64);
-    point = point / cast_to(divisor, ElementType::float64);
+    const auto wide = [](Symbol number) { return cast_to(number, ElementType::float64); };
+    const auto single = [](Symbol number) { return cast_to(number, ElementType::float32); };
+    // Between two nearest samples, PyTorch's choice comes from rounding in float.
+    auto point =
+        interpolant.count == 1 && x.element_type() != ElementType::float64
+            ? single(wide(place) + wide(start) / wide(step)) * single(wide(step) / wide(divisor))
+            : wide(place * step + start) / wide(divisor);
     if (interpolant.count == 2) point = maximum(point, 0);
     const auto before = floor(point);
     const auto sample = [&](int tap) {
