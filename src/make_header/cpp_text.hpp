@@ -91,18 +91,7 @@ class Identifiers {
 };
 
 inline std::string type_name(ElementType element) {
-  switch (element) {
-    case ElementType::float32: return "float";
-    case ElementType::float64: return "double";
-    case ElementType::int32: return "std::int32_t";
-    case ElementType::int64: return "std::int64_t";
-    case ElementType::uint8: return "std::uint8_t";
-    case ElementType::boolean: return "bool";
-    case ElementType::int8: return "std::int8_t";
-    case ElementType::bfloat16: return "tenon::bfloat16";
-    case ElementType::float16: return "tenon::float16";
-  }
-  return {};
+  return std::string(detail::traits_of(element).cpp_name);
 }
 
 inline std::string integer_literal(std::int64_t value) {

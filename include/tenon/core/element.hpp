@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <iterator>
 #include <limits>
+#include <optional>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
@@ -54,24 +55,26 @@ namespace detail {
 enum class Category : std::uint8_t { floating, half, signed_integer, unsigned_integer, boolean };
 
 struct ElementTraits {
-  std::string_view name;         // in messages and graph files
+  std::string_view name;         // in messages, graph files and ONNX
+  std::string_view cpp_name;     // in generated headers
   std::string_view device_name;  // in generated kernels, whose prelude defines it
   std::string_view stored_name;  // in safetensors
+  std::string_view numpy_name;   // without the byte order, or empty
   Category category;
   Index bytes;
 };
 
 /// In the order of ElementType.
 inline constexpr ElementTraits element_traits[] = {
-    {"float", "f32", "F32", Category::floating, 4},
-    {"double", "f64", "F64", Category::floating, 8},
-    {"int32", "i32", "I32", Category::signed_integer, 4},
-    {"int64", "i64", "I64", Category::signed_integer, 8},
-    {"uint8", "u8", "U8", Category::unsigned_integer, 1},
-    {"bool", "bool", "BOOL", Category::boolean, 1},
-    {"int8", "i8", "I8", Category::signed_integer, 1},
-    {"bfloat16", "bf16", "BF16", Category::half, 2},
-    {"float16", "f16", "F16", Category::half, 2},
+    {"float", "float", "f32", "F32", "f4", Category::floating, 4},
+    {"double", "double", "f64", "F64", "f8", Category::floating, 8},
+    {"int32", "std::int32_t", "i32", "I32", "i4", Category::signed_integer, 4},
+    {"int64", "std::int64_t", "i64", "I64", "i8", Category::signed_integer, 8},
+    {"uint8", "std::uint8_t", "u8", "U8", "u1", Category::unsigned_integer, 1},
+    {"bool", "bool", "bool", "BOOL", "b1", Category::boolean, 1},
+    {"int8", "std::int8_t", "i8", "I8", "i1", Category::signed_integer, 1},
+    {"bfloat16", "tenon::bfloat16", "bf16", "BF16", "", Category::half, 2},
+    {"float16", "tenon::float16", "f16", "F16", "f2", Category::half, 2},
 };
 
 inline constexpr int element_type_count = int(std::size(element_traits));
@@ -88,6 +91,18 @@ constexpr bool is_half(ElementType type) {
 constexpr bool is_real(ElementType type) { return is_floating(type) || is_half(type); }
 constexpr bool is_integer(ElementType type) {
   return !is_real(type) && type != ElementType::boolean;
+}
+constexpr bool is_unsigned(ElementType type) {
+  return element_traits[int(type)].category == Category::unsigned_integer;
+}
+
+/// The type that `spelling` calls `name`, if there is one.
+constexpr std::optional<ElementType> element_named(
+    std::string_view name, std::string_view ElementTraits::* spelling = &ElementTraits::name) {
+  for (int at = 0; at < element_type_count; ++at) {
+    if (element_traits[at].*spelling == name) return ElementType(at);
+  }
+  return std::nullopt;
 }
 
 /// Calls `visitor` with a zero of the C++ type that `type` names.
@@ -173,18 +188,13 @@ constexpr bool fits(Number value, ElementType type) {
   if constexpr (!std::integral<Number>) {
     return is_real(type);
   } else {
-    switch (type) {
-      case ElementType::int32: return std::in_range<std::int32_t>(+value);
-      case ElementType::int64: return std::in_range<std::int64_t>(+value);
-      case ElementType::uint8: return std::in_range<std::uint8_t>(+value);
-      case ElementType::boolean: return +value == 0 || +value == 1;
-      case ElementType::int8: return std::in_range<std::int8_t>(+value);
-      case ElementType::bfloat16:
-      case ElementType::float16:
-      case ElementType::float32:
-      case ElementType::float64: break;
-    }
-    return true;
+    if (is_real(type)) return true;
+    if (!std::in_range<std::int64_t>(+value)) return false;
+    const auto wide = std::int64_t(value);
+    if (type == ElementType::boolean) return wide == 0 || wide == 1;
+    const Index bits = 8 * bytes_of(type);
+    if (is_unsigned(type)) return wide >> bits == 0;
+    return wide >> (bits - 1) == (wide < 0 ? -1 : 0);
   }
 }
 

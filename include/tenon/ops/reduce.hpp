@@ -117,7 +117,7 @@ struct OverAxes : Composite<1> {
 
   /// Kernels reduce int32 and wider.
   static constexpr Symbol widened(Symbol x) {
-    return bytes_of(x.element_type()) == 1 ? cast_to(x, ElementType::int32) : x;
+    return bytes_of(x.element_type()) < 4 ? cast_to(x, ElementType::int32) : x;
   }
 };
 

@@ -175,10 +175,11 @@ TENON_INLINE auto compute(const Operands&... operands) {
       }
     } else if constexpr (gives_mask) {
       return xsimd::batch_bool_cast<float>(low);
-    } else if constexpr (std::same_as<T, std::int8_t>) {
-      return (low << 24) >> 24;
-    } else if constexpr (sizeof(T) == 1) {
-      return low & Batch(0xff);
+    } else if constexpr (std::signed_integral<T> && sizeof(T) < 4) {
+      constexpr int spare = 32 - 8 * sizeof(T);
+      return (low << spare) >> spare;
+    } else if constexpr (std::unsigned_integral<T>) {
+      return low & Batch(std::numeric_limits<T>::max());
     } else {
       return low;
     }

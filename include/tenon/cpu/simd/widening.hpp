@@ -17,19 +17,19 @@ namespace tenon::detail::cpu {
 template <class Arch>
 using Ints = xsimd::batch<std::int32_t, Arch>;
 
-/// A byte, signed or not, or a uint16 for each lane. The memory need not be aligned.
+/// An integer of one or two bytes for each lane. The memory need not be aligned.
 template <class Arch, class T>
 TENON_INLINE Ints<Arch> load_widened(const T* from) {
   constexpr std::size_t lanes = Ints<Arch>::size;
   const void* const bits = from;
 #if XSIMD_WITH_AVX512F
-  if constexpr (lanes == 16 && sizeof(T) == 2) {
+  if constexpr (lanes == 16 && std::same_as<T, std::uint16_t>) {
     return _mm512_maskz_cvtepu16_epi32(0xffff,
                                        _mm256_loadu_si256(static_cast<const __m256i*>(bits)));
   }
 #endif
 #if XSIMD_WITH_AVX2
-  if constexpr (lanes >= 8 && lanes * sizeof(T) <= 16) {
+  if constexpr (lanes >= 8 && lanes * sizeof(T) <= 16 && !std::same_as<T, std::int16_t>) {
     const __m128i bytes = lanes * sizeof(T) == 8
                               ? _mm_loadu_si64(from)
                               : _mm_loadu_si128(static_cast<const __m128i*>(bits));

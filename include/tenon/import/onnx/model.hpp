@@ -33,25 +33,14 @@ constexpr std::size_t work(std::size_t written) { return (1 << 16) + 64 * writte
 
 /// The element type that has this number in TensorProto.DataType.
 inline ElementType element_of(Index type) {
-  switch (type) {
-    case 1: return ElementType::float32;
-    case 2: return ElementType::uint8;
-    case 3: return ElementType::int8;
-    case 6: return ElementType::int32;
-    case 7: return ElementType::int64;
-    case 9: return ElementType::boolean;
-    case 10: return ElementType::float16;
-    case 11: return ElementType::float64;
-    case 16: return ElementType::bfloat16;
-    default: break;
-  }
-  const auto names = words_in(
+  static const auto names = words_in(
       "undefined float uint8 int8 uint16 int16 int32 int64 string bool float16 double uint32 "
       "uint64 complex64 complex128 bfloat16 float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz "
       "uint4 int4");
-  const bool is_named = type >= 0 && type < std::ssize(names);
-  if (is_named) refuse("the element type ", names[std::size_t(type)], " is not supported");
-  refuse("the element type ", type, " is not supported");
+  if (type < 0 || type >= std::ssize(names)) refuse("the element type ", type, " is not supported");
+  const auto element = element_named(names[std::size_t(type)]);
+  if (!element) refuse("the element type ", names[std::size_t(type)], " is not supported");
+  return *element;
 }
 
 inline constexpr Index uint4_type = 21;

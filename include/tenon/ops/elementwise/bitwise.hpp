@@ -63,7 +63,8 @@ struct BitwiseNot : Bitwise<1> {
   static constexpr std::string_view name = "bitwise_not";
   static constexpr Symbol expand(const auto& call) {
     if (takes_bools(call)) return !call[0];
-    return (call[0].element_type() == ElementType::uint8 ? 0xff : -1) - call[0];
+    const ElementType type = call[0].element_type();
+    return (is_unsigned(type) ? (Index{1} << 8 * bytes_of(type)) - 1 : -1) - call[0];
   }
 };
 

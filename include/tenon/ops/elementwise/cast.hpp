@@ -8,11 +8,9 @@ namespace tenon::detail::ops {
 struct Cast : TakingHalves<Elementwise<1, Domain::any>> {
   static constexpr std::string_view name = "cast";
   static constexpr TensorInfo infer(Signature& s) {
-    for (int i = 0; i < element_type_count; ++i) {
-      if (name_of(ElementType(i)) == s.attributes.text("to")) return {ElementType(i), s[0].shape};
-    }
-    s.require(false, "'to' must name an element type");
-    return {};
+    const auto to = element_named(s.attributes.text("to"));
+    s.require(to.has_value(), "'to' must name an element type");
+    return to ? TensorInfo{*to, s[0].shape} : TensorInfo{};
   }
   static constexpr Symbol differentiate(const Call& call, Symbol g, int /*operand*/);
 };
