@@ -1,37 +1,23 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <functional>
 #include <vector>
 
 #include <tenon/core/pmr.hpp>
+#include <tenon/cpu/kernel_kinds.hpp>
 #include <tenon/cpu/resources.hpp>
 #include <tenon/cpu/routines.hpp>
+#include <tenon/cpu/typed/kernel_table.hpp>
 #include <tenon/cpu/typed/steps.hpp>
 #include <tenon/expr/program.hpp>
 #include <tenon/plan/launches.hpp>
 
 namespace tenon::detail::cpu {
 
-// MayConvolve is false for a typed program with no convolution, which spares it the code that plans
-// one.
-
-template <class Arch, bool MayConvolve = true>
-constexpr Index scratch_bytes(const auto& schedule) {
-  Index bytes = matmul_scratch_bytes<Arch>(schedule);
-  if constexpr (MayConvolve) bytes = std::max(bytes, convolution_scratch_bytes<Arch>(schedule));
-  return bytes;
-}
-
-template <class Arch, bool MayConvolve = true>
-constexpr Derivation derive(const auto& schedule, const Kernel& kernel) {
-  if (kernel.steady == 0) return {};
-  if constexpr (MayConvolve) {
-    if (!kernel.is_matmul()) return convolution_derivation<Arch>(schedule, kernel);
-  }
-  return matmul_derivation<Arch>(schedule, kernel);
-}
+template <class Program>
+concept MayConvolve =
+    std::same_as<Program, RunTimeProgram> || (Program::staged.convolutions.size() > 0);
 
 /// The resources of a program. What a typed one needs is worked out by the compiler.
 template <class Program, class Arch>
@@ -43,22 +29,17 @@ KernelResources resources_for(const Schedule& schedule, const TeamOptions& optio
       derivations.push_back(derive<Arch>(schedule, kernel));
     return {schedule, options, scratch_bytes<Arch>(schedule), derivations, resource};
   } else {
-    constexpr bool convolves = Program::staged.convolutions.size() > 0;
-    constexpr Index bytes = scratch_bytes<Arch, convolves>(Program::staged);
+    constexpr Index bytes = scratch_bytes<Arch, MayConvolve<Program>>(Program::staged);
     static constexpr auto derivations = [] {
       std::array<Derivation, std::size_t(Program::staged.kernels.size())> all{};
       for (int at = 0; Derivation & each : all) {
-        each = derive<Arch, convolves>(Program::staged, Program::staged.kernels[at++]);
+        each = derive<Arch, MayConvolve<Program>>(Program::staged, Program::staged.kernels[at++]);
       }
       return all;
     }();
     return {schedule, options, bytes, derivations, resource};
   }
 }
-
-template <class Program>
-concept MayPackFilters =
-    std::same_as<Program, RunTimeProgram> || (Program::staged.convolutions.size() > 0);
 
 template <class Program>
 concept MayHavePairs = std::same_as<Program, RunTimeProgram> || [] {
@@ -133,12 +114,7 @@ class Executor : public KernelResources {
       launch.scratch = scratch.data();
       const int factor = launch.derivation.factor;
       if (factor == none || frame.addresses[launch.operands[factor].buffer] == nullptr) continue;
-      if (launch.kernel.is_matmul()) {
-        visit_floating(launch.kernel.element,
-                       [&]<class T>(T /*zero*/) { packed_factor<Arch, T>(launch); });
-      } else if constexpr (MayPackFilters<Program>) {
-        pack_filter<Arch>(launch);
-      }
+      fill_derived<Arch, MayConvolve<Program>>(launch);
     }
   }
 
@@ -147,16 +123,9 @@ class Executor : public KernelResources {
 
   void launch(const Frame& frame, int at, const StepOperand* operands) {
     const Step& step = frame.schedule.steps[at];
-    switch (step.kind) {
-      case StepKind::loops:
-      case StepKind::matmul:
-      case StepKind::convolution:
-        kernels_.run(step.kernel, launch_of(frame, step, operands));
-        break;
-      case StepKind::host:
-        if constexpr (MayCallHost<Program>)
-          host_calls_.run(frame.schedule, step, frame.addresses, frame.n);
-        break;
+    if (step.has_kernel()) return kernels_.run(step.kernel, launch_of(frame, step, operands));
+    if constexpr (MayCallHost<Program>) {
+      host_calls_.run(frame.schedule, step, frame.addresses, frame.n);
     }
   }
 

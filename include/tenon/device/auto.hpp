@@ -24,7 +24,7 @@ inline double estimate(const Schedule& schedule, Sizes n, const DeviceSpeed& spe
   double seconds = speed.call_time;
   for (int step = 0; step < schedule.steps.size(); ++step) {
     const StepWork work = work_of(schedule, schedule.steps[step], n);
-    double time = schedule.steps[step].kind == StepKind::host
+    double time = !schedule.steps[step].has_kernel()
                       ? speed.call_time + transfer(work.bytes)
                       : speed.kernel_time + std::max(double(work.flops) / speed.flops,
                                                      double(work.bytes) / speed.memory_bandwidth);
@@ -136,6 +136,7 @@ struct Auto {
 
   static constexpr std::string_view name = "auto";
 
+  /// What the host needs for each thread.
   static constexpr detail::Index scratch_bytes(const auto& schedule) {
     return Host::scratch_bytes(schedule);
   }
@@ -143,6 +144,7 @@ struct Auto {
   template <class Program>
   class Executor : public detail::device::Dispatch {
    public:
+    /// Prepares the plan for both devices.
     Executor(const Auto& device, const detail::Schedule& schedule, pmr::memory_resource& resource)
         : Dispatch(
               schedule, checked(device.host_speed),
@@ -152,6 +154,7 @@ struct Auto {
               detail::device::make_host_caller<Program>),
           host_(device.host, schedule, resource) {}
 
+    /// Lets the host keep packed copies of the weights.
     void attach(const detail::Schedule& schedule,
                 std::span<const std::shared_ptr<detail::Variable>> variables) {
       if constexpr (requires { host_.attach(schedule, variables); }) {
@@ -160,6 +163,8 @@ struct Auto {
     }
 
     using Dispatch::run;
+
+    /// Runs a call on the host.
     void run(const detail::Frame& frame, const auto&... hook) { host_.run(frame, hook...); }
 
    private:

@@ -65,8 +65,8 @@ class QueueOffloader final : public Offloader {
     for (int step = 0; step < schedule.steps.size(); ++step) {
       if (schedule.is_collective(schedule.steps[step])) continue;
       std::string& steps =
-          steps_of[schedule.steps[step].kind == StepKind::host ? "the CPU, as host kernels"
-                                                               : task(step).product.library];
+          steps_of[!schedule.steps[step].has_kernel() ? "the CPU, as host kernels"
+                                                      : task(step).product.library];
       steps += fill("$$", {steps.empty() ? "" : ", ", step + 1});
     }
     std::string text =
@@ -246,7 +246,7 @@ class QueueOffloader final : public Offloader {
       messenger_(number, *queue_, addresses_);
       return;
     }
-    if (step.kind == StepKind::host) {
+    if (!step.has_kernel()) {
       // What follows a bad index is no input for a user's code.
       if (schedule.limits.has_checks) throw_any_fault(schedule);
       host_steps_.run(*queue_, schedule, step, addresses_, call.n);

@@ -60,19 +60,19 @@ struct Layout {
   friend constexpr bool operator==(const Layout&, const Layout&) = default;
 };
 
-/// What a step runs. Code that treats the kinds differently switches over them with no default, so
-/// that the compiler finds it when a kind is added.
+/// What a step runs. The switches over it have no default, so the compiler finds those that lack a
+/// new kind: here, in cpu/kernel_kinds.hpp and in device/program_impl.hpp.
 enum class StepKind : std::uint8_t { loops, matmul, convolution, host };
 
-/// Whether such a step runs a Kernel, and not a HostCall.
-constexpr bool has_kernel(StepKind kind) {
+/// What `explain` calls it.
+constexpr std::string_view name_of(StepKind kind) {
   switch (kind) {
-    case StepKind::loops:
-    case StepKind::matmul:
-    case StepKind::convolution: return true;
-    case StepKind::host: return false;
+    case StepKind::loops: return "map";
+    case StepKind::matmul: return "matmul";
+    case StepKind::convolution: return "conv";
+    case StepKind::host: return "host";
   }
-  return false;
+  return {};
 }
 
 /// Whether its kernel starts with a product, whose epilogue is the kernel's body.
@@ -144,7 +144,7 @@ struct Step {
   int operand_count;
   bool leads_pair;  // it may take turns with the next step, a few samples at a time
 
-  constexpr bool has_kernel() const { return detail::has_kernel(kind); }
+  constexpr bool has_kernel() const { return kernel != none; }
 };
 
 inline constexpr int most_routine_settings = 4;

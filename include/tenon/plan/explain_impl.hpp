@@ -70,6 +70,12 @@ TENON_IMPL StepWork work_of(const Schedule& schedule, const Step& step, Sizes n)
   return work;
 }
 
+inline std::string_view product_name(const Schedule& schedule, const Kernel& kernel) {
+  if (kernel.convolution == none) return name_of(kernel.kind);
+  constexpr std::string_view passes[] = {"conv_input_gradient", "conv_weight_gradient", "conv"};
+  return passes[schedule.convolutions[kernel.convolution].result];
+}
+
 TENON_IMPL StepSummary summarize(const Schedule& schedule, const Step& step) {
   if (!step.has_kernel()) {
     const OpDef& op = *schedule.host_calls[step.host].op;
@@ -83,21 +89,9 @@ TENON_IMPL StepSummary summarize(const Schedule& schedule, const Step& step) {
     const Index extent = kernel.extents[axis].at(schedule.bounds());
     summary.loops << (axis == kernel.kept ? " / " : axis > 0 ? "x" : "") << extent;
   }
-  switch (kernel.kind) {
-    case StepKind::loops: summary.kind << (kernel.stages > 0 ? "reduce" : "map"); break;
-    case StepKind::matmul:
-      summary.kind << "matmul";
-      summary.loops << " / " << kernel.depth.at(schedule.bounds());
-      summary.ops.push("matmul");
-      break;
-    case StepKind::convolution: {
-      constexpr std::string_view passes[] = {"conv_input_gradient", "conv_weight_gradient", "conv"};
-      summary.kind << "conv";
-      summary.ops.push(passes[schedule.convolutions[kernel.convolution].result]);
-      break;
-    }
-    case StepKind::host: break;
-  }
+  summary.kind << (kernel.stages > 0 ? "reduce" : name_of(kernel.kind));
+  if (kernel.is_matmul()) summary.loops << " / " << kernel.depth.at(schedule.bounds());
+  if (kernel.has_product()) summary.ops.push(product_name(schedule, kernel));
   for (const Instruction& line : schedule.body(kernel)) {
     if (!op_name(line).empty()) summary.ops.push(op_name(line));
   }

@@ -8,10 +8,9 @@
 #include <tenon/core/pmr.hpp>
 #include <tenon/cpu/interpreter/body.hpp>
 #include <tenon/cpu/interpreter/single_pass.hpp>
+#include <tenon/cpu/kernel_kinds.hpp>
 #include <tenon/cpu/loop/nest.hpp>
-#include <tenon/cpu/loop/sharing.hpp>
-#include <tenon/cpu/matmul.hpp>
-#include <tenon/cpu/typed/kernel.hpp>
+#include <tenon/cpu/typed/kernel_table.hpp>
 #include <tenon/workspace/variable.hpp>
 
 // Kernels whose body is known only at run time. They fuse by running it a tile at a time.
@@ -41,14 +40,7 @@ class TiledKernel {
   void run(const BoundLaunch& bound) {
     const Launch& launch = bound.launch;
     if (launch.kernel.is_direct) return SmallConvolution<Arch>::run(bound);
-    visit_floating(launch.kernel.element, [&]<class T>(T /*zero*/) {
-      switch (launch.kernel.kind) {
-        case StepKind::loops: return share_loops(launch, run_box, this);
-        case StepKind::matmul: return run_matmul<Arch, T>(launch, run_box, this);
-        case StepKind::convolution: return run_convolution<Arch, T>(launch, run_box, this);
-        case StepKind::host: return;
-      }
-    });
+    run_kernel<Arch>(launch, run_box, this);
   }
 
  private:

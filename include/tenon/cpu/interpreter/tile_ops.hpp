@@ -164,8 +164,7 @@ class TileOps {
       if constexpr (sizeof(T) <= 4) {
         std::int64_t first = 0;
         std::memcpy(&first, run.packs + i * run.step, sizeof first);
-        const auto in_order = compute<ops::Add, std::int64_t, Arch>(
-            splat<std::int64_t, Arch>(first), lane_numbers<std::int64_t, Arch>());
+        const auto in_order = ramp<std::int64_t, Arch>(first, 1);
         if (lanes == width &&
             xsimd::all((offsets.low == in_order.low) & (offsets.high == in_order.high))) {
           return write_pack<Arch>(result, at,

@@ -10,8 +10,8 @@ template <class Program, int K, class Arch>
 struct StaticKernel {
   TENON_INLINE static void launch(const Launch& launch) {
     constexpr Kernel kernel = Program::staged.kernels[K];
-    static_assert(!kernel.is_matmul() && !kernel.is_direct);
-    if constexpr (kernel.kind == StepKind::convolution) {
+    if constexpr (kernel.kind != StepKind::loops) {
+      static_assert(kernel.kind == StepKind::convolution && !kernel.is_direct);
       using T = ElementOf<kernel.element>;
       constexpr Geometry geometry(Program::staged.convolutions[kernel.convolution], {});
       PlainConvolution<T, geometry>::run(launch.address<T>(0), launch.address<T>(1),

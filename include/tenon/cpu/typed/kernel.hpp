@@ -1,14 +1,12 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <utility>
 
-#include <tenon/cpu/convolution.hpp>
+#include <tenon/cpu/kernel_kinds.hpp>
 #include <tenon/cpu/loop/accumulator.hpp>
 #include <tenon/cpu/loop/nest.hpp>
 #include <tenon/cpu/loop/sharing.hpp>
-#include <tenon/cpu/matmul.hpp>
 #include <tenon/cpu/simd/prefetch.hpp>
 #include <tenon/cpu/simd/registers.hpp>
 #include <tenon/cpu/typed/descriptor.hpp>
@@ -66,21 +64,17 @@ class CompiledKernel {
 
   /// The same, as a part of its caller.
   TENON_INLINE static void launch_inline(const Launch& launch) {
-    static_assert(kernel.kind == StepKind::loops || kernel.kind == StepKind::matmul ||
-                  kernel.kind == StepKind::convolution);
     if constexpr (kernel.is_direct) {
       SmallConvolution<Arch>::run(bind(launch));
-    } else if constexpr (kernel.kind == StepKind::convolution) {
-      run_convolution<Arch, ElementOf<kernel.element>>(launch, run_box, nullptr);
-    } else if constexpr (kernel.is_matmul() && !is_small_matmul<Arch>(kernel, d.layouts)) {
-      run_matmul<Arch, ElementOf<kernel.element>>(launch, run_box, nullptr);
-    } else if constexpr (kernel.is_matmul()) {
+    } else if constexpr (is_small_matmul<Arch>(kernel, d.layouts)) {
       // With its operands found before the product's stores, the compiler can see that the
       // epilogue reads what those wrote, and hand it the sums in their registers.
       Column waiting{};
       CompiledKernel epilogue(launch, &waiting);
       run_small_matmul<Arch, ElementOf<kernel.element>, Resolved<Short>>(launch);
       run_loops<false>(epilogue, whole_box(launch, Axes{}));
+    } else if constexpr (kernel.kind != StepKind::loops) {
+      run_kernel<kernel.kind, Arch, ElementOf<kernel.element>>(launch, run_box, nullptr);
     } else if constexpr (!tactics.may_share) {
       run_over(launch, whole_box(launch, Axes{}));
     } else if (launch.threads == 1) {
@@ -460,35 +454,5 @@ class CompiledKernel {
 
 template <class Program, int K, class Arch>
 using KernelOf = CompiledKernel<KernelHandle<describe<Program, K>()>, Arch>;
-
-/// The kernels of a typed program.
-template <class Program, class Arch>
-class Kernels {
- public:
-  Kernels(const Schedule& /*schedule*/, int /*threads*/, pmr::memory_resource& /*resource*/) {}
-
-  static void run(int kernel, const Launch& launch) {
-    static constexpr auto table = []<int... K>(std::integer_sequence<int, K...>) {
-      return std::array<void (*)(const Launch&), sizeof...(K)>{
-          &KernelOf<Program, K, Arch>::launch...};
-    }(std::make_integer_sequence<int, Program::staged.kernels.count>{});
-    table[std::size_t(kernel)](launch);
-  }
-
-  /// Of a direct convolution.
-  static BoundLaunch bind(int kernel, const Launch& launch) {
-    static constexpr auto table = []<int... K>(std::integer_sequence<int, K...>) {
-      return std::array{binder<K>()...};
-    }(std::make_integer_sequence<int, Program::staged.kernels.count>{});
-    return table[std::size_t(kernel)](launch);
-  }
-
- private:
-  template <int K>
-  static constexpr auto binder() -> BoundLaunch (*)(const Launch&) {
-    if constexpr (Program::staged.kernels[K].is_direct) return KernelOf<Program, K, Arch>::bind;
-    return nullptr;
-  }
-};
 
 }  // namespace tenon::detail::cpu

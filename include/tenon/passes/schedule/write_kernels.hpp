@@ -42,7 +42,7 @@ class KernelWriter {
     };
     for (Buffer& buffer : schedule_.buffers) renumber(buffer.type);
     for (const Step& step : schedule_.steps) {
-      for (int i = 0; step.kind == StepKind::host && i < step.operand_count; ++i) {
+      for (int i = 0; !step.has_kernel() && i < step.operand_count; ++i) {
         renumber(schedule_.host_calls[step.host].types[i]);
       }
     }
