@@ -19,14 +19,13 @@ class NameMap {
 
   /// Null if there is none. It allocates nothing.
   const Value* find(std::string_view name) const {
-    const int at = places_.find(key_of(name));
+    const int at = place_of(name).at;
     return at == none ? nullptr : &items_[at].value;
   }
 
   /// Adds the name if it is new.
   Value& operator[](std::string_view name) {
-    const Hash key = key_of(name);
-    const int at = places_.find(key);
+    const auto [key, at] = place_of(name);
     return items_[at != none ? at : places_.insert(key, items_.push({Text(name)}))].value;
   }
 
@@ -36,11 +35,15 @@ class NameMap {
   const Item* end() const { return items_.end(); }
 
  private:
-  /// The name's hash or, if another name has that, the next that is free or its own.
-  TENON_SETUP Hash key_of(std::string_view name) const {
+  struct Place {
+    Hash key;  // the name's hash or, if another name has that, the next that is free or its own
+    int at;    // in items_, or none
+  };
+
+  TENON_SETUP Place place_of(std::string_view name) const {
     for (Hash key = hash_of(name);; ++key) {
       const int at = places_.find(key);
-      if (at == none || items_[at].name.is(name)) return key;
+      if (at == none || items_[at].name.is(name)) return {key, at};
     }
   }
 

@@ -12,9 +12,17 @@
 // How a call such as `exp(x)` becomes a node: of a graph if x is a Symbol, else of a type.
 namespace tenon {
 
+namespace detail {
+
+/// Every operator in `tenon` asks this of every type that it meets, so it instantiates no class.
+template <class T>
+concept IsTensor = requires { typename T::is_tensor_expression; };
+
+}  // namespace detail
+
 /// A tensor-valued expression: an Operation or a Symbol.
 template <class T>
-concept TensorExpression = requires { typename std::remove_cvref_t<T>::is_tensor_expression; };
+concept TensorExpression = detail::IsTensor<std::remove_cvref_t<T>>;
 
 namespace detail {
 
@@ -27,11 +35,6 @@ template <class T>
 inline constexpr bool is_scalar_constant = false;
 template <auto Value>
 inline constexpr bool is_scalar_constant<ScalarConstant<Value>> = true;
-
-/// TensorExpression, for a type that is no reference. Every operator in `tenon` asks this of every
-/// type that it meets, and this form instantiates no class.
-template <class T>
-concept IsTensor = requires { typename T::is_tensor_expression; };
 
 template <class T>
 concept Operand = IsTensor<T> || std::is_arithmetic_v<T> || is_scalar_constant<T>;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -45,20 +46,25 @@ class Workspace {
   /// Variables, and the arenas of plans, are allocated from `resource`, which must outlive them.
   TENON_LIGHT explicit Workspace(std::string name,
                                  pmr::memory_resource* resource = pmr::get_default_resource());
+
+  /// A Workspace with no name, which allocates from `resource`.
   explicit Workspace(pmr::memory_resource* resource) : Workspace({}, resource) {}
   Workspace(Workspace&&) = default;
   Workspace& operator=(Workspace&&) = default;
   TENON_LIGHT ~Workspace();
 
+  /// What messages call it.
   const std::string& name() const { return table_.owner; }
 
   /// The names of its tensors, in order and without aliases. Merged ones count if `external`.
   std::vector<std::string> tensors(bool external = true) const;
 
+  /// Whether a tensor has this name or alias. Merged ones count if `external`.
   bool has_tensor(std::string_view name, bool external = true) const {
     return table_.find(name, external) != nullptr;
   }
 
+  /// Like get_tensor, but gives nothing if there is no such tensor.
   std::optional<NamedTensor> try_get_tensor(std::string_view name, bool external = true) {
     if (!has_tensor(name, external)) return std::nullopt;
     return get_tensor(name);
@@ -105,6 +111,7 @@ class Workspace {
     return data<std::uint8_t, D>(bytes, name);
   }
 
+  /// Scratch memory on a device for `count` elements of T, shared by all who ask for this name.
   template <TensorElement T, Device D>
   T* data(std::size_t count, std::string_view name = "BufferShared") {
     auto& scratch = scratch_[key_of(D::name, name)];
@@ -125,7 +132,13 @@ class Workspace {
                  std::string_view exclude = {}, int stream = 0);
 
   /// The names of its stored graphs, in order.
-  std::vector<std::string> graphs() const;
+  template <class String = std::string>  // so that only a program that asks compiles the sort
+  std::vector<String> graphs() const {
+    std::vector<String> names;
+    for (const auto& graph : graphs_) names.emplace_back(graph.name.view());
+    std::sort(names.begin(), names.end());
+    return names;
+  }
 
   /// Runs one op on named tensors, and stores its results. Needs <tenon/graph.hpp>.
   template <class Late = void, Device D = typename detail::DefaultDevice<Late>::type>
@@ -145,6 +158,7 @@ class Workspace {
     return {static_cast<const T*>(variable.view()), variable.type.shape.largest()};
   }
 
+  /// A view of a typed leaf's variable, good until set_buffer moves it.
   template <detail::VariableLeaf Leaf>
   TensorView<typename Leaf::value_type, Leaf::rank()> value(const Leaf& leaf) const {
     const detail::Variable& variable = get(leaf);
@@ -158,16 +172,19 @@ class Workspace {
     write(get(name), values);
   }
 
+  /// Copies `values` into a typed leaf's variable.
   template <class Values>
   void set(const detail::VariableLeaf auto& leaf, const Values& values) {
     write(get(leaf), values);
   }
 
+  /// Copies a list of elements into a variable.
   template <TensorElement T>
   void set(std::string_view name, std::initializer_list<T> values) {
     write(get(name), values);
   }
 
+  /// Copies a list of elements into a typed leaf's variable.
   template <detail::VariableLeaf Leaf>
   void set(const Leaf& leaf, std::initializer_list<typename Leaf::value_type> values) {
     write(get(leaf), values);
@@ -180,6 +197,7 @@ class Workspace {
     relocate(get(name), detail::argument_of(memory));
   }
 
+  /// From now on a typed leaf's variable is the caller's `memory`, which must outlive its calls.
   template <detail::WritableTensor Memory>
   void set_buffer(const detail::VariableLeaf auto& leaf, Memory&& memory) {
     relocate(get(leaf), detail::argument_of(memory));

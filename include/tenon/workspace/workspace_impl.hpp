@@ -75,18 +75,6 @@ TENON_IMPL void Workspace::run_graph(std::string_view name, std::string_view inc
   static_cast<detail::StoredGraph&>(**found).run(*this, include, exclude, stream);
 }
 
-TENON_IMPL std::vector<std::string> Workspace::graphs() const {
-  std::vector<std::string> names;
-  for (const auto& graph : graphs_) {
-    names.push_back(std::string(graph.name.view()));  // NOLINT(modernize-use-emplace)
-    // std::sort would be fifty more functions for every program to compile.
-    for (auto at = names.size() - 1; at > 0 && names[at] < names[at - 1]; --at) {
-      names[at].swap(names[at - 1]);
-    }
-  }
-  return names;
-}
-
 TENON_IMPL NamedTensor Workspace::create(std::string_view alias, const detail::TensorInfo& type) {
   const std::string_view name = table_.resolve(alias);
   if (name.empty()) table_.reject("cannot take an empty name");

@@ -63,7 +63,7 @@ class Simplifier final : Rewriter {
                                  " cannot be used in the compose or gradient of a custom op"));
         return none;
       default:
-        if (spec.op->id == op_id<ops::Row>) return RowRecomputer(*this, spec).run();
+        if (spec.op->id == op_id<ops::Row>) return RowRecomputer::run(*this, spec);
         if (spec.op->id == op_id<ops::Take>) return simplified_take(spec);
         return spec.op->id == op_id<ops::Gemm> ? simplified_product(spec) : none;
     }
