@@ -42,7 +42,7 @@ auto evaluate(Workspace& ws, const Bindings&... bindings) {
   return detail::owning(plan(bindings...));
 }
 
-/// The same in a Workspace of its own, so that any variables have their first values.
+/// Compiles `Outputs` and runs them once in a new Workspace, so variables have their first values.
 template <auto... Outputs, class... Bindings, Device D = Cpu>
   requires(!std::same_as<Bindings, Workspace> && ...)
 auto evaluate(const Bindings&... bindings) {

@@ -27,6 +27,7 @@ class BulkLayer {
   /// `configure` has compiled all that a run needs, so this only checks that it was called.
   void prepare() const { bound(); }
 
+  /// Runs all rows of the inputs through the package, and returns when the outputs are written.
   void run() {
     Binding& binding = bound();
     binding.context.request_run(binding.id, binding.inputs, binding.outputs, time_limit);

@@ -25,6 +25,7 @@ class DevContext {
 
   static constexpr Seconds default_time_limit{60};
 
+  /// Shares each run among these devices.
   template <class... Devices>
     requires(sizeof...(Devices) > 0) && (!std::same_as<Devices, DevContext> && ...) &&
             (Device<Devices> && ...)
@@ -47,6 +48,7 @@ class DevContext {
   DevContext(const DevContext&) = default;
   DevContext& operator=(const DevContext&) = default;
 
+  /// The number of devices that it was given.
   std::size_t device_count() const { return shared_->devices; }
 
   /// Reads a model package and compiles it for every device, or for none if it throws.

@@ -13,6 +13,7 @@ class Batch;
 /// An input's name, and the caller's memory with all its rows. The memory is read at each run.
 class BulkInput {
  public:
+  /// Refers to `source`, which must outlive each run.
   template <class Source>
     requires detail::HostTensor<Source> &&
                  (std::is_lvalue_reference_v<Source> || std::ranges::enable_borrowed_range<Source>)
@@ -29,6 +30,7 @@ class BulkInput {
 /// The caller's memory for all the rows of an output.
 class BulkOutput {
  public:
+  /// Refers to `target`, which must outlive each run.
   template <detail::WritableTensor Target>
   BulkOutput(Target&& target)
       : memory_(detail::argument_of(target)) {}  // NOLINT(*-forwarding-reference-overload)

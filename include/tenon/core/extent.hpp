@@ -35,6 +35,7 @@ struct Extent {
 
   Extent() = default;
 
+  /// A length that is known.
   template <std::integral Integer>
   constexpr Extent(Integer length)
       : fixed(detail::Index(length)), scale(0), bound(0), id(0), formula{} {}
@@ -63,6 +64,7 @@ struct Extent {
     return {whole.constant(), whole.content(), most, is_unnamed ? "" : text.view()};
   }
 
+  /// Its formula, in the form that arithmetic takes.
   constexpr detail::Polynomial polynomial() const {
     using detail::Polynomial;
     if (scale == 0) return fixed;
@@ -70,7 +72,10 @@ struct Extent {
     return Polynomial::parse(formula) * scale + fixed;
   }
 
+  /// Whether it depends on no size.
   constexpr bool is_static() const { return scale == 0; }
+
+  /// False for the result of arithmetic that has no formula.
   constexpr bool is_valid() const { return id == 0 || formula[0] != '?'; }
 
   /// Its value if its one size is `n`. Throws GraphError unless it is static or `a * size + b`.
@@ -99,6 +104,7 @@ struct Extent {
     return text.substr(0, end + 1 == text.size() && text[length] == '<' ? length : 0);
   }
 
+  /// Equal extents have equal hashes.
   constexpr detail::Hash hash(detail::Hash seed = 0) const {
     return detail::mix(seed, fixed, scale, detail::Hash(bound) + id);
   }
@@ -144,7 +150,7 @@ struct Extent {
 
   friend constexpr Extent max(const Extent& a, const Extent& b) { return a + b - min(a, b); }
 
-  /// The same formula, under another offset and scale.
+  /// Its formula, under another offset and scale.
   constexpr Extent with(detail::Index fixed_part, detail::Index factor) const {
     if (factor == 0 && is_valid()) return fixed_part;
     Extent other = *this;

@@ -52,6 +52,7 @@ struct Initializer {
   double first;
   double second;
 
+  /// Equal initialisers have equal hashes.
   constexpr detail::Hash hash() const {
     return detail::mix(detail::Hash(fill), std::bit_cast<detail::Hash>(first),
                        std::bit_cast<detail::Hash>(second));

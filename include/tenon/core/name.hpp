@@ -12,18 +12,24 @@ struct Name {
   char chars[Size]{};  // ends in a NUL
 
   constexpr Name() = default;
+
+  /// From a string literal, whose length it takes.
   constexpr Name(const char (&literal)[Size]) : Name(std::string_view(literal, Size - 1)) {}
+
+  /// From text of at most `Size - 1` characters.
   constexpr explicit Name(std::string_view text) {
     const char* const from = text.data();
     for (std::size_t i = 0, size = text.size(); i < size; ++i) chars[i] = from[i];
   }
 
+  /// The text, without its final zero.
   constexpr std::string_view view() const { return {chars, Size - 1}; }
   constexpr operator std::string_view() const { return view(); }
 
   friend constexpr bool operator==(const Name& a, std::string_view b) { return a.view() == b; }
 };
 
+/// The two names joined, with nothing between them.
 template <std::size_t A, std::size_t B>
 constexpr Name<A + B - 1> operator+(const Name<A>& a, const Name<B>& b) {
   Name<A + B - 1> joined{a.view()};
@@ -31,11 +37,13 @@ constexpr Name<A + B - 1> operator+(const Name<A>& a, const Name<B>& b) {
   return joined;
 }
 
+/// The name with a suffix.
 template <std::size_t A, std::size_t B>
 constexpr auto operator+(const Name<A>& a, const char (&b)[B]) {
   return a + Name<B>(b);
 }
 
+/// The name with a prefix.
 template <std::size_t A, std::size_t B>
 constexpr auto operator+(const char (&a)[A], const Name<B>& b) {
   return Name<A>(a) + b;
@@ -54,11 +62,13 @@ constexpr auto operator/(const Name<A>& scope, const Name<B>& name) {
   }
 }
 
+/// A literal name within a scope.
 template <std::size_t A, std::size_t B>
 constexpr auto operator/(const Name<A>& scope, const char (&name)[B]) {
   return scope / Name<B>(name);
 }
 
+/// A name within a literal scope.
 template <std::size_t A, std::size_t B>
 constexpr auto operator/(const char (&scope)[A], const Name<B>& name) {
   return Name<A>(scope) / name;

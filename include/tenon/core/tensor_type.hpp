@@ -21,7 +21,10 @@ struct TensorType {
   static constexpr detail::TensorInfo info{detail::element_type_of<T>,
                                            {int(sizeof...(Dims)), {Extent(Dims)...}}};
 
+  /// What its elements are.
   static constexpr ElementType element_type() { return info.element; }
+
+  /// The number of axes.
   static constexpr std::size_t rank() { return sizeof...(Dims); }
 
   /// The number of elements, at the bounds if the shape has any.
@@ -36,6 +39,7 @@ struct TensorType {
     }
   }
 
+  /// As messages spell it, such as "float[2, 3]".
   static std::string to_string() { return std::string(detail::concatenate(info).view()); }
 };
 

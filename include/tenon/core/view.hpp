@@ -47,6 +47,7 @@ class TensorView {
     }
   }
 
+  /// Views `data` as a tensor with these lengths.
   TensorView(const T* data, const std::same_as<detail::Dims> auto& dims)
       : data_(data), rank_(std::size_t(dims.rank)) {
     for (std::size_t axis = 0; axis < rank(); ++axis) {
@@ -55,11 +56,22 @@ class TensorView {
     }
   }
 
+  /// The elements, in row-major order.
   const T* data() const { return data_; }
+
+  /// The number of elements.
   std::size_t size() const { return size_; }
+
+  /// Whether it has no elements.
   bool empty() const { return size_ == 0; }
+
+  /// The number of axes.
   std::size_t rank() const { return Rank == dynamic_rank ? rank_ : Rank; }
+
+  /// The first element.
   const T* begin() const { return data_; }
+
+  /// One past the last element.
   const T* end() const { return data_ + size_; }
 
   /// A std::array by value, or for a dynamic rank a container like one.

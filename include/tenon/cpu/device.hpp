@@ -37,6 +37,7 @@ struct BasicCpu {
 
   template <class Program>
   struct Executor : detail::cpu::Executor<Program, Arch> {
+    /// Reserves all that the calls of one plan need.
     Executor(const BasicCpu& device, const detail::Schedule& schedule,
              pmr::memory_resource& resource)
         : detail::cpu::Executor<Program, Arch>(schedule, {device.threads, device.flush_denormals},

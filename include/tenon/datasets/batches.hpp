@@ -111,6 +111,8 @@ class Batches {
 
   /// The batches in the order of the rows. They point into the tensors: nothing is copied.
   auto begin() const { return detail::BatchIterator<const Batches, &Batches::slice>{*this, 0}; }
+
+  /// The end of the batches in the order of the rows.
   auto end() const { return decltype(begin()){*this, size()}; }
 
   /// One pass in a new random order, which depends only on the seed, the number of rows and the
@@ -120,6 +122,8 @@ class Batches {
     const std::size_t first = start_pass();
     return detail::BatchRange<Batches&, &Batches::gather>{*this, first};
   }
+
+  /// One pass in a new random order, as a range that owns the Batches.
   auto shuffled() && {
     const std::size_t first = start_pass();
     return detail::BatchRange<Batches, &Batches::gather>{std::move(*this), first};

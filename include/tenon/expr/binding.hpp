@@ -64,6 +64,7 @@ auto into(Target&& target) {
   return detail::Destination<Output, detail::ElementIn<Target>>{detail::argument_of(target)};
 }
 
+/// Among a call's bindings, has output number `Output` written to memory on a device.
 template <std::size_t Output = 0, detail::DeviceTensor Target>
 auto into(const Target& target) {
   static_assert(!std::is_const_v<std::remove_pointer_t<decltype(target.device_data())>>,

@@ -18,6 +18,7 @@ namespace tenon {
 /// What the `shape` function of a host op is asked about, and where it says what is wrong.
 class ShapeRule {
  public:
+  /// Tenon makes one for each use of the op.
   constexpr explicit ShapeRule(detail::Signature& signature) : signature_(signature) {}
 
   /// An operand's Extents, as a range.
@@ -27,6 +28,7 @@ class ShapeRule {
     return signature_[exists ? operand : 0].shape;
   }
 
+  /// An operand's number of axes.
   constexpr int rank(int operand) const { return shape(operand).rank; }
 
   /// A negative axis counts from the end.

@@ -109,11 +109,22 @@ struct Operation {
   using is_tensor_expression = void;
   using value_type = typename OutputType::value_type;
 
+  /// The name of its op, such as "matmul".
   static constexpr std::string_view op_type() { return detail::op_blueprint<Op>.def->name; }
+
+  /// The TensorType of its result.
   static constexpr OutputType output_type() { return {}; }
+
+  /// What its result's elements are.
   static constexpr ElementType element_type() { return OutputType::element_type(); }
+
+  /// The lengths of its result's axes.
   static constexpr auto shape() { return OutputType::shape(); }
+
+  /// The number of its result's axes.
   static constexpr std::size_t rank() { return OutputType::rank(); }
+
+  /// The number of its result's elements.
   static constexpr std::size_t volume() { return OutputType::volume(); }
 
   /// The Name of a leaf.

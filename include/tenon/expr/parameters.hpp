@@ -176,7 +176,8 @@ constexpr auto parameters(const E& /*expression*/) {
   return Found::tuple(std::make_index_sequence<Found::count>{});
 }
 
-/// The same for a Symbol, in the graph's order. Throws GraphError if `scope` holds none.
+/// The trainable parameters under `scope` that a Symbol uses, in the graph's order. Throws
+/// GraphError if `scope` holds none.
 template <class = void>
 std::vector<Symbol> parameters(Symbol value, std::string_view scope = "") {
   using namespace detail;
@@ -195,6 +196,7 @@ std::vector<Symbol> parameters(Symbol value, std::string_view scope = "") {
   return found;
 }
 
+/// The trainable parameters under `Scope` that a Symbol uses, in the graph's order.
 template <Name Scope>
 std::vector<Symbol> parameters(Symbol value) {
   return parameters(value, Scope);

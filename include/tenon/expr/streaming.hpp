@@ -182,8 +182,8 @@ Symbol streaming(std::string_view size, S network) {
       {{"latency", latency}, {"size", size}, {"tag", tag}, {"shape", type.shape}}, network);
 }
 
-/// The same for a size that is named at compile time. A typed network that cannot stream does not
-/// compile.
+/// A network over a whole signal, whose length is the named size, as a stream that takes a block at
+/// a time. A typed network that cannot stream does not compile.
 template <Name Size, TensorExpression E>
 constexpr auto streaming(const E& network) {
   using namespace detail;

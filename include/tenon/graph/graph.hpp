@@ -27,13 +27,20 @@ class Graph {
   using Location = std::source_location;
 
  public:
+  /// A graph with no nodes.
   Graph();
+
+  /// Takes the other's nodes.
   Graph(Graph&& other) noexcept;
+
+  /// Drops its own nodes, and takes the other's.
   Graph& operator=(Graph&& other) noexcept;
   ~Graph();
 
   /// A copy has nodes of its own, and takes none of the original's Symbols.
   Graph(const Graph& other);
+
+  /// Drops its own nodes, and copies the other's.
   Graph& operator=(const Graph& other) { return this == &other ? *this : *this = Graph(other); }
 
   // Building from Symbols
@@ -80,7 +87,7 @@ class Graph {
     return apply_all(op, operands, attributes, where).front();
   }
 
-  /// The same, for an op with several outputs.
+  /// Adds an op with several outputs, by its name.
   std::vector<Symbol> apply_all(std::string_view op, const std::vector<Symbol>& operands,
                                 const std::vector<NodeAttribute>& attributes = {},
                                 Location where = Location::current());
@@ -152,8 +159,10 @@ class Graph {
   /// The bound of its only size, or of the one with no name, or else 0.
   std::size_t bound() const;
 
-  /// A copy with another bound for that size, or for the size `name`.
+  /// A copy with another bound for that size.
   Graph with_bound(std::size_t bound) const;
+
+  /// A copy with another bound for the size `name`.
   Graph with_bound(std::string_view name, std::size_t bound) const;
 
   // Looking
@@ -163,13 +172,17 @@ class Graph {
 
   /// The node with this index(). Throws GraphError if there is none.
   const GraphNode& get_node(std::size_t index) const { return nodes()[checked(index)]; }
+
+  /// The node with this index(), to be edited.
   GraphNode& get_node(std::size_t index) { return nodes()[checked(index)]; }
 
-  /// The same node, to be edited.
+  /// That node of this graph, to be edited.
   GraphNode& get_node(const GraphNode& node) { return nodes()[nodes().index_of(node)]; }
 
   /// The first node of this name, or null.
   const GraphNode* find_node(std::string_view name) const { return first_named(nodes(), name); }
+
+  /// The first node of this name, to be edited, or null.
   GraphNode* find_node(std::string_view name) { return first_named(nodes(), name); }
 
   /// Every variable: inputs proper, parameters, buffers and state.
@@ -178,7 +191,7 @@ class Graph {
   /// In the order they were added.
   std::vector<NodeEntry> outputs() const { return nodes().heads; }
 
-  /// Those of their nodes, with `_output1` and so on after the name for a further output.
+  /// The names of the outputs' nodes, with `_output1` and so on after it for a further output.
   std::vector<std::string> output_names() const {
     std::vector<std::string> names(nodes().heads.size());
     std::ranges::transform(nodes().heads, names.begin(), detail::output_name);
@@ -187,9 +200,11 @@ class Graph {
 
   /// The graph's own attributes. Each value is JSON text, such as `["int",10800]`.
   const TextMap& attrs() const { return nodes().attrs; }
+
+  /// The graph's own attributes, to be edited.
   TextMap& attrs() { return nodes().attrs; }
 
-  /// One of those, or nothing.
+  /// One of the graph's own attributes, or nothing.
   std::optional<std::string_view> get_attr(std::string_view key) const {
     return detail::text_at(attrs(), key);
   }
@@ -206,6 +221,7 @@ class Graph {
     for (const GraphNode* node : detail::needed(nodes())) handler(*node);
   }
 
+  /// Calls `handler` once with each node that the outputs need, after its inputs. It may edit them.
   void dfs(auto&& handler) {
     for (const GraphNode* node : detail::needed(nodes())) handler(get_node(*node));
   }
@@ -238,11 +254,13 @@ class Graph {
   template <class = void>
   static Graph from_json(std::string_view text);
 
-  /// Other names for those two.
+  /// Another name for to_json.
   template <class Late = void>
   std::string to_string() const {
     return to_json<Late>();
   }
+
+  /// Another name for from_json.
   template <class Late = void>
   static Graph from_string(std::string_view text) {
     return from_json<Late>(text);

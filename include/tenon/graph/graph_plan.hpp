@@ -21,15 +21,16 @@ template <Device D>
 class GraphPlan;
 
 /// An input's name and its values, or a size's name and a number, for a call of a GraphPlan.
-/// It keeps a number, and refers to the
-/// name and to any tensor, which must outlive the call.
+/// It keeps a number, and refers to the name and to any tensor, which must outlive the call.
 class GraphInput {
  public:
+  /// Feeds a tensor, in the input's exact element type.
   template <class Source>
     requires detail::HostTensor<Source> || detail::DeviceTensor<Source>
   GraphInput(std::string_view name, const Source& source)
       : name_(name), argument_(detail::argument_of(source)) {}
 
+  /// Feeds a scalar input, or gives a size.
   template <TensorElement T>
   GraphInput(std::string_view name, T value) : name_(name), argument_(detail::argument_of(value)) {
     std::memcpy(number_, &value, sizeof value);
@@ -65,11 +66,13 @@ class GraphInput {
 /// The results of one call of a GraphPlan, good until the next call or a move of the plan.
 class GraphResults {
  public:
+  /// A plan makes one for each call.
   explicit GraphResults(const detail::CallBinder& binder) : binder_(&binder) {}
 
   /// The number of outputs.
   std::size_t size() const { return std::size_t(binder_->schedule().outputs.size()); }
 
+  /// The element type of an output, which is the T for `get`.
   ElementType element_type(std::size_t output) const {
     return binder_->schedule().type(buffer(output)).element;
   }
@@ -100,6 +103,7 @@ class GraphResults {
 template <Device D>
 class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
  public:
+  /// What `compile(graph, ws, device)` returns.
   GraphPlan(const Graph& graph, Workspace& ws, const D& device = {})
       : GraphPlan::PlanBase((detail::announce_compilation(device), prepare(graph, ws)), ws, device),
         graph_(graph),
@@ -113,14 +117,15 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
   std::size_t arena_bytes() const { return this->arena_bytes_of(this->binder().schedule()); }
 
   /// Runs it: `plan({{"x", xs}, {"y", ys}})`. Every input must be fed exactly once, and a
-  /// size may be, as in `{"seq", 7}`. Each
-  /// `into<i>(memory)` that follows has output i written to the caller's memory.
+  /// size may be, as in `{"seq", 7}`. Each `into<i>(memory)` that follows has output i written to
+  /// the caller's memory.
   template <std::size_t... Output, class... T>
   GraphResults operator()(std::initializer_list<GraphInput> feeds = {},
                           const detail::Destination<Output, T>&... destinations) & {
     return (*this)(std::span(feeds.begin(), feeds.size()), destinations...);
   }
 
+  /// Runs it, with inputs that are gathered at run time.
   template <std::size_t... Output, class... T>
   GraphResults operator()(std::span<const GraphInput> feeds,
                           const detail::Destination<Output, T>&... destinations) & {

@@ -32,6 +32,7 @@ struct NodeEntry {
   const GraphNode* node;
   std::size_t output;
 
+  /// Output number `which` of a node.
   NodeEntry(const GraphNode& producer, std::size_t which = 0) : node(&producer), output(which) {}
 
   friend bool operator==(const NodeEntry&, const NodeEntry&) = default;
@@ -69,9 +70,16 @@ class GraphNode {
   GraphNode(const GraphNode&) = delete;
   GraphNode& operator=(const GraphNode&) = delete;
 
+  /// The name of its op.
   const std::string& op() const { return op_; }
+
+  /// Its own name, which need not be unique.
   const std::string& name() const { return name_; }
+
+  /// The outputs that it reads.
   const std::vector<NodeEntry>& inputs() const { return inputs_; }
+
+  /// Its attributes, as text.
   const TextMap& attrs() const { return attrs_; }
 
   /// Its place among the graph's nodes, for Graph::get_node.
@@ -83,13 +91,16 @@ class GraphNode {
   /// The call of a member of Graph that added it. Its line is 0 if there was none.
   const std::source_location& location() const { return location_; }
 
+  /// The number of graphs that it holds.
   std::size_t subgraph_count() const { return subgraphs_.size(); }
 
+  /// One of the graphs that it holds. Throws GraphError if there is none.
   const Graph& subgraph(std::size_t i = 0) const {
     if (i >= subgraphs_.size()) reject(detail::spell("it has no subgraph ", i));
     return *subgraphs_[i];
   }
 
+  /// An attribute's text, or nothing.
   std::optional<std::string_view> get_attr(std::string_view key) const {
     return detail::text_at(attrs_, key);
   }
@@ -110,6 +121,7 @@ class GraphNode {
     return values;
   }
 
+  /// From "3" or "(3)".
   std::int64_t integer(std::string_view key, std::int64_t otherwise = 0) const {
     const auto values = integers(key, {otherwise});
     if (values.size() != 1) reject_attribute(key, "one integer");
@@ -123,6 +135,7 @@ class GraphNode {
     return value == 1;
   }
 
+  /// From "0.5" or "1e-5".
   double number(std::string_view key, double otherwise = 0) const {
     const auto text = get_attr(key);
     const auto value = text ? detail::parse_real(*text) : otherwise;
@@ -130,6 +143,7 @@ class GraphNode {
     return *value;
   }
 
+  /// Changes its op, and keeps its inputs and attributes.
   GraphNode& set_op(std::string_view op) {
     op_ = op;
     custom_op_ = nullptr;
@@ -137,17 +151,20 @@ class GraphNode {
     return edited();
   }
 
+  /// Renames it.
   GraphNode& set_name(std::string_view name) {
     name_ = name;
     return edited();
   }
 
+  /// Replaces all its inputs, with nodes of the same graph.
   GraphNode& set_inputs(std::vector<NodeEntry> inputs) {
     for (const NodeEntry& input : inputs) require_neighbour(input);
     inputs_ = std::move(inputs);
     return edited();
   }
 
+  /// Replaces input `i`, with a node of the same graph.
   GraphNode& set_input(std::size_t i, NodeEntry input) {
     if (i >= inputs_.size()) reject(detail::spell("it has no input ", i));
     require_neighbour(input);
@@ -167,11 +184,13 @@ class GraphNode {
     return set_attr(only.key(0), detail::spell_attribute(only, only.key(0)));
   }
 
+  /// Removes an attribute, if it has it.
   GraphNode& erase_attr(std::string_view key) {
     attrs_.erase(std::string(key));
     return edited();
   }
 
+  /// Adds a graph to those that it holds.
   GraphNode& add_subgraph(Graph subgraph);
 
   /// Throws a GraphError that names this node.

@@ -38,10 +38,10 @@ struct LoadOptions {
 /// The message lists every tensor that is missing, unexpected or of another shape.
 void load(Workspace& ws, const std::filesystem::path& path, const LoadOptions& options = {});
 
-/// The same from the content of one file, which is copied and needs no alignment.
+/// Loads weights from the content of one file, which is copied and needs no alignment.
 void load(Workspace& ws, std::span<const unsigned char> content, const LoadOptions& options = {});
 
-/// The same from a span of std::byte.
+/// Loads weights from the content of one file, given as std::byte.
 inline void load(Workspace& ws, std::span<const std::byte> content,
                  const LoadOptions& options = {}) {
   load(ws, std::span{reinterpret_cast<const unsigned char*>(content.data()), content.size()},

@@ -22,15 +22,27 @@ class Attributes;
 class NodeAttribute {
  public:
   constexpr NodeAttribute() = default;
+
+  /// A list of integers or extents: `{"axes", {0, 2}}`.
   constexpr NodeAttribute(std::string_view key, std::initializer_list<Extent> values)
       : key_(key), integers_(values) {}
+
+  /// A list of integers or extents, from a range.
   constexpr NodeAttribute(std::string_view key, detail::ListView<Extent> values)
       : key_(key), integers_(values) {}
+
+  /// One integer or extent: `{"axis", 1}`.
   constexpr NodeAttribute(std::string_view key, Extent value) : key_(key), integers_{value} {}
+
+  /// A real number: `{"eps", 1e-5}`.
   constexpr NodeAttribute(std::string_view key, std::floating_point auto value)
       : key_(key), reals_{std::bit_cast<detail::ElementBits>(double(value))} {}
+
+  /// Text: `{"mode", "reflect"}`.
   template <std::convertible_to<std::string_view> String>
   constexpr NodeAttribute(std::string_view key, const String& value) : key_(key), text_(value) {}
+
+  /// An element type: `{"to", ElementType::int32}`.
   constexpr NodeAttribute(std::string_view key, ElementType value)
       : NodeAttribute(key, detail::name_of(value)) {}
 

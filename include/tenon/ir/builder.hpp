@@ -20,13 +20,23 @@ class Symbol {
   using is_tensor_expression = void;
 
   Symbol() = default;
+
+  /// Tenon's own: users get Symbols from a Graph and from ops.
   constexpr Symbol(detail::Builder& builder, int node) : builder_(&builder), node_(node) {}
 
+  /// What its elements are.
   constexpr ElementType element_type() const;
+
+  /// The number of axes.
   constexpr int rank() const;
+
+  /// Its Extents, as a range.
   constexpr detail::Shape shape() const;
 
+  /// Tenon's own: what it was added to.
   constexpr detail::Builder& builder() const { return *builder_; }
+
+  /// Tenon's own: its number there.
   constexpr int node() const { return node_; }
 
  private:

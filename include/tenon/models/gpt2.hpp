@@ -127,11 +127,12 @@ constexpr auto gpt2_logits(const TensorExpression auto& hidden) {
   return detail::apply_layer<Scope, detail::Gpt2Layer::Logits>(detail::Static<Config>{}, hidden);
 }
 
-/// The same two over Symbols, with a config that is known only at run time.
+/// The hidden states over Symbols, with a config that is known only at run time.
 Symbol gpt2(const Gpt2& config, std::same_as<Symbol> auto ids, const Extent& past = 0) {
   return detail::add_layer<detail::Gpt2Layer>("", config, past, ids);
 }
 
+/// The logits of hidden states, with a config that is known only at run time.
 Symbol gpt2_logits(const Gpt2& config, std::same_as<Symbol> auto hidden) {
   return detail::add_layer<detail::Gpt2Layer::Logits>("", config, hidden);
 }

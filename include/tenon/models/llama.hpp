@@ -131,11 +131,12 @@ constexpr auto llama_logits(const TensorExpression auto& hidden) {
   return detail::apply_layer<Scope, detail::LlamaLayer::Logits>(detail::Static<Config>{}, hidden);
 }
 
-/// The same two over Symbols, with a config that is known only at run time.
+/// The hidden states over Symbols, with a config that is known only at run time.
 Symbol llama(const Llama& config, std::same_as<Symbol> auto ids, const Extent& past = 0) {
   return detail::add_layer<detail::LlamaLayer>("", config, past, ids);
 }
 
+/// The logits of hidden states, with a config that is known only at run time.
 Symbol llama_logits(const Llama& config, std::same_as<Symbol> auto hidden) {
   return detail::add_layer<detail::LlamaLayer::Logits>("", config, hidden);
 }

@@ -114,7 +114,10 @@ struct Distributed {
   D local{};
   MPI_Comm communicator = MPI_COMM_WORLD;
 
+  /// The number of this process in the communicator, from 0.
   int rank() const { return detail::mpi::Ranks(communicator).own(); }
+
+  /// The number of processes in the communicator.
   int ranks() const { return detail::mpi::Ranks(communicator).count(); }
 
   /// Called by all ranks. Runs `action` on rank 0 while the others wait, and if it throws, all do.
@@ -123,6 +126,8 @@ struct Distributed {
   }
 
   static constexpr std::string_view name = D::name;
+
+  /// What each rank's own device needs.
   static constexpr detail::Index scratch_bytes(const auto& schedule) {
     return D::scratch_bytes(schedule);
   }
@@ -154,7 +159,7 @@ void save(const Workspace& ws, const std::filesystem::path& path, const Distribu
   device.on_first_rank([&] { save(ws, path); });
 }
 
-/// Likewise. A run resumes from the file with any number of ranks.
+/// Called by all ranks, as `save` is. A run resumes from the file with any number of ranks.
 template <class D>
 void save_checkpoint(const Workspace& ws, const std::filesystem::path& path,
                      const Distributed<D>& device) {

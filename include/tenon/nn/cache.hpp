@@ -41,7 +41,7 @@ constexpr auto cached(const TensorExpression auto& x) {
   return detail::apply_layer<N, detail::CacheLayer>(detail::Static<Past>{}, x);
 }
 
-/// The same over a Symbol, with its name and size chosen at run time.
+/// The `past` rows that earlier calls gave it, followed by `x`, with a name chosen at run time.
 Symbol cached(std::string_view name, const Extent& past, std::same_as<Symbol> auto x) {
   return detail::add_layer<detail::CacheLayer>(name, past, x);
 }

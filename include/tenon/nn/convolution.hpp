@@ -77,7 +77,7 @@ constexpr auto conv2d(const TensorExpression auto& x) {
   return detail::apply_layer<N, detail::ConvolutionLayer<2, Out, Kernel, Options>>(x);
 }
 
-/// The same over [batch, in, depth, height, width], with a kernel of three axes.
+/// A convolution layer over [batch, in, depth, height, width], with a kernel of three axes.
 template <Name N, int Out, PerAxis Kernel, Conv Options = Conv{}>
 constexpr auto conv3d(const TensorExpression auto& x) {
   return detail::apply_layer<N, detail::ConvolutionLayer<3, Out, Kernel, Options>>(x);

@@ -38,13 +38,13 @@ inline void fill(Workspace& ws, std::string_view name, const Initializer& initia
   detail::refill(ws, {name}, initializer);
 }
 
-/// The same for the variable of a typed leaf.
+/// Gives the variable of a typed leaf the values that `initializer` would start it with.
 template <detail::VariableLeaf Leaf>
 void fill(Workspace& ws, const Leaf& /*leaf*/, const Initializer& initializer) {
   detail::refill(ws, {Leaf::name().view()}, initializer);
 }
 
-/// The same for each of a tuple of leaves, such as `optim::weights(loss)`.
+/// Initialises each of a tuple of leaves anew, such as `optim::weights(loss)`.
 template <detail::VariableLeaf... Leaves>
 void fill(Workspace& ws, const boost::hana::tuple<Leaves...>& /*leaves*/,
           const Initializer& initializer) {

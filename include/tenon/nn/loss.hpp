@@ -96,7 +96,7 @@ constexpr auto binary_cross_entropy(const TensorExpression auto& probability,
   return emit<ReducedBy<ops::BinaryCrossEntropy, Mode>>(probability, target);
 }
 
-/// The same for `sigmoid(logits)`, and accurate however large they are.
+/// The binary cross entropy of `sigmoid(logits)`, accurate however large they are.
 template <Reduction Mode = Reduction::mean>
 constexpr auto binary_cross_entropy_with_logits(const TensorExpression auto& logits,
                                                 const TensorExpression auto& target) {

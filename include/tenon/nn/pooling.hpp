@@ -83,13 +83,13 @@ constexpr auto adaptive_avg_pool1d(const TensorExpression auto& x) {
   return detail::emit<detail::AdaptivelyPooling<1, false, Size>>(x);
 }
 
-/// The same over the last two axes.
+/// The mean of each of `Size` windows that cover the last two axes.
 template <PerAxis Size>
 constexpr auto adaptive_avg_pool2d(const TensorExpression auto& x) {
   return detail::emit<detail::AdaptivelyPooling<2, false, Size>>(x);
 }
 
-/// The same over the last three axes.
+/// The mean of each of `Size` windows that cover the last three axes.
 template <PerAxis Size>
 constexpr auto adaptive_avg_pool3d(const TensorExpression auto& x) {
   return detail::emit<detail::AdaptivelyPooling<3, false, Size>>(x);
@@ -101,13 +101,13 @@ constexpr auto adaptive_max_pool1d(const TensorExpression auto& x) {
   return detail::emit<detail::AdaptivelyPooling<1, true, Size>>(x);
 }
 
-/// The same over the last two axes.
+/// The maximum of each of `Size` windows that cover the last two axes.
 template <PerAxis Size>
 constexpr auto adaptive_max_pool2d(const TensorExpression auto& x) {
   return detail::emit<detail::AdaptivelyPooling<2, true, Size>>(x);
 }
 
-/// The same over the last three axes.
+/// The maximum of each of `Size` windows that cover the last three axes.
 template <PerAxis Size>
 constexpr auto adaptive_max_pool3d(const TensorExpression auto& x) {
   return detail::emit<detail::AdaptivelyPooling<3, true, Size>>(x);

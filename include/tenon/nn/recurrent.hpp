@@ -378,7 +378,7 @@ auto lstm(std::string_view name, int hidden, const Recurrent& options, std::same
   return add_layer<RecurrentLayer<LstmCell>>(name, hidden, options, x, h_and_c...);
 }
 
-/// The same GRU over sequences of unequal length.
+/// A GRU over Symbols, for sequences of unequal length.
 template <std::same_as<Symbol> X>
 auto gru(std::string_view name, int hidden, const Recurrent& options, const Padded<X, X>& batch,
          std::same_as<Symbol> auto... h) {
@@ -387,7 +387,7 @@ auto gru(std::string_view name, int hidden, const Recurrent& options, const Padd
                                                   h...);
 }
 
-/// The same LSTM over sequences of unequal length.
+/// An LSTM over Symbols, for sequences of unequal length.
 template <std::same_as<Symbol> X>
 auto lstm(std::string_view name, int hidden, const Recurrent& options, const Padded<X, X>& batch,
           std::same_as<Symbol> auto... h_and_c) {

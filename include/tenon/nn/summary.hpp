@@ -79,7 +79,7 @@ std::string summary(const Model& /*model*/) {
   return detail::summary_of(Model::blueprint);
 }
 
-/// The same for all that a Workspace holds, in the order of their names.
+/// A table of the variables that a Workspace holds, in the order of their names, and their totals.
 template <class = void>
 std::string summary(const Workspace& ws) {
   detail::VariableTable table;

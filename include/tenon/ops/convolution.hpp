@@ -223,7 +223,7 @@ constexpr auto conv2d(const TensorExpression auto& x, const TensorExpression aut
   return detail::emit<detail::Convolving<2, Options>>(x, weight, bias...);
 }
 
-/// The same over [batch, in, depth, height, width], with a kernel of three axes.
+/// A convolution over [batch, in, depth, height, width], with a kernel of three axes.
 template <nn::Conv Options = nn::Conv{}>
 constexpr auto conv3d(const TensorExpression auto& x, const TensorExpression auto& weight,
                       const TensorExpression auto&... bias) {

@@ -76,7 +76,7 @@ constexpr auto jacobian(const TensorExpression auto& y, const TensorExpression a
   return detail::emit<detail::ops::Jacobian>(y, x);
 }
 
-/// The same in forward mode, with a `jvp` for each element of `x`.
+/// The Jacobian of `y` by `x` in forward mode, with a `jvp` for each element of `x`.
 constexpr auto jacfwd(const TensorExpression auto& y, const TensorExpression auto& x) {
   return detail::emit<detail::ops::JacobianByColumns>(y, x);
 }

@@ -22,11 +22,21 @@ struct PerAxis {
   int values[6]{};
 
   constexpr PerAxis() = default;
+
+  /// One value for every axis.
   constexpr PerAxis(int all) : count(1), values{all} {}
+
+  /// For height and width.
   constexpr PerAxis(int first, int second) : count(2), values{first, second} {}
+
+  /// For depth, height and width.
   constexpr PerAxis(int first, int second, int third) : count(3), values{first, second, third} {}
+
+  /// For both ends of height and width.
   constexpr PerAxis(Ends height, Ends width)
       : count(4), values{height.before, height.after, width.before, width.after} {}
+
+  /// For both ends of depth, height and width.
   constexpr PerAxis(Ends depth, Ends height, Ends width)
       : count(6),
         values{depth.before, depth.after, height.before, height.after, width.before, width.after} {}

@@ -52,7 +52,7 @@ Symbol total_penalty(std::string_view name, const std::vector<Symbol>& weights, 
 
 namespace optim {
 
-/// Those of `parameters<Scope>(expression)` that have two axes or more: no biases, and no gains.
+/// The parameters under `Scope` that have two axes or more: no biases, and no gains.
 template <Name Scope = "">
 constexpr auto weights(const detail::TypedExpression auto& expression) {
   return boost::hana::filter(parameters<Scope>(expression), []<class Parameter>(const Parameter&) {
@@ -75,7 +75,7 @@ constexpr auto spectral_decay(const boost::hana::tuple<Weights...>& /*weights*/)
   return (... + detail::spectral_penalty<Iterations>(Weights{}));
 }
 
-/// Those three over Symbols.
+/// A Symbol's parameters under `Scope` that have two axes or more.
 template <Name Scope = "">
 std::vector<Symbol> weights(Symbol value) {
   std::vector<Symbol> found = parameters<Scope>(value);

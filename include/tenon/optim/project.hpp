@@ -139,7 +139,7 @@ Symbol project(std::same_as<Symbol> auto step, const std::vector<GraphProjection
   return emit_all<ops::WithUpdates>(operands);
 }
 
-/// The same, with each projection as an argument.
+/// An optimiser's step whose updates are projected, with each projection as an argument.
 Symbol project(std::same_as<Symbol> auto step,
                const std::same_as<GraphProjection> auto&... projections) {
   return project(step, std::vector<GraphProjection>{projections...});

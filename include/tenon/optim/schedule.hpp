@@ -161,8 +161,10 @@ class Scheduler {
     detail::WorkspaceAccess::set(*count_, steps() + 1);
   }
 
+  /// The number of steps taken so far.
   std::int64_t steps() const { return steps_in(*count_); }
 
+  /// The learning rate at that step.
   double rate() const { return schedule_(initial_rate_, steps()); }
 
  private:

@@ -41,6 +41,7 @@ class ExecutionTask {
     }
   }
 
+  /// With a `preparation`, which runs when the workload is prepared.
   template <detail::Runnable Work>
   ExecutionTask(std::string name, Work work, std::function<void()> preparation)
       : ExecutionTask(std::move(name), std::move(work)) {
@@ -50,6 +51,7 @@ class ExecutionTask {
   ExecutionTask(ExecutionTask&&) = default;
   ExecutionTask& operator=(ExecutionTask&&) = default;
 
+  /// What a profile calls it.
   const std::string& name() const { return name_; }
 
   /// The primitive ops that fused into a kernel, in order.
@@ -58,6 +60,8 @@ class ExecutionTask {
   /// What one run of a kernel does, at the sizes of its latest run or else at the bounds. The
   /// user's work counts as none.
   std::int64_t flops() const { return work_.flops; }
+
+  /// The bytes that such a run reads and writes.
   std::int64_t bytes() const { return work_.bytes; }
 
   /// Does nothing once it has succeeded.

@@ -69,11 +69,20 @@ class ExecutionWorkload {
 
   /// The plan's come first. References to them are good for the life of the workload.
   const std::deque<WorkloadTensor>& inputs() const { return inputs_; }
+
+  /// Its outputs, with the plan's first.
   const std::deque<WorkloadTensor>& outputs() const { return outputs_; }
 
+  /// The input of this name.
   WorkloadTensor& input(std::string_view name) { return find(inputs_, "input", name); }
+
+  /// The input at this position.
   WorkloadTensor& input(std::size_t index) { return at(inputs_, "input", index); }
+
+  /// The output of this name.
   WorkloadTensor& output(std::string_view name) { return find(outputs_, "output", name); }
+
+  /// The output at this position.
   WorkloadTensor& output(std::size_t index = 0) { return at(outputs_, "output", index); }
 
   /// In the order they run. A kernel in a loop is listed once, and runs on each trip.
@@ -82,6 +91,7 @@ class ExecutionWorkload {
   /// The program as it was written. Without a plan it is empty.
   const Graph& graph() const { return graph_; }
 
+  /// The context that it was made with.
   const WorkloadContext& ctx() const { return ctx_; }
 
   /// Gives the plan a size as a number, for every pass from now on.
@@ -102,11 +112,13 @@ class ExecutionWorkload {
     return add(inputs_, std::move(name), detail::element_type_of<T>, shape);
   }
 
+  /// Adds an output for the user's tasks to write.
   template <TensorElement T>
   WorkloadTensor& add_output(std::string name, const std::vector<Extent>& shape = {}) {
     return add(outputs_, std::move(name), detail::element_type_of<T>, shape);
   }
 
+  /// Adds a task after the others.
   void add_task(ExecutionTask task) { insert_task(tasks_.size(), std::move(task)); }
 
   /// Puts `task` ahead of the one now at `position`. It runs once in each pass.

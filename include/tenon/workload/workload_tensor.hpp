@@ -26,12 +26,16 @@ class WorkloadTensor {
   /// Gives an input its value, or takes that of an output. False means that the stream has ended.
   using Accessor = std::function<bool(WorkloadTensor&)>;
 
+  /// The name that the workload knows it by.
   const std::string& name() const { return name_; }
+
+  /// What its elements are.
   ElementType element_type() const { return type_.element; }
 
   /// As declared, with any upto<N>. The shape of `value()` is the actual one.
   std::vector<Extent> shape() const { return {type_.shape.begin(), type_.shape.end()}; }
 
+  /// Replaces the function that each pass calls with this tensor.
   void set_accessor(Accessor accessor) { accessor_ = std::move(accessor); }
 
   /// Good until it is given another value. That of a plan's output is good until the next pass.
@@ -58,7 +62,7 @@ class WorkloadTensor {
     return write_as<T>(dims);
   }
 
-  /// The same for a value of this shape, which suits a tensor of several sizes.
+  /// Memory to write a value of this shape into, which suits a tensor of several sizes.
   template <TensorElement T = float>
   std::span<T> write_shaped(std::initializer_list<std::size_t> shape) {
     if (shape.size() != type_.shape.size()) {
@@ -84,6 +88,7 @@ class WorkloadTensor {
     hold(own_memory(), dims);
   }
 
+  /// Copies a list of elements into it.
   template <TensorElement T>
   void set(std::initializer_list<T> values) {
     set(std::span(values.begin(), values.size()));

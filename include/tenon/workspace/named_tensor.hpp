@@ -21,10 +21,19 @@ class WriteGuard {
   WriteGuard& operator=(const WriteGuard&) = delete;
   ~WriteGuard() { variable_->end_loan(); }
 
+  /// The elements, in row-major order.
   T* data() const { return data_; }
+
+  /// The number of elements.
   std::size_t size() const { return std::size_t(variable_->bytes) / sizeof(T); }
+
+  /// The first element.
   T* begin() const { return data_; }
+
+  /// One past the last element.
   T* end() const { return data_ + size(); }
+
+  /// An element, by its position in row-major order. The index is not checked.
   T& operator[](std::size_t index) const { return data_[index]; }
 
  private:
@@ -42,8 +51,14 @@ class NamedTensor {
  public:
   /// Its own name, even if it was found by an alias.
   const std::string& name() const { return variable_->name; }
+
+  /// What its elements are.
   ElementType element_type() const { return variable_->type.element; }
+
+  /// The number of elements.
   std::size_t size() const { return std::size_t(variable_->type.shape.largest_volume()); }
+
+  /// The lengths of its axes.
   auto shape() const { return TensorView<bool>(nullptr, variable_->type.shape.largest()).shape(); }
 
   /// Like Workspace::value.
@@ -53,6 +68,7 @@ class NamedTensor {
     return {static_cast<const T*>(variable_->view()), variable_->type.shape.largest()};
   }
 
+  /// Its elements, to be changed in place while the guard lives.
   template <TensorElement T = float>
   WriteGuard<T> write() const {
     require_element(detail::element_type_of<T>);

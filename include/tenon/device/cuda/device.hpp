@@ -45,6 +45,8 @@ struct Cuda {
   }
 
   static constexpr std::string_view name = "cuda";
+
+  /// None on the host.
   static constexpr detail::Index scratch_bytes(const auto& /*schedule*/) { return 0; }
 
   template <class Program>

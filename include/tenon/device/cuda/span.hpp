@@ -20,6 +20,7 @@ class CudaSpan {
  public:
   using value_type = std::remove_const_t<T>;
 
+  /// Refers to `size` elements in the device's memory.
   CudaSpan(T* data, std::size_t size) : data_(data), size_(size) {}
 
   /// With a shape, which must have `size` elements: `CudaSpan{in, count, {rows, columns}}`.
@@ -28,7 +29,10 @@ class CudaSpan {
     std::ranges::copy(shape, shape_.begin());
   }
 
+  /// The address on the device.
   T* device_data() const { return data_; }
+
+  /// The number of elements.
   std::size_t size() const { return size_; }
 
   /// Empty unless one was given.

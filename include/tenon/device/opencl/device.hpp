@@ -35,6 +35,8 @@ struct OpenCl {
   }
 
   static constexpr std::string_view name = "opencl";
+
+  /// None on the host.
   static constexpr detail::Index scratch_bytes(const auto& /*schedule*/) { return 0; }
 
   template <class Program>

@@ -43,6 +43,7 @@ class GraphPasses {
  public:
   using Pass = std::function<void(Graph& graph, const TextMap& options, PassResource& resource)>;
 
+  /// Starts with the built-in pass, "fold_batch_norm".
   GraphPasses() { add("fold_batch_norm", detail::fold_batch_norm); }
 
   /// Throws GraphError if the name is taken.

@@ -23,6 +23,7 @@ class PassResource {
   PassResource(const PassResource&) = delete;
   PassResource& operator=(const PassResource&) = delete;
 
+  /// The Workspace, without what this pass has made.
   const Workspace& workspace() const { return *ws_; }
 
   /// The elements of a variable of the Workspace's, or of one that this pass has made.

@@ -63,8 +63,8 @@ inline Graph translate(const Graph& symbol, const std::vector<Input>& inputs) {
   return detail::importing::mx::translated(symbol, inputs, nullptr);
 }
 
-/// The same, for weights that are already loaded. Each must be there in the shape that its op
-/// needs, and they settle the shapes that follow from nothing else.
+/// Translates MXNet's graph into Tenon's ops, for weights that are already loaded. Each must be
+/// there in the shape that its op needs, and they settle the shapes that follow from nothing else.
 inline Graph translate(const Graph& symbol, const std::vector<Input>& inputs,
                        const Workspace& weights) {
   return detail::importing::mx::translated(symbol, inputs, &weights);
@@ -74,7 +74,7 @@ inline Graph translate(const Graph& symbol, const std::vector<Input>& inputs,
 /// The file holds at most 2^20 dense arrays, each with a name of at most 4096 bytes.
 void load_params(Workspace& ws, const std::filesystem::path& path, const LoadOptions& options = {});
 
-/// The same from the content of such a file.
+/// Loads weights from the content of an MXNet `.params` file.
 void load_params(Workspace& ws, std::span<const unsigned char> content,
                  const LoadOptions& options = {});
 

@@ -44,9 +44,11 @@ struct OnnxOptions {
 /// imported only with that input among OnnxOptions::constants.
 class OnnxNeedsConstant : public GraphError {
  public:
+  /// The importer throws it.
   OnnxNeedsConstant(const std::string& message, const std::string& input)
       : GraphError(message), input_(input) {}
 
+  /// The name of the input whose values are needed.
   std::string input() const { return input_.what(); }
 
  private:
@@ -62,7 +64,7 @@ class OnnxNeedsConstant : public GraphError {
 TENON_ONNX_IMPL Graph load_onnx(const std::filesystem::path& path, Workspace& ws,
                                 const OnnxOptions& options = {});
 
-/// The same from the content of such a file. External data needs OnnxOptions::data_folder.
+/// Imports a model from the content of an ONNX file. External data needs OnnxOptions::data_folder.
 TENON_ONNX_IMPL Graph load_onnx(std::span<const unsigned char> content, Workspace& ws,
                                 const OnnxOptions& options = {});
 
