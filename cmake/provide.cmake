@@ -6,14 +6,16 @@ set(tenon_xsimd_version 13.2.0)
 set(tenon_xtl_version 0.8.2)
 set(tenon_xtensor_version 0.27.1)
 set(tenon_boost_version 1.91.0)
+set(tenon_hana_version 1.90.0) # on its own, as sources
 set(tenon_json_version 3.12.0)
 set(tenon_protozero_version 1.7.1) # which conda-forge lacks
 set(tenon_catch2_version 3.5.4) # later conda-forge builds need a newer libstdc++ than g++ 12's
 
-# The SHA-256 of each source archive, as conda-forge's or Conan's recipe has it. Neither has Hana's.
+# The SHA-256 of each source archive, as the recipe of conda-forge, Conan or Bazel has it.
 set(tenon_xsimd_hash edd8cd3d548c185adc70321c53c36df41abe64c1fe2c67bc6d93c3ecda82447a)
 set(tenon_xtl_hash 8fb38d6a5856aab5740d2ccb3d791d289f648d4cc506b94a1338fe5fce100c11)
 set(tenon_xtensor_hash 117c192ae3b7c37c0156dedaa88038e0599a6b264666c3c6c2553154b500fe23)
+set(tenon_hana_hash fd038105fa9ee0772e8b287cabfb607d8b8a8227b4e75ff1d6476fab2c8f78bc)
 set(tenon_json_hash 4b92eb0c06d10683f7447ce9406cb97cd4b453be18d7279320f7b2f025c10187)
 set(tenon_protozero_hash 27e0017d5b3ba06d646a3ec6391d5ccc8500db821be480aefd2e4ddc3de5ff99)
 set(tenon_catch2_hash b7754b711242c167d8f60b890695347f90a1ebc95949a045385114165d606dbb)
@@ -85,12 +87,9 @@ function(tenon_fetch_headers target repository tag)
   cmake_path(GET repository FILENAME name)
   string(PREPEND name tenon_) # names are global, and the parent project may fetch its own `json`
   message(STATUS "Fetching ${repository} ${tag}")
-  if(${name}_hash)
-    set(check URL_HASH SHA256=${${name}_hash})
-  endif()
   FetchContent_Declare(${name}
-    URL "https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz" ${check}
-    SOURCE_SUBDIR headers-only)
+    URL "https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz"
+    URL_HASH SHA256=${${name}_hash} SOURCE_SUBDIR headers-only)
   FetchContent_MakeAvailable(${name})
   add_library(${target} INTERFACE IMPORTED)
   target_include_directories(${target} INTERFACE "${${name}_SOURCE_DIR}/include")
@@ -109,7 +108,7 @@ function(tenon_fetch_xtensor)
 endfunction()
 
 function(tenon_fetch_hana)
-  tenon_fetch_headers(BoostHana::BoostHana boostorg/hana boost-${tenon_boost_version})
+  tenon_fetch_headers(BoostHana::BoostHana boostorg/hana boost-${tenon_hana_version})
 endfunction()
 
 function(tenon_fetch_json)
