@@ -7,6 +7,9 @@ if(TARGET tenon::cuda)
     target_sources(gpu_cases PRIVATE gpu_import.cpp)
     target_link_libraries(gpu_cases PRIVATE tenon::onnx)
   endif()
+  if(TARGET gpu_checks)
+    add_dependencies(gpu_checks gpu_cases) # Make would build two named targets one after the other
+  endif()
 endif()
 
 # benchmarks/run builds those of these libraries that its cases need, and loads them.

@@ -4,19 +4,21 @@ import argparse
 import copy
 import ctypes
 import json
+import multiprocessing
 import statistics
 import sys
 import tempfile
 import time
 import traceback
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import networks
 import torch
-from networks import vary_constant_vectors
 from torch import nn
 
 ROUNDS = 15
@@ -121,7 +123,8 @@ def recorded(action: Callable[[], Tensor]) -> Callable[[], Tensor]:
     with torch.cuda.graph(graph, stream=stream):
         result = action()
 
-    def replay() -> Tensor:
+    # The graph uses memory that only `action` keeps alive, such as an optimiser's state.
+    def replay(_owner: object = action) -> Tensor:
         graph.replay()
         return result
 
@@ -188,24 +191,15 @@ def training(
 
 
 def mlp_step(options: argparse.Namespace) -> Iterator[Row]:
-    model = nn.Sequential(
-        nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 10)
-    )
-    return training("mlp_step", model, (128, 784), options)
+    return training("mlp_step", networks.mlp(), (128, 784), options)
 
 
 def cnn_step(options: argparse.Namespace) -> Iterator[Row]:
-    def stage(channels: int) -> list[Module]:
-        return [nn.Conv2d(channels, 32, 5), nn.ReLU(), nn.MaxPool2d(2)]
-
-    model = nn.Sequential(*stage(1), *stage(32), nn.Flatten(), nn.Linear(512, 10))
-    return training("cnn_step", model, (100, 1, 28, 28), options)
+    return training("cnn_step", networks.cnn(), (100, 1, 28, 28), options)
 
 
 def resnet18(options: argparse.Namespace) -> Iterator[Row]:
-    from torchvision import models
-
-    model = models.resnet18().cuda().eval().requires_grad_(False)
+    model = networks.seeded("resnet18").cuda().requires_grad_(False)
     tenon = Tenon(options, "resnet18")
     tenon.take_weights(model)
     return inference("resnet18", tenon, model, torch.randn(64, 3, 224, 224, device="cuda"), options)
@@ -232,7 +226,7 @@ class MiniLm(nn.Module):
 def minilm(options: argparse.Namespace) -> Iterator[Row]:
     # That path is one opaque op, which neither the exporter nor the compiler can see into.
     torch.backends.mha.set_fastpath_enabled(False)
-    model = vary_constant_vectors(MiniLm().eval().requires_grad_(False))
+    model = networks.vary_constant_vectors(MiniLm().eval().requires_grad_(False))
     ids = torch.randint(30522, (32, 128))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "minilm.onnx"
@@ -242,6 +236,19 @@ def minilm(options: argparse.Namespace) -> Iterator[Row]:
 
 
 CASES = {case.__name__: case for case in (mlp_step, minilm, cnn_step, resnet18, elementwise)}
+
+
+def measure(name: str, options: argparse.Namespace) -> list[Row]:
+    torch.manual_seed(0)
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = options.tf32
+    return list(CASES[name](options))
+
+
+def in_own_process(function: Callable[..., Any], *arguments: object) -> Any:
+    """A crash or a fault on the GPU then spoils no later case. The parent must not start CUDA."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def main() -> None:
@@ -256,23 +263,21 @@ def main() -> None:
     options = parser.parse_intermixed_args()
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"no such case: {', '.join(sorted(unknown))}")
-    torch.manual_seed(0)
-    torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = options.tf32
 
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, TF32 {options.tf32}")
-    print(f"{'case':<13}{'Tenon, us':>10}  {'peer':<22}{'peer, us':>10}{'ratio':>7}")
+    card = in_own_process(torch.cuda.get_device_name)
+    print(f"{card}, PyTorch {torch.__version__}, TF32 {options.tf32}")
+    print(f"{'case':<13}{'Tenon, us':>10}  {'peer':<22}{'peer, us':>10}{'ratio':>7}", flush=True)
     rows, failed = [], []
     for name in options.cases or CASES:
         try:
-            for row in CASES[name](options):
+            for row in in_own_process(measure, name, options):
                 print(
                     f"{name:<13}{row.tenon_us:>10.1f}  {row.peer:<22}{row.peer_us:>10.1f}"
                     f"{row.ratio:>7.2f}{row.verdict()}",
                     flush=True,
                 )
                 rows.append(asdict(row))
-        except (RuntimeError, ImportError):  # time on a GPU is scarce, so the other cases still run
+        except Exception:  # noqa: BLE001 (time on a GPU is scarce, so the other cases still run)
             traceback.print_exc()
             failed.append(name)
         if options.json:  # each time, since the next case may run out of time
