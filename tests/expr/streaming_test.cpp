@@ -177,6 +177,64 @@ TEST_CASE("what is appended to a signal does not stand in for its padding") {
   CHECK(check_stream(network) == 2);
 }
 
+TEST_CASE("means that leave out the padding stream") {
+  for (const NodeAttribute& option :
+       {NodeAttribute{"count_include_pad", 0}, NodeAttribute{"ceil_mode", 1}}) {
+    check_stream([&](Layers& l, Symbol x) {
+      const Symbol means =
+          l.graph.apply("avg_pool1d", {x}, {{"kernel", 5}, {"stride", 2}, {"padding", 2}, option});
+      return l.conv(means, 2, 1);
+    });
+  }
+}
+
+TEST_CASE("branches join by concat in either order, and by a slice to the shorter's length") {
+  const auto slow = [](Layers& l, Symbol x) { return l.spread(nn::max_pool1d<2>(x), 2, 2, 0, 0); };
+  check_stream([&](Layers& l, Symbol x) { return concat<1>(x, slow(l, x)); });
+  check_stream([&](Layers& l, Symbol x) { return concat<1>(slow(l, x), x); });
+  CHECK(check_stream([](Layers& l, Symbol x) {
+          // As the importer of ONNX writes `x[..., -k:]`, which is all of x where k is 0.
+          const Extent time = x.shape()[2];
+          const Extent k = time - 4;
+          const Extent start = time * (min(k, Extent(1)) - min(k, Extent(0))) - k;
+          return l.conv(x, 5, 0) + l.graph.apply("slice", {x}, {{"axis", 2}, {"start", start}});
+        }) == 4);
+}
+
+TEST_CASE("any fixed samples may come before a signal") {
+  check_stream([](Layers& l, Symbol x) { return l.conv(concat<2>(l.weight({1, 2, 3}), x), 4, 0); });
+}
+
+TEST_CASE("ops across the channels of each sample stream") {
+  check_stream([](Layers& l, Symbol x) {
+    const Symbol order = 1 - l.graph.add(arange<std::int64_t, 2>);
+    const Symbol y = cumsum<1>(index_select<1>(l.conv(x, 3, 0, 2), order));
+    return gather<1>(y, cast<std::int64_t>(x > 0)) +
+           l.graph.apply("index", {x, order}, {{"axis", 1}});
+  });
+}
+
+TEST_CASE("no index is checked before its signal starts") {
+  // Each is 0 to 3, but -4 or less where the zeros before the signal stand for a sample.
+  const auto pairs = [](Symbol x) {
+    const Symbol ids = cast<std::int64_t>(x > 0) + 4;
+    return slice<2, 0, -1>(ids) * 2 + slice<2, 1>(ids) - 12;
+  };
+  check_stream(
+      [&](Layers& l, Symbol x) { return l.graph.apply("index", {l.weight({4}), pairs(x)}); });
+  check_stream([&](Layers& /*l*/, Symbol x) {
+    return gather<1>(concat<1>(slice<2, 1>(x), slice<2, 1>(-x)), pairs(x));
+  });
+  check_stream([&](Layers& l, Symbol x) {
+    const Symbol table = l.weight({4});
+    const auto step = [&](Symbol total, Symbol row) {
+      const Symbol next = total * 0.5F + l.graph.apply("index", {table, row});
+      return std::pair{next, next};
+    };
+    return scan<2>(step, l.weight({1, 2}), pairs(x)).outputs;
+  });
+}
+
 TEST_CASE("positions stream, through a table and through many layers") {
   const auto network = [](Layers& l, Symbol x) {
     const Symbol positions = positions_in(l.graph, x);
@@ -243,7 +301,20 @@ TEST_CASE("what cannot stream is refused by name") {
   CHECK_THAT(refusal_of([](Layers& /*l*/, Symbol x) {
                return nn::gru("rnn", 2, {.bidirectional = true}, transpose<2, 0, 1>(x)).output;
              }),
-             ContainsSubstring("it runs backwards in time"));
+             ContainsSubstring("scan cannot stream over 'time': it runs backwards in time"));
+  // These limits lie beyond the bound, but not beyond the signal.
+  CHECK_THAT(refusal_of([](Layers& /*l*/, Symbol x) { return slice<2, -30>(x); }),
+             ContainsSubstring("slice cannot stream over 'time': it counts from the end"));
+  CHECK_THAT(refusal_of([](Layers& /*l*/, Symbol x) { return slice<2, 0, 50>(x); }),
+             ContainsSubstring("it stops at a fixed sample"));
+  CHECK_THAT(refusal_of([](Layers& l, Symbol x) {
+               const auto step = [](Symbol total, Symbol row) {
+                 const Symbol next = total + linalg::cholesky(slice<1, 1>(row));
+                 return std::pair{next, next};
+               };
+               return scan<2>(step, l.weight({1, 1}), slice<2, 1>(x)).outputs;
+             }),
+             ContainsSubstring("cholesky cannot stream over 'time': it could throw"));
   CHECK_THAT(refusal_of([](Layers& /*l*/, Symbol x) { return nn::streaming_conv1d<"c", 2, 2>(x); }),
              ContainsSubstring("it writes 'c.history'"));
 
@@ -283,4 +354,34 @@ TEST_CASE("a typed stream keeps its phase in its state") {
   CHECK(feed({-1}) == checks::Floats{1});
   plan.reset();
   CHECK(feed({7}).empty());
+}
+
+TEST_CASE("typed streams that differ in a plain scalar have states of their own") {
+  constexpr auto x = input<"x", float, 1, upto<8, "time">>;
+  constexpr auto half = streaming<"time">(cumsum<1>(nn::max_pool1d<2>(x) * 0.5F));
+  constexpr auto twice = streaming<"time">(cumsum<1>(nn::max_pool1d<2>(x) * 2.F));
+  const checks::Floats ones{1, 1, 1};
+  Workspace ws;
+  auto first = compile(to_graph<half>(), ws);
+  auto second = compile(to_graph<twice>(), ws);
+  auto both = compile(to_graph<half, twice>(), ws);
+  CHECK(checks::elements(first({{"x", ones}}).get<float>()) == checks::Floats{0.5});
+  CHECK(checks::elements(second({{"x", ones}}).get<float>()) == checks::Floats{2});
+  const auto results = both({{"x", ones}});
+  CHECK(checks::elements(results.get<float>(0)) == checks::Floats{1, 1.5});
+  CHECK(checks::elements(results.get<float>(1)) == checks::Floats{4, 6});
+}
+
+TEST_CASE("memory for a stream's longest block of output serves in every phase") {
+  constexpr auto x = input<"x", float, 1, upto<4, "time">>;
+  constexpr auto thirds = streaming<"time">(slice<1, 0, to_end, 3>(x));
+  Workspace ws;
+  auto plan = compile(to_graph<thirds>(), ws);
+  checks::Floats out(thirds.volume());
+  checks::Floats all;
+  for (const float first : {0.F, 4.F, 8.F}) {
+    const checks::Floats block{first, first + 1, first + 2, first + 3};
+    for (const float each : plan({{"x", block}}, into(out)).get<float>()) all.push_back(each);
+  }
+  CHECK(all == checks::Floats{0, 3, 6, 9});
 }

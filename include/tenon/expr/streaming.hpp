@@ -12,6 +12,23 @@
 namespace tenon {
 namespace detail {
 
+/// Changes with any op, operand, shape or name that a node depends on.
+template <class Graph>
+constexpr Hash network_hash(const Graph& graph, int output) {
+  Vector<Hash> hashes;
+  for (int at = 0; at <= output; ++at) {
+    const Node& node = graph.nodes[at];
+    Hash hash = mix(node.op->id, graph.attributes(at).hash(), graph.type(at).hash(),
+                    node.op->kind == OpKind::leaf ? hash_of(graph.name(at)) : 0);
+    for (int i = 0; i < node.arity; ++i) hash = mix(hash, hashes[graph.input(at, i)]);
+    hashes.push(hash);
+  }
+  return hashes[output];
+}
+
+/// The number that stands for a network in names. It is short, since formulas spell out a phase.
+constexpr Index stream_tag(Hash network) { return Index(network % 1'000'000'000); }
+
 /// One value of a graph, as a network of primitives over a whole signal.
 template <class Graph = ValueGraph>
 class WholeSignal {
@@ -21,32 +38,27 @@ class WholeSignal {
   int culprit = none;  // the node as it was written, if one is to blame
 
   constexpr WholeSignal(Graph written, int output, std::string_view size)
-      : graph_(optimized(std::move(written), output)) {
+      : name_(stream_tag(network_hash(written, output))), size_(size) {
+    name_nodes(written);
+    const Ancestry used(written, output);
+    for (int at = 0; at <= output; ++at) {
+      if (used.includes(at) && written.template is<ops::Slice>(at))
+        blame(at, slice_fault(written, at));
+    }
+    written.outputs = {output};
+    written.tables.stays_composite = acts_within_samples;
+    graph_ = optimize(std::move(written), Target::undecided);
     if (graph_.rejected()) {
       fault = graph_.tables.error;
     } else if (!graph_.updates.empty()) {
       fault = concatenate("streaming: the network must write no variable; it writes '",
                           graph_.name(graph_.updates[0].variable), "'");
     } else if (const StreamTimings<Graph> timings(graph_, size); timings.culprit != none) {
-      culprit = graph_.origins[timings.culprit];
-      fault = concatenate("streaming: ", names_[culprit], " cannot stream over '", size,
-                          "': ", timings.fault);
+      blame(graph_.origins[timings.culprit], timings.fault);
     }
-    size_ << size;
   }
 
-  /// Changes with any op, operand, shape or name of the network.
-  constexpr Hash hash() const {
-    Vector<Hash> hashes;
-    for (int at = 0; at < graph_.nodes.size(); ++at) {
-      const Node& node = graph_.nodes[at];
-      Hash hash = mix(node.op->id, graph_.attributes(at).hash(), graph_.type(at).hash(),
-                      node.op->kind == OpKind::leaf ? hash_of(graph_.name(at)) : 0);
-      for (int i = 0; i < node.arity; ++i) hash = mix(hash, hashes[graph_.input(at, i)]);
-      hashes.push(hash);
-    }
-    return hashes[graph_.outputs[0]];
-  }
+  constexpr Index tag() const { return stream_tag(network_hash(graph_, graph_.outputs[0])); }
 
   struct Stream {
     TensorInfo type;  // of a block of output
@@ -63,19 +75,25 @@ class WholeSignal {
   constexpr Symbol write(Builder& builder, Index tag) const {
     const StreamTimings<Graph> timings(graph_, size_);
     const StreamSizes sizes = sizes_of(timings, tag);
-    return StreamWriter<Graph>(builder, graph_, timings, sizes).run();
+    return StreamWriter<Graph>(builder, graph_, timings, sizes, name_).run();
   }
 
  private:
-  constexpr Graph optimized(Graph graph, int output) {
-    graph.outputs = {output};
+  constexpr void name_nodes(Graph& graph) {
     graph.origins.clear();
     for (int at = 0; at < graph.nodes.size(); ++at) {
-      Text name(graph.op_name(at));
-      if (graph.nodes[at].op->kind == OpKind::leaf) name << " '" << graph.name(at) << "'";
-      graph.origins.push(names_.push(std::move(name)));
+      const OpKind kind = graph.nodes[at].op->kind;
+      Text own(kind == OpKind::loop ? ops::Scan::name : graph.op_name(at));
+      if (kind == OpKind::leaf) own << " '" << graph.name(at) << "'";
+      graph.origins.push(names_.push(std::move(own)));
     }
-    return optimize(std::move(graph), Target::undecided);
+  }
+
+  /// Keeps the first reason that is not empty.
+  constexpr void blame(int node, std::string_view reason) {
+    if (reason.empty() || culprit != none) return;
+    culprit = node;
+    fault = concatenate("streaming: ", names_[node], " cannot stream over '", size_, "': ", reason);
   }
 
   static constexpr StreamSizes sizes_of(const StreamTimings<Graph>& timings, Index tag) {
@@ -83,6 +101,7 @@ class WholeSignal {
   }
 
   Vector<Text> names_;  // of the nodes as they were written, for errors
+  Index name_;  // of its states. A typed network's tag would not do, as it ignores plain scalars
   Text size_;
   Graph graph_;
 };
@@ -102,13 +121,10 @@ Text place_of(int culprit, const Graph& graph, Builder& builder) {
   return {};
 }
 
-/// The number in the names of a stream's states. It is short, since formulas spell out its phase.
-constexpr Index stream_tag(Hash network) { return Index(network % 1'000'000'000); }
-
 namespace ops {
 
 /// Its operand as a stream over "size", whose blocks have this "shape" and "latency". The "tag"
-/// names its states.
+/// names the size that is its phase.
 struct Streaming : Composite<1> {
   static constexpr std::string_view name = "streaming";
   static constexpr bool is_expanded_first = true;
@@ -176,7 +192,7 @@ Symbol streaming(std::string_view size, S network) {
   const WholeSignal whole(*graph, node, size);
   if (!whole.fault.empty())
     fail<GraphError>(concatenate(whole.fault, place_of(whole.culprit, *graph, network.builder())));
-  const Index tag = stream_tag(whole.hash());
+  const Index tag = whole.tag();
   const auto [type, latency] = whole.stream(tag);
   return add_op<ops::Streaming>(
       {{"latency", latency}, {"size", size}, {"tag", tag}, {"shape", type.shape}}, network);

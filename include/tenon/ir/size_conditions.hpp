@@ -24,7 +24,7 @@ using Condition = BasicCondition<Extent>;
 
 inline constexpr int most_sizes = 32;
 
-/// Starts the name of a stream's phase: a size that a call takes from the state of that name.
+/// Starts the name of a stream's phase: a size that a call takes from the state `<size>.<network>`.
 inline constexpr std::string_view phase_prefix = "phase_";
 
 /// The sizes that a graph mentions, and what it asks of each call's.

@@ -64,6 +64,9 @@ struct Tables {
   bool are_loops_final = false;  // after vectorize, which some rewrites of simplify would hinder
   bool awaits_loops = false;     // one of those was put off
   Text error;                    // the first error met during constant evaluation
+
+  /// If it is set, `simplify` leaves the composites that it picks as they are.
+  bool (*stays_composite)(const Call&) = nullptr;
 };
 
 /// A tensor program as a value. Nodes come after those they read, so index order is a topological

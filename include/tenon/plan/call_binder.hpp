@@ -166,6 +166,21 @@ class CallBinder {
     return true;
   }
 
+  /// The size that a variable would give, if it were a stream's phase.
+  std::string_view phase_size(int id) const {
+    const std::string_view name = schedule_.name(id);
+    return {name.data(), std::min(name.find('.'), name.size())};
+  }
+
+  /// Streams of one size that share a plan advance together, so one phase serves for all.
+  TENON_SETUP bool is_new_phase(int id) const {
+    const std::string_view size = phase_size(id);
+    bool is = size.starts_with(phase_prefix) && slot_of_size(schedule_.size_rules, size) != none &&
+              schedule_.type(id).largest_bytes() == sizeof(Index);
+    for (const Phase& phase : phases_) is = is && phase_size(phase.buffer) != size;
+    return is;
+  }
+
   bool is_weight(int id) const {
     return schedule_.buffers[id].storage == Storage::variable &&
            schedule_.buffers[id].role != Role::state;
@@ -173,7 +188,13 @@ class CallBinder {
 
   /// The variable of `other` for such a buffer. Throws WorkspaceError if there is none like it.
   std::shared_ptr<Variable> weight_in(const Workspace& other, int id) const {
-    WorkspaceAccess::get(other, schedule_.name(id));
+    const Hash constants = WorkspaceAccess::get(other, schedule_.name(id)).constants;
+    if (constants != 0 && constants_[id] != 0 && constants != constants_[id]) {
+      fail<WorkspaceError>(
+          concatenate("'", schedule_.name(id),
+                      "' was imported with other constants than the plan's, such as a learned "
+                      "scalar. Those are part of the graph, so compile that model's own"));
+    }
     return WorkspaceAccess::find(other, schedule_, id);
   }
 
@@ -210,6 +231,7 @@ class CallBinder {
   Vector<void*> addresses_;
   Variables variables_;      // by buffer
   Variables states_;         // likewise, but only those that no other weights can replace
+  Vector<Hash> constants_;   // likewise, Variable::constants of the first weights
   std::uint64_t number_;     // that no other plan has
   Vector<int> written_ids_;  // of variables
   Vector<int> unwritten_ids_;

@@ -21,11 +21,7 @@ TENON_SETUP TENON_IMPL CallBinder::CallBinder(Schedule schedule, pmr::memory_res
     const Buffer& buffer = schedule_.buffers[id];
     if (buffer.storage == Storage::variable) {
       (buffer.written ? written_ids_ : unwritten_ids_).push(id);
-      const std::string_view name = schedule_.name(id);
-      if (name.starts_with(phase_prefix) && slot_of_size(schedule_.size_rules, name) != none &&
-          schedule_.type(id).largest_bytes() == sizeof(Index)) {
-        phases_.push({id, 0});
-      }
+      if (is_new_phase(id)) phases_.push({id, 0});
     }
     if (runs_on_host && (buffer.storage == Storage::output || buffer.written)) {
       largest_written = std::max(largest_written, schedule_.type(id).largest_bytes());
@@ -65,6 +61,7 @@ TENON_SETUP TENON_IMPL void CallBinder::attach(Workspace& ws) {
   states_ = Variables(variables_.size(), nullptr);
   for (int id = 0; id < states_.size(); ++id) {
     if (!is_weight(id)) states_[id] = variables_[id];
+    constants_.push(is_weight(id) ? variables_[id]->constants : 0);
   }
 }
 
@@ -195,7 +192,7 @@ TENON_SETUP TENON_IMPL void CallBinder::settle_sizes(ListView<Argument> inputs,
   ++epoch_;
   GivenSize given[2 * most_sizes + 1];  // of more than that, a repeat is among the first
   int count = 0;
-  for (const Phase& phase : phases_) given[count++] = {schedule_.name(phase.buffer), phase.value};
+  for (const Phase& phase : phases_) given[count++] = {phase_size(phase.buffer), phase.value};
   for (const GivenSize& size : sizes) {
     if (count < std::ssize(given)) given[count++] = size;
   }
@@ -228,9 +225,12 @@ TENON_SETUP TENON_IMPL void CallBinder::stage(const Input& input, bool is_on_dev
 
 TENON_SETUP TENON_IMPL void CallBinder::check_target(int index, const Argument& target) const {
   const SizedType& type = schedule_.type(outputs_[index].buffer);
+  const auto has_size = [&](Index size) { return Fit(type.element, {1, {size}}).takes(target); };
+  // A length may be largest short of the bounds, as a stream's is in one of its phases.
+  const Index largest = type.largest_bytes() / bytes_of(type.element);
   if (!results_[index].fit.takes(target) &&
       !(target.rank == flat && target.size >= results_[index].fit.dims().volume() &&
-        Fit(type.element, {1, {results_[index].volume_at_bounds}}).takes(target))) {
+        (has_size(results_[index].volume_at_bounds) || has_size(largest)))) {
     solver_.reject(target, type, concatenate("output ", index));
   }
   const Region region{target.data, outputs_[index].bytes};

@@ -45,6 +45,7 @@ struct Variable : Residence {
   std::atomic<bool> is_shared = false;  // with another Workspace or its plans, so never a state
   bool is_followed = false;             // by another's Formula, so that it can have none itself
   std::atomic<bool> needs_value;        // since its first one means nothing
+  Hash constants = 0;                   // of the imported graph that it belongs with, or 0
   std::uint64_t digest = 0;             // by which ranks compare it, as mpi/drift_guard.hpp tells
   std::uint64_t digested_version = 0;
 

@@ -149,6 +149,22 @@ TEST_CASE("ONNX: models give the same at fixed sizes") {
   }
 }
 
+TEST_CASE("ONNX: a plan takes no weights that belong with another learned scalar") {
+  const OnnxOptions options{.sizes = {{"n", upto<8>}}};
+  const std::string file = bytes_of("edges.onnx");
+  Workspace ws;
+  Workspace same;
+  Workspace louder;
+  auto plan = compile(load_onnx(content(file), ws, options), ws);
+  load_onnx(content(file), same, options);
+  // The bytes of the floats 1.5 and 6.
+  load_onnx(content(replaced(file, {0, 0, '\xc0', '\x3f'}, {0, 0, '\xc0', '\x40'})), louder,
+            options);
+  CHECK_NOTHROW(plan.prepare_weights(same));
+  CHECK_THROWS_WITH(plan.prepare_weights(louder), ContainsSubstring("learned scalar"));
+  CHECK_THROWS_AS(plan.use_weights(louder), WorkspaceError);
+}
+
 TEST_CASE("ONNX: a model runs from its Workspace, and its weights can be trained") {
   const std::filesystem::path path = folder / "mlp.onnx";
   const std::vector<float> rows{1, 2, 3, -4, 5, 6};

@@ -111,15 +111,25 @@ inline Symbol clamped_slice(Symbol x, int axis, Extent start, Extent stop, Index
   }
   // A start before the axis is its first element, even for a step backwards.
   if (start.is_static() && start.fixed < -1 && length != 0) {
-    start = start.fixed > -length.largest() ? max(length + start, Extent(0)) : Extent(0);
+    if (start.fixed > -length.largest()) {
+      start = max(length + start, Extent(0));
+    } else if (step < 0) {
+      start = 0;
+    }
   }
-  // A limit of -k counts from the end, except in a call where k is 0.
+  // A limit of -k counts from the end, except in a call where k is 0 or less.
   for (Extent* limit : {&start, &stop}) {
     const Extent k = -*limit;
     if (k.is_static() || !k.is_valid() || k.smallest() > 0) continue;
-    if (k.polynomial().has_no_negative_part()) *limit = length * min(k, Extent(1)) - k;
+    if (k.polynomial().has_no_negative_part()) {
+      *limit = length * min(k, Extent(1)) - k;
+    } else if (k.largest() > 0 && (k - k.fixed).polynomial().has_no_negative_part()) {
+      *limit = length * (min(k, Extent(1)) - min(k, Extent(0))) - k;
+    }
   }
-  if (step == 1 && start == 0 && (stop == length || stop.smallest() >= length.largest())) return x;
+  // A limit that is only beyond the bound stays in the graph, since a stream would pass it.
+  const Index unreached = length.is_static() ? length.fixed : INT32_MAX;
+  if (step == 1 && start == 0 && (stop == length || stop.smallest() >= unreached)) return x;
   return sliced(x, axis, start, stop, step);
 }
 

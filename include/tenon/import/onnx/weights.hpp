@@ -42,7 +42,7 @@ class Weights {
     const Symbol value =
         is_trained || volume > longest_literal
             ? declare({&tensor, free_name(name), type, is_trained ? Role::parameter : Role::buffer})
-            : literal(*builder_, type, data_->bits(tensor, type));
+            : constant(type, data_->bits(tensor, type));
     if (has_four_bits(tensor.type)) mark_four_bit(value);
     return symbols_[&tensor] = value;
   }
@@ -103,6 +103,7 @@ class Weights {
       const auto variable = WorkspaceAccess::make(ws, name, weight.role, weight.type, {});
       read(weight, static_cast<std::uint8_t*>(variable->overwrite()));
       variable->publish();
+      variable->constants = constants_;
       const Entry* present = table.find(name);
       if (present == nullptr) {
         present =
@@ -125,6 +126,13 @@ class Weights {
     Role role;
     std::optional<MatrixView> view{};  // of the tensor, if the variable holds it rearranged
   };
+
+  Symbol constant(const TensorInfo& type, const std::vector<ElementBits>& bits) {
+    if (is_real(type.element)) {
+      for (const ElementBits each : bits) constants_ = mix(constants_, each);
+    }
+    return literal(*builder_, type, bits);
+  }
 
   Symbol declare(Weight weight) {
     const Symbol variable = leaf(*builder_, weight.role, weight.name, weight.type, {});
@@ -172,6 +180,7 @@ class Weights {
     return name;
   }
 
+  Hash constants_ = 0;  // of the real ones in the graph, which a swap of weights cannot change
   Builder* builder_;
   TensorData* data_;
   std::string prefix_;

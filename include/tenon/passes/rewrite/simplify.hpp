@@ -50,7 +50,11 @@ class Simplifier final : Rewriter {
   /// A node with the same value that costs less, or `none`.
   constexpr int simplified(const NodeSpec& spec) {
     switch (spec.op->kind) {
-      case OpKind::composite: return spec.op->expand({*this, spec}).node();
+      case OpKind::composite: {
+        const auto stays = graph.tables.stays_composite;
+        return stays != nullptr && stays({*this, spec}) ? none
+                                                        : spec.op->expand({*this, spec}).node();
+      }
       case OpKind::view: return simplified_view(spec);
       case OpKind::elementwise: return simplified_elementwise(spec);
       case OpKind::unknown:

@@ -8,18 +8,11 @@
 #include <tenon/ops/gather.hpp>
 #include <tenon/ops/loop.hpp>
 #include <tenon/ops/matmul.hpp>
+#include <tenon/passes/scopes.hpp>
 #include <tenon/passes/stream/clock.hpp>
+#include <tenon/passes/stream/time_axis.hpp>
 
 namespace tenon::detail {
-
-/// The one axis of run-time length, `none` if there is no such axis, or `max_rank` if several.
-constexpr int time_axis(const Shape& shape) {
-  int found = none;
-  for (int axis = 0; axis < shape.rank; ++axis) {
-    if (!shape[axis].is_static()) found = found == none ? axis : max_rank;
-  }
-  return found;
-}
 
 /// How one node of a network depends on time.
 struct Timing {
@@ -61,7 +54,11 @@ class StreamTimings {
   Extent time = 0;
 
   constexpr StreamTimings(const Graph& graph, std::string_view size)
-      : graph_(graph), size_(size), uses_(count_uses(graph)), timings_(graph.nodes.size(), {}) {
+      : graph_(graph),
+        size_(size),
+        uses_(count_uses(graph)),
+        scopes_(graph, uses_),
+        timings_(graph.nodes.size(), {}) {
     Vector<int> depths(graph.nodes.size(), 0);  // of the nodes that are not computed
     for (int at = 0; at < graph.nodes.size() && culprit == none; ++at) {
       if (uses_[at] == 0) continue;
@@ -77,6 +74,10 @@ class StreamTimings {
       require(depths[at] <= deepest,
               "it ends a chain of over 200 views, or ops on positions alone");
     }
+    for (current_ = 0; current_ < graph.nodes.size(); ++current_) {
+      require(!graph.nodes[current_].op->may_throw || late_trip(current_) == none,
+              "it could throw in the steps before the signal reaches its scan");
+    }
     current_ = graph.outputs[0];
     require(is_signal(current_) && !timings_[current_].is_free && timings_[current_].batch == 1,
             "its result has no axis that follows the input's");
@@ -87,6 +88,14 @@ class StreamTimings {
   constexpr int axis(int node) const { return time_axis(graph_.type(node).shape); }
   constexpr bool is_signal(int node) const { return axis(node) != none; }
   constexpr Clock output() const { return timings_[graph_.outputs[0]].clock.startable(); }
+
+  /// The Trip of the recurrence that a node is in, if that runs before its signal starts.
+  constexpr int late_trip(int node) const {
+    for (const int trip : scopes_.trips_of(node)) {
+      if (timings_[trip].kind == recurrence && timings_[trip].clock.at_start() < 0) return trip;
+    }
+    return none;
+  }
 
   /// The others are made for each reader, from just the samples that it asks for.
   constexpr bool is_computed(int node) const {
@@ -119,10 +128,13 @@ class StreamTimings {
   constexpr Timing timing_of(int at) {
     const Node& node = graph_.nodes[at];
     if (!require(axis(at) != max_rank, "it has two axes of run-time length")) return {};
-    if (node.op->kind == OpKind::loop) return of_loop(at);
-    require(!is<ops::Length>(at), "it needs the length of the whole signal");
     bool reads_signal = false;
-    for (int i = 0; i < node.arity; ++i) reads_signal |= is_signal(graph_.input(at, i));
+    for (int i = 0; i < node.arity; ++i) {
+      reads_signal |= is_signal(graph_.input(at, i));
+      require(!is<ops::Length>(graph_.input(at, i)) || clips_at_end(at, graph_.input(at, i)),
+              "it needs the length of the whole signal");
+    }
+    if (node.op->kind == OpKind::loop) return of_loop(at);
     if (!is_signal(at)) {
       require(!reads_signal, needs_all);
       return {};
@@ -144,10 +156,17 @@ class StreamTimings {
     } else if (is<ops::Take>(at)) {
       require(!is_signal(first), "it picks elements of a signal by their positions");
     } else {
-      require(node.op->kind == OpKind::elementwise || node.op->kind == OpKind::reduction,
+      require(node.op->kind == OpKind::elementwise || node.op->kind == OpKind::reduction ||
+                  node.op->kind == OpKind::composite,
               needs_all);
     }
     return joined(at);
+  }
+
+  /// Whether a node only keeps positions from passing the signal's end, which never comes.
+  constexpr bool clips_at_end(int at, int length) const {
+    return is<ops::Minimum>(at) && is_signal(at) &&
+           grows(in_the_long_run(graph_.attributes(length).integers("extent")[0].polynomial()));
   }
 
   constexpr Timing of_input(const Extent& length) {
@@ -241,9 +260,11 @@ class StreamTimings {
   /// What it cuts off the end does not matter, since a stream has none.
   constexpr Timing of_window(int at) {
     const int x = graph_.input(at, 0);
-    const ops::Grid grid = ops::Grid::in(graph_.attributes(at));
-    if (!require(axis(at) == axis(x) && grid.start.is_static(), "it counts from the end"))
-      return {};
+    ops::Grid grid = ops::Grid::in(graph_.attributes(at));
+    grid.start[axis(x)] = Extent::of(in_the_long_run(grid.start[axis(x)].polynomial()));
+    if (!require(axis(at) == axis(x) && grid.start.is_static(), counts_from_end)) return {};
+    const Polynomial length = graph_.type(at).shape[axis(at)].polynomial();
+    require(!in_the_long_run(length).is_constant(), stops_early);
     Timing timing = like(x, view);
     timing.stride = grid.step[axis(x)].fixed;
     timing.lead = -grid.start[axis(x)].fixed;
@@ -263,7 +284,10 @@ class StreamTimings {
     const Shape& whole = graph_.type(at).shape;
     const Shape& piece = graph_.type(part).shape;
     require(grid.step[along] == 1, "it writes samples with gaps between them");
-    if (is_signal(part) && start == 0 && piece[along] == whole[along]) return joined(at);
+    if (is_signal(part) && start == 0 &&
+        (piece[along] == whole[along] || !timings_[base].is_free)) {
+      return joined(at);
+    }
     require(timings_[base].batch == 1 && timings_[part].batch == 1, mixes_signals);
     if (is_signal(part)) {
       require(start.is_static() && timings_[base].is_free, "it puts one signal after another");
@@ -275,17 +299,9 @@ class StreamTimings {
     Timing timing = like(base, prefixed);
     if (!start.is_static()) return timing;  // it follows the end, which never comes
     timing.lead = piece[along].fixed;
-    require(start == 0 && piece.collapsed(1 << along) == whole.collapsed(1 << along) &&
-                (timing.lead <= 1 || repeats_along(part, along)),
-            "what comes before the signal must be one sample, repeated");
+    require(start == 0 && piece.collapsed(1 << along) == whole.collapsed(1 << along),
+            "it overwrites some samples by their positions");
     return timing;
-  }
-
-  constexpr bool repeats_along(int node, int along) const {
-    if (!is<ops::BroadcastTo>(node)) return false;
-    const Shape& source = graph_.type(graph_.input(node, 0)).shape;
-    const int own = along - (graph_.type(node).shape.rank - source.rank);
-    return own < 0 || source[own] == 1;
   }
 
   constexpr Timing of_convolution(int at) {
@@ -331,6 +347,7 @@ class StreamTimings {
   const Graph& graph_;
   std::string_view size_;
   Vector<int> uses_;
+  Scopes scopes_;
   Vector<Timing> timings_;
   int current_ = none;
 };

@@ -11,11 +11,11 @@
 //
 // In each call, a node that computes makes the samples that have come due on its Clock. A reader
 // that needs earlier ones keeps them in a state. How many come due depends on where the block
-// starts within the period of the strides. That phase is a size, which a call takes from the state
-// of the same name, so every length here is a formula of the phase and the block's length.
+// starts within the period of the strides. That phase is a size, which a call takes from a state,
+// so every length here is a formula of the phase and the block's length.
 namespace tenon::detail {
 
-/// The lengths of a stream whose states are named by `tag`.
+/// The lengths of a stream whose phase is named by `tag`.
 struct StreamSizes {
   Text tag;
   Index period;
@@ -33,12 +33,14 @@ class StreamWriter {
   using enum Timing::Kind;
 
  public:
+  /// The states have `name` in theirs.
   constexpr StreamWriter(Builder& builder, const Graph& whole, const StreamTimings<Graph>& timings,
-                         const StreamSizes& sizes)
+                         const StreamSizes& sizes, Index name)
       : builder_(builder),
         whole_(whole),
         timings_(timings),
         sizes_(sizes),
+        name_(name),
         blocks_(whole.nodes.size(), none),
         zeros_before_(whole.nodes.size(), nowhere) {}
 
@@ -106,8 +108,12 @@ class StreamWriter {
       const Label& label = whole_.label(at);
       return leaf(builder_, label.role, whole_.name(at), whole_.type(at), label.initializer);
     }
+    if (is<ops::Length>(at)) return constant_of(builder_, huge, ElementType::int64);
     Vector<int> inputs;
     for (int i = 0; i < node.arity; ++i) inputs.push(operand(at, i).node());
+    if (const int trip = is<ops::CheckIndex>(at) ? timings_.late_trip(at) : none; trip != none) {
+      inputs[0] = where(is_early(trip), 0, symbol(inputs[0])).node();
+    }
     if (is<ops::Scan>(at)) list_stacked_values(at, inputs);
     return symbol(
         builder_.add({node.op, inputs.begin(), inputs.size(), builder_.intern(whole_.type(at)),
@@ -122,12 +128,22 @@ class StreamWriter {
     return is_position ? block(x) + position_of(due(timings_[x].clock)) : block(x);
   }
 
+  /// Whether the present step of a recurrence comes before its signal's start.
+  constexpr Symbol is_early(int trip) {
+    return block(trip) + position_of(due(timings_[trip].clock)) < 0;
+  }
+
   /// The op of a node, on the same samples of each operand.
   constexpr Symbol same_op(int at, const Samples& samples) {
     Vector<int> inputs;
     for (int i = 0; i < whole_.nodes[at].arity; ++i) {
       const int x = whole_.input(at, i);
-      inputs.push((timings_.is_signal(x) ? read(x, samples) : operand(at, i)).node());
+      // What stands for the samples before the start must pass the check of an index.
+      const bool is_index = i == 0 ? is<ops::CheckIndex>(at) : is<ops::Gather>(at);
+      inputs.push((!timings_.is_signal(x) ? operand(at, i)
+                   : is_index             ? padded_with_zeros(x, samples)
+                                          : read(x, samples))
+                      .node());
     }
     const Shape shape = shape_of(at, samples.count * samples.batch);
     if (is<ops::BroadcastTo>(at)) return ops::broadcasted(symbol(inputs[0]), shape);
@@ -155,11 +171,7 @@ class StreamWriter {
     const Shape shape = shape_of(at, samples.count * samples.batch);
     const ElementType element = whole_.type(at).element;
     if (is<ops::Uninitialized>(at)) return source<ops::Uninitialized>(builder_, {element, shape});
-    if (is<ops::Iota>(at)) {
-      const Symbol steps = source<ops::Iota>(builder_, {ElementType::int64, shape});
-      // Never negative, since it may be an index.
-      return ops::cast_to(maximum(steps * samples.step + position_of(samples), 0), element);
-    }
+    if (is<ops::Iota>(at)) return ops::cast_to(positions_of(samples, shape), element);
     const int x = whole_.input(at, 0);
     if (is<ops::Reshape>(at)) {
       samples.batch = timings_[x].batch;
@@ -175,10 +187,34 @@ class StreamWriter {
       return is_blank ? ops::broadcasted(constant_of(builder_, 0, element), shape)
                       : read(x, samples);
     }
-    const Symbol prefix = ops::narrowed(block(whole_.input(at, 1)), timings_.axis(at), 0, 1);
+    const Symbol prefix = read_prefix(at, samples, shape);
     if (is<ops::Uninitialized>(x)) return ops::broadcasted(prefix, shape);
     const bool is_there = is_zero(whole_.input(at, 1)) && zeros_before_[x] >= timing.lead;
     return is_there ? read(x, samples) : before(timing.lead, prefix, read(x, samples), at, samples);
+  }
+
+  /// The numbers of some samples. None is negative, since they may be indices.
+  constexpr Symbol positions_of(const Samples& samples, const Shape& shape) {
+    const Symbol steps = source<ops::Iota>(builder_, {ElementType::int64, shape});
+    return maximum(steps * samples.step + position_of(samples), 0);
+  }
+
+  /// Some samples of what an Overwrite puts before a signal, whose last stands for all later ones.
+  constexpr Symbol read_prefix(int at, const Samples& samples, const Shape& shape) {
+    const int part = whole_.input(at, 1);
+    const int axis = timings_.axis(at);
+    const Index lead = timings_[at].lead;
+    if (lead == 1 || repeats_along(part, axis)) return ops::narrowed(block(part), axis, 0, 1);
+    const Symbol places = minimum(positions_of(samples, Shape::of({shape[axis]})), lead - 1);
+    return emit<ops::Take>(block(part),
+                           ops::slice_offsets(places, length_of(builder_, lead), axis, shape));
+  }
+
+  constexpr bool repeats_along(int node, int along) const {
+    if (!is<ops::BroadcastTo>(node)) return false;
+    const Shape& source = whole_.type(whole_.input(node, 0)).shape;
+    const int own = along - (whole_.type(node).shape.rank - source.rank);
+    return own < 0 || source[own] == 1;
   }
 
   /// The Grid of a Window or an Overwrite, but for time.
@@ -345,9 +381,7 @@ class StreamWriter {
       Symbol from = states[states.push(new_state(whole_.type(carry)))];
       if (!is_zero(first)) from = where(position_of(steps) > 0, from, block(first));
       Symbol to = block(next);
-      if (steps.clock.at_start() < 0) {
-        to = where(block(loop.trip) + position_of(steps) < 0, block(carry), to);
-      }
+      if (steps.clock.at_start() < 0) to = where(is_early(loop.trip), block(carry), to);
       operands[k] = from.node();
       operands[count + k] = blocks_[carry];
       operands[2 * count + k] = to.node();
@@ -371,8 +405,7 @@ class StreamWriter {
   }
 
   constexpr Symbol new_state(const TensorInfo& type) {
-    return leaf(builder_, Role::state, concatenate("stream_", sizes_.tag, ".", states_++), type,
-                {});
+    return leaf(builder_, Role::state, concatenate("stream_", name_, ".", states_++), type, {});
   }
 
   /// The number of the first of some samples in the whole signal, as an int64.
@@ -393,7 +426,8 @@ class StreamWriter {
     }
     if (sizes_.period == 1) return;
     const Symbol phase =
-        leaf(builder_, Role::state, sizes_.phase.size_name(), {ElementType::int64, {}}, {});
+        leaf(builder_, Role::state, concatenate(sizes_.phase.size_name(), ".", name_),
+             {ElementType::int64, {}}, {});
     updates_.push(assign(phase, length_of(builder_, taken - periods * sizes_.period)));
   }
 
@@ -401,6 +435,7 @@ class StreamWriter {
   const Graph& whole_;
   const StreamTimings<Graph>& timings_;
   const StreamSizes& sizes_;
+  Index name_;
   Vector<int> blocks_;  // by old node, of those that are computed
   Vector<Index> zeros_before_;
   HashMap histories_;
