@@ -12,10 +12,9 @@
 
 namespace portability {
 
-/// The same weights in every narrow form, by few rows and by many.
-inline void check_narrow_products() {
+/// The same weights in every narrow form, and with either axis as the depth.
+inline void check_narrow_products(int rows, int depth, int group) {
   constexpr int columns = 37;
-  constexpr int depth = 80;
   const Floats w = eighths(std::int64_t{columns} * depth);
   Floats weights;  // from -1 to 7/8
   std::vector<std::uint8_t> bytes;
@@ -26,38 +25,68 @@ inline void check_narrow_products() {
     nibbles[bytes.size() / 2] |= std::uint8_t((code + 8) << bytes.size() % 2 * 4);
     bytes.push_back(std::uint8_t(code + 128));
   }
-  for (const int rows : {2, 21}) {
-    Graph graph;
-    const Symbol x = graph.input<float>("x", {rows, depth});
-    const Symbol wide = graph.input<float>("w", {columns, depth});
-    const Symbol codes = graph.input<std::uint8_t>("bytes", {columns, depth});
-    const Symbol scales = graph.buffer<float16>("scales", {columns, 5}, init::constant(0.125));
-    const Symbol of_nibbles =
-        dequantize<4>(graph.input<std::uint8_t>("nibbles", {columns, depth / 2}), scales);
-    for (const Symbol weight : {cast<bfloat16>(wide), cast<float16>(wide),
-                                dequantize<8>(codes, scales), of_nibbles, of_nibbles * 2 / 2}) {
-      graph.add_output(nn::linear(x, weight));
-    }
-    const Symbol whole = cast<std::int8_t>(x * 8);
-    const Symbol zero = graph.add(zeros<std::int8_t>);
-    graph.add_output(cast<float>(matmul_integer(whole, transpose(codes), zero,
-                                                graph.add(full<std::uint8_t{128}>))) /
-                     64);
-    graph.add_output(
-        cast<float>(matmul_integer(whole, cast<std::int8_t>(transpose(wide) * 120), zero, zero)) /
-        960);
-    Workspace ws;
-    auto plan = compile(graph, ws);
-    const Floats xs = eighths(std::int64_t{rows} * depth);
-    const GraphResults results =
-        plan({{"x", xs}, {"w", weights}, {"bytes", bytes}, {"nibbles", nibbles}});
-    const Doubles exact =
-        plain::matmul(doubles(xs), plain::transposed(doubles(weights), depth), depth);
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      expect_close(detail::spell("narrow product ", i, " of ", rows, " rows"),
-                   results.get<float>(i), exact, 3e-4);
-    }
+  Graph graph;
+  const Symbol x = graph.input<float>("x", {rows, depth});
+  const Symbol g = graph.input<float>("g", {rows, columns});
+  const Symbol wide = graph.input<float>("w", {columns, depth});
+  const Symbol codes = graph.input<std::uint8_t>("bytes", {columns, depth});
+  const Symbol scales =
+      graph.buffer<float16>("scales", {columns, depth / group}, init::constant(0.125));
+  const Symbol of_nibbles =
+      dequantize<4>(graph.input<std::uint8_t>("nibbles", {columns, depth / 2}), scales);
+  for (const Symbol weight : {cast<bfloat16>(wide), cast<float16>(wide),
+                              dequantize<8>(codes, scales), of_nibbles, of_nibbles * 2 / 2}) {
+    graph.add_output(nn::linear(x, weight));
+    graph.add_output(matmul(g, weight));
   }
+  graph.add_output(nn::linear(cast<bfloat16>(x), cast<bfloat16>(wide)));
+  graph.add_output(matmul(cast<bfloat16>(g), cast<bfloat16>(wide)));
+  const Symbol zero = graph.add(zeros<std::int8_t>);
+  const Symbol middle = graph.add(full<std::uint8_t{128}>);
+  const auto whole = [](Symbol real) { return cast<std::int8_t>(real * 8); };
+  graph.add_output(cast<float>(matmul_integer(whole(x), transpose(codes), zero, middle)) / 64);
+  graph.add_output(
+      cast<float>(matmul_integer(whole(g), cast<std::int8_t>(wide * 120), zero, zero)) / 960);
+
+  Workspace ws;
+  auto plan = compile(graph, ws);
+  const Floats xs = eighths(std::int64_t{rows} * depth);
+  const Floats gs = eighths(std::int64_t{rows} * columns);
+  const GraphResults results =
+      plan({{"x", xs}, {"g", gs}, {"w", weights}, {"bytes", bytes}, {"nibbles", nibbles}});
+  const auto length = std::size_t(depth);
+  const Doubles exact[] = {
+      plain::matmul(doubles(xs), plain::transposed(doubles(weights), length), length),
+      plain::matmul(doubles(gs), doubles(weights), columns)};
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    expect_close(detail::spell("narrow product ", i, " of ", rows, " rows, in groups of ", group),
+                 results.get<float>(i), exact[i % 2], 3e-4);
+  }
+}
+
+/// A subnormal element of either factor, and a subnormal product, are not flushed to zero.
+inline void check_tiny_bfloats() {
+  Graph graph;
+  graph.add_output(matmul(cast<bfloat16>(graph.input<float>("a", {1, 2})),
+                          cast<bfloat16>(graph.input<float>("b", {2, 1}))));
+  Workspace ws;
+  auto plan = compile(graph, ws);
+  for (const Floats& two :
+       {Floats{0x1p-130F, 0x1p100F}, Floats{0x1p100F, 0x1p-130F}, Floats{0x1p-70F, 0x1p-70F}}) {
+    const Floats a{two[0], 0};
+    const Floats b{two[1], 0};
+    expect_close("tiny bfloat16", plan({{"a", a}, {"b", b}}).get<float>(0),
+                 {double(two[0]) * double(two[1])}, 0, 0);
+  }
+}
+
+/// By few rows and by many, in groups that are shorter than any vector of codes and that are not.
+inline void check_narrow_products() {
+  for (const int rows : {2, 21}) {
+    check_narrow_products(rows, 80, 16);
+    check_narrow_products(rows, 128, 128);
+  }
+  if (has_nans) check_tiny_bfloats();  // -ffast-math flushes them
 }
 
 }  // namespace portability

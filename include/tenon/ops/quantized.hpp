@@ -23,13 +23,13 @@ struct Unpack : ShapedRoutine<2> {
   static constexpr std::string_view name = "unpack";
 };
 
-/// The product of x [..., depth] and a matrix of halves. Its setting tells whether that matrix is
-/// [columns, depth], and not [depth, columns].
+/// The product of x [..., depth] and a matrix of halves. Its settings tell whether that matrix
+/// is [columns, depth], and not [depth, columns]; its bits; and whether both were bfloat16.
 struct HalfProduct : ShapedRoutine<2> {
   static constexpr std::string_view name = "half_product";
 };
 
-/// The same for a matrix that is given as (codes, scales). Its second setting is the bits.
+/// The same for a matrix that is given as (codes, scales).
 struct QuantizedProduct : ShapedRoutine<3> {
   static constexpr std::string_view name = "quantized_product";
 };

@@ -9,6 +9,12 @@
 #include <tenon/cpu/routines/call.hpp>
 #include <tenon/ops/quantized.hpp>
 
+// On Intel's processors with AMX, the dot product of bfloat16 is slower than products of floats.
+#if defined(__AVX512BF16__) && !defined(__AMX_BF16__)
+#define TENON_HAS_BFLOAT_DOT 1
+#include <tenon/cpu/narrow/of_bfloats.hpp>
+#endif
+
 // The routines of narrow weights. None keeps a copy of them.
 namespace tenon::detail::cpu {
 
@@ -66,6 +72,9 @@ struct RoutineCode<ops::Unpack, Arch> {
 template <class Arch>
 struct RoutineCode<ops::HalfProduct, Arch> {
   static Index thread_bytes(const auto& call) {
+#ifdef TENON_HAS_BFLOAT_DOT
+    if (takes_pairs(call)) return BfloatProduct<Arch>::scratch_bytes;
+#endif
     return BySlabs<Arch>::scratch_bytes(largest_rows(call.type(0)));
   }
 
@@ -80,12 +89,22 @@ struct RoutineCode<ops::HalfProduct, Arch> {
         share_columns(call, job.sizes, [&](Interval part, float* scratch) {
           if (is_transposed && job.sizes.rows <= most_rows_of_dots) {
             multiply_by_half_dots<Arch>(job, matrix.data, part);
+#ifdef TENON_HAS_BFLOAT_DOT
+          } else if (takes_pairs(call)) {
+            BfloatProduct<Arch>(job, call.template data<bfloat16>(1), is_transposed, scratch)
+                .run(part);
+#endif
           } else {
             BySlabs<Arch>::run(job, matrix, is_transposed, part, scratch);
           }
         });
       }
     });
+  }
+
+ private:
+  static bool takes_pairs(const auto& call) {
+    return Floats<Arch>::size == 16 && call.template setting<2>() != 0;
   }
 };
 

@@ -4,6 +4,13 @@
 
 namespace tenon::detail {
 
+/// Whether a node is bfloat16, or is only widened and rearranged from one that is.
+constexpr bool is_of_bfloats(const ValueGraph& graph, int node) {
+  while (graph.nodes[node].op->kind == OpKind::view) node = graph.input(node, 0);
+  if (graph.is<ops::Cast>(node) && !is_half(graph.type(node).element)) node = graph.input(node, 0);
+  return graph.type(node).element == ElementType::bfloat16;
+}
+
 /// A matrix of floats that is only a widened, and perhaps transposed, one of fewer bits.
 struct NarrowFactor {
   int stored = none;  // the halves, or the Unpack
@@ -33,8 +40,10 @@ struct NarrowFactor {
     const Index bits = is_packed ? builder.graph.attributes(stored).integer("settings") : 16;
     const int inputs[] = {x.node(), is_packed ? builder.graph.input(stored, 0) : stored,
                           is_packed ? builder.graph.input(stored, 1) : none};
-    const int attributes =
-        builder.intern(Attributes{{"shape", shape}, {"settings", {is_transposed, bits}}});
+    const bool are_bfloats =
+        is_of_bfloats(builder.graph, x.node()) && is_of_bfloats(builder.graph, stored);
+    const int attributes = builder.intern(
+        Attributes{{"shape", shape}, {"settings", {is_transposed, bits, are_bfloats}}});
     const OpDef& op = is_packed ? op_def<ops::QuantizedProduct> : op_def<ops::HalfProduct>;
     return {builder, builder.apply(op, inputs, op.min_arity, attributes)};
   }
