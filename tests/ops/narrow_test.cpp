@@ -299,6 +299,51 @@ TEST_CASE("a narrow weight is not widened in the arena, forwards or backwards") 
   CHECK(support::Runner(graph, "cpu").arena_bytes() < std::size_t{512} * 512 / 4);
 }
 
+TEST_CASE(
+    "products read bytes as they are stored, under a zero and a scale for each row or column") {
+  using enum ElementType;
+  constexpr int columns = 203;
+  constexpr int depth = 531;
+  Dice dice;
+  for (int round = 0; round < 8; ++round) {
+    const int rows = round % 2 == 0 ? 2 : 7;
+    const support::Dims each = round % 3 == 0   ? support::Dims{columns, 1}
+                               : round % 3 == 1 ? support::Dims{depth}
+                                                : support::Dims{};
+    const bool has_zeros = round < 6;
+    const support::Tensors in{{"x", dice.tensor(float32, {rows, depth}, -99, 99, 0x1p-6)},
+                              {"g", dice.tensor(float32, {rows, columns}, -99, 99, 0x1p-6)},
+                              {"zeros", dice.tensor(uint8, each, 0, has_zeros ? 99 : 0)},
+                              {"scales", dice.tensor(float32, each, 1, 99, 0x1p-10)}};
+    const Tensor bytes = round % 4 < 2 ? dice.tensor(int8, {columns, depth}, -128, 127)
+                                       : dice.tensor(uint8, {columns, depth}, 0, 255);
+    Tensor weight = bytes;
+    for (std::size_t at = 0; double& value : weight.values) {
+      const std::size_t i = each.size() == 2 ? at / depth : each.size() * (at % depth);
+      value = (value - in.at("zeros").values[i]) * in.at("scales").values[i];
+      ++at;
+    }
+
+    Graph graph;
+    const auto input = [&](const char* name) { return input_like(graph, name, in.at(name)); };
+    Symbol w =
+        cast<float>(bytes.element == int8 ? graph.buffer<std::int8_t>("w", {columns, depth})
+                                          : graph.buffer<std::uint8_t>("w", {columns, depth}));
+    const Symbol zeros = cast<float>(input("zeros"));
+    graph.add_output(zeros);
+    w = (has_zeros ? w - zeros : w) * input("scales");
+    graph.add_output(nn::linear(input("x"), w));
+    graph.add_output(matmul(input("g"), w));
+    support::Runner run(graph, "cpu");
+    run.set("w", bytes);
+    const auto results = run(in);
+    CAPTURE(round);
+    support::check_close(results[1], product(in.at("x"), weight, true));
+    support::check_close(results[2], product(in.at("g"), weight, false));
+    CHECK(run.arena_bytes() < std::size_t{columns} * depth);
+  }
+}
+
 namespace {
 
 struct Doubled {

@@ -34,8 +34,10 @@ inline void check_narrow_products(int rows, int depth, int group) {
       graph.buffer<float16>("scales", {columns, depth / group}, init::constant(0.125));
   const Symbol of_nibbles =
       dequantize<4>(graph.input<std::uint8_t>("nibbles", {columns, depth / 2}), scales);
-  for (const Symbol weight : {cast<bfloat16>(wide), cast<float16>(wide),
-                              dequantize<8>(codes, scales), of_nibbles, of_nibbles * 2 / 2}) {
+  const Symbol kept = graph.buffer<std::uint8_t>("kept", {columns, depth});
+  for (const Symbol weight :
+       {cast<bfloat16>(wide), cast<float16>(wide), dequantize<8>(codes, scales), of_nibbles,
+        of_nibbles * 2 / 2, (cast<float>(kept) - 128) * 0.125F}) {
     graph.add_output(nn::linear(x, weight));
     graph.add_output(matmul(g, weight));
   }
@@ -50,6 +52,7 @@ inline void check_narrow_products(int rows, int depth, int group) {
 
   Workspace ws;
   auto plan = compile(graph, ws);
+  ws.set("kept", bytes);
   const Floats xs = eighths(std::int64_t{rows} * depth);
   const Floats gs = eighths(std::int64_t{rows} * columns);
   const GraphResults results =

@@ -24,14 +24,19 @@ struct Unpack : ShapedRoutine<2> {
 };
 
 /// The product of x [..., depth] and a matrix of halves. Its settings tell whether that matrix
-/// is [columns, depth], and not [depth, columns]; its bits; and whether both were bfloat16.
+/// is [columns, depth], and not [depth, columns], and whether both factors were bfloat16.
 struct HalfProduct : ShapedRoutine<2> {
   static constexpr std::string_view name = "half_product";
 };
 
-/// The same for a matrix that is given as (codes, scales).
+/// The same for a matrix that is given as (codes, scales). Its second setting is the bits.
 struct QuantizedProduct : ShapedRoutine<3> {
   static constexpr std::string_view name = "quantized_product";
+};
+
+/// The same for `(bytes - zeros) * scales`, whose last two are both [rows, 1] or both [1, columns].
+struct AffineProduct : ShapedRoutine<4> {
+  static constexpr std::string_view name = "affine_product";
 };
 
 /// MatmulInteger by one matrix, of (a, b, an int32 zero for each row, one for each column).
@@ -140,7 +145,8 @@ struct MatmulInteger : Composite<4> {
 };
 
 using QuantizedOps = OpList<Dequantize, MatmulInteger>;
-using QuantizedRoutines = OpList<Unpack, HalfProduct, QuantizedProduct, IntegerProduct>;
+using QuantizedRoutines =
+    OpList<Unpack, HalfProduct, QuantizedProduct, AffineProduct, IntegerProduct>;
 
 }  // namespace tenon::detail::ops
 

@@ -89,9 +89,10 @@ TENON_INLINE void multiply_by_dots(const NarrowJob& job, Interval part, const au
   }
 }
 
-/// That for a matrix of halves, which widen as they are loaded.
-template <class Arch, HalfFloat T>
-TENON_NOINLINE void multiply_by_half_dots(const NarrowJob& job, const T* matrix, Interval part) {
+/// That for a matrix whose elements widen as they are loaded.
+template <class Arch>
+TENON_NOINLINE void multiply_by_widened_dots(const NarrowJob& job, const auto matrix,
+                                             Interval part) {
   constexpr Index lanes = Floats<Arch>::size;
   const Index depth = job.sizes.depth;
   const auto dots = [&](Index row, const auto& firsts, Index i, auto& sums) TENON_INLINE_LAMBDA {
@@ -100,8 +101,7 @@ TENON_NOINLINE void multiply_by_half_dots(const NarrowJob& job, const T* matrix,
       const Floats<Arch> factor = load_floats<Arch>(x + k, count);
       TENON_UNROLL(4)
       for (int stream = 0; stream < weight_streams; ++stream) {
-        const T* const weights = matrix + (firsts[stream] + i) * depth;
-        sums[stream] = xsimd::fma(factor, load_floats<Arch>(weights + k, count), sums[stream]);
+        sums[stream] = xsimd::fma(factor, matrix.load(firsts[stream] + i, k, count), sums[stream]);
       }
     };
     Index k = 0;
@@ -109,6 +109,19 @@ TENON_NOINLINE void multiply_by_half_dots(const NarrowJob& job, const T* matrix,
     if (k < depth) add(k, depth - k);
   };
   multiply_by_dots<Arch>(job, part, [](int /*stream*/, Interval /*columns*/) {}, dots);
+}
+
+/// Whether dots suit a product better than slabs.
+constexpr bool takes_dots(const GemmSizes& sizes, bool is_transposed) {
+  return is_transposed && sizes.rows <= 5;
+}
+
+template <class Arch>
+void multiply_by_widening(const NarrowJob& job, const auto& matrix, bool is_transposed,
+                          Interval part, float* scratch) {
+  takes_dots(job.sizes, is_transposed)
+      ? multiply_by_widened_dots<Arch>(job, matrix, part)
+      : BySlabs<Arch>::run(job, matrix, is_transposed, part, scratch);
 }
 
 }  // namespace tenon::detail::cpu

@@ -7,6 +7,7 @@
 
 #include <tenon/cpu/interval.hpp>
 #include <tenon/cpu/narrow/pairs.hpp>
+#include <tenon/cpu/simd/pack.hpp>
 #include <tenon/cpu/simd/prefetch.hpp>
 #include <tenon/cpu/simd/spaced.hpp>
 
@@ -60,9 +61,42 @@ struct HalfMatrix {
   const T* data;
   Index columns;
 
+  /// A vector from a row that has `count` elements left. Zeros follow them.
+  TENON_INLINE Floats<Arch> load(Index row, Index column, Index count) const {
+    return load_floats<Arch>(data + row * columns + column, count);
+  }
+
   /// `to` has room for whole vectors.
   TENON_INLINE void widen(Index row, Interval part, float* to) const {
     widen_all<Arch>(data + row * columns + part.begin, part.size(), to);
+  }
+};
+
+/// `(byte - zero) * scale`, with a zero and a scale for each row, or else for each column.
+template <class Arch>
+struct AffineMatrix {
+  const std::uint8_t* data;
+  const float* zeros;
+  const float* scales;
+  Index columns;
+  std::int32_t sign_bit;  // 128 for int8, and 0 for uint8
+  bool is_by_row;
+
+  TENON_INLINE Floats<Arch> load(Index row, Index column, Index count) const {
+    const auto own = [&](const float* all) TENON_INLINE_LAMBDA {
+      if (!is_by_row) return load_floats<Arch>(all + column, count);
+      const Floats<Arch> each(all[row]);
+      if (count >= Index{Floats<Arch>::size}) return each;
+      return xsimd::select(lane_numbers<float, Arch>() < float(count), each, Floats<Arch>(0.F));
+    };
+    const Ints<Arch> bytes = load_at_most<Arch, std::uint8_t>(data + row * columns + column, count);
+    return (xsimd::batch_cast<float>((bytes ^ Ints<Arch>(sign_bit)) - sign_bit) - own(zeros)) *
+           own(scales);
+  }
+
+  TENON_INLINE void widen(Index row, Interval part, float* to) const {
+    for (Index at = part.begin; at < part.end; at += Index{Floats<Arch>::size})
+      load(row, at, part.end - at).store_unaligned(to + (at - part.begin));
   }
 };
 

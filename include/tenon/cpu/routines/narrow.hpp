@@ -9,7 +9,7 @@
 #include <tenon/cpu/routines/call.hpp>
 #include <tenon/ops/quantized.hpp>
 
-// On Intel's processors with AMX, the dot product of bfloat16 is slower than products of floats.
+// Intel's processors with AMX are reported to multiply floats faster than pairs of bfloat16.
 #if defined(__AVX512BF16__) && !defined(__AMX_BF16__)
 #define TENON_HAS_BFLOAT_DOT 1
 #include <tenon/cpu/narrow/of_bfloats.hpp>
@@ -81,22 +81,18 @@ struct RoutineCode<ops::HalfProduct, Arch> {
   static void run(const auto& call) {
     call.template visit_element<1>([&]<class T>(T /*zero*/) {
       if constexpr (HalfFloat<T>) {
-        constexpr Index most_rows_of_dots = 5;
         const NarrowJob job{sizes_of_product<2>(call), call.template data<float>(0),
                             call.template data<float>(2)};
         const HalfMatrix<Arch, T> matrix{call.template data<T>(1), call.template length<1, -1>()};
         const bool is_transposed = call.template setting<0>() != 0;
         share_columns(call, job.sizes, [&](Interval part, float* scratch) {
-          if (is_transposed && job.sizes.rows <= most_rows_of_dots) {
-            multiply_by_half_dots<Arch>(job, matrix.data, part);
 #ifdef TENON_HAS_BFLOAT_DOT
-          } else if (takes_pairs(call)) {
-            BfloatProduct<Arch>(job, call.template data<bfloat16>(1), is_transposed, scratch)
+          if (takes_pairs(call) && !takes_dots(job.sizes, is_transposed)) {
+            return BfloatProduct<Arch>(job, call.template data<bfloat16>(1), is_transposed, scratch)
                 .run(part);
-#endif
-          } else {
-            BySlabs<Arch>::run(job, matrix, is_transposed, part, scratch);
           }
+#endif
+          multiply_by_widening<Arch>(job, matrix, is_transposed, part, scratch);
         });
       }
     });
@@ -104,7 +100,28 @@ struct RoutineCode<ops::HalfProduct, Arch> {
 
  private:
   static bool takes_pairs(const auto& call) {
-    return Floats<Arch>::size == 16 && call.template setting<2>() != 0;
+    return Floats<Arch>::size == 16 && call.template setting<1>() != 0;
+  }
+};
+
+template <class Arch>
+struct RoutineCode<ops::AffineProduct, Arch> {
+  static Index thread_bytes(const auto& call) {
+    return BySlabs<Arch>::scratch_bytes(largest_rows(call.type(0)));
+  }
+
+  static void run(const auto& call) {
+    const NarrowJob job{sizes_of_product<4>(call), call.template data<float>(0),
+                        call.template data<float>(4)};
+    const AffineMatrix<Arch> matrix{call.template data<std::uint8_t>(1),
+                                    call.template data<float>(2),
+                                    call.template data<float>(3),
+                                    call.template length<1, -1>(),
+                                    call.element(1) == ElementType::int8 ? 128 : 0,
+                                    call.template length<3, -1>() == 1};
+    share_columns(call, job.sizes, [&](Interval part, float* scratch) {
+      multiply_by_widening<Arch>(job, matrix, call.template setting<0>() != 0, part, scratch);
+    });
   }
 };
 

@@ -11,9 +11,48 @@ constexpr bool is_of_bfloats(const ValueGraph& graph, int node) {
   return graph.type(node).element == ElementType::bfloat16;
 }
 
+/// Whether views and elementwise ops make this node from a variable of fewer than 32 bits. Only
+/// first operands are followed, which is where Dequantize puts its codes.
+constexpr bool widens_variable(const ValueGraph& graph, int node) {
+  const auto kind = [&] { return graph.nodes[node].op->kind; };
+  while (kind() == OpKind::view || kind() == OpKind::elementwise) node = graph.input(node, 0);
+  const ElementType element = graph.type(node).element;
+  return kind() == OpKind::leaf && graph.label(node).role != Role::input &&
+         (is_half(element) || element == ElementType::uint8 || element == ElementType::int8);
+}
+
+/// A matrix `(cast(bytes) - zeros) * scales`, as ONNX has its weights. The zeros are optional.
+struct AffineBytes {
+  int bytes = none;  // if the node is such
+  int zeros = none;
+  Shape of_scales{};  // a row or a column, to which the zeros and the scales broadcast
+
+  static constexpr AffineBytes at(const ValueGraph& graph, int node) {
+    if (!graph.is<ops::Mul>(node) || !widens_variable(graph, node)) return {};
+    const int centred = graph.input(node, 0);
+    const int zeros = graph.is<ops::Sub>(centred) ? graph.input(centred, 1) : none;
+    const int cast = zeros == none ? centred : graph.input(centred, 0);
+    if (!graph.is<ops::Cast>(cast)) return {};
+    const TensorInfo& type = graph.type(graph.input(cast, 0));
+    if (bytes_of(type.element) != 1 || type.element == ElementType::boolean ||
+        !type.shape.is_static() || type.shape != graph.type(node).shape) {
+      return {};
+    }
+    for (const int axis : {1, 0}) {
+      const auto is_even = [&](int each) {
+        const Shape& shape = graph.type(each).shape;
+        return shape.rank < 2 - axis || shape[axis + shape.rank - 2] == 1;
+      };
+      if (is_even(graph.input(node, 1)) && (zeros == none || is_even(zeros)))
+        return {graph.input(cast, 0), zeros, type.shape.collapsed(1 << axis)};
+    }
+    return {};
+  }
+};
+
 /// A matrix of floats that is only a widened, and perhaps transposed, one of fewer bits.
 struct NarrowFactor {
-  int stored = none;  // the halves, or the Unpack
+  int stored = none;  // the halves, the Unpack, or the AffineBytes
   bool is_transposed = false;
 
   static constexpr NarrowFactor behind(const ValueGraph& graph, int node) {
@@ -22,7 +61,8 @@ struct NarrowFactor {
       if (graph.is<ops::Transpose>(node)) {
         if (ops::Transpose::order(graph.attributes(node), 2).from[0] == 1)
           is_transposed = !is_transposed;
-      } else if (is_half(graph.type(node).element) || graph.is<ops::Unpack>(node)) {
+      } else if (is_half(graph.type(node).element) || graph.is<ops::Unpack>(node) ||
+                 AffineBytes::at(graph, node).bytes != none) {
         return {node, is_transposed};
       } else if (!graph.is<ops::Cast>(node) || !is_half(graph.type(graph.input(node, 0)).element)) {
         break;
@@ -34,30 +74,29 @@ struct NarrowFactor {
   /// `x` times the factor, by a routine that reads it as it is stored.
   constexpr Symbol after(Symbol x) const {
     Builder& builder = x.builder();
-    const bool is_packed = builder.graph.is<ops::Unpack>(stored);
+    const ValueGraph& graph = builder.graph;
     Shape shape = x.shape();
-    shape[shape.rank - 1] = builder.graph.type(stored).shape[is_transposed ? 0 : 1];
-    const Index bits = is_packed ? builder.graph.attributes(stored).integer("settings") : 16;
-    const int inputs[] = {x.node(), is_packed ? builder.graph.input(stored, 0) : stored,
-                          is_packed ? builder.graph.input(stored, 1) : none};
-    const bool are_bfloats =
-        is_of_bfloats(builder.graph, x.node()) && is_of_bfloats(builder.graph, stored);
-    const int attributes = builder.intern(
-        Attributes{{"shape", shape}, {"settings", {is_transposed, bits, are_bfloats}}});
-    const OpDef& op = is_packed ? op_def<ops::QuantizedProduct> : op_def<ops::HalfProduct>;
-    return {builder, builder.apply(op, inputs, op.min_arity, attributes)};
+    shape[shape.rank - 1] = graph.type(stored).shape[is_transposed ? 0 : 1];
+    int inputs[] = {x.node(), stored, none, none};
+    const OpDef* op = &op_def<ops::HalfProduct>;
+    Index setting = is_of_bfloats(graph, x.node()) && is_of_bfloats(graph, stored) ? 1 : 0;
+    if (graph.is<ops::Unpack>(stored)) {
+      op = &op_def<ops::QuantizedProduct>;
+      setting = graph.attributes(stored).integer("settings");
+      for (const int i : {0, 1}) inputs[1 + i] = graph.input(stored, i);
+    } else if (const AffineBytes affine = AffineBytes::at(graph, stored); affine.bytes != none) {
+      op = &op_def<ops::AffineProduct>;
+      const Symbol zeros = affine.zeros == none ? constant_of(builder, 0, ElementType::float32)
+                                                : Symbol(builder, affine.zeros);
+      inputs[1] = affine.bytes;
+      inputs[2] = ops::broadcasted(zeros, affine.of_scales).node();
+      inputs[3] = ops::broadcasted({builder, graph.input(stored, 1)}, affine.of_scales).node();
+    }
+    const int attributes =
+        builder.intern(Attributes{{"shape", shape}, {"settings", {is_transposed, setting}}});
+    return {builder, builder.apply(*op, inputs, op->min_arity, attributes)};
   }
 };
-
-/// Whether views and elementwise ops make this node from a variable of fewer than 32 bits. Only
-/// first operands are followed, which is where Dequantize puts its codes.
-constexpr bool widens_variable(const ValueGraph& graph, int node) {
-  const auto kind = [&] { return graph.nodes[node].op->kind; };
-  while (kind() == OpKind::view || kind() == OpKind::elementwise) node = graph.input(node, 0);
-  const ElementType element = graph.type(node).element;
-  return kind() == OpKind::leaf && graph.label(node).role != Role::input &&
-         (is_half(element) || element == ElementType::uint8 || element == ElementType::int8);
-}
 
 /// The product of floats `a` and `b` without a wide copy of a narrow factor, or `none` if neither
 /// is one. Other devices than the CPU have no routine for that, but the product of a single row is
