@@ -11,6 +11,8 @@
 #include <string_view>
 #include <vector>
 
+#include <tenon/device/memory_map.hpp>
+
 #include "support/checks.hpp"
 #include "support/devices.hpp"
 #include "support/fixture.hpp"
@@ -235,6 +237,79 @@ void check_row_products(std::string_view device) {
   CHECK(run.arena_bytes() < std::size_t{columns} * depth);
 }
 
+/// Nor does an accelerator for several rows, of a number that is fixed or not.
+void check_stored_weights(std::string_view device) {
+  using enum ElementType;
+  constexpr int rows = 5;
+  constexpr int columns = 70;
+  constexpr int depth = 2090;  // which is summed in parts, and ends within a group
+  constexpr int groups = 66;
+  Dice dice;
+  const support::Tensors in{{"x", dice.tensor(float32, {rows, depth}, -99, 99, 0x1p-6)},
+                            {"g", dice.tensor(float32, {rows, columns}, -99, 99, 0x1p-6)}};
+  const Tensor scales = dice.tensor(ElementType::float16, {columns, groups}, -9, 9, 0x1p-4);
+  const Tensor nibbles = dice.tensor(uint8, {columns, groups * 16}, 0, 255);
+  Tensor bytes{uint8, {columns, groups * 32}, {}};
+  for (const double two : nibbles.values)
+    bytes.values.insert(bytes.values.end(), {int(two) % 16 + 120., (int(two) >> 4) + 120.});
+  Tensor weight{ElementType::bfloat16, {columns, depth}, {}};
+  for (std::size_t at = 0; at < bytes.values.size(); ++at) {
+    if (at % (groups * 32) < depth)
+      weight.values.push_back((bytes.values[at] - 128) * scales.values[at / 32]);
+  }
+  Tensor twice = weight;  // of which a product takes the second half
+  twice.element = ElementType::float16;
+  twice.shape[0] *= 2;
+  twice.values.insert(twice.values.begin(), weight.values.size(), 1);
+
+  Graph graph;
+  const Symbol x = graph.input<float>("x", {upto<9>, depth});
+  const Symbol g = input_like(graph, "g", in.at("g"));
+  const Symbol each = graph.buffer<tenon::float16>("scales", {columns, groups});
+  const auto dequantized = [&](const char* name, int bits) {
+    const Symbol codes = graph.buffer<std::uint8_t>(name, {columns, groups * 4 * bits});
+    return graph.apply("dequantize", {codes, each}, {{"bits", bits}, {"columns", depth}});
+  };
+  const Symbol both = cast<float>(graph.buffer<tenon::float16>("twice", {2 * columns, depth}));
+  graph.add_output(nn::linear(x, graph.buffer<tenon::bfloat16>("halves", {columns, depth})));
+  graph.add_output(matmul(g, slice<0, columns, 2 * columns>(both)));
+  graph.add_output(transpose(matmul(dequantized("bytes", 8), transpose(x))));
+  graph.add_output(matmul(g, dequantized("nibbles", 4)));
+  support::Runner run(graph, device);
+  run.set("halves", weight);
+  run.set("twice", twice);
+  run.set("bytes", bytes);
+  run.set("nibbles", nibbles);
+  run.set("scales", scales);
+  const Tensor exact[] = {product(in.at("x"), weight, true), product(in.at("g"), weight, false)};
+  for (std::size_t i = 0; const Tensor& y : run(in)) {
+    // For nvrtc they come from the CPU, which rounds x to 16 bits.
+    support::check_close(y, exact[i++ % 2], device == "nvrtc" ? 1e-4 : 0);
+  }
+
+  const detail::device::MemoryMap memory(detail::schedule_of(detail::value_graph(graph)),
+                                         detail::huge);
+  CHECK(memory.block_sizes()[0] < columns * depth * 2);
+}
+
+/// A copy stays if it is read for more than products, or if its source changes before they run.
+void check_kept_copies(std::string_view device) {
+  Graph graph;
+  const Symbol x = graph.input<float>("x", {2, 8});
+  const Symbol shared = cast<float>(graph.buffer<bfloat16>("w", {8, 3}, init::constant(2)));
+  const Symbol state = graph.state<bfloat16>("state", {8, 3}, init::constant(3));
+  for (const Symbol y : {matmul(x, shared), sum<1>(shared) * x, matmul(x, state)})
+    graph.add_output(y);
+  graph.add_output(assign(state, cast<bfloat16>(shared)));
+  support::Runner run(graph, device);
+  for (const double before : {3, 2}) {
+    const auto results = run({{"x", {ElementType::float32, {2, 8}, Doubles(16, 1)}}});
+    CHECK(results[0].values == Doubles(6, 16));
+    CHECK(results[1].values == Doubles(16, 6));
+    CHECK(results[2].values == Doubles(6, 8 * before));
+  }
+}
+
 [[maybe_unused]] const bool are_registered = [] {
   for (const std::string_view device : {"cpu", "generic", "opencl", "nvrtc", "cuda"}) {
     support::add_device_test("halves and int8", device, [device] { check_types(device); });
@@ -242,6 +317,12 @@ void check_row_products(std::string_view device) {
                              [device] { check_row_products(device); });
     support::add_device_test("products of narrow weights", device,
                              [device] { check_products(device, device == "cpu" ? 48 : 3); });
+  }
+  for (const std::string_view device : {"opencl", "nvrtc", "cuda-libraries"}) {
+    support::add_device_test("rows times narrow weights", device, [device] {
+      check_stored_weights(device);
+      check_kept_copies(device);
+    });
   }
   return true;
 }();

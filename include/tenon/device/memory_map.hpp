@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <tenon/device/blocks.hpp>
+#include <tenon/device/source/widenings.hpp>
 #include <tenon/ir/schedule.hpp>
 
 namespace tenon::detail::device {
@@ -14,9 +15,11 @@ namespace tenon::detail::device {
 /// Variables have memory of their own.
 class MemoryMap {
  public:
+  Widenings widenings;  // which take no memory
+
   /// No block will have more than `limit` bytes.
   MemoryMap(const Schedule& schedule, Index limit)
-      : blocks_(limit), places_(std::size_t(schedule.buffers.size())) {
+      : widenings(schedule), blocks_(limit), places_(std::size_t(schedule.buffers.size())) {
     blocks_.append(0);  // there is always a first block
     for (int id = 0; id < schedule.buffers.size(); ++id) {
       if (schedule.buffers[id].storage == Storage::input)
@@ -42,7 +45,8 @@ class MemoryMap {
   void add_arena(const Schedule& schedule) {
     std::multimap<Index, int> by_offset;
     for (int id = 0; id < schedule.buffers.size(); ++id) {
-      if (schedule.buffers[id].in_arena()) by_offset.emplace(schedule.buffers[id].offset, id);
+      if (schedule.buffers[id].in_arena() && !widenings.omits(id))
+        by_offset.emplace(schedule.buffers[id].offset, id);
     }
     std::multimap<Index, Place> ends;  // in the arena, and here
     Place first_free = blocks_.end();

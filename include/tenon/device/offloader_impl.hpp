@@ -252,7 +252,9 @@ class QueueOffloader final : public Offloader {
       host_steps_.run(*queue_, schedule, step, addresses_, call.n);
       return;
     }
-    find_operands(schedule, schedule.kernels[step.kernel], operands);
+    operands_.clear();
+    add_operands(schedule, {operands, std::size_t(step.operand_count)});
+    add_operands(schedule, task(number).signature.borrowed);
     const Arguments arguments{
         call.n, task(number).signature, program_.threads, transfers_.fault(), scratch_, operands_};
     const LibraryProduct& product = task(number).product;
@@ -263,9 +265,8 @@ class QueueOffloader final : public Offloader {
   }
 
   /// An index ramp stands for no memory, and passes its start as its offset.
-  void find_operands(const Schedule& schedule, const Kernel& kernel, const StepOperand* operands) {
-    operands_.clear();
-    for (const StepOperand& operand : std::span(operands, std::size_t(kernel.operand_count))) {
+  void add_operands(const Schedule& schedule, std::span<const StepOperand> operands) {
+    for (const StepOperand& operand : operands) {
       operands_.push_back(operand.buffer == none
                               ? blocks_[0] + operand.offset
                               : address(operand.buffer) +

@@ -44,10 +44,12 @@ TENON_IMPL Program::Program(const Schedule& schedule, const Target& target,
     Task& task = tasks.emplace_back();
     if (!step.has_kernel()) continue;
     Unit unit(schedule, step, mentions, memory, target);
+    if (unit.is_idle()) continue;
     for (int i = 0; i < step.operand_count; ++i) may_stop = may_stop || unit.is_guarded(i);
     unit.is_stoppable = may_stop;
     // A library would write even after a check has failed.
-    const bool may_delegate = choose && unit.kernel.has_product() && !unit.is_guarded(2);
+    const bool may_delegate = choose && unit.kernel.has_product() && !unit.is_guarded(2) &&
+                              !unit.is_omitted(0) && !unit.is_omitted(1);
     if (may_delegate) task.product = choose(unit);
     write_functions(unit, task.product);
     for (const Unit::Function& function : unit.functions) {

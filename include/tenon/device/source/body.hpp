@@ -82,6 +82,39 @@ class Body {
     out.close();
   }
 
+  /// Within a function of `host`, computes the element at `position` of an operand of `reader` by
+  /// that operand's recipe. Returns the name of the value.
+  static std::string write_recipe(Writer& out, Unit& host, const Unit& reader, int operand,
+                                  const std::string& position) {
+    Unit map = reader.maker_of(operand);
+    const Body body(map);
+    const std::string name = fill("w$", {out.text().size()});
+    out.line("$ $;", {reader.type(operand).element, name});
+    out.open();
+    out.line("const idx $_at = $ + $;", {name, reader.operand(operand).offset, position});
+    out.split(name + "_at", map.axes(0, map.kernel.rank));
+    for (int i = 0; i < map.operand_count(); ++i) {
+      if (!map.is_memory(i)) out.line("const i64 o$ = $;", {i, map.operand(i).offset});
+    }
+    for (int at = 0; at < body.size(); ++at) {
+      const Instruction& each = body.line(at);
+      if (each.action == Action::store) {
+        out.line("$ = $;", {name, body.value(each.arguments[0]).text});
+      } else if (each.action == Action::load) {
+        const int i = each.operand;
+        const std::string element =
+            map.recipe(i).step != none
+                ? write_recipe(out, host, map, i, body.offset(i))
+                : fill("p$[$]", {host.borrow(map.operand(i)), body.offset(i)});
+        out.line("const $ v$ = $;", {each.element, at, element});
+      } else {
+        body.write_line(out, at, "true", false);
+      }
+    }
+    out.close();
+    return name;
+  }
+
   /// The running result of the accumulate `at`, with `x` added.
   std::string combined(int at, const Code& running, const Code& x) const {
     if (line(at).bits == op_id<ops::ReduceSum>) return (running + x).text;

@@ -42,8 +42,12 @@ inline Contraction matmul_contraction(const Unit& unit) {
     for (int axis = 0; axis < row; ++axis) text += fill(" + b$ * $", {axis, layout.strides[axis]});
     return text;
   };
-  product.left = {0, "", "true", offset(0, "y", "c"), !unit.layout(0).strides[row].is(1)};
-  product.right = {1, "", "true", offset(1, "c", "x"), unit.layout(1).strides[row].is(1)};
+  const auto runs_down = [&](int operand) {
+    return unit.layout(operand).strides[row].is(1) !=
+           (unit.is_omitted(operand) && unit.recipe(operand).transposes);
+  };
+  product.left = {0, "", "true", offset(0, "y", "c"), !runs_down(0)};
+  product.right = {1, "", "true", offset(1, "c", "x"), runs_down(1)};
   product.result = offset(2, "y", "x");
   return product;
 }

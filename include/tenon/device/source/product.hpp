@@ -161,8 +161,12 @@ class ProductWriter {
     out.split("outer", digits);
     out.split("inner", product_.depth);
     if (!factor(side).setup.empty()) out.line(factor(side).setup);
-    out.line("if ($) fetched[$][load] = p$[$];",
-             {factor(side).exists, side, factor(side).operand, factor(side).offset});
+    const int operand = factor(side).operand;
+    const std::string element =
+        unit_.is_omitted(operand)
+            ? Body::write_recipe(out, unit_, unit_, operand, factor(side).offset)
+            : fill("p$[$]", {operand, factor(side).offset});
+    out.line("if ($) fetched[$][load] = $;", {factor(side).exists, side, element});
     out.close(2);
   }
 

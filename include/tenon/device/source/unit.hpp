@@ -29,8 +29,9 @@ struct Target {
 struct Signature {
   std::vector<int> slots;
   std::vector<Index> scratch_sizes;
-  std::vector<int> memories;  // the operands whose memory is passed
-  bool has_table = false;     // the numbers come in a buffer, since they are too many for arguments
+  std::vector<StepOperand> borrowed;  // the operands after the step's own, which Widenings read
+  std::vector<int> memories;          // the operands whose memory is passed
+  bool has_table = false;  // the numbers come in a buffer, since they are too many for arguments
 };
 
 constexpr Index divide_up(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
@@ -98,9 +99,35 @@ class Unit {
   }
 
   std::span<const Instruction> body() const { return schedule.body(kernel); }
-  const StepOperand& operand(int i) const { return operands[std::size_t(i)]; }
+  int operand_count() const { return int(operands.size() + signature.borrowed.size()); }
+  const StepOperand& operand(int i) const {
+    const auto at = std::size_t(i);
+    return at < operands.size() ? operands[at] : signature.borrowed[at - operands.size()];
+  }
   const Layout& layout(int i) const { return schedule.layouts[kernel.first_layout + i]; }
   const SizedType& type(int i) const { return schedule.type(operand(i).buffer); }
+
+  /// Whether the operand has no memory, and must be computed by its recipe.
+  bool is_omitted(int i) const { return memory_.widenings.omits(operand(i).buffer); }
+  const Widenings::Recipe& recipe(int i) const {
+    return memory_.widenings.recipe(operand(i).buffer);
+  }
+  Unit maker_of(int i) const {
+    return {schedule, schedule.steps[recipe(i).step], mentions_, memory_, target};
+  }
+
+  /// Whether the step's result is omitted, so that it need not run.
+  bool is_idle() const {
+    return std::ranges::any_of(operands, [this](const StepOperand& each) {
+      return each.written && memory_.widenings.omits(each.buffer);
+    });
+  }
+
+  /// Adds an operand of another step, and returns its number. This comes before the first function.
+  int borrow(const StepOperand& other) {
+    signature.borrowed.push_back(other);
+    return operand_count() - 1;
+  }
 
   /// The axes [first, end) of the kernel's loops.
   Digits axes(int first, int end) const {
@@ -166,7 +193,7 @@ class Unit {
       take_number("size", slot);
       top.line("const idx n$ = (idx)size$;", {slot, slot});
     }
-    for (int i = 0; i < kernel.operand_count; ++i) {
+    for (int i = 0; i < operand_count(); ++i) {
       take_number("o", i);
       if (!is_memory(i)) continue;
       const Piece element = stored(type(i).element);
@@ -188,9 +215,9 @@ class Unit {
     const auto fit = [this](std::size_t others) {
       return 8 * Index(1 + signature.scratch_sizes.size() + others) <= target.argument_bytes;
     };
-    signature.has_table = !fit(signature.slots.size() + 2 * operands.size());
+    signature.has_table = !fit(signature.slots.size() + 2 * std::size_t(operand_count()));
     std::map<std::size_t, int> first_in;  // by allocation
-    for (int i = 0; i < kernel.operand_count; ++i) {
+    for (int i = 0; i < operand_count(); ++i) {
       memory_of_.push_back(
           signature.has_table ? first_in.try_emplace(allocation_of(i), i).first->second : i);
       if (memory_of_.back() == i) signature.memories.push_back(i);
@@ -234,7 +261,7 @@ class Unit {
       largest =
           std::max(largest, saturated_product(std::abs(size.scale), reach) + std::abs(size.fixed));
     });
-    for (int i = 0; i < kernel.operand_count; ++i) {
+    for (int i = 0; i < operand_count(); ++i) {
       if (is_memory(i)) largest = std::max(largest, type(i).shape.largest_volume());
     }
     return largest < Index{1} << 30;
