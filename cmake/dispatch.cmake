@@ -21,6 +21,7 @@ function(tenon_add_dispatch target)
     return()
   endif()
 
+  target_compile_definitions(${target} PRIVATE TENON_SHARE_TYPES) # the copies are kept apart below
   get_target_property(model_headers ${target} SOURCES)
   list(FILTER model_headers INCLUDE REGEX "/${target}_models/")
   add_custom_target(${target}_model_headers DEPENDS ${model_headers})

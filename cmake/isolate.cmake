@@ -7,8 +7,7 @@
 #
 # Of the inline functions that several objects have, a linker keeps the first. If that is the wide
 # one, an older processor meets an illegal instruction. Under other names they are never merged.
-# A namespace for each set would not do: it cannot reach the code of the standard library or of
-# nlohmann_json, and a Workspace could no longer pass between the units.
+# Unlike core/namespace.hpp, this reaches the code of other libraries and of the user.
 #
 # Tables that may point at such code are renamed with it. Variables and type_info stay shared, and
 # so do the templates of an InstructionSet, through which the program calls the object.

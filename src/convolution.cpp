@@ -2,10 +2,10 @@
 
 #include <tenon/tenon.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 template void run_convolution<NativeArch, float>(const Launch&, BodyRunner, void*);
 template void run_convolution<NativeArch, double>(const Launch&, BodyRunner, void*);
 template void SmallConvolution<NativeArch>::run(const BoundLaunch&, const BoundLaunch*);
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

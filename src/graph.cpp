@@ -14,7 +14,7 @@
 #include <tenon/graph/passes/partition_impl.hpp>
 #include <tenon/graph/variable_notes_impl.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 template std::string Graph::to_dot<void>() const;
 template std::string Graph::to_json<void>() const;
@@ -22,6 +22,6 @@ template Graph Graph::from_json<void>(std::string_view);
 template void save_graph<void>(const Graph&, const std::filesystem::path&);
 template Graph load_graph<void>(const std::filesystem::path&);
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE
 
 #endif

@@ -6,7 +6,7 @@
 
 #include <tenon/graph.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 template class Kernels<RunTimeProgram, NativeArch>;
 template class HostCalls<RunTimeProgram, NativeArch>;
@@ -14,6 +14,6 @@ template KernelResources resources_for<RunTimeProgram, NativeArch>(const Schedul
                                                                    const TeamOptions&,
                                                                    pmr::memory_resource&);
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu
 
 #endif

@@ -2,9 +2,9 @@
 
 #include <tenon/tenon.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 template void run_matmul<NativeArch, float>(const Launch&, BodyRunner, void*);
 template void run_matmul<NativeArch, double>(const Launch&, BodyRunner, void*);
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -25,7 +25,7 @@
 #include <tenon/graph/variable_notes_impl.hpp>
 #endif
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// A plan that computes the graph's outputs. Creates, in `ws`, the variables that are not there
 /// yet.
@@ -34,6 +34,6 @@ GraphPlan<D> compile(const Graph& graph, Workspace& ws, const D& device = {}) {
   return {graph, ws, device};
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE
 
 #include <tenon/core/end_header.hpp>

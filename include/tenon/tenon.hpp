@@ -27,7 +27,7 @@
 #include <tenon/workspace/workspace_impl.hpp>
 #endif
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// A plan that computes `Outputs`. Creates, in `ws`, the variables that are not there yet.
 template <auto... Outputs, Device D = Cpu>
@@ -51,6 +51,6 @@ auto evaluate(const Bindings&... bindings) {
   return detail::owning(plan(bindings...));
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE
 
 #include <tenon/core/end_header.hpp>

@@ -11,7 +11,7 @@
 #include "cpp_text.hpp"
 
 // One op as C++: by the operator or function that a person would write, or else by apply_op.
-namespace tenon::detail::codegen {
+namespace TENON_NAMESPACE::detail::codegen {
 
 using Words = std::vector<std::string_view>;
 
@@ -82,4 +82,4 @@ inline std::string with_axis_moved(const std::string& value, int rank, int from,
   return call_text("transpose", {{"axes", order}}, {value});
 }
 
-}  // namespace tenon::detail::codegen
+}  // namespace TENON_NAMESPACE::detail::codegen

@@ -15,7 +15,7 @@
 
 // Names and numbers as C++. A model's own text reaches a header only through `string_literal` and
 // Identifiers, so that it can never become code.
-namespace tenon::detail::codegen {
+namespace TENON_NAMESPACE::detail::codegen {
 
 using Texts = std::vector<std::string>;
 
@@ -117,4 +117,4 @@ inline std::string element_literal(ElementBits bits, ElementType element) {
   return type_name(element) + "{" + integer_literal(from_bits<Index>(bits)) + "}";
 }
 
-}  // namespace tenon::detail::codegen
+}  // namespace TENON_NAMESPACE::detail::codegen

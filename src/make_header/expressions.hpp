@@ -14,7 +14,7 @@
 
 #include "calls.hpp"
 
-namespace tenon::detail::codegen {
+namespace TENON_NAMESPACE::detail::codegen {
 
 /// The definitions that go into each namespace of a header.
 struct Definitions {
@@ -358,4 +358,4 @@ class ExpressionWriter {
   Identifiers variables_;
 };
 
-}  // namespace tenon::detail::codegen
+}  // namespace TENON_NAMESPACE::detail::codegen

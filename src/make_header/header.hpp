@@ -19,7 +19,7 @@
 #include "expressions.hpp"
 
 // The files that make_header writes.
-namespace tenon::detail::codegen {
+namespace TENON_NAMESPACE::detail::codegen {
 
 /// Where a program finds the model's weights.
 enum class Weights : std::uint8_t {
@@ -171,4 +171,4 @@ inline void write_header(const Graph& graph, const Workspace& ws, const HeaderOp
              header_text(model, options.name, includes, loader + compile_function(model)));
 }
 
-}  // namespace tenon::detail::codegen
+}  // namespace TENON_NAMESPACE::detail::codegen

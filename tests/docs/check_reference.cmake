@@ -25,6 +25,7 @@ endfunction()
 # margin, and closes each namespace with a comment.
 function(list_public_names result header)
   read_plain(text "${header}")
+  string(REPLACE TENON_NAMESPACE tenon text "${text}")
   string(REGEX REPLACE ",\n +" ", " text "${text}")
   string(REGEX REPLACE "(\ninline constexpr [^\n=]*>)\n +" "\\1 " text "${text}")
   string(REGEX MATCHALL "\n[A-Za-z}][^\n]*" lines "${text}")

@@ -9,7 +9,7 @@
 #include <tenon/bulk/model.hpp>
 #include <tenon/bulk/tensors.hpp>
 
-namespace tenon::detail::bulk {
+namespace TENON_NAMESPACE::detail::bulk {
 
 /// The caller's tensors for a model, checked, and cut into chunks of nearly equal size.
 class Batch {
@@ -142,4 +142,4 @@ class Batch {
   Index chunks_ = 1;
 };
 
-}  // namespace tenon::detail::bulk
+}  // namespace TENON_NAMESPACE::detail::bulk

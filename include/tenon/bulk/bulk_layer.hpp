@@ -7,7 +7,7 @@
 
 #include <tenon/bulk/dev_context.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// A model package, bound to the caller's tensors and to a context's devices.
 class BulkLayer {
@@ -61,4 +61,4 @@ class BulkLayer {
   std::unique_ptr<Binding> binding_;
 };
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -12,7 +12,7 @@
 #include <tenon/bulk/dispatcher.hpp>
 #include <tenon/bulk/per_process.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// A model that is registered with a DevContext.
 enum class ModelId : std::uint64_t {};
@@ -126,4 +126,4 @@ class DevContext {
   std::shared_ptr<Shared> shared_;
 };
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -14,7 +14,7 @@
 
 #include <tenon/bulk/batch.hpp>
 
-namespace tenon::detail::bulk {
+namespace TENON_NAMESPACE::detail::bulk {
 
 /// One thread for each *lane*, a plan's worth of one device. A free lane takes the next chunk of
 /// the oldest request, so a quicker device does more of the work.
@@ -145,4 +145,4 @@ class Dispatcher {
   std::vector<std::thread> threads_;  // libc++ 19 has no std::jthread
 };
 
-}  // namespace tenon::detail::bulk
+}  // namespace TENON_NAMESPACE::detail::bulk

@@ -11,7 +11,7 @@
 #include <tenon/graph/graph_plan.hpp>
 #include <tenon/plan/interface.hpp>
 
-namespace tenon::detail::bulk {
+namespace TENON_NAMESPACE::detail::bulk {
 
 /// A GraphPlan on any device.
 using AnyPlan = std::function<GraphResults(std::span<const GraphInput>)>;
@@ -81,4 +81,4 @@ struct Model {
   }
 };
 
-}  // namespace tenon::detail::bulk
+}  // namespace TENON_NAMESPACE::detail::bulk

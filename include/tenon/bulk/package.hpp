@@ -15,7 +15,7 @@
 
 // A model package is a checkpoint of a graph's variables, with the graph in its metadata.
 // docs/formats.md defines the format, and files that are already written must stay readable.
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 inline constexpr std::uint64_t package_version = 1;
@@ -133,4 +133,4 @@ inline ModelPackage load_package(const std::filesystem::path& path,
   return package;
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -2,11 +2,13 @@
 
 #include <memory>
 
+#include <tenon/core/namespace.hpp>
+
 #if __has_include(<unistd.h>)
 #include <unistd.h>
 #endif
 
-namespace tenon::detail::bulk {
+namespace TENON_NAMESPACE::detail::bulk {
 
 /// Holds an object that owns threads. A child of fork() has none of them, so it can neither use nor
 /// destroy its parent's object: it abandons that, and makes its own.
@@ -44,4 +46,4 @@ class PerProcess {
   long process_ = this_process();
 };
 
-}  // namespace tenon::detail::bulk
+}  // namespace TENON_NAMESPACE::detail::bulk

@@ -4,7 +4,7 @@
 
 #include <tenon/ops/registry.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Decides whether the results for a batch are those for its parts, laid end to end. It reads a
 /// graph of primitives, and follows the size of the rows from the first axis of the inputs to that
@@ -178,4 +178,4 @@ class RowAnalysis {
   Text obstacle_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -5,7 +5,7 @@
 
 #include <tenon/core/argument.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail::bulk {
 class Batch;
 }
@@ -41,4 +41,4 @@ class BulkOutput {
   detail::Argument memory_;
 };
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

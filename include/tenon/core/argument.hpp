@@ -13,7 +13,7 @@
 
 // The caller's memory: an xtensor container, view or adaptor, a TensorView, a span, vector or
 // array.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 template <class Source>
 using ElementIn = std::remove_cvref_t<decltype(*std::data(std::declval<Source&>()))>;
@@ -163,4 +163,4 @@ class Fit {
                               "TensorView<T>(elements, {rows, columns})"));
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

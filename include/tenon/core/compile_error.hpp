@@ -5,7 +5,7 @@
 #include <tenon/core/name.hpp>
 #include <tenon/core/text.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A message carried out of constant evaluation. Empty means that nothing is wrong.
 struct Verdict {
@@ -103,4 +103,4 @@ struct CompileError {
 };
 #endif
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tenon/core/namespace.hpp>
 #include <tenon/core/version.hpp>
 
 #include <cstdint>
@@ -95,7 +96,7 @@
 #pragma detect_mismatch("tenon_form", "header-only")
 #endif
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Every size, stride and element index.
 using Index = std::int64_t;
@@ -109,4 +110,4 @@ constexpr Index round_up(Index value, Index multiple) {
   return (value + multiple - 1) / multiple * multiple;
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

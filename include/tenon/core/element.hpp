@@ -14,7 +14,7 @@
 #include <tenon/core/config.hpp>
 #include <tenon/core/half.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// What a tensor's elements are.
 enum class ElementType : std::uint8_t {
@@ -199,4 +199,4 @@ constexpr bool fits(Number value, ElementType type) {
 }
 
 }  // namespace detail
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -59,9 +59,14 @@ class DeviceError : public Error {
 /// cannot go on, so if the handler returns, Tenon prints the message and aborts.
 using ErrorHandler = void (*)(const Error&);
 
-namespace detail {
-
+namespace common_detail {
 inline constinit std::atomic<ErrorHandler> error_handler = nullptr;
+}  // namespace common_detail
+
+}  // namespace tenon
+
+namespace TENON_NAMESPACE {
+namespace detail {
 
 /// The one place that throws.
 template <class Failure>
@@ -70,7 +75,7 @@ template <class Failure>
   throw Failure(std::string(message));
 #else
   const Failure error{std::string(message)};
-  if (const ErrorHandler handler = error_handler) handler(error);
+  if (const ErrorHandler handler = common_detail::error_handler) handler(error);
   std::fprintf(stderr, "tenon: %s\n", error.what());
   std::abort();
 #endif
@@ -98,7 +103,7 @@ TENON_INLINE void try_catch(const auto& action, [[maybe_unused]] const auto& rec
 /// linker keeps one copy of each inline function, so all units that include Tenon must be built
 /// the same way.
 inline ErrorHandler set_error_handler(ErrorHandler handler) noexcept {
-  return detail::error_handler.exchange(handler);
+  return common_detail::error_handler.exchange(handler);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -11,7 +11,7 @@
 #include <tenon/core/polynomial.hpp>
 #include <tenon/core/text.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 namespace detail {
 
@@ -219,4 +219,4 @@ template <detail::Index Bound, Name N = "">
   requires(Bound > 0)
 inline constexpr Extent upto = detail::remade(detail::size_upto<Bound, N>());
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

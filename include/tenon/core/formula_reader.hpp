@@ -4,7 +4,7 @@
 
 #include <tenon/core/polynomial.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// The length of the name of a size at the start of `text`. A name is an ASCII identifier.
 constexpr std::size_t length_of_name(std::string_view text) {
@@ -109,4 +109,4 @@ struct FormulaReader {
 
 constexpr Polynomial Polynomial::parse(std::string_view text) { return FormulaReader{text}.sum(); }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

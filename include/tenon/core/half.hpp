@@ -4,7 +4,9 @@
 #include <concepts>
 #include <cstdint>
 
-namespace tenon::detail {
+#include <tenon/core/namespace.hpp>
+
+namespace TENON_NAMESPACE::detail {
 
 /// A floating number of 16 bits, for storage. It converts to float exactly, and from any number
 /// through float, to the nearest value and with ties to even.
@@ -50,4 +52,4 @@ struct Half {
   }
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

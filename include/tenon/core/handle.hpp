@@ -12,7 +12,7 @@
 #pragma GCC diagnostic ignored "-Wnon-template-friend"
 #endif
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 template <Hash Key>
 struct Handle {
@@ -43,7 +43,7 @@ struct Resolution<Handle<Key>> {
 template <class T>
 using Resolved = typename Resolution<T>::type;
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail
 
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC diagnostic pop

@@ -6,7 +6,7 @@
 
 #include <tenon/core/vector.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 using Hash = std::uint64_t;
 
@@ -101,4 +101,4 @@ class Pool {
   HashMap ids_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -9,7 +9,7 @@
 #include <tenon/core/hash.hpp>
 #include <tenon/core/shape.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 enum class Fill : std::uint8_t {
@@ -136,4 +136,4 @@ constexpr std::string_view name_of(Role role) {
 }
 
 }  // namespace detail
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -3,7 +3,9 @@
 #include <iterator>
 #include <type_traits>
 
-namespace tenon::detail {
+#include <tenon/core/namespace.hpp>
+
+namespace TENON_NAMESPACE::detail {
 
 /// A read-only list that is stored elsewhere. It stands in for std::span, whose constructors check
 /// the iterator concepts anew for each element type, at a cost to every program that includes them.
@@ -35,4 +37,4 @@ class ListView {
   int count_ = 0;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -2,7 +2,9 @@
 
 #include <mutex>
 
-namespace tenon::detail {
+#include <tenon/core/namespace.hpp>
+
+namespace TENON_NAMESPACE::detail {
 
 #if defined(__GLIBCXX__) && !defined(_GLIBCXX_HAS_GTHREADS)
 /// A standard library for bare metal has none. This one is never defined, so headers compile, and a
@@ -15,4 +17,4 @@ struct Mutex {
 using Mutex = std::mutex;
 #endif
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

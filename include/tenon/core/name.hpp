@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <string_view>
 
-namespace tenon {
+#include <tenon/core/namespace.hpp>
+
+namespace TENON_NAMESPACE {
 
 /// A compile-time string that can be a template argument:
 /// `template <Name N> constexpr auto block(auto x) { return nn::linear<N + ".fc", 8>(x); }`
@@ -98,4 +100,4 @@ constexpr bool is_within(std::string_view name, std::string_view scope) {
 template <std::size_t Number>
 inline constexpr auto to_name = detail::digits_of<Number>();
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -5,7 +5,7 @@
 #include <tenon/core/hash.hpp>
 #include <tenon/core/text.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Values by name, in the order in which they came. Every program compiles a Workspace's maps, and
 /// this one is quicker to compile than a std::map.
@@ -51,4 +51,4 @@ class NameMap {
   HashMap places_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

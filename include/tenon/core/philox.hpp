@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <functional>
 
-namespace tenon::detail {
+#include <tenon/core/namespace.hpp>
+
+namespace TENON_NAMESPACE::detail {
 
 /// The first 64 bits of Philox4x32-10 (Salmon et al., 2011) for the counter (index, call) and
 /// `key`, low words first. `Word` is std::uint64_t or a vector of it, and `multiply`
@@ -31,4 +33,4 @@ constexpr Word philox(Word index, Word call, Word key, Multiply multiply = {}) {
   return c0 | (c1 << 32);
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -10,7 +10,7 @@
 // The algebra of lengths. Equal lengths come out in one form, so comparing them is comparing text.
 //
 // In constant evaluation g++ 12 destroys the result of `?:` twice, so no Polynomial or Text is one.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Arithmetic on lengths saturates here, far above any that a tensor can have.
 inline constexpr Index huge = Index{1} << 60;
@@ -314,4 +314,4 @@ class Polynomial {
   }
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

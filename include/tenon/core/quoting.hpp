@@ -4,8 +4,10 @@
 #include <string>
 #include <string_view>
 
+#include <tenon/core/namespace.hpp>
+
 // Users' text within Tenon's own.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A name or a value, made fit for a message: short, and on one line.
 inline std::string excerpt(std::string_view text) {
@@ -34,4 +36,4 @@ inline std::string escaped(std::string_view text) {
   return result;
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -11,7 +11,9 @@
 #include <string_view>
 #include <system_error>
 
-namespace tenon::detail {
+#include <tenon/core/namespace.hpp>
+
+namespace TENON_NAMESPACE::detail {
 
 /// A number from the start of a text, respelt for strtod.
 struct PortableNumber {
@@ -70,4 +72,4 @@ std::from_chars_result real_from_chars(const char* first, const char* last, Real
   return {last, std::errc{}};
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -10,7 +10,7 @@
 #include <tenon/core/real_from_chars.hpp>
 
 // What std::to_chars does for float and double, which macOS lacks before 13.3.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// As printf's "%.*e" or "%.*f" in the C locale, whatever the program's is.
 inline std::string real_with_decimals(double value, int decimals, bool is_scientific = false) {
@@ -42,4 +42,4 @@ std::string shortest_real(Real value) {
   return plain.size() <= text.size() ? plain : text;
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -9,7 +9,7 @@
 #include <tenon/core/hash.hpp>
 #include <tenon/core/text.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A set of axes: bit i stands for axis i.
 using AxisSet = int;
@@ -213,4 +213,4 @@ constexpr std::string_view shape_fault(ListView<Extent> extents) {
                                    : shape_fault(Shape::of(extents));
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

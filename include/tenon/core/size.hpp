@@ -7,7 +7,7 @@
 
 // Lengths as a schedule holds them. It numbers the formulas that it needs, and a call works out
 // each of those once.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// The values of a schedule's formulas in one call. A schedule of static shapes has none.
 struct Sizes {
@@ -84,4 +84,4 @@ struct SizedType {
   constexpr Index largest_bytes() const { return shape.most_elements * bytes_of(element); }
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

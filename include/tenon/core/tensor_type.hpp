@@ -9,7 +9,7 @@
 #include <tenon/core/element.hpp>
 #include <tenon/core/shape.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// The element type and row-major shape of a tensor. Each of `Dims` is an int or an Extent.
 template <TensorElement T, auto... Dims>
@@ -75,4 +75,4 @@ template <const TensorInfo& Info>
 using TensorTypeOf = typename TensorTypeFor<Info>::type;
 
 }  // namespace detail
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

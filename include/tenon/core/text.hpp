@@ -12,7 +12,7 @@
 #include <tenon/core/hash.hpp>
 #include <tenon/core/vector.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A string or an integer. Messages are made of these, so that they all share their code.
 struct Phrase {
@@ -89,4 +89,4 @@ TENON_INLINE constexpr Text concatenate(const auto&... parts) {
   return join_phrases({Phrase(as_phrase(parts))...});
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

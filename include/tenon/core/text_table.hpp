@@ -8,7 +8,7 @@
 
 #include <tenon/core/text.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Lines of text in columns, two spaces apart.
 class TextTable {
@@ -47,4 +47,4 @@ class TextTable {
   Vector<Text> cells_;  // row by row
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -6,7 +6,7 @@
 #include <tenon/core/config.hpp>
 #include <tenon/core/list_view.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Like std::equal, in the form of loop that costs least in constant evaluation.
 template <class T>
@@ -125,4 +125,4 @@ class Vector {
   int capacity_ = 0;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

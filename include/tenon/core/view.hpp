@@ -14,7 +14,7 @@
 #include <tenon/core/shape.hpp>
 #include <tenon/core/text.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// The rank of a TensorView whose rank is known only at run time.
 inline constexpr std::size_t dynamic_rank = std::dynamic_extent;
@@ -181,7 +181,7 @@ class TensorView {
   Storage shape_{};
 };
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE
 
 /// The elements outlive the view, so a temporary one converts to a span.
 template <class T, std::size_t Rank>

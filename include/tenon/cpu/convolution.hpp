@@ -12,7 +12,7 @@
 #include <tenon/cpu/convolution/depthwise.hpp>
 #include <tenon/cpu/convolution/small.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Which of a convolution kernel's factors is a steady filter, or none.
 constexpr int steady_filter(const Convolution& sizes, const Kernel& kernel) {
@@ -124,4 +124,4 @@ TENON_NOINLINE void run_convolution(const Launch& launch, BodyRunner body, void*
   }
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

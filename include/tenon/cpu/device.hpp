@@ -7,7 +7,7 @@
 #include <tenon/core/pmr.hpp>
 #include <tenon/cpu/executor.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail::cpu {
 
 /// The widest instruction set that this translation unit is compiled for. xsimd's avxvnni would
@@ -52,4 +52,4 @@ struct detail::DefaultDevice {
   using type = Cpu;
 };
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

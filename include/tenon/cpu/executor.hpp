@@ -13,7 +13,7 @@
 #include <tenon/expr/program.hpp>
 #include <tenon/plan/launches.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 template <class Program>
 concept MayConvolve =
@@ -156,4 +156,4 @@ class Executor : public KernelResources {
   HostCalls<Program, Arch> host_calls_;
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <xsimd/xsimd.hpp>
 
-namespace tenon::detail::cpu {
+#include <tenon/core/namespace.hpp>
+
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The control bits of a thread's floating-point unit: its rounding, and its treatment of subnormal
 /// numbers.
@@ -65,4 +67,4 @@ class FlushDenormals {
   FloatMode saved_;
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tenon/core/namespace.hpp>
+
 // A child of fork() has only the thread that forked. If that thread had led a parallel region, be
 // it Tenon's or the host's, libgomp still counts on the workers, and waits for them for ever.
 // LLVM's runtime starts new ones.
@@ -12,7 +14,7 @@
 #endif
 #endif
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 #ifdef TENON_WATCHES_FORKS
 
@@ -45,6 +47,6 @@ struct ForkWatch {
 
 #endif
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu
 
 #undef TENON_WATCHES_FORKS

@@ -9,7 +9,7 @@
 #include <tenon/cpu/gemm/matrix_vector.hpp>
 #include <tenon/cpu/gemm/operands.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Enough scratch for `gemm` with any strides and any sizes up to `largest` on each axis.
 template <class Arch, class T>
@@ -70,4 +70,4 @@ TENON_INLINE void gemm(GemmSizes sizes, MatrixRef<T> a, MatrixRef<T> b, T* c, vo
   gemm<Arch>(sizes, a, b, MatrixTarget<T>{c, sizes.columns}, scratch, epilogue);
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

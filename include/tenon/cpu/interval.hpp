@@ -4,7 +4,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 struct Interval {
   Index begin;
@@ -18,4 +18,4 @@ struct Interval {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

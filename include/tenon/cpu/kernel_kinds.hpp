@@ -8,7 +8,7 @@
 
 // What each kind of kernel needs of the CPU, and how it runs there, typed or interpreted.
 // `Convolves` is false for a typed program with no convolution, which spares it the code for one.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Enough scratch for every kernel of a schedule.
 template <class Arch, bool Convolves = true>
@@ -76,4 +76,4 @@ void run_kernel(const Launch& launch, BodyRunner body, void* state) {
   });
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -5,7 +5,7 @@
 #include <tenon/cpu/simd/access.hpp>
 #include <tenon/plan/call.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The threads of a plan. Each has scratch memory of its own.
 struct Team {
@@ -103,4 +103,4 @@ TENON_INLINE void check_range(const Launch& launch, int origin, const Offsets<Ar
   }
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -23,7 +23,7 @@
 #include <type_traits>
 #include <xsimd/xsimd.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The elementary functions on `xsimd::batch<T, Arch>`, for any instruction set.
 ///
@@ -143,7 +143,7 @@ struct VectorMath {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu
 
 #if defined(__GNUC__) && !defined(__clang__) && __GNUC__ == 12
 #pragma GCC diagnostic pop

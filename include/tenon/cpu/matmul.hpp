@@ -9,7 +9,7 @@
 #include <tenon/cpu/loop/nest.hpp>
 #include <tenon/cpu/loop/sharing.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 constexpr GemmSizes gemm_sizes(const Kernel& kernel, Sizes n) {
   return {kernel.extents[kernel.rank - 2].at(n), kernel.extents[kernel.rank - 1].at(n),
@@ -313,4 +313,4 @@ TENON_NOINLINE void run_matmul(const Launch& launch, BodyRunner body, void* stat
   Matmuls<Arch, T>(launch, body, state).run(launch);
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

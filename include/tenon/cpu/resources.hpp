@@ -5,7 +5,7 @@
 #include <tenon/core/pmr.hpp>
 #include <tenon/cpu/launch.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 struct TeamOptions {
   int threads;
@@ -38,4 +38,4 @@ class KernelResources {
   Vector<Derivation> derivations_;
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -20,7 +20,7 @@
 #include <tenon/workspace/allocation.hpp>
 
 // Runs the steps that are host calls: users' host kernels, and Tenon's own routines.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The ops that have a RoutineCode.
 using RoutineOps = ops::Joined<ops::FactorizationRoutines, ops::FourierRoutines, ops::OrderRoutines,
@@ -162,4 +162,4 @@ void HostCalls<Program, Arch>::run(const Schedule& schedule, const Step& step,
   visit(step.host, frame, [](auto code, const auto& call) { code.run(call); });
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

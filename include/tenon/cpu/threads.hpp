@@ -6,7 +6,7 @@
 #include <tenon/cpu/interval.hpp>
 #include <tenon/cpu/launch.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The work that pays for waking a thread, in multiply-adds: a few microseconds' worth.
 inline constexpr Index least_work_of_a_thread = 200'000;
@@ -50,4 +50,4 @@ void share_out(const Launch& launch, Index count, Index work, const Body& body) 
   });
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -9,7 +9,7 @@
 #include <tenon/cpu/resources.hpp>
 
 // Starts a plan's threads, gives each its scratch, and shares kernels among them.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 TENON_NOINLINE TENON_IMPL void run_parts(const Team& team, int parts, void (*run)(const void*, int),
                                          const void* context) {
@@ -158,4 +158,4 @@ TENON_SETUP TENON_IMPL void KernelResources::attach(
   try_catch<std::bad_alloc>(reserve, [](const std::bad_alloc& /*no_room*/) {});
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -15,7 +15,7 @@
 #include <type_traits>
 #include <vector>
 
-namespace tenon::datasets {
+namespace TENON_NAMESPACE::datasets {
 
 /// What is done to each image, in this order.
 struct Augmentation {
@@ -162,4 +162,4 @@ template <class Images>
 Augmenter(std::size_t, std::uint64_t, const Images&, const Augmentation&)
     -> Augmenter<std::remove_const_t<typename Images::value_type>>;
 
-}  // namespace tenon::datasets
+}  // namespace TENON_NAMESPACE::datasets

@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Walks the batches that `(owner->*Fetch)(index)` makes.
 template <class Owner, auto Fetch>
@@ -57,9 +57,9 @@ struct BatchRange {
   std::size_t first;  // the index of its first batch
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail
 
-namespace tenon::datasets {
+namespace TENON_NAMESPACE::datasets {
 
 /// Cuts tensors with equally many rows into batches, the last of which may be short.
 ///
@@ -183,4 +183,4 @@ class Batches {
 template <class... Tensors>
 Batches(std::size_t, std::uint64_t, Tensors&&...) -> Batches<Tensors...>;
 
-}  // namespace tenon::datasets
+}  // namespace TENON_NAMESPACE::datasets

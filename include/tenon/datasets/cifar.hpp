@@ -13,7 +13,7 @@
 #include <system_error>
 #include <vector>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A CIFAR file has no header. Each record is its labels, a byte each, then three planes of pixels.
 class CifarFile {
@@ -114,9 +114,9 @@ inline std::filesystem::path unpacked_folder(const std::filesystem::path& folder
   return is_directory(folder / name, ignored) ? folder / name : folder;
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail
 
-namespace tenon::datasets {
+namespace TENON_NAMESPACE::datasets {
 
 /// Loads `data_batch_1.bin` to `data_batch_5.bin` and `test_batch.bin`, from `folder` or from
 /// `cifar-10-batches-bin` within it. The inputs are [n, 3, 32, 32].
@@ -147,4 +147,4 @@ inline DataSet<std::uint8_t> load_cifar100(const std::filesystem::path& folder,
   return {detail::read_cifar_split({&train, 1}, kept), detail::read_cifar_split({&test, 1}, kept)};
 }
 
-}  // namespace tenon::datasets
+}  // namespace TENON_NAMESPACE::datasets

@@ -4,7 +4,9 @@
 
 #include <cstdint>
 
-namespace tenon::datasets {
+#include <tenon/core/namespace.hpp>
+
+namespace TENON_NAMESPACE::datasets {
 
 /// Examples to train on and examples to test on, one to a row, each with its label.
 template <class Input, class Label = std::int32_t>
@@ -18,4 +20,4 @@ struct DataSet {
   Split test;
 };
 
-}  // namespace tenon::datasets
+}  // namespace TENON_NAMESPACE::datasets

@@ -16,7 +16,7 @@
 #include <type_traits>
 #include <vector>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// An IDX file whose header has been read and found plausible.
 class IdxFile {
@@ -117,9 +117,9 @@ class IdxFile {
   std::size_t count_ = 1;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail
 
-namespace tenon::datasets {
+namespace TENON_NAMESPACE::datasets {
 
 /// Reads an IDX file of any element type, plain or gzip, converting its elements to T.
 ///
@@ -132,4 +132,4 @@ xt::xarray<T> read_idx(const std::filesystem::path& path) {
   return file.read<xt::xarray<T, xt::layout_type::row_major>>(file.shape());
 }
 
-}  // namespace tenon::datasets
+}  // namespace TENON_NAMESPACE::datasets

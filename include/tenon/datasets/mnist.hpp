@@ -9,7 +9,7 @@
 #include <string>
 #include <system_error>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Opens `<name>-idx<rank>-ubyte` under any of the spellings in circulation.
 inline IdxFile open_mnist_file(const std::filesystem::path& folder, const std::string& name,
@@ -59,9 +59,9 @@ struct MnistFiles {
   IdxFile labels;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail
 
-namespace tenon::datasets {
+namespace TENON_NAMESPACE::datasets {
 
 /// Grey images of one size, each with a class. An input is one row of unscaled pixels.
 struct Mnist : DataSet<float> {
@@ -84,4 +84,4 @@ inline Mnist load_mnist(const std::filesystem::path& folder) {
   return {{.train = train.read(), .test = test.read()}, train.height(), train.width()};
 }
 
-}  // namespace tenon::datasets
+}  // namespace TENON_NAMESPACE::datasets

@@ -11,7 +11,7 @@
 #include <tenon/datasets/data_set.hpp>
 #include <tenon/io/npy.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A .npy file of rows, of which only the header has been read.
 class NpyRows {
@@ -48,9 +48,9 @@ class NpyRows {
   NpyHeader header_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail
 
-namespace tenon::datasets {
+namespace TENON_NAMESPACE::datasets {
 
 /// Loads `x_train.npy`, `y_train.npy`, `x_test.npy` and `y_test.npy`, converting as read_npy does.
 ///
@@ -72,4 +72,4 @@ DataSet<Input, Label> load_npy(const std::filesystem::path& folder) {
           {x_test.read<Input>(), y_test.read<Label>()}};
 }
 
-}  // namespace tenon::datasets
+}  // namespace TENON_NAMESPACE::datasets

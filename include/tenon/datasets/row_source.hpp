@@ -17,7 +17,7 @@
 #include <type_traits>
 #include <utility>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 template <class T>
 using BorrowedBuffer = xt::xbuffer_adaptor<const T*, xt::no_ownership, std::allocator<T>>;
@@ -101,4 +101,4 @@ class RowSource {
   xt::uvector<Element> gathered_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -5,7 +5,9 @@
 #include <span>
 #include <utility>
 
-namespace tenon::detail {
+#include <tenon/core/namespace.hpp>
+
+namespace TENON_NAMESPACE::detail {
 
 /// SplitMix64. std::shuffle and the standard distributions differ between standard libraries.
 class SplitMix {
@@ -38,4 +40,4 @@ class SplitMix {
   std::uint64_t state_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

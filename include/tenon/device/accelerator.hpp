@@ -8,7 +8,7 @@
 #include <tenon/device/program.hpp>
 #include <tenon/workspace/allocation.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// What Auto assumes about a processor, in seconds and in amounts per second.
 struct DeviceSpeed {
@@ -19,10 +19,10 @@ struct DeviceSpeed {
   double link_bandwidth = 0;  // bytes to or from the host, or 0 if they need not move
 };
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE
 
 // What CUDA and OpenCL each provide. Every failure is a DeviceError.
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 /// Owns device memory, or page-locked host memory.
 using Memory = std::shared_ptr<void>;
@@ -131,4 +131,4 @@ class Queue {
   virtual void leave_running() { finish(); }
 };
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

@@ -12,7 +12,7 @@
 #include <tenon/plan/explain.hpp>
 #include <tenon/plan/size_solver.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail::device {
 
 /// The seconds that a call would take at `speed`. Each step is bound by its arithmetic or by its
@@ -185,4 +185,4 @@ struct Auto {
 template <class Host, class Accelerator, class... Speeds>
 Auto(Host, Accelerator, Speeds...) -> Auto<Host, Accelerator>;
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

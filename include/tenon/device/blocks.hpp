@@ -7,7 +7,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 /// A position among Blocks.
 struct Place {
@@ -43,4 +43,4 @@ class Blocks {
   std::vector<Index> sizes_;
 };
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

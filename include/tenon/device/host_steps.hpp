@@ -8,7 +8,7 @@
 #include <tenon/device/accelerator.hpp>
 #include <tenon/device/offloader.hpp>
 
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 /// Runs host calls in the midst of an accelerator's call.
 class HostSteps {
@@ -54,4 +54,4 @@ class HostSteps {
   std::vector<Allocation> copies_;
 };
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

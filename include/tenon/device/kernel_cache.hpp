@@ -11,7 +11,7 @@
 #include <tenon/files/atomic_file.hpp>
 #include <tenon/files/paths.hpp>
 
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 /// The compiled form of one source for one compiler, kept on disk. The file holds a line with the
 /// hash of the rest, then the key in full, then the binary. A cache that cannot be read or written
@@ -76,4 +76,4 @@ inline std::filesystem::path default_cache_folder() {
   return {};
 }
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

@@ -9,7 +9,7 @@
 #include <tenon/device/source/widenings.hpp>
 #include <tenon/ir/schedule.hpp>
 
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 /// Where a plan's own tensors lie on an accelerator: first the inputs, then the schedule's arena.
 /// Variables have memory of their own.
@@ -64,4 +64,4 @@ class MemoryMap {
   bool has_inputs_together_;
 };
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

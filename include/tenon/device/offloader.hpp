@@ -11,7 +11,7 @@
 #include <tenon/device/kernel_cache.hpp>
 #include <tenon/plan/call.hpp>
 
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 /// Runs a step that is for other ranks, given the place of each buffer on the accelerator.
 using Messenger = std::function<void(int step, Queue&, std::span<const Address>)>;
@@ -75,4 +75,4 @@ class AcceleratorExecutor {
   std::unique_ptr<Offloader> offloader_;
 };
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

@@ -19,7 +19,7 @@
 #include <tenon/device/variables.hpp>
 #include <tenon/plan/launches.hpp>
 
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 class QueueOffloader final : public Offloader {
  public:
@@ -297,4 +297,4 @@ TENON_IMPL std::unique_ptr<Offloader> make_offloader(std::unique_ptr<Queue> queu
   return std::make_unique<QueueOffloader>(std::move(queue), schedule, cache, make_caller(schedule));
 }
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

@@ -7,7 +7,7 @@
 
 #include <tenon/device/source/unit.hpp>
 
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 /// A product that a vendor's library computes.
 struct LibraryProduct {
@@ -45,4 +45,4 @@ struct Program {
   Program(const Schedule& schedule, const Target& target, const LibraryChoice& choose = {});
 };
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

@@ -9,7 +9,7 @@
 #include <tenon/device/source/product.hpp>
 #include <tenon/device/source/reduce.hpp>
 
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 inline void write_functions(Unit& unit, const LibraryProduct& product) {
   if (!product.library.empty()) {
@@ -69,4 +69,4 @@ TENON_IMPL Program::Program(const Schedule& schedule, const Target& target,
                           uses("sorted(") ? sort_function : "", source});
 }
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

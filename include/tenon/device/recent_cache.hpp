@@ -10,7 +10,7 @@
 
 #include <tenon/ir/schedule.hpp>
 
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 /// Keeps what is costly to make for each set of sizes, of which there may be any number. When it is
 /// full, the entry that has gone unused for longest makes room.
@@ -62,4 +62,4 @@ inline ChosenSizes chosen_sizes(const Schedule& schedule, Sizes n) {
   return chosen;
 }
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

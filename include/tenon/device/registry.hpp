@@ -7,7 +7,7 @@
 #include <tenon/core/error.hpp>
 #include <tenon/core/text.hpp>
 
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 inline void require_device(std::string_view kind, int index, int count) {
   if (count == 0) fail<DeviceError>(concatenate("there is no ", kind, " device"));
@@ -27,4 +27,4 @@ Context& context_for(Key device) {
   return contexts.try_emplace(device, device).first->second;
 }
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

@@ -8,7 +8,7 @@
 #include <tenon/device/accelerator.hpp>
 #include <tenon/plan/call.hpp>
 
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 /// Moves the arguments of a plan's calls to its accelerator, and the results back.
 ///
@@ -204,4 +204,4 @@ class Transfers {
   Index staged_input_bytes_ = 0;
 };
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

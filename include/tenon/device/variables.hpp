@@ -7,7 +7,7 @@
 #include <tenon/device/accelerator.hpp>
 #include <tenon/plan/call.hpp>
 
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 /// The variables of a plan's calls, on its accelerator.
 class ResidentVariables {
@@ -75,4 +75,4 @@ class ResidentVariables {
   bool is_backed_up_ = false;
 };
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

@@ -7,7 +7,7 @@
 #include <tenon/ops/registry.hpp>
 
 // Typed ops under the names and with the attributes that they have in a Graph.
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 template <Name Key, auto... Values>
@@ -58,4 +58,4 @@ constexpr auto apply_op(const First& first, const Rest&... rest) {
   return emit<Op>(first, rest...);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -10,7 +10,7 @@
 #include <tenon/core/name.hpp>
 #include <tenon/ops/emit.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// What `input = source` makes. It refers to a named source and owns a temporary one.
 template <Name Identity, class Type, class Source>
@@ -54,9 +54,9 @@ struct Destination {
   Argument target;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// Among a call's bindings, has output number `Output` written to the caller's memory.
 template <std::size_t Output = 0, detail::WritableTensor Target>
@@ -72,4 +72,4 @@ auto into(const Target& target) {
   return detail::Destination<Output, typename Target::value_type>{detail::argument_of(target)};
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

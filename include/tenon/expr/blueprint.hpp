@@ -5,7 +5,7 @@
 #include <tenon/expr/scalars.hpp>
 #include <tenon/ops/emit.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A leaf or a random op, with the name that is its identity.
 template <class Op, Name Identity, Role R = Role::input, Initializer Start = Initializer{}>
@@ -150,4 +150,4 @@ constexpr void extract_scalars(Scalars<Room>& own, const Blueprint& reader, Scal
                 });
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -13,7 +13,17 @@
 #include <tenon/expr/make.hpp>
 
 // Users' own ops. docs/ops.md says what such a struct holds.
-namespace tenon {
+namespace tenon::common_detail {
+
+/// The same for every instruction set, which may differ among ranks.
+template <class T>
+consteval const char* text_naming() {
+  return std::source_location::current().function_name();
+}
+
+}  // namespace tenon::common_detail
+
+namespace TENON_NAMESPACE {
 
 /// What the `shape` function of a host op is asked about, and where it says what is wrong.
 class ShapeRule {
@@ -206,14 +216,10 @@ struct CustomOp<Op> : Implementation<Op>::type {
   }
 };
 
-template <class Op>
-consteval Hash hash_of_type() {
-  return hash_of(std::source_location::current().function_name());
-}
-
 /// The instances of one template may share a name, and any op may share one with Tenon's.
 template <class Op>
-inline constexpr Hash op_id<CustomOp<Op>> = mix(hash_of(Op::name), hash_of_type<Op>());
+inline constexpr Hash op_id<CustomOp<Op>> =
+    mix(hash_of(Op::name), hash_of(common_detail::text_naming<Op>()));
 
 template <class Op>
 consteval OpDef define_custom_op() {
@@ -253,4 +259,4 @@ constexpr auto custom([[maybe_unused]] const Es&... operands) {
   }
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -10,7 +10,7 @@
 #include <tenon/ops/stft.hpp>
 
 // The expressions that start a program: inputs, variables, constant tensors and random draws.
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 template <class T>
@@ -157,4 +157,4 @@ template <Name N, std::floating_point T, detail::Dimension auto... Dims>
 inline constexpr Operation<detail::Named<detail::ops::RandomNormal, N>, detail::TypeFor<T, Dims...>>
     randn{};
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -4,7 +4,7 @@
 
 #include <tenon/expr/make.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Adds typed expressions to a graph. What several of them share is added once.
 class Lowering {
@@ -62,4 +62,4 @@ constexpr ValueGraph lower(const Es&... outputs) {
   return std::move(builder.graph);
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

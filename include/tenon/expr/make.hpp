@@ -7,7 +7,7 @@
 #include <tenon/ops/structure.hpp>
 
 // Applies an op to typed operands: runs its type rule in the compiler and forms the Operation.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// The result of an op whose error has been reported. Ops on it give it back and say nothing more.
 using Rejected = Operation<ops::Unknown, TensorType<float>>;
@@ -127,4 +127,4 @@ constexpr auto make_operation(OpTag<Op> tag, [[maybe_unused]] const Args&... arg
   }
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -14,7 +14,7 @@
 #include <tenon/expr/binding.hpp>
 #include <tenon/expr/blueprint.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 template <Name Key, std::size_t... I>
@@ -224,4 +224,4 @@ template <class E>
 using OutputTypeOf = decltype(E::output_type());
 
 }  // namespace detail
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -10,7 +10,7 @@
 #include <tenon/ops/directives.hpp>
 #include <tenon/passes/rewrite/flatten.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 /// The names of a program's parameters, and which of them are frozen.
@@ -209,4 +209,4 @@ constexpr auto frozen(const TensorExpression auto& x) {
   return detail::emit<detail::With<detail::ops::Frozen, detail::Setting<"scope", Scope>>>(x);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

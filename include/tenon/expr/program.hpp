@@ -10,7 +10,7 @@
 
 // Runs the passes in the compiler. Memory allocated during constant evaluation cannot outlive it,
 // so results leave in lists of a fixed capacity, whose unused part costs a compiler nothing.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 template <class T>
 struct StagedList {
@@ -117,4 +117,4 @@ using ProgramOf = ProgramFor<Target::cpu, Outputs...>;
 template <class D>
 inline constexpr Target target_of = D::name == "cpu" ? Target::cpu : Target::any_device;
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -10,7 +10,7 @@
 // for all the scalars below a node: a scalar's is its own bits, and a node whose deps agree shares
 // theirs. Only a node whose deps differ needs Forks to lead back to them, once however it is
 // reused.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 struct Fork {
   Hash key;          // fork_key of a node and one of its deps
@@ -131,4 +131,4 @@ constexpr void gather_scalars(Scalars<Room>& own, Hash node,
   }
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -12,7 +12,7 @@
 #include <tenon/ops/loop.hpp>
 #include <tenon/ops/random.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 enum class ScanDirection : std::uint8_t { forward, backward };
 
@@ -250,4 +250,4 @@ constexpr auto vmap(const auto& body, const Inputs& inputs) {
   return scan<Axis>(step, std::tuple{}, inputs).outputs;
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

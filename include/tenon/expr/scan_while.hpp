@@ -9,7 +9,7 @@
 #include <tenon/expr/scan.hpp>
 #include <tenon/ops/reduce.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// What scan_while returns.
 template <class Carry, class Outputs, class Steps>
@@ -71,4 +71,4 @@ constexpr auto scan_while(const auto& condition, const auto& body, const First& 
                          std::remove_const_t<decltype(steps)>>{last, loop.outputs, steps};
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -9,7 +9,7 @@
 #include <tenon/passes/pipeline.hpp>
 #include <tenon/passes/stream/writer.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 /// Changes with any op, operand, shape or name that a node depends on.
@@ -233,4 +233,4 @@ constexpr std::int64_t latency(const E& stream) {
   }
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

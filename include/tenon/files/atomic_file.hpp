@@ -24,7 +24,7 @@
 #include <tenon/files/paths.hpp>
 #include <tenon/files/temporary_file.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 static_assert(std::endian::native == std::endian::little,
               "tenon: files are written straight from memory, which must be little-endian");
@@ -144,4 +144,4 @@ class AtomicFile {
   std::FILE* file_ = nullptr;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tenon/core/namespace.hpp>
+
 #ifdef _WIN32
 #include <chrono>
 #include <thread>
@@ -8,7 +10,7 @@
 // Windows renames no file that is open, replaces none, and opens none that is being renamed. So
 // loads, saves and virus scanners stand in each other's way for a moment. Other systems let them
 // be.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 #ifdef _WIN32
 
@@ -34,4 +36,4 @@ bool retry_while_busy(const auto& attempt) { return attempt(); }
 
 #endif
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -19,7 +19,7 @@
 #include <utility>
 #include <vector>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 inline void require_folder(const std::filesystem::path& path) {
   if (std::error_code error; !is_directory(path, error)) {
@@ -190,4 +190,4 @@ class ByteReader {
   bool compressed_ = false;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

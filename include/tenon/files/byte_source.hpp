@@ -22,7 +22,7 @@
 #include <tenon/files/stored.hpp>
 #include <tenon/files/xxh64.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// NumPy's own limit.
 inline constexpr std::size_t max_stored_rank = 64;
@@ -137,4 +137,4 @@ class ByteSource {
   std::string name_ = "<memory>";
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -11,7 +11,7 @@
 #include <tenon/core/element.hpp>
 
 // The element types of files, which are more than those of tensors.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 struct Dtype {
   std::string_view safetensors;
@@ -66,4 +66,4 @@ void visit_dtype(const Dtype& dtype, Visitor visitor) {
   });
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

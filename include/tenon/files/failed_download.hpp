@@ -5,8 +5,10 @@
 #include <string>
 #include <string_view>
 
+#include <tenon/core/namespace.hpp>
+
 // What a failed download leaves under a file's name. No format that Tenon reads begins like these.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// How many of a file's first bytes failed_download looks at.
 inline constexpr std::size_t failed_download_bytes = 1024;
@@ -33,4 +35,4 @@ inline std::string failed_download(std::string_view content) {
   return "";
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -6,7 +6,7 @@
 #include <tenon/core/error.hpp>
 #include <tenon/files/paths.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 [[noreturn]] inline void fail_file(const std::string& name, const std::string& cause) {
   fail<FileError>(name + ": " + cause);
@@ -16,4 +16,4 @@ namespace tenon::detail {
   fail_file(utf8_of(path), cause);
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

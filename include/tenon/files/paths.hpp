@@ -30,7 +30,7 @@ __declspec(dllimport) int __stdcall CloseHandle(void*);
 //
 // Tenon's messages and the names within files are UTF-8. On Windows, a path may take a std::string
 // to be in the user's code page instead, and throws at text that it cannot convert.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A name on Windows need not be valid UTF-16. In such a path, all that is not ASCII becomes '?'.
 inline std::string utf8_of(const std::filesystem::path& path) {
@@ -144,4 +144,4 @@ inline std::filesystem::path path_behind_links(std::filesystem::path path, std::
 
 #endif
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -20,7 +20,7 @@
 #include <tenon/core/element.hpp>
 
 // Numbers and shapes as files of any format store them.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 template <class T>
 T load_stored(const unsigned char* bytes, std::endian order) {
@@ -101,4 +101,4 @@ inline std::optional<std::size_t> addressable_volume(std::span<const std::size_t
   return volume;
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -31,7 +31,7 @@
 // from a file that is still being written. Each writer therefore holds a lock on its file, which
 // the system drops when the process dies. A network file system may not show one host the locks of
 // another, so the name `tenon-<host>-<random>.tmp` tells whose locks can be trusted.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A new file with a name of its own. It is removed with this object, unless it has been renamed.
 class TemporaryFile {
@@ -190,4 +190,4 @@ class TemporaryFile {
   std::filesystem::path path_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -8,7 +8,9 @@
 #include <cstring>
 #include <span>
 
-namespace tenon::detail {
+#include <tenon/core/namespace.hpp>
+
+namespace TENON_NAMESPACE::detail {
 
 /// XXH64 with the seed 0, of bytes that may come in several pieces. The host is little-endian.
 class Xxh64 {
@@ -113,4 +115,4 @@ class Xxh64 {
   std::uint64_t length_ = 0;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -12,7 +12,7 @@
 
 #include <tenon/files/byte_source.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// The members of a zip file, through libzip.
 class ZipArchive {
@@ -85,4 +85,4 @@ class ZipArchive {
   std::map<std::string, Member> members_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -10,7 +10,7 @@
 #include <tenon/graph/typer.hpp>
 #include <tenon/passes/pipeline.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 /// For each node of a graph, the kernels that do its work, numbered as in a plan's explain().
@@ -135,4 +135,4 @@ std::string Graph::to_dot() const {
   return detail::DotWriter<Late>::write(*this);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -15,7 +15,7 @@
 #include <tenon/graph/node_list.hpp>
 #include <tenon/workspace/workspace_access.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// A tensor program built, loaded or edited at run time. It goes through the same passes as a
 /// typed one, and what would be a compile error there is a GraphError here.
@@ -331,4 +331,4 @@ ValueGraph optimized_graph(const Graph& graph);
 Schedule schedule_of(ValueGraph written, Target target = Target::any_device);
 
 }  // namespace detail
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

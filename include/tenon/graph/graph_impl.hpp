@@ -18,7 +18,7 @@
 #include <tenon/passes/rewrite/fuse_attention.hpp>
 
 // What graph/graph.hpp declares, but for its files and pictures.
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 TENON_IMPL TypedGraph typed_graph(const Graph& graph) { return Typer(nodes_of(graph)).finish(); }
@@ -237,4 +237,4 @@ TENON_IMPL GraphNode& GraphNode::add_subgraph(Graph subgraph) {
   return edited();
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -15,7 +15,7 @@
 #include <tenon/graph/variable_notes.hpp>
 #include <tenon/plan/plan_base.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 template <Device D>
 class GraphPlan;
@@ -192,4 +192,4 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
       sizes_{};  // one over, so that a repeat shows
 };
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

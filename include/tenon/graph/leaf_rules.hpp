@@ -11,7 +11,7 @@
 
 // Nodes without operands have no type rule, since typed code cannot get them wrong. These are the
 // rules for those that are written at run time.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Besides variables, the ops without operands that a node can name. Each has a "type".
 using Sources =
@@ -91,4 +91,4 @@ inline std::string_view source_fault(Hash id, const TensorInfo& type) {
   }
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -7,7 +7,7 @@
 
 #include <tenon/graph/symbol_builder.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 inline std::string reference_to(const NodeEntry& entry) {
   const std::size_t index = entry.node->index();
@@ -56,4 +56,4 @@ inline std::string listing(const NodeList& nodes, std::size_t indent) {
   return text;
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

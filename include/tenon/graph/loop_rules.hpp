@@ -11,7 +11,7 @@
 #include <tenon/ops/derivatives.hpp>
 #include <tenon/ops/loop.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// The shape that `scan` gives a loop, and that the passes rely on, as rules for nodes from
 /// elsewhere. Each node is checked before its type rule runs and it is added.
@@ -148,4 +148,4 @@ class LoopRules {
   Bindings no_bindings_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

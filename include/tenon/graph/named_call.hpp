@@ -10,7 +10,7 @@
 #include <tenon/plan/plan_base.hpp>
 #include <tenon/workspace/tensor_info.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// The tensors of a Workspace that one run of a schedule reads and writes. Making it checks them
 /// all, and changes nothing.
@@ -102,4 +102,4 @@ inline std::vector<std::string> buffer_names(const Schedule& schedule, Storage s
   return names;
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

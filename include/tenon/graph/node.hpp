@@ -19,7 +19,7 @@
 #include <tenon/graph/spelling.hpp>
 #include <tenon/ir/op_def.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 class Graph;
 class GraphNode;
@@ -261,4 +261,4 @@ struct NodeAccess {
 };
 
 }  // namespace detail
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

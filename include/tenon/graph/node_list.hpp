@@ -11,7 +11,7 @@
 
 #include <tenon/graph/node.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// The dialect of a graph file that has no format version, as docs/formats.md defines.
 inline constexpr std::string_view unversioned_dialect = "MXNet";
@@ -180,4 +180,4 @@ inline std::vector<const GraphNode*> needed(const NodeList& nodes) {
 const NodeList& nodes_of(const Graph& graph);
 NodeList& nodes_of(Graph& graph);
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -9,7 +9,7 @@
 #include <tenon/ops/random.hpp>
 #include <tenon/ops/structure.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// The bits of a set of modes.
 struct Modes {
@@ -203,4 +203,4 @@ class Selector {
   Vector<int> results_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

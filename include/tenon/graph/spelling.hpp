@@ -19,7 +19,7 @@
 
 // Attributes, types and initialisers as text, and back. Graph files hold these spellings, so what
 // is read today must be read for good. Each `parse` takes the whole text or gives nothing.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Reads tokens from left to right, and skips the spaces between them.
 class Scanner {
@@ -295,4 +295,4 @@ inline std::optional<Initializer> parse_initializer(std::string_view text) {
   return {};
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

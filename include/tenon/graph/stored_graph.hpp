@@ -20,8 +20,7 @@
 #include <tenon/graph/variable_notes.hpp>
 
 // Workspace::create_graph, and what run_graph runs.
-namespace tenon {
-namespace detail {
+namespace TENON_NAMESPACE::detail {
 
 /// The name that each value of a graph is stored under. Leaves keep their own. If others
 /// share one, the last output has it, or else the last node, and the rest get `#2` and so on.
@@ -155,7 +154,9 @@ class StoredGraphOn final : public StoredGraph {
   std::map<Key, Variant> variants_;
 };
 
-}  // namespace detail
+}  // namespace TENON_NAMESPACE::detail
+
+namespace tenon {
 
 template <std::same_as<Graph> G, Device D>
 std::string Workspace::create_graph(const G& graph, std::string_view name, const D& device) {

@@ -10,7 +10,7 @@
 #include <tenon/graph/named_call.hpp>
 
 // Workspace::run_operator.
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// One op over the tensors of a Workspace: `{"sum", {"x"}, {"y"}, {{"axes", {0}}}}`.
 struct OperatorDef {
@@ -76,6 +76,9 @@ class StoredOperatorOn final : public Attachment {
 };
 
 }  // namespace detail
+}  // namespace TENON_NAMESPACE
+
+namespace tenon {
 
 template <class Late, Device D>
 void Workspace::run_operator(const OperatorDef& def, const D& device) {

@@ -14,7 +14,7 @@
 #include <tenon/graph/typer.hpp>
 #include <tenon/graph/variable_notes.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 inline std::string default_name(std::string_view op, std::size_t index) { return spell(op, index); }
 
@@ -189,4 +189,4 @@ class SymbolBuilder final : public Builder {
   std::map<std::string, GraphNode*, std::less<>> named_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

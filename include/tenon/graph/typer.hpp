@@ -16,7 +16,7 @@
 #include <tenon/ops/registry.hpp>
 #include <tenon/ranks/ops.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 using CustomOps = std::vector<const OpDef*>;
 
@@ -377,4 +377,4 @@ class Typer {
   HashMap further_outputs_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

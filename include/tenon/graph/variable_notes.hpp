@@ -14,7 +14,7 @@
 //   __fold_<i>_<part>__ for norm i, its mean, variance, gain, shift and eps
 //
 // Each operand is a number or `variable <name>`.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// On a weight that has no initialiser, such as an imported one: no call may take it for zeros.
 inline constexpr std::string_view needs_value_note = "__needs_value__";
@@ -42,4 +42,4 @@ struct FoldNotes {
 /// next change would undo that.
 void apply_variable_notes(const Graph& graph, Workspace& ws);
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

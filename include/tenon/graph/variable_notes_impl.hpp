@@ -11,7 +11,7 @@
 #include <tenon/graph/variable_notes.hpp>
 #include <tenon/workspace/folded_weight.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Throws GraphError if the node's notes are malformed.
 inline FoldedWeight folded_weight_of(const GraphNode& node) {
@@ -82,4 +82,4 @@ TENON_IMPL void apply_variable_notes(const Graph& graph, Workspace& ws) {
   }
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -17,7 +17,7 @@
 #include <tenon/io/state_dict.hpp>
 
 // Weights in a zip file: a state dict of torch.save, or the arrays of NumPy's savez.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 class ArchiveReader {
  public:
@@ -139,4 +139,4 @@ class ArchiveReader {
   Contents contents_{source_->name(), {}, {}};
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

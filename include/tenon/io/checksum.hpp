@@ -13,7 +13,7 @@
 // The checksums in the metadata of a safetensors file, as docs/formats.md defines them. The header
 // has one and each tensor has its own, so a load need not read the tensors that it skips. None
 // depends on where a tensor lies, so another writer may lay the file out anew.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 inline constexpr std::string_view checksums_key = "tenon.checksums";
 inline constexpr std::string_view checksums_tag = "xxh64";
@@ -123,4 +123,4 @@ inline void read_checksums(const ByteSource& source, const Metadata& metadata,
   }
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -13,7 +13,7 @@
 
 // What a reader of any format of weights hands to the Loader: the tensors' places, not their
 // values.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 struct StoredTensor {
   std::string dtype;  // may be one that Tenon cannot read, which matters only if it is wanted
@@ -38,4 +38,4 @@ struct Contents {
   Stamp stamp;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -9,7 +9,7 @@
 #include <tenon/io/archive.hpp>
 #endif
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// From one file of weights, whose first bytes tell its format.
 inline Contents file_contents(ByteSource source, bool ignore_checksum) {
@@ -28,4 +28,4 @@ inline Contents file_contents(ByteSource source, bool ignore_checksum) {
   return safetensors_contents(std::move(source), ignore_checksum);
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

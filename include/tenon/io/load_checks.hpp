@@ -11,7 +11,7 @@
 
 // A load checks a file against the variables that are declared. These functions check the other
 // order: a declaration against the files that were loaded before it.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 using NameSet = std::set<std::string_view, std::less<>>;
 
@@ -139,4 +139,4 @@ inline void check_against_files(const TensorTable& table, const Schedule& schedu
   require_same_optimiser(table, schedule);
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -20,7 +20,7 @@
 #include <tenon/workspace/step_counts.hpp>
 #include <tenon/workspace/workspace_access.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// One load. It matches names and types, then reads every value, and only then changes anything
 /// that it could not put back.
@@ -342,4 +342,4 @@ class Loader {
   std::string faults_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -15,7 +15,7 @@
 #include <tenon/files/atomic_file.hpp>
 #include <tenon/io/npy_header.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 template <class T>
@@ -93,4 +93,4 @@ void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
   file.commit();
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -17,7 +17,7 @@
 
 // A .npy file begins with a signature, a version in two bytes, a length, and a Python dict of that
 // length: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 inline constexpr std::string_view npy_signature = "\x93NUMPY";
 inline constexpr std::size_t max_npy_header_bytes = std::size_t{1} << 20;
@@ -184,4 +184,4 @@ inline std::string npy_preamble(char kind, std::size_t bytes, std::span<const st
          dict;
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

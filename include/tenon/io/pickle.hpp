@@ -17,7 +17,7 @@
 
 // Python's pickles, of protocols 2 to 5, as data. A call that a pickle asks for is noted as a value
 // and never made.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// The values of a pickle. They refer to one another by number, and may do so in a cycle.
 class Pickle {
@@ -231,4 +231,4 @@ class Pickle {
   std::size_t root_ = 0;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -18,7 +18,7 @@
 
 // The layout of a safetensors file: the header's length in 8 bytes, the header, and then the data,
 // which the tensors cover with no gap and no overlap.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 inline constexpr std::uint64_t max_safetensors_header_bytes = std::uint64_t{16} << 20;
 
@@ -159,4 +159,4 @@ inline void write_safetensors(AtomicFile& file, Metadata metadata,
   file.commit();
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

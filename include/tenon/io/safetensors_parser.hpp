@@ -11,7 +11,7 @@
 
 #include <tenon/io/contents.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 inline constexpr std::string_view metadata_key = "__metadata__";
 
@@ -147,4 +147,4 @@ class SafetensorsParser {
   StoredTensor* tensor_ = nullptr;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

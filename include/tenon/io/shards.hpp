@@ -16,7 +16,7 @@
 
 // A sharded model is several files of weights, and an index that says which holds each tensor:
 // {"weight_map": {"fc.weight": "model-00001-of-00002.safetensors", ...}}
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Follows the events of nlohmann's parser, and keeps only the weight_map.
 class ShardIndexParser {
@@ -174,4 +174,4 @@ inline Contents model_contents(std::filesystem::path path, bool ignore_checksum)
   return file_contents(ByteSource{path}, ignore_checksum);
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -17,7 +17,7 @@
 
 // What Tenon records in the __metadata__ of a safetensors file. docs/formats.md defines the format,
 // and files that are already written must stay readable.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 using Metadata = std::map<std::string, std::string, std::less<>>;
 
@@ -150,4 +150,4 @@ struct Stamp {
   }
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

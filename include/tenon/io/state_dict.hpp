@@ -12,7 +12,7 @@
 #include <tenon/io/pickle.hpp>
 
 // The pickle within a file of torch.save. It says where in the archive each tensor's elements are.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A tensor whose elements lie in a member of an archive. All numbers count elements.
 struct StridedTensor {
@@ -137,4 +137,4 @@ class StateDictReader {
   std::size_t name_bytes_ = 0;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

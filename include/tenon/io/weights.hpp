@@ -9,7 +9,7 @@
 #include <tenon/workspace/workspace.hpp>
 
 // Loads and saves the variables of a Workspace.
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 struct LoadOptions {
   /// Variables that the file lacks keep their values. Those declared later get their initialisers'.
@@ -57,4 +57,4 @@ void save(const Workspace& ws, const std::filesystem::path& path);
 /// Like save, with the state and the seed too, so that training resumes with the same bits.
 void save_checkpoint(const Workspace& ws, const std::filesystem::path& path);
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -8,7 +8,7 @@
 #include <tenon/io/loader.hpp>
 #include <tenon/io/shards.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 inline void save_workspace(const Workspace& ws, const std::filesystem::path& path,
@@ -61,4 +61,4 @@ TENON_IMPL void load(Workspace& ws, std::span<const unsigned char> content,
   detail::Loader{ws, detail::file_contents(detail::ByteSource{content}, unchecked), options}.run();
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

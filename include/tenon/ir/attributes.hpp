@@ -13,7 +13,7 @@
 #include <tenon/core/text.hpp>
 #include <tenon/core/vector.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 class Attributes;
 }
@@ -168,4 +168,4 @@ class Attributes {
 };
 
 }  // namespace detail
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -8,7 +8,7 @@
 
 #include <tenon/ir/value_graph.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 class Builder;
 }
@@ -242,4 +242,4 @@ constexpr ElementType Symbol::element_type() const { return builder_->graph.type
 constexpr int Symbol::rank() const { return builder_->graph.type(node_).shape.rank; }
 constexpr detail::Shape Symbol::shape() const { return builder_->graph.type(node_).shape; }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -5,7 +5,7 @@
 #include <tenon/core/hash.hpp>
 #include <tenon/core/size.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// How a filter moves over an image, along the height and then the width.
 struct Sliding {
@@ -56,4 +56,4 @@ struct Convolution {
   friend constexpr bool operator==(const Convolution&, const Convolution&) = default;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

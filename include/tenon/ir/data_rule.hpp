@@ -5,7 +5,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A rule for the values in a call. Devices check it as an index into an axis of this length, which
 /// is more than any real axis has.
@@ -30,4 +30,4 @@ constexpr std::string_view data_fault(Index length) {
   return "";
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -5,7 +5,7 @@
 
 #include <tenon/ir/schedule.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 /// Its `type` is Cpu, which this folder does not know. A template, so that it is looked up late.
@@ -31,4 +31,4 @@ concept Device = requires(D& copy, const D& device, const detail::Schedule& sche
   typename D::template Executor<detail::RunTimeProgram>;
 };
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

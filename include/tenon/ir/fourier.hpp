@@ -7,7 +7,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Real transforms keep the frequencies from 0 to n / 2, of which the others are conjugates.
 enum class FourierKind : std::uint8_t { forward, inverse, from_real, to_real };
@@ -58,4 +58,4 @@ struct FourierLengths {
   }
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

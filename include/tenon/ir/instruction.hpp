@@ -5,7 +5,7 @@
 #include <tenon/core/element.hpp>
 #include <tenon/core/hash.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 enum class Action : std::uint8_t {
   constant,    // `bits`
@@ -38,4 +38,4 @@ struct Instruction {
   }
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -7,11 +7,11 @@
 #include <tenon/core/size.hpp>
 #include <tenon/ir/signature.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 class Symbol;
 }
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 struct Call;
 struct ValueGraph;
@@ -150,4 +150,4 @@ consteval OpDef define_op() {
 template <class Op>
 inline constexpr OpDef op_def = define_op<Op>();
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

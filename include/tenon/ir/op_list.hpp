@@ -6,7 +6,7 @@
 
 #include <tenon/ir/op_def.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// As one of many bases, lets a compiler find an op by its id in one step.
 template <Hash Id, class Op>
@@ -79,4 +79,4 @@ Joined<std::conditional_t<Keeps<Ops>::value, PartialList<Ops>, PartialList<>>...
 template <class List, template <class> class Keeps>
 using Selected = decltype(selected<Keeps>(static_cast<List*>(nullptr)));
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

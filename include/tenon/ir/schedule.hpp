@@ -17,7 +17,7 @@
 #include <tenon/ir/size_table.hpp>
 
 // What the passes hand to a device: kernels, the order to run them in, and where their data lives.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// The element at position p of some loops is `offset + sum(p[axis] * strides[axis])`.
 struct Layout {
@@ -289,4 +289,4 @@ struct Schedule : BasicSchedule<ListView> {
   std::shared_ptr<const void> storage;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -7,7 +7,7 @@
 #include <tenon/ir/attributes.hpp>
 #include <tenon/ir/size_conditions.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 struct ValueGraph;
 
@@ -210,4 +210,4 @@ struct Signature {
   }
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -8,7 +8,7 @@
 #include <tenon/core/text.hpp>
 #include <tenon/core/vector.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// What an op needs of two lengths, where only a call can tell whether it holds.
 template <class Length>
@@ -121,4 +121,4 @@ class SizeConditions {
   HashMap known_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

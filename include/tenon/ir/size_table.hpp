@@ -9,7 +9,7 @@
 #include <tenon/core/size.hpp>
 #include <tenon/core/vector.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A set of the sizes that a call chooses: bit i stands for the ith among a schedule's slots.
 using SizeSet = std::uint32_t;
@@ -174,4 +174,4 @@ class SizeTable {
   Vector<Size> combined_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

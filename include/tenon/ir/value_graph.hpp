@@ -14,7 +14,7 @@
 #include <tenon/ir/op_def.hpp>
 #include <tenon/ir/size_conditions.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// One value of a graph. A node with several outputs stands for its first, and each further one
 /// is a node of the op Output that reads it.
@@ -151,4 +151,4 @@ constexpr Vector<int> count_uses(const ValueGraph& graph) {
   return uses;
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -8,7 +8,7 @@
 #include <tenon/nn/normalization.hpp>
 #include <tenon/nn/rotary.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace models {
 
 /// The fields of a Hugging Face BertConfig, with the defaults of BERT base.
@@ -161,4 +161,4 @@ constexpr auto bert_pooler(const TensorExpression auto& hidden) {
 }
 
 }  // namespace models
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -10,7 +10,7 @@
 #include <tenon/ops/attention.hpp>
 
 // What language models share. A config has `weights`, their element type, and `lora`.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Only floats with no adapter beside them are trained. Any other weight has to be loaded.
 constexpr VariableSpec decoder_weight(const auto& config, std::string_view name, const Shape& shape,
@@ -77,4 +77,4 @@ struct LogitsLayer {
   }
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

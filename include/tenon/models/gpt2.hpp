@@ -5,7 +5,7 @@
 
 #include <tenon/models/decoder.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace models {
 
 /// The fields of a Hugging Face GPT2Config, with the defaults of the smallest GPT-2.
@@ -138,4 +138,4 @@ Symbol gpt2_logits(const Gpt2& config, std::same_as<Symbol> auto hidden) {
 }
 
 }  // namespace models
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

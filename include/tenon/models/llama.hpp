@@ -5,7 +5,7 @@
 
 #include <tenon/models/decoder.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace models {
 
 /// The fields of a Hugging Face LlamaConfig, with the defaults of SmolLM2-135M.
@@ -142,4 +142,4 @@ Symbol llama_logits(const Llama& config, std::same_as<Symbol> auto hidden) {
 }
 
 }  // namespace models
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

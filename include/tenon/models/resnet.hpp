@@ -5,7 +5,7 @@
 #include <tenon/nn/normalization.hpp>
 #include <tenon/nn/pooling.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 /// Keeps the size of the image, apart from the stride. A batch norm follows, so it has no bias.
@@ -57,4 +57,4 @@ constexpr auto resnet18(const TensorExpression auto& images) {
 }
 
 }  // namespace models
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

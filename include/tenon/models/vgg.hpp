@@ -6,7 +6,7 @@
 #include <tenon/nn/normalization.hpp>
 #include <tenon/nn/pooling.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace models {
 
 struct Vgg {
@@ -89,4 +89,4 @@ constexpr auto vgg19(const TensorExpression auto& images) {
 }
 
 }  // namespace models
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

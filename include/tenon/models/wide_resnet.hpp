@@ -4,7 +4,7 @@
 #include <tenon/nn/blocks.hpp>
 #include <tenon/nn/dropout.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 /// A pre-activation block. If it changes the shape, its shortcut also starts from the activation.
@@ -60,4 +60,4 @@ constexpr auto wide_resnet(const TensorExpression auto& images) {
 }
 
 }  // namespace models
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -14,7 +14,7 @@
 #include <tenon/workspace/variable.hpp>
 
 // How ranks come to have the same plan and the same weights.
-namespace tenon::detail::mpi {
+namespace TENON_NAMESPACE::detail::mpi {
 
 /// Equal for equal programs, whichever processor each was compiled for.
 inline Hash fingerprint_of(const Schedule& schedule) {
@@ -105,4 +105,4 @@ inline void take_weights(const Ranks& ranks, const Schedule& schedule, const Dri
   }
 }
 
-}  // namespace tenon::detail::mpi
+}  // namespace TENON_NAMESPACE::detail::mpi

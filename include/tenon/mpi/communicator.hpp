@@ -15,7 +15,7 @@
 #include <tenon/core/hash.hpp>
 #include <tenon/core/text.hpp>
 
-namespace tenon::detail::mpi {
+namespace TENON_NAMESPACE::detail::mpi {
 
 /// MPI ends the job on an error, unless the program has given the communicator another handler.
 inline void require_success(int status) {
@@ -153,4 +153,4 @@ class Communicator : public Ranks {
   }
 };
 
-}  // namespace tenon::detail::mpi
+}  // namespace TENON_NAMESPACE::detail::mpi

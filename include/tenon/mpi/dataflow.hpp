@@ -8,7 +8,7 @@
 #include <tenon/ir/schedule.hpp>
 #include <tenon/ranks/primitives.hpp>
 
-namespace tenon::detail::mpi {
+namespace TENON_NAMESPACE::detail::mpi {
 
 /// Which of a schedule's buffers are computed from which, on one rank. The trail ends at a message,
 /// whose result all ranks share.
@@ -140,4 +140,4 @@ class Dataflow {
   std::vector<Links> nodes_;
 };
 
-}  // namespace tenon::detail::mpi
+}  // namespace TENON_NAMESPACE::detail::mpi

@@ -15,7 +15,7 @@
 #include <tenon/mpi/mpi_link.hpp>
 #include <tenon/plan/call_binder.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail::mpi {
 
 /// The executor of `D`, with the steps for the ranks taken out of its hands.
@@ -166,4 +166,4 @@ void save_checkpoint(const Workspace& ws, const std::filesystem::path& path,
   device.on_first_rank([&] { save_checkpoint(ws, path); });
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -12,7 +12,7 @@
 #include <tenon/mpi/dataflow.hpp>
 #include <tenon/workspace/variable.hpp>
 
-namespace tenon::detail::mpi {
+namespace TENON_NAMESPACE::detail::mpi {
 
 /// Keeps one plan from giving the ranks different parameters or buffers.
 ///
@@ -176,4 +176,4 @@ class DriftGuard {
   bool is_awaited_ = false;  // the other ranks will wait for a vote of this one
 };
 
-}  // namespace tenon::detail::mpi
+}  // namespace TENON_NAMESPACE::detail::mpi

@@ -8,7 +8,7 @@
 #include <tenon/mpi/agreement.hpp>
 #include <tenon/mpi/messages.hpp>
 
-namespace tenon::detail::mpi {
+namespace TENON_NAMESPACE::detail::mpi {
 
 /// One plan's dealings with the other ranks, over a `Link`.
 ///
@@ -114,4 +114,4 @@ class Exchange {
   std::size_t finished_ = 0;  // one past the message that was last waited for
 };
 
-}  // namespace tenon::detail::mpi
+}  // namespace TENON_NAMESPACE::detail::mpi

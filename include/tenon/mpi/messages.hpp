@@ -8,7 +8,7 @@
 #include <tenon/ir/schedule.hpp>
 #include <tenon/ranks/primitives.hpp>
 
-namespace tenon::detail::mpi {
+namespace TENON_NAMESPACE::detail::mpi {
 
 /// Elements that are reduced over the ranks in one go. The last counts the ranks that have failed.
 struct Message {
@@ -102,4 +102,4 @@ inline bool is_flag_raised(const Message& message, const void* place) {
   });
 }
 
-}  // namespace tenon::detail::mpi
+}  // namespace TENON_NAMESPACE::detail::mpi

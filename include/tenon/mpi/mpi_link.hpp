@@ -9,7 +9,7 @@
 #include <tenon/mpi/messages.hpp>
 #include <tenon/workspace/allocation.hpp>
 
-namespace tenon::detail::mpi {
+namespace TENON_NAMESPACE::detail::mpi {
 
 /// Carries a plan's messages by MPI, in the host's memory.
 class MpiLink {
@@ -91,4 +91,4 @@ struct LinkFor {
   using type = MpiLink;
 };
 
-}  // namespace tenon::detail::mpi
+}  // namespace TENON_NAMESPACE::detail::mpi

@@ -10,7 +10,7 @@
 #include <tenon/device/cuda/device.hpp>
 #include <tenon/mpi/mpi_link.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 template <>
 struct cuda::Library<ncclResult_t> {
@@ -105,4 +105,4 @@ struct LinkFor<Cuda> {
 };
 
 }  // namespace mpi
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -3,7 +3,7 @@
 #include <tenon/nn/layer.hpp>
 #include <tenon/ops/activation.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace nn {
 
 struct Prelu {
@@ -45,4 +45,4 @@ constexpr auto prelu(const TensorExpression auto& x) {
 }
 
 }  // namespace nn
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

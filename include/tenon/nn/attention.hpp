@@ -10,7 +10,7 @@
 #include <tenon/ops/attention.hpp>
 #include <tenon/ops/window.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace nn {
 
 struct MultiHeadAttention {
@@ -176,4 +176,4 @@ Symbol multi_head_attention(std::string_view name, int heads, const MultiHeadAtt
 }
 
 }  // namespace nn
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

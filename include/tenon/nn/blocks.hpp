@@ -9,7 +9,7 @@
 //   [](auto x) { return relu(x); }
 //   []<Name N>(auto x) { return nn::linear<N / "fc", 64>(x); }
 //   []<Name N, int I>(auto x) { return nn::dropout<N, 0.1 * I>(x); }
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 template <Name N, int I>
@@ -92,4 +92,4 @@ constexpr auto shared(auto block) {
 }
 
 }  // namespace nn
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

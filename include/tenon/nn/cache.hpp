@@ -6,7 +6,7 @@
 #include <tenon/nn/layer.hpp>
 #include <tenon/ops/sequence.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 struct CacheLayer {
@@ -47,4 +47,4 @@ Symbol cached(std::string_view name, const Extent& past, std::same_as<Symbol> au
 }
 
 }  // namespace nn
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -7,7 +7,7 @@
 #include <tenon/nn/recurrent.hpp>
 
 // One step of a recurrent layer, for a loop that is the caller's own.
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace nn {
 
 struct RecurrentCell {
@@ -95,4 +95,4 @@ auto lstm_cell(std::string_view name, int hidden, const RecurrentCell& options,
 }
 
 }  // namespace nn
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

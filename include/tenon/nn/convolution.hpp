@@ -5,7 +5,7 @@
 #include <tenon/nn/linear.hpp>
 #include <tenon/ops/convolution.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 /// A convolution or a transposed convolution over `Axes` spatial axes.
@@ -102,4 +102,4 @@ constexpr auto conv_transpose3d(const TensorExpression auto& x) {
 }
 
 }  // namespace nn
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

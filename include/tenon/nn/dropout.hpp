@@ -7,7 +7,7 @@
 #include <tenon/ops/directives.hpp>
 #include <tenon/ops/dropout.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 /// The draw behind a dropout whose name is known only at run time.
@@ -48,4 +48,4 @@ constexpr auto dropout(const TensorExpression auto& x) {
 }
 
 }  // namespace nn
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -7,7 +7,7 @@
 #include <tenon/nn/layer.hpp>
 #include <tenon/ops/gather.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 inline constexpr Index no_padding = std::numeric_limits<Index>::min();
@@ -57,4 +57,4 @@ constexpr auto embedding(const TensorExpression auto& index) {
 }
 
 }  // namespace nn
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -7,7 +7,7 @@
 #include <tenon/core/initializer.hpp>
 #include <tenon/workspace/workspace_access.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 inline void refill(Workspace& ws, std::initializer_list<std::string_view> names,
@@ -52,4 +52,4 @@ void fill(Workspace& ws, const boost::hana::tuple<Leaves...>& /*leaves*/,
 }
 
 }  // namespace init
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -15,7 +15,7 @@
 //
 // The first two are functions of values, which run in the compiler for typed operands and at run
 // time for Symbols. `apply_layer` checks the rule, and chooses the scope.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A variable of a layer, named within the layer's scope.
 struct VariableSpec {
@@ -186,4 +186,4 @@ constexpr auto apply_layer([[maybe_unused]] const Args&... args) {
   }
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

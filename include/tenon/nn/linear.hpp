@@ -5,7 +5,7 @@
 #include <tenon/nn/layer.hpp>
 #include <tenon/ops/matmul.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 /// PyTorch's default for weights and biases: uniform within 1 / sqrt(fan_in).
@@ -69,4 +69,4 @@ constexpr auto linear(const TensorExpression auto& x) {
 }
 
 }  // namespace nn
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

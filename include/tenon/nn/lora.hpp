@@ -2,7 +2,7 @@
 
 #include <tenon/nn/linear.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace nn {
 
 struct Lora {
@@ -57,4 +57,4 @@ constexpr auto lora(const TensorExpression auto& x, const TensorExpression auto&
 }
 
 }  // namespace nn
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

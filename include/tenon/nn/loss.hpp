@@ -7,7 +7,7 @@
 
 #include <tenon/ops/loss.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 inline constexpr Index no_ignored_label = std::numeric_limits<Index>::min();
@@ -105,4 +105,4 @@ constexpr auto binary_cross_entropy_with_logits(const TensorExpression auto& log
 }
 
 }  // namespace nn
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -3,7 +3,7 @@
 #include <tenon/nn/layer.hpp>
 #include <tenon/ops/batch_norm.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace nn {
 
 struct BatchNorm {
@@ -180,4 +180,4 @@ constexpr auto instance_norm(const TensorExpression auto& x) {
 }
 
 }  // namespace nn
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -4,7 +4,7 @@
 #include <tenon/ops/pooling.hpp>
 
 // Layers with no variables, which take Symbols as well as typed expressions.
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace nn {
 
 struct Pool {
@@ -130,4 +130,4 @@ constexpr auto flatten(const TensorExpression auto& x) {
 }
 
 }  // namespace nn
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -13,7 +13,7 @@
 #include <tenon/ops/sequence_mask.hpp>
 #include <tenon/ops/window.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace nn {
 
 struct Recurrent {
@@ -397,4 +397,4 @@ auto lstm(std::string_view name, int hidden, const Recurrent& options, const Pad
 }
 
 }  // namespace nn
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

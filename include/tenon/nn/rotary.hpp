@@ -5,7 +5,7 @@
 #include <tenon/nn/staging.hpp>
 #include <tenon/ops/sequence.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace nn {
 
 /// The last four are the rope_scaling of Llama 3, which a factor of 1 leaves out.
@@ -50,4 +50,4 @@ constexpr auto positions(const TensorExpression auto& ids) {
 }
 
 }  // namespace nn
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

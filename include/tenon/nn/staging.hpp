@@ -9,7 +9,7 @@
 // Lets one function use sizes and options that are known either to the compiler or only at run
 // time. A static value is an empty type with a member `value`, and any other is an ordinary value.
 // A tensor stands for its type, which is static for a typed expression and not for a Symbol.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 template <auto Value>
 struct Static {
@@ -121,4 +121,4 @@ constexpr auto as_scalar([[maybe_unused]] Value value) {
   }
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -10,7 +10,7 @@
 // Layers that take a signal a block at a time, and keep what they need of its past in `state`.
 // Each declares the parameters of the layer that it streams, and gives that layer's results however
 // the signal is cut.
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 template <class Cell>
@@ -119,4 +119,4 @@ constexpr auto streaming_conv1d(const TensorExpression auto& x) {
 }
 
 }  // namespace nn
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

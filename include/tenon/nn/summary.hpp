@@ -8,7 +8,7 @@
 #include <tenon/expr/parameters.hpp>
 #include <tenon/workspace/workspace_access.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 /// A table of variables, with the totals for each role.
@@ -91,4 +91,4 @@ std::string summary(const Workspace& ws) {
 }
 
 }  // namespace nn
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

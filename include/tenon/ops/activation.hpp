@@ -5,7 +5,7 @@
 
 #include <tenon/ops/window.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 struct Relu : PointwiseComposite<1, Domain::numeric> {
   static constexpr std::string_view name = "relu";
@@ -201,9 +201,9 @@ struct Clamp : PointwiseComposite<3, Domain::numeric> {
 using ActivationOps = OpList<Relu, LeakyRelu, Elu, Silu, Softplus, Gelu, GeluTanh, Selu, Mish,
                              Hardsigmoid, Hardswish, Prelu, Glu, Rsqrt, Square, Clamp>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// `maximum(x, 0)`, with a gradient of 0 at 0.
 constexpr auto relu(const TensorExpression auto& x) { return detail::emit<detail::ops::Relu>(x); }
@@ -281,4 +281,4 @@ constexpr auto clamp(const X& x, const Low& low, const High& high) {
   return detail::emit<detail::ops::Clamp>(x, low, high);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -7,7 +7,7 @@
 #include <tenon/ops/gather.hpp>
 #include <tenon/ops/pooling.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// Pools the last `Axes` axes down to "size". Of m windows on an axis of length n, window i runs
 /// from floor(i * n / m) up to ceil((i + 1) * n / m).
@@ -86,4 +86,4 @@ using AdaptivePoolingOps =
     OpList<AdaptivePool<1, false>, AdaptivePool<2, false>, AdaptivePool<3, false>,
            AdaptivePool<1, true>, AdaptivePool<2, true>, AdaptivePool<3, true>>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

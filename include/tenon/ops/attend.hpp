@@ -6,7 +6,7 @@
 #include <tenon/ops/window.hpp>
 
 // The CPU's routines for attention, which never store all the scores.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// `softmax(query key^T + bias) value` of (query, key, value, bias, the number of keys), for floats
 /// of one rank. It is given its "shape". Along a batch axis, an operand's length divides the
@@ -80,4 +80,4 @@ struct Attendance {
   }
 };
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

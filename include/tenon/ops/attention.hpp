@@ -4,7 +4,7 @@
 
 #include <tenon/ops/attention_in_blocks.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 struct ScaledDotProductAttention : AttendingToValues {
   static constexpr std::string_view name = "scaled_dot_product_attention";
@@ -89,9 +89,9 @@ struct MergeHeads : Moving<1> {
 using AttentionOps =
     OpList<SafeSoftmax, AttentionWeights, ScaledDotProductAttention, SplitHeads, MergeHeads>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace nn {
 
 struct Attention {
@@ -124,4 +124,4 @@ constexpr auto scaled_dot_product_attention(const TensorExpression auto& query,
                                                                            mask...);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

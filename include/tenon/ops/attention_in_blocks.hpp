@@ -6,7 +6,7 @@
 
 // Attention that never stores all its scores: by the CPU's routines where they serve, and
 // elsewhere by a loop over runs of queries.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 struct AttendingInBlocks {
   static constexpr bool is_internal = true;
@@ -129,4 +129,4 @@ struct AttentionInBlocks : AttendingToValues, AttendingInBlocks {
   }
 };
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

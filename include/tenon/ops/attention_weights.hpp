@@ -8,7 +8,7 @@
 #include <tenon/ops/statistics.hpp>
 
 // The type rules and the scores that all forms of attention share.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// A softmax that gives zeros, not NaN, for a row that is all -inf.
 struct SafeSoftmax : Softmax {
@@ -152,4 +152,4 @@ struct AttendingToValues : Composite<3, 4>, Attending {
   }
 };
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

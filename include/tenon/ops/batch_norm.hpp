@@ -5,7 +5,7 @@
 #include <tenon/ops/directives.hpp>
 #include <tenon/ops/normalize.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// Its first operand is [batch, channels, ...] and the others are [channels].
 struct PerChannel : Normalization {
@@ -123,9 +123,9 @@ struct RunningMoment : PerChannel {
 using BatchNormOps =
     OpList<BatchNormInference, BatchNormTraining<>, RunningMoment<false>, RunningMoment<true>>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// Over [batch, channels, ...], with an optional weight and bias. In training mode it normalises
 /// by the batch's own statistics and moves the two running variables towards them; otherwise it
@@ -151,4 +151,4 @@ constexpr auto batch_norm(const TensorExpression auto& x, const TensorExpression
   }
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -3,7 +3,7 @@
 #include <tenon/ir/data_rule.hpp>
 #include <tenon/ops/gather.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// `x`, once a call has made sure that `holds` is true throughout. Otherwise the call throws the
 /// DataError of `rule`, though an accelerator first goes on with `x` as it is.
@@ -12,4 +12,4 @@ constexpr auto checked(auto x, auto holds, DataRule rule) {
   return x + cast_to(emit<CheckIndex>(index, Index(rule)), x.element_type());
 }
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

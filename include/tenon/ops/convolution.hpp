@@ -4,7 +4,7 @@
 #include <tenon/ops/sliding.hpp>
 #include <tenon/ops/volume_convolution.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// One part of a Convolution, from the other two. Only expansions make it, with shapes known to
 /// fit.
@@ -158,9 +158,9 @@ struct Conv : Composite<2, 3> {
 using ConvolutionOps = OpList<Conv<1, false>, Conv<2, false>, Conv<3, false>, Conv<1, true>,
                               Conv<2, true>, Conv<3, true>>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace nn {
 
 /// `bias` says whether a layer declares one. A function of given weights uses one if given one.
@@ -251,4 +251,4 @@ constexpr auto conv_transpose3d(const TensorExpression auto& x, const TensorExpr
   return detail::emit<detail::Convolving<3, Options>>(x, weight, bias...);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

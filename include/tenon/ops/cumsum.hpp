@@ -4,7 +4,7 @@
 #include <tenon/ops/reduce.hpp>
 #include <tenon/ops/window.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// Running sums along an axis. They are kept in double or int64, so the error of a float does not
 /// grow with the length.
@@ -87,9 +87,9 @@ struct Cumsum : Composite<1> {
 
 using CumsumOps = OpList<Cumsum>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// Each element is the sum of those up to it along `Axis`. Integers and bools sum to int64.
 template <int Axis>
@@ -97,4 +97,4 @@ constexpr auto cumsum(const TensorExpression auto& x) {
   return detail::emit<detail::Along<detail::ops::Cumsum, Axis>>(x);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

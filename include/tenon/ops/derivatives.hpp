@@ -4,7 +4,7 @@
 #include <tenon/ops/reshape.hpp>
 
 // Derivatives of tensors. As with grad, the first operand is y and the second is x.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 struct Vjp : Directive<3> {
   static constexpr std::string_view name = "vjp";
@@ -54,9 +54,9 @@ constexpr bool is_derivative(const OpDef& op) {
 
 using DerivativesOps = OpList<Vjp, Jvp, Jacobian, JacobianByColumns>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// The gradient of `sum(y * v)` with respect to `x`, at a fixed `v`. `v` has y's type.
 constexpr auto vjp(const TensorExpression auto& y, const TensorExpression auto& x,
@@ -86,4 +86,4 @@ constexpr auto hessian(const TensorExpression auto& y, const TensorExpression au
   return jacobian(grad(y, x), x);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -6,7 +6,7 @@
 
 // The diagonals of matrices, and the triangles that they bound. Diagonal k holds the elements whose
 // column is k more than their row.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 constexpr Index checked_diagonal(auto& s, std::string_view key) {
   const Index diagonal = s.attributes.integer(key);
@@ -71,9 +71,9 @@ struct Diagonal : Composite<1> {
 
 using DiagonalOps = OpList<Triangle<false>, Triangle<true>, Diagonal>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// `x` with zeros above a diagonal of its last two axes. The main one is 0, and 1 is above it.
 template <int Diagonal = 0>
@@ -97,4 +97,4 @@ constexpr auto diagonal(const TensorExpression auto& x) {
   return emit<With<ops::Diagonal, Setting<"offset", Offset>, Settings<"axes", Rows, Columns>>>(x);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

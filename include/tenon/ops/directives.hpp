@@ -3,7 +3,7 @@
 #include <tenon/ops/emit.hpp>
 
 // Ops that tell a pass what to do. None is left by the time a graph is scheduled.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 template <int Arity, int MaxArity = Arity>
 using Directive = LikeFirst<OpKind::directive, Arity, MaxArity>;
@@ -80,9 +80,9 @@ struct Frozen : Marker {
 using DirectivesOps = OpList<Grad, StopGradient, Assign, WithUpdates, Training, Inference,
                              IfTraining, IfGradient, Frozen>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// The gradient of the scalar `y` with respect to `x`, any leaf or inner expression that `y` uses.
 constexpr auto grad(const TensorExpression auto& y, const TensorExpression auto& x) {
@@ -131,4 +131,4 @@ constexpr auto if_gradient(const TensorExpression auto& gradient, const TensorEx
   return detail::emit<detail::ops::IfGradient>(gradient, next, otherwise);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -7,7 +7,7 @@
 #include <tenon/ops/rounding.hpp>
 
 // Division with a whole quotient, and what it leaves over.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// Rounds towards zero, and never traps: the lowest number over -1 wraps, and `a / 0` is `a`.
 struct IntegerQuotient : InternalArithmetic<2, Domain::integer> {
@@ -89,10 +89,10 @@ struct Remainder : PointwiseComposite<2, Domain::numeric> {
 using DivisionOps =
     OpList<IntegerQuotient, FloatingFmod, TruncDivide, FloorDivide, Fmod, Remainder>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
 // With each of these, a call throws DataError if an integer divisor is 0.
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 enum class RoundingMode : std::uint8_t { none, trunc, floor };
 
@@ -133,4 +133,4 @@ constexpr auto operator%(const A& a, const B& b) {
   return detail::emit<detail::ops::Remainder>(a, b);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -3,7 +3,7 @@
 #include <tenon/ops/directives.hpp>
 #include <tenon/ops/elementwise.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// Zeroes the first operand where the second, a uniform draw, is below "p", and scales the rest so
 /// that the mean stays.
@@ -27,4 +27,4 @@ struct Dropout : Composite<2> {
 
 using DropoutOps = OpList<Dropout>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

@@ -6,7 +6,7 @@
 #include <tenon/ops/gather.hpp>
 #include <tenon/ops/matmul.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// An operand of an einsum or a product of some, with no axis of length 1 and no label twice.
 /// `Value` is Symbol: as a template, this costs nothing to compile in a program with no einsum.
@@ -153,9 +153,9 @@ struct Einsum : Composite<1, 64> {
 
 using EinsumOps = OpList<Einsum>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// Sums products of elements, in Einstein's notation: `einsum<"bij,bjk->bik">(a, b)`. A subscript
 /// that the output lacks is summed over, one that an operand repeats takes its diagonal, and `...`
@@ -167,4 +167,4 @@ constexpr auto einsum(const TensorExpression auto& first, const TensorExpression
   return emit<With<ops::Einsum, Setting<"equation", Equation>>>(first, rest...);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

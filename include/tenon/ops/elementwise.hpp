@@ -9,7 +9,7 @@
 #include <tenon/ops/elementwise/logic.hpp>
 #include <tenon/ops/elementwise/trigonometric.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 struct Sign : PointwiseComposite<1, Domain::numeric> {
   static constexpr std::string_view name = "sign";
@@ -21,11 +21,11 @@ struct Sign : PointwiseComposite<1, Domain::numeric> {
 
 using SignOps = OpList<Sign>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// 1 above 0, -1 below it, and else 0.
 constexpr auto sign(const TensorExpression auto& x) { return detail::emit<detail::ops::Sign>(x); }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

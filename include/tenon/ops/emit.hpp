@@ -10,7 +10,7 @@
 #include <tenon/ops/leaves.hpp>
 
 // How a call such as `exp(x)` becomes a node: of a graph if x is a Symbol, else of a type.
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 namespace detail {
 
@@ -218,4 +218,4 @@ template <auto Value>
   requires std::is_arithmetic_v<decltype(Value)>
 inline constexpr detail::ScalarConstant<Value> constant{};
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

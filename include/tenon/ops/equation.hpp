@@ -9,7 +9,7 @@
 #include <tenon/core/vector.hpp>
 
 // The equation of an einsum: its labels, their lengths, and the order of its products.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// Bit i stands for label i. The axes of an ellipsis come first, aligned on the right, and then the
 /// letters in the order of ASCII, which is the order of an implicit output.
@@ -190,4 +190,4 @@ struct Equation {
   Vector<LabelSet> varying_;  // for each operand, the labels of its axes whose length is not 1
 };
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

@@ -8,7 +8,7 @@
 
 // What ops/linalg.hpp is made of: routines on batches of matrices, and the few ops over them that
 // have gradients. All trust their operands.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// The LU factors of each [n, n] matrix, by partial pivoting, as [n + 1, n]. L lies below the
 /// diagonal, without its ones. The last row has, for each row in turn, the one it was swapped with.
@@ -190,4 +190,4 @@ struct CholeskyInverseTimes : Composite<2> {
 using FactorizationRoutines =
     OpList<Lu, Llt<true>, Llt<false>, Substitute<true>, Substitute<false>, ReadDiagonal>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

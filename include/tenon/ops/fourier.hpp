@@ -9,7 +9,7 @@
 
 // Discrete Fourier transforms. A complex tensor is a real one with a last axis of 2, which "axis"
 // does not count.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// A transform of "n" points, whose operand has just the length for that. Its settings are the
 /// FourierKind, the axis, and how many times the result is divided by sqrt(n).
@@ -108,9 +108,9 @@ using FourierOps =
     OpList<FourierTransform<FourierKind::forward>, FourierTransform<FourierKind::inverse>,
            FourierTransform<FourierKind::from_real>, FourierTransform<FourierKind::to_real>>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// Which direction is divided by n. With `ortho`, both are divided by its square root.
 enum class FftNorm : std::uint8_t { backward, ortho, forward };
@@ -166,4 +166,4 @@ constexpr auto irfft(const TensorExpression auto& x) {
   return detail::transformed<detail::FourierKind::to_real, Options>(x);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

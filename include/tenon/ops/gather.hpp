@@ -5,7 +5,7 @@
 #include <tenon/ops/window.hpp>
 
 // Ops that address a tensor by the values of another.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// Its first operand as an int64, once a call has made sure that it lies in [0, second operand).
 struct CheckIndex : Elementwise<2, Domain::int64> {
@@ -256,10 +256,10 @@ struct OneHot : Composite<1> {
 
 using GatherOps = OpList<Gather, ScatterAdd, IndexSelect, IndexCopy, Embedding, OneHot>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
 // With each of these, a call throws DataError if an index is negative or too large.
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// With `Axis` 1, `result[i][j] = x[i][index[i][j]]`.
 template <int Axis>
@@ -296,4 +296,4 @@ constexpr auto one_hot(const TensorExpression auto& index) {
   return emit<With<ops::OneHot, Setting<"num_classes", Classes>>>(index);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

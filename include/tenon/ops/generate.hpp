@@ -3,7 +3,7 @@
 #include <tenon/ops/reduce.hpp>
 
 // Composites that make a tensor from its type alone.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 struct Arange : Composite<0> {
   static constexpr std::string_view name = "arange";
@@ -25,4 +25,4 @@ struct Eye : Composite<0> {
   }
 };
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

@@ -4,7 +4,7 @@
 
 #include <tenon/ops/resampling.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// Writes the expansion of one grid_sample. `Value` is Symbol: as a template, this costs nothing to
 /// compile in a program with no grid_sample.
@@ -123,9 +123,9 @@ struct GridSample : Composite<2> {
 
 using GridSampleOps = OpList<GridSample>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// Samples [batch, channels, height, width] at the points (x, y) of a grid of
 /// [batch, rows, columns, 2], whose coordinates run from -1 to 1 across the image; and likewise on
@@ -139,4 +139,4 @@ constexpr auto grid_sample(const TensorExpression auto& x, const TensorExpressio
                    decltype(setting_of(Options))...>>(x, grid);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

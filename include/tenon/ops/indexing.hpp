@@ -3,7 +3,7 @@
 #include <tenon/ops/gather.hpp>
 
 // Indexing by several tensors at once, and the ops that overwrite single elements.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// `x` with `values` written at the flat `offsets`, to whose shape they broadcast. Of the values
 /// for one element the last wins, and alone gets a gradient.
@@ -118,9 +118,9 @@ struct IndexPut : Composite<3, 2 + max_rank>, IndexedByTensors {
 
 using IndexingOps = OpList<Scatter, IndexByTensors, IndexPut>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// With `Axis` 1, `x` after `x[i][index[i][j]] = source[i][j]` for each element of the index.
 /// `source` may be a scalar. Of repeated indices the last wins. A call throws DataError if an index
@@ -151,4 +151,4 @@ constexpr auto index_put(const TensorExpression auto& x, const TensorExpression 
       x, first_index, rest...);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -7,7 +7,7 @@
 #include <tenon/ops/rearrange.hpp>
 #include <tenon/ops/resampling.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// Resizes the axes after the first two, one at a time. It takes the result's "size", or a
 /// "scale_factor" for all axes, or one for each: "scale_d", "scale_h" and "scale_w".
@@ -164,9 +164,9 @@ struct Interpolate : Composite<1> {
 
 using InterpolateOps = OpList<Interpolate>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 /// The attributes that say how large the result of `interpolate` is.
@@ -210,4 +210,4 @@ constexpr auto interpolate(const TensorExpression auto& x) {
       Target))>(x);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -3,7 +3,7 @@
 #include <tenon/ir/op_def.hpp>
 
 // Bases that give an op its kind and its number of operands.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 template <OpKind Kind, int Arity, int MaxArity = Arity>
 struct OfKind {
@@ -41,4 +41,4 @@ struct LikeFirst : OfKind<Kind, Arity, MaxArity> {
   static constexpr TensorInfo infer(Signature& s) { return s[0]; }
 };
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

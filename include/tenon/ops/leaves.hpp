@@ -6,7 +6,7 @@
 #include <tenon/ops/kinds.hpp>
 
 // Ops that read no other node. Their type comes with them, so they have no type rule.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 template <Role R>
 struct Leaf : OfKind<OpKind::leaf, 0> {
@@ -40,9 +40,9 @@ struct Uninitialized : Source {
   static constexpr std::string_view name = "uninitialized";
 };
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 constexpr const OpDef& leaf_op(Role role) {
   switch (role) {
@@ -106,4 +106,4 @@ constexpr Symbol length_of(Builder& builder, const Extent& extent) {
                              builder.intern(Attributes{{"extent", extent}}));
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -5,7 +5,7 @@
 #include <tenon/ops/two_results.hpp>
 
 // Linear systems, inverses and determinants. The axes before a matrix's two are its batch.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// An op on square matrices.
 struct OfSquare {
@@ -190,9 +190,9 @@ struct Slogdet : Composite<1>, OfSquare, TwoResults {
 using LinalgOps = OpList<Solve<true>, SolveEx, SolveTriangular, CholeskySolve, Inv<true>, InvEx,
                          Cholesky<true>, CholeskyEx, Det, Slogdet>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 template <class Op, auto... Options>
 using WithOptions = With<Op, decltype(setting_of(Options))...>;
@@ -201,9 +201,9 @@ template <class T>
 concept TriangleOption =
     OptionFor<T, "upper"> || OptionFor<T, "left"> || OptionFor<T, "unitriangular">;
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail
 
-namespace tenon::linalg {
+namespace TENON_NAMESPACE::linalg {
 
 /// The triangular matrix is the upper one, and not the lower: `cholesky<upper>(a)`.
 inline constexpr detail::Option<"upper", true> upper{};
@@ -289,4 +289,4 @@ constexpr auto slogdet(const TensorExpression auto& a) {
   return detail::emit_both<SignedLog, detail::ops::Slogdet>(a);
 }
 
-}  // namespace tenon::linalg
+}  // namespace TENON_NAMESPACE::linalg

@@ -10,7 +10,7 @@
 //
 // A Scan binds its Trip as a lambda binds a variable: several Scans may share a Trip and parts of
 // a body, provided that none is inside another.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 using PartOfLoop = LikeFirst<OpKind::loop, 2>;
 
@@ -211,4 +211,4 @@ class LoopWriter {
   Vector<int> values_;
 };
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

@@ -3,7 +3,7 @@
 #include <tenon/ops/gather.hpp>
 #include <tenon/ops/normalize.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// Its "reduction" is "mean", which is the default, "sum" or "none".
 struct Loss : Composite<2> {
@@ -263,4 +263,4 @@ struct BinaryCrossEntropyWithLogits : PointwiseLoss {
 using LossOps = OpList<CrossEntropy, MseLoss, L1Loss, SmoothL1Loss, HuberLoss, BinaryCrossEntropy,
                        BinaryCrossEntropyWithLogits>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

@@ -2,7 +2,7 @@
 
 #include <tenon/ops/reshape.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// NumPy's matmul: a vector operand is a row on the left and a column on the right, and the axes
 /// before the last two broadcast. A factor of 16 bits counts as float.
@@ -98,9 +98,9 @@ struct Linear : TakingHalves<Composite<2, 3>> {
 
 using MatmulOps = OpList<Matmul, Linear>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// The product of [..., m, k] and [..., k, n]. The leading axes broadcast, and either operand may
 /// be a vector.
@@ -108,4 +108,4 @@ constexpr auto matmul(const TensorExpression auto& a, const TensorExpression aut
   return detail::emit<detail::ops::Matmul>(a, b);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -6,7 +6,7 @@
 #include <tenon/ops/directives.hpp>
 #include <tenon/ops/reduce.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 struct AlongAxis : Composite<1> {
   static constexpr TensorInfo infer(auto& s) {
@@ -235,9 +235,9 @@ struct InstanceNorm : Normalization {
 
 using NormalizeOps = OpList<Softmax, LogSoftmax, LayerNorm, RmsNorm, GroupNorm, InstanceNorm>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// `exp(x)` over its sum along `Axis`. It cannot overflow.
 template <int Axis = -1>
@@ -285,4 +285,4 @@ constexpr auto instance_norm(const TensorExpression auto& x,
   return emit<With<ops::InstanceNorm, Setting<"eps", double(Epsilon)>>>(x, weight_and_bias...);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -6,7 +6,7 @@
 
 // The arithmetic that an optimiser repeats for each parameter. As one op it is one type for the
 // compiler to make, and not a dozen.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// `(old, sample, beta)`: the next value of a moving average. `beta` is a floating scalar.
 struct MovingAverage : Composite<3> {
@@ -57,4 +57,4 @@ struct AdamDecrement : Composite<7> {
 
 using OptimizerOps = OpList<MovingAverage, AdamDecrement>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

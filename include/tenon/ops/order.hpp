@@ -8,7 +8,7 @@
 #include <tenon/ops/two_results.hpp>
 
 // Sorting and sampling.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// The positions of the first "count" elements of each row, once it is sorted stably. NaN is the
 /// greatest value. Its one setting is whether the order descends.
@@ -121,9 +121,9 @@ struct Multinomial : Composite<2> {
 using OrderOps = OpList<Argsort, Sort, TopK, Multinomial>;
 using OrderRoutines = OpList<Order, Sample>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 template <class T, Name Key>
@@ -199,4 +199,4 @@ constexpr auto multinomial(const TensorExpression auto& weights) {
   return emit<With<ops::Multinomial, decltype(setting_of(Options))...>>(weights, draws);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -5,7 +5,7 @@
 
 #include <tenon/ops/window.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// "widths" holds a pair (before, after) for each axis from the last, as in PyTorch. The "mode" is
 /// "constant", which takes a fill value as a second operand, "reflect", "replicate" or "circular".
@@ -86,9 +86,9 @@ struct Pad : Composite<1, 2> {
 
 using PaddingOps = OpList<Pad>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// `pad<left, right, top, bottom>(x)`: a pair of widths for each axis, starting from the last.
 template <int... Widths, TensorExpression X, detail::Operand Value = detail::ScalarConstant<0>>
@@ -105,4 +105,4 @@ constexpr auto pad(const TensorExpression auto& x) {
   return emit<With<ops::Pad, Setting<"mode", Mode>, Settings<"widths", Widths...>>>(x);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

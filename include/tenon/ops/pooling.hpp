@@ -6,7 +6,7 @@
 
 #include <tenon/ops/taps.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// ReduceMax, except that the first of tied elements gets the whole gradient.
 struct FirstMax : Reduction {
@@ -247,4 +247,4 @@ struct Flatten : Composite<1> {
 using PoolingOps = OpList<MaxPool<1>, MaxPool<2>, MaxPool<3>, AvgPool<1>, AvgPool<2>, AvgPool<3>,
                           GlobalMaxPool, GlobalAvgPool, Flatten>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

@@ -4,7 +4,7 @@
 #include <tenon/ops/reduce.hpp>
 
 // Products along axes, and their logical kin.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 struct ReduceProduct : Reduction {
   static constexpr std::string_view name = "reduce_product";
@@ -76,9 +76,9 @@ struct All : Quantifier<ReduceMin> {
 
 using ProductOps = OpList<ReduceProduct, Prod, Cumprod, Any, All>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// The product along `Axes`, or along all if there are none. Integers and bools give int64.
 template <detail::AxisOrKeepDim auto... Axes>
@@ -104,4 +104,4 @@ constexpr auto all(const TensorExpression auto& x) {
   return detail::emit<detail::Reducing<detail::ops::All, Axes...>>(x);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

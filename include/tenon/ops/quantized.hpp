@@ -10,7 +10,7 @@
 #include <tenon/ops/window.hpp>
 
 // Weights of fewer than 32 bits, and the CPU's routines that multiply by them as they are stored.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// A routine that is given its "shape", and whose result has the element type `Element`.
 template <int Arity, ElementType Element = ElementType::float32>
@@ -148,9 +148,9 @@ using QuantizedOps = OpList<Dequantize, MatmulInteger>;
 using QuantizedRoutines =
     OpList<Unpack, HalfProduct, QuantizedProduct, AffineProduct, IntegerProduct>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// The floats that `codes` of 4 or 8 bits stand for, given a scale for each group of them along the
 /// last axis. On the CPU, a product reads the codes of such a matrix where they are.
@@ -167,4 +167,4 @@ constexpr auto matmul_integer(const TensorExpression auto& a, const TensorExpres
   return detail::emit<detail::ops::MatmulInteger>(a, b, a_zero, b_zero);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -7,7 +7,7 @@
 
 // Random draws. Each is a pure function of the seed, its name, the number of earlier calls and the
 // element's index, so it fuses like any arithmetic, and a backward pass can make it again.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// The top `Bits` bits of Philox at (element index, call count, key).
 template <int Bits>
@@ -146,9 +146,9 @@ using DrawLikeAs = With<DrawLike<Normal>, Setting<"stream", random_scope + N>, S
 using RandomOps =
     OpList<RandomBits<24>, RandomBits<53>, DrawLike<false>, DrawLike<true>, HoldDraws, FreshDraws>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// Uniform on [0, 1), with the element type and shape of `x`, which it does not read. It is new at
 /// each call, at each step of every scan around it, and for each `x` that the name `N` is used on.
@@ -176,4 +176,4 @@ constexpr auto fresh_draws(const TensorExpression auto& x) {
   return detail::emit<detail::ops::FreshDraws>(x);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

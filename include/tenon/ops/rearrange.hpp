@@ -8,7 +8,7 @@
 #include <tenon/ops/window.hpp>
 
 // Ops that move or repeat elements in a fixed pattern.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// Each element of `x`, `times` times in a row along one axis.
 constexpr Symbol interleaved(auto x, int axis, Index times) {
@@ -138,9 +138,9 @@ struct PixelShuffle : Composite<1> {
 
 using RearrangeOps = OpList<Roll, RepeatInterleave, PixelShuffle<false>, PixelShuffle<true>>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// Moves elements `Shifts` places along `Axes`, and those that leave one end come in at the other:
 /// `roll<1, 0>(x)`, `roll<{-3, -3}, {1, 2}>(x)`. With no axes, it rolls the flattened tensor.
@@ -174,4 +174,4 @@ constexpr auto pixel_unshuffle(const TensorExpression auto& x) {
   return emit<With<ops::PixelShuffle<true>, Setting<"factor", Factor>>>(x);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

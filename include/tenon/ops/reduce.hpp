@@ -5,7 +5,7 @@
 
 #include <tenon/ops/reshape.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// Combines elements along the AxisSet "over", and keeps those axes with length 1.
 struct Reduction : OfKind<OpKind::reduction, 1> {
@@ -194,9 +194,9 @@ struct ArgMin : IndexOfExtreme<ReduceMin> {
 using ReduceOps =
     OpList<ReduceSum, ReduceMax, ReduceMin, Sum, Mean, Max, Min, ArgMax, ArgMin, SizeAlong>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 /// A template argument that stands among a reduction's axes and sets an attribute.
@@ -279,4 +279,4 @@ constexpr auto argmin(const TensorExpression auto& x) {
   return detail::emit<detail::Reducing<detail::ops::ArgMin, Axes...>>(x);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

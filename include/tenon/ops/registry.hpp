@@ -45,7 +45,7 @@
 
 // Each file of ops lists those that must be found by name or by id. All other lists come from
 // these, by the members of the ops.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// The lists that have arithmetic or reductions. Every program looks through these, and no others.
 using KernelOps = Joined<ArithmeticOps, ExponentialOps, LogicOps, TrigonometricOps, RandomOps,
@@ -81,4 +81,4 @@ const OpDef* find_op(std::string_view name) {
   return def != nullptr && !def->is_internal ? def : nullptr;
 }
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

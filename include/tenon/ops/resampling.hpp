@@ -7,7 +7,7 @@
 
 // What interpolate and grid_sample share: the samples around a point between them, and their
 // weights.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// Interpolation along one axis. A point lies some fraction of the way from a sample to the next,
 /// and its value is a weighted sum of `count` samples in a row, its taps.
@@ -74,12 +74,12 @@ constexpr Symbol clamped_position(auto position, const Extent& length) {
   return minimum(maximum(position, 0), last);
 }
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// An option of `interpolate` and `grid_sample`. The ends of an axis are then the centres of its
 /// first and last samples, and not their outer edges.
 inline constexpr detail::Option<"align_corners", true> align_corners{};
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -4,7 +4,7 @@
 #include <tenon/ops/elementwise.hpp>
 
 // Ops that give a tensor's elements another shape or order.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// `shape`, whose rank is below the limit, with a new axis that is `axis` of the result.
 constexpr Shape with_axis(const Shape& shape, int axis, const Extent& length) {
@@ -241,9 +241,9 @@ struct Tile : Moving<1> {
 
 using ReshapeOps = OpList<Reshape, Squeeze, Unsqueeze, BroadcastTo, Transpose, Tile>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// One extent may be -1, and is then worked out.
 template <auto... Dims>
@@ -284,4 +284,4 @@ constexpr auto tile(const TensorExpression auto& x) {
   return detail::emit<detail::With<detail::ops::Tile, detail::Settings<"repeats", Repeats...>>>(x);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -3,7 +3,7 @@
 #include <tenon/ops/reshape.hpp>
 
 // Rounding to a whole number, which keeps the element type and the sign of a zero.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 struct RoundDown : InternalArithmetic<1, Domain::floating> {
   static constexpr std::string_view name = "round_down";
@@ -57,9 +57,9 @@ struct Round : Rounding<Round> {
 
 using RoundingOps = OpList<RoundDown, RoundToEven, Floor, Ceil, Trunc, Round>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// The largest whole number that is not above `x`.
 constexpr auto floor(const TensorExpression auto& x) { return detail::emit<detail::ops::Floor>(x); }
@@ -73,4 +73,4 @@ constexpr auto trunc(const TensorExpression auto& x) { return detail::emit<detai
 /// The nearest whole number. Unlike std::round, it takes the even one of two.
 constexpr auto round(const TensorExpression auto& x) { return detail::emit<detail::ops::Round>(x); }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -5,7 +5,7 @@
 #include <tenon/ops/gather.hpp>
 #include <tenon/ops/loop.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// Writes a loop over runs of the rows of matrices [..., rows, columns], so that what is computed
 /// from them takes the memory of one run. The last run repeats the last row, if it overhangs.
@@ -62,4 +62,4 @@ class RowRuns : public LoopWriter {
   Tensor numbers_;  // of the rows in this run
 };
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

@@ -3,7 +3,7 @@
 #include <tenon/ops/elementwise.hpp>
 #include <tenon/ops/kinds.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// Straight-line code on single elements of its floating operands, which fills a vector of this
 /// "shape". Its "settings" are the first and the count of its lines in Tables::instructions. A load
@@ -22,4 +22,4 @@ struct ScalarProgram : Routine<1> {
   using Functions = Joined<ExponentialOps, TrigonometricOps>;
 };
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

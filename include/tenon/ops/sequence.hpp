@@ -9,7 +9,7 @@
 #include <tenon/ops/window.hpp>
 
 // Ops for a sequence that comes a few tokens at a time.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// An op that reads "past", the number of tokens that came before.
 struct AfterPast {
@@ -149,4 +149,4 @@ struct Rotary : Composite<2> {
 
 using SequenceOps = OpList<Positions, AppendToCache, Rotary>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

@@ -2,7 +2,7 @@
 
 #include <tenon/ops/check.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// Which steps of padded sequences lie within their lengths, which are the second operand. The
 /// first has time on "axis", an optional batch, and features. The result has one feature.
@@ -33,4 +33,4 @@ struct SequenceMask : Composite<2> {
 
 using SequenceMaskOps = OpList<SequenceMask>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

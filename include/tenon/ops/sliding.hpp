@@ -6,7 +6,7 @@
 #include <tenon/ops/reshape.hpp>
 
 // What convolution and pooling share: a window that slides along the last one to three axes.
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace nn {
 
 /// One number for every spatial axis, `{height, width}` or `{depth, height, width}`. As padding it
@@ -156,4 +156,4 @@ constexpr bool require_images(Signature& s, int axes) {
 
 }  // namespace ops
 }  // namespace detail
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

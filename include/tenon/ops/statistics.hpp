@@ -7,7 +7,7 @@
 #include <tenon/ops/reduce.hpp>
 
 // Floating reductions whose plain formulas would cancel, overflow or have no gradient somewhere.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// `g / sqrt(x)`, or 0 where x is.
 constexpr Symbol over_root(Symbol g, Symbol x) {
@@ -148,9 +148,9 @@ struct LogSumExp : OverAxes {
 
 using StatisticsOps = OpList<Variance, StandardDeviation, Norm, LogSumExp>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 template <class T, Name Key>
@@ -191,4 +191,4 @@ constexpr auto logsumexp(const TensorExpression auto& x) {
   return detail::emit<detail::Reducing<detail::ops::LogSumExp, Axes...>>(x);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -9,7 +9,7 @@
 #include <tenon/ops/padding.hpp>
 
 // The short-time Fourier transform: that of each of a signal's overlapping frames.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// What stft and istft share. Their attributes have PyTorch's names, and 0 stands for a default
 /// length. The window is an optional second operand.
@@ -211,9 +211,9 @@ struct HannWindow : Composite<1> {
 using StftRoutines = OpList<CheckEnvelope>;
 using StftOps = OpList<ShortTimeFourier, InverseShortTimeFourier, HannWindow>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 enum class PadMode : std::uint8_t { reflect, constant, replicate, circular };
 
@@ -272,4 +272,4 @@ constexpr auto istft(const TensorExpression auto& x, const TensorExpression auto
   return by_frames<ops::InverseShortTimeFourier, Options, Settings<"length", length>>(x, window...);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

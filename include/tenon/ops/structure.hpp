@@ -6,7 +6,7 @@
 #include <tenon/ops/reshape.hpp>
 
 // Ops that give a graph its structure: further outputs, subgraphs, and ops from elsewhere.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// The output numbered "index" of the node that it reads.
 struct Output : OfKind<OpKind::directive, 1> {
@@ -94,4 +94,4 @@ struct Subgraph : Moving<0, any_number> {
   }
 };
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

@@ -3,7 +3,7 @@
 #include <tenon/ops/elementwise.hpp>
 #include <tenon/ops/reduce.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// `a` [m, k] times the transpose of `rows` [n, k], as [m, n, 1...]. Nothing fuses across a
 /// reshape, so rows that were joined from groups, as by `dequantize`, are summed in those groups.
@@ -36,4 +36,4 @@ constexpr Symbol summed_product(Symbol a, Symbol b, const Shape& shape) {
   return reshaped(reduced<ReduceSum>(terms, 1 << (shape.rank - 1)), shape);
 }
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

@@ -6,7 +6,7 @@
 
 // The sum and the maximum of each place of a sliding window. A tap is one position in the window,
 // seen at every place at once: a strided view. So a small window is one elementwise kernel.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// `x` within a larger `shape` of `fill`, starting at the given row and column.
 constexpr Symbol framed(Symbol x, const Shape& shape, Index row, Index column, double fill) {
@@ -215,4 +215,4 @@ struct MaxOfTaps : OverTaps {
   }
 };
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

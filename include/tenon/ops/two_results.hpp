@@ -5,7 +5,7 @@
 #include <tenon/ops/emit.hpp>
 
 // Ops that give a pair of tensors, such as values and their indices.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 namespace ops {
 
 /// A composite that has two outputs, or only the one numbered "part". Each is expanded on its own,
@@ -36,4 +36,4 @@ constexpr auto emit_both(const auto&... operands) {
                                                                                            second};
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -3,7 +3,7 @@
 #include <tenon/ops/padding.hpp>
 #include <tenon/ops/sliding.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// A convolution over three axes, as one over images by `Planar::of_images`: the depth joins the
 /// batch, and the kernel's depth joins the channels. So the input, or if transposed the output, is
@@ -82,4 +82,4 @@ class VolumeConvolution {
   Index groups_;
 };
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

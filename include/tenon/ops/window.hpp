@@ -8,7 +8,7 @@
 #include <tenon/ops/reshape.hpp>
 
 // Ops that read or write a regular part of a tensor.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// For each axis, the first index of a part and the distance between its indices.
 struct Grid {
@@ -313,9 +313,9 @@ struct Stack : Moving<1, any_number> {
 
 using WindowOps = OpList<Slice, Flip, Select, Split, Concat, Stack>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 template <auto Limit>
@@ -410,4 +410,4 @@ constexpr auto split(const X& x) {
   return split_by<Axis, Size, length.fixed>(x, std::make_integer_sequence<int, count>{});
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -3,7 +3,7 @@
 #include <tenon/ops/directives.hpp>
 #include <tenon/ops/reshape.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// `with_gradients(y, x..., g...)` is the scalar y, and its gradient with respect to each x is the
 /// matching g. The caller puts y and each g behind stop_gradient, so that they get none.
@@ -73,4 +73,4 @@ struct WithGradients : Composite<1, any_number> {
 
 using WithGradientsOps = OpList<WithGradients>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

@@ -4,7 +4,7 @@
 #include <tenon/optim/step.hpp>
 
 // A step on a batch that is given in parts. The sums are the state `N.<parameter>`.
-namespace tenon::optim {
+namespace TENON_NAMESPACE::optim {
 
 /// Adds the gradients of `trained` to their sums, as PyTorch's `loss.backward()` does, and yields
 /// the loss. It is for every part of a batch but the last.
@@ -29,4 +29,4 @@ constexpr auto accumulated(const Loss& loss, const Trained& trained = {}) {
   });
 }
 
-}  // namespace tenon::optim
+}  // namespace TENON_NAMESPACE::optim

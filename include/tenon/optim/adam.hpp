@@ -3,7 +3,7 @@
 #include <tenon/ops/optimizer.hpp>
 #include <tenon/optim/step.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 /// Each number is the first value of the variable `N.<its name>`. A weight decay of 0 is left out
@@ -130,4 +130,4 @@ constexpr auto adamw(const TensorExpression auto& loss, const auto&... trained) 
 }
 
 }  // namespace optim
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -10,7 +10,7 @@
 #include <tenon/optim/step.hpp>
 
 // Clipping gives a loss of the same value and other gradients, so any optimiser can take it.
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 template <class Parameter, class Tuple>
@@ -111,4 +111,4 @@ constexpr auto clip_grad_value(const Loss& loss, const detail::Operand auto& max
 }
 
 }  // namespace optim
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

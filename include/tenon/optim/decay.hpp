@@ -12,7 +12,7 @@
 #include <tenon/optim/power_iteration.hpp>
 
 // Penalties to add to a loss.
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 template <int Iterations, class Weight>
@@ -97,4 +97,4 @@ Symbol spectral_decay(const std::vector<Symbol>& weights) {
 }
 
 }  // namespace optim
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

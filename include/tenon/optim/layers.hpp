@@ -11,7 +11,7 @@
 
 // Finds the linear and convolution layers of an expression. The search runs on blueprints, and
 // gives each layer's path from the root, which leads back to its type.
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 constexpr bool is_linear_layer(std::string_view op) {
@@ -158,4 +158,4 @@ constexpr auto layers(const E& expression) {
 }
 
 }  // namespace optim
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

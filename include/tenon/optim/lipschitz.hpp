@@ -14,7 +14,7 @@
 
 // Projections that limit how much a layer can stretch its input. They apply the layer's own op to
 // other operands, so they hold for every stride, padding, dilation and grouping.
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace optim {
 
 /// The norm in which a layer's inputs and outputs are measured.
@@ -220,4 +220,4 @@ constexpr auto max_gain(const boost::hana::tuple<Layers...>& each,
 }
 
 }  // namespace optim
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

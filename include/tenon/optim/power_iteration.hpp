@@ -6,7 +6,7 @@
 
 // Estimates the spectral norm of a linear map, given as a function of a tensor. The direction that
 // the map stretches most is kept in a state, so the estimate improves from each step to the next.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 template <Name N, class T, auto... Dims>
 inline constexpr auto leading_direction =
@@ -41,4 +41,4 @@ constexpr auto squared_spectral_norm(const auto& map, const auto& direction) {
   return sum(square(map(if_training(assign(direction, v), v))));
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

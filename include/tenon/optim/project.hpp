@@ -12,7 +12,7 @@
 
 #include <tenon/optim/step.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 template <class Parameter, class Function>
@@ -146,4 +146,4 @@ Symbol project(std::same_as<Symbol> auto step,
 }
 
 }  // namespace optim
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -16,7 +16,7 @@
 #include <tenon/plan/plan.hpp>
 #include <tenon/workspace/workspace_access.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 inline void require_setting(bool holds, std::string_view rule) {
@@ -189,4 +189,4 @@ class Scheduler {
 };
 
 }  // namespace optim
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -2,7 +2,7 @@
 
 #include <tenon/optim/step.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace optim {
 
 /// Each number is the first value of the variable `N.<its name>`. One that is 0 here is left out of
@@ -67,4 +67,4 @@ constexpr auto sgd(const TensorExpression auto& loss, const auto&... trained) {
 }
 
 }  // namespace optim
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

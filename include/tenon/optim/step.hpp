@@ -11,7 +11,7 @@
 
 // What optimisers share. Each piece has a form for typed expressions and one for Symbols, so that
 // a formula is written once for both.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Stands for the element type of `x`. A Symbol stands for its own, and for its graph.
 template <TypedExpression E>
@@ -240,4 +240,4 @@ constexpr auto trained_by(const Loss& loss, const auto& chosen) {
   return trained;
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

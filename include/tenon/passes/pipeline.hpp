@@ -20,7 +20,7 @@
 #include <tenon/passes/schedule/write_kernels.hpp>
 
 // The compiler runs these for typed programs, and the program runs them for Graphs.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// What a graph may use. Only `cpu` has the CPU's own routines and kernels, and `small_memory` has
 /// no matmul either. With `undecided`, it will be optimised again for its device.
@@ -62,4 +62,4 @@ constexpr ScheduleDraft make_schedule(ValueGraph graph) {
   return std::move(work.schedule);
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

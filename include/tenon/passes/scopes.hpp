@@ -2,7 +2,7 @@
 
 #include <tenon/ops/loop.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// For each live node, the loops whose trip it varies with, each named by its Trip node.
 class Scopes {
@@ -84,4 +84,4 @@ constexpr Vector<int> body_of(const ValueGraph& graph, int scan) {
   return body;
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

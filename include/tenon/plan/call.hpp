@@ -12,7 +12,7 @@
 #include <tenon/workspace/variable.hpp>
 
 // One call of a plan, in the forms that devices are given.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 inline Region region_of(const Argument& argument) {
   return {argument.data, argument.size * bytes_of(argument.element)};
@@ -78,4 +78,4 @@ template <class D, class Program>
 inline constexpr bool runs_on_host = requires(typename D::template Executor<Program>& executor,
                                               Frame frame) { executor.run(frame); };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

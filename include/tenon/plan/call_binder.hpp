@@ -9,7 +9,7 @@
 #include <tenon/plan/size_solver.hpp>
 #include <tenon/workspace/workspace_access.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// The part of a plan that is the same on every device, typed or not: it checks a call's arguments
 /// and holds its results. For a plan that `runs_on_host` it owns the whole arena, and gives every
@@ -249,4 +249,4 @@ class CallBinder {
   bool is_apart_ = false;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -7,15 +7,18 @@
 #include <tenon/plan/call_binder.hpp>
 #include <tenon/plan/size_solver_impl.hpp>
 
-namespace tenon::detail {
+namespace tenon::common_detail {
+inline constinit std::atomic<std::uint64_t> plans_made = 0;
+}  // namespace tenon::common_detail
+
+namespace TENON_NAMESPACE::detail {
 
 TENON_SETUP TENON_IMPL CallBinder::CallBinder(Schedule schedule, pmr::memory_resource& resource,
                                               bool runs_on_host)
     : schedule_(std::move(schedule)),
       addresses_(schedule_.buffers.size(), nullptr),
       solver_(schedule_) {
-  static constinit std::atomic<std::uint64_t> plans = 0;
-  number_ = ++plans;
+  number_ = ++common_detail::plans_made;
   Index largest_written = 0;
   for (int id = 0; id < schedule_.buffers.size(); ++id) {
     const Buffer& buffer = schedule_.buffers[id];
@@ -243,4 +246,4 @@ TENON_SETUP TENON_IMPL void CallBinder::check_target(int index, const Argument& 
   }
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -9,7 +9,7 @@
 #include <tenon/ir/schedule.hpp>
 
 // Matches the bindings of a typed call to its program's inputs and outputs, in the compiler.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// One argument of a call, as its type describes it.
 struct Offer {
@@ -149,4 +149,4 @@ class CallRule {
   static constexpr Verdict verdict{fault()};
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

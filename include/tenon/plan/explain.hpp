@@ -7,7 +7,7 @@
 #include <tenon/core/text.hpp>
 #include <tenon/ir/schedule.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// How much one run of a step does at some sizes.
 struct StepWork {
@@ -35,4 +35,4 @@ Text tally(ListView<std::string_view> names);
 /// for each trip.
 std::string explain(const Schedule& schedule, std::string_view device, std::size_t arena_bytes);
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

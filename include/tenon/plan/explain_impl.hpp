@@ -11,7 +11,7 @@
 #include <tenon/plan/explain.hpp>
 #include <tenon/plan/size_solver.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// The name to show for an instruction, or nothing for one that only moves data.
 inline std::string_view op_name(const Instruction& line) {
@@ -144,4 +144,4 @@ TENON_IMPL std::string explain(const Schedule& schedule, std::string_view device
   return table.text().append(totals.view());
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -6,7 +6,7 @@
 
 #include <tenon/plan/call_binder.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// The usual call of a small typed program of fixed sizes, which can take less time to run than
 /// CallBinder takes to prepare it. Here every size and offset is a constant. Whatever is unusual,
@@ -171,4 +171,4 @@ class FastCall {
   void* addresses_[buffer_count + 1];
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -7,7 +7,7 @@
 #include <tenon/workspace/workspace_access.hpp>
 
 // What a real-time thread exchanges with a plan, without allocating or freeing.
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 class CallBinder;
 template <Device D, class Program>
@@ -38,4 +38,4 @@ class PlanState {
   detail::Hash layout_ = 0;  // of their names and types
 };
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -8,7 +8,7 @@
 #include <tenon/ir/size_table.hpp>
 #include <tenon/plan/size_solver.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Some named tensors with their sizes, for checking arguments apart from any plan.
 class Interface {
@@ -30,4 +30,4 @@ class Interface {
   }
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

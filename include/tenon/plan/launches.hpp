@@ -7,7 +7,7 @@
 #include <tenon/passes/schedule/fuse.hpp>
 
 // How every device walks a schedule.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 template <class Visitor>
 class LaunchWalker {
@@ -99,4 +99,4 @@ TENON_NOINLINE inline void call_host(const Schedule& schedule, const Step& step,
   call.op->run(operands, n);
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

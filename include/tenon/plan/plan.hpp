@@ -11,7 +11,7 @@
 #include <tenon/plan/fast_call.hpp>
 #include <tenon/plan/plan_base.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 /// Stands in for the Program of outputs that have an error, so that it is the only one reported.
@@ -216,4 +216,4 @@ void declare([[maybe_unused]] Workspace& ws) {
   }
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

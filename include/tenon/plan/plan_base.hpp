@@ -8,7 +8,7 @@
 #include <tenon/plan/explain.hpp>
 #include <tenon/plan/running_flag.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Whether the device is one of several ranks, which make and call a plan together.
 template <class D>
@@ -194,4 +194,4 @@ struct PlanAccess {
   }
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -4,7 +4,7 @@
 
 #include <tenon/core/error.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Marks a plan as running. Two calls at once would share one arena, and both would be wrong.
 class RunningFlag {
@@ -42,4 +42,4 @@ class RunningFlag {
   std::atomic<bool> is_set_ = false;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -8,7 +8,7 @@
 #include <tenon/ir/schedule.hpp>
 #include <tenon/ir/size_table.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A size that a call is given as a number.
 struct GivenSize {
@@ -85,4 +85,4 @@ class SizeSolver {
   int unbounded_ = none;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -5,7 +5,7 @@
 
 #include <tenon/plan/size_solver.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 TENON_SETUP TENON_IMPL SizeSolver::SizeSolver(ListView<SizeRule> rules, ListView<SizeCheck> checks,
                                               Vector<Subject> subjects, std::string_view noun)
@@ -215,4 +215,4 @@ TENON_SETUP TENON_IMPL void SizeSolver::check(ListView<Argument> arguments) cons
   }
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -9,7 +9,7 @@
 
 #include <tenon/core/view.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// A read-only xtensor over the view's memory. It copies nothing, and is good as long as the view.
 template <class T, std::size_t Rank>
@@ -43,4 +43,4 @@ auto owning(const std::tuple<Views...>& views) {
 }
 
 }  // namespace detail
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

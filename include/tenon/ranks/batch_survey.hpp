@@ -4,7 +4,7 @@
 
 #include <tenon/ranks/sample_flow.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Works out what data_parallel reads in a resolved graph, which of that differs between ranks, and
 /// where it is summed. It refuses what would not equal one process on the whole batch.
@@ -130,4 +130,4 @@ class BatchSurvey : SampleFlow {
   Vector<int> roots_;  // the data_parallel nodes
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -6,7 +6,7 @@
 
 #include <tenon/ops/registry.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Finds the axis of the batch in one node at a time.
 ///
@@ -218,4 +218,4 @@ class BatchTracker {
   int input_axis_ = 0;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -4,7 +4,7 @@
 
 #include <tenon/ops/registry.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// The axes of a node's operand along which it combines or reorders elements, or heeds their
 /// positions, where the shape of its result may not show that. None can hold a batch that ranks
@@ -52,4 +52,4 @@ constexpr AxisSet coupled_axes(const ValueGraph& graph, int at, int operand) {
   return padded;
 }
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

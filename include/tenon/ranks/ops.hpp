@@ -7,7 +7,7 @@
 #include <tenon/ranks/post_messages.hpp>
 #include <tenon/ranks/share_batch.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 struct AcrossRanks {
   static constexpr OwnPasses passes{share_batch, post_messages};
@@ -95,9 +95,9 @@ struct BroadcastFrom : Exchanging {
 
 using RankOps = OpList<DataParallel, AllReduce, BroadcastFrom>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 enum class ReduceOp : std::uint8_t { sum, mean, max, min };
 
@@ -125,4 +125,4 @@ constexpr auto broadcast(const TensorExpression auto& x) {
   return detail::emit<detail::With<detail::ops::BroadcastFrom, detail::Setting<"root", Root>>>(x);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -7,7 +7,7 @@
 #include <tenon/passes/scopes.hpp>
 #include <tenon/ranks/primitives.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Reorders a graph around its reductions over ranks, and packs those into messages.
 ///
@@ -187,4 +187,4 @@ constexpr ValueGraph post_messages(ValueGraph graph) {
   return MessagePoster(std::move(graph)).run();
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -4,7 +4,7 @@
 #include <tenon/ops/check.hpp>
 
 // What the ops across ranks are made of.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// A step that a Distributed device runs. Its "settings" are those of a routine.
 template <int Arity>
@@ -87,4 +87,4 @@ struct AllSamples {
   }
 };
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

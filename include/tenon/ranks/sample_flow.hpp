@@ -7,7 +7,7 @@
 #include <tenon/ranks/coupled_axes.hpp>
 #include <tenon/ranks/primitives.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Follows the samples of a batch through a graph, to the ops that sum over them. It refuses an op
 /// that mixes them in any other way, and a custom op that is not known to keep them apart.
@@ -255,4 +255,4 @@ class SampleFlow : protected BatchTracker {
   }
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

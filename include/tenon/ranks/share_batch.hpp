@@ -5,7 +5,7 @@
 #include <tenon/passes/rewrite/rewriter.hpp>
 #include <tenon/ranks/batch_survey.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 class BatchSharer final : Rewriter {
  public:
@@ -154,4 +154,4 @@ constexpr ValueGraph share_batch(ValueGraph graph) {
   return BatchSharer(std::move(graph), std::move(facts)).run();
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

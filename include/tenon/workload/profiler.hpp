@@ -16,7 +16,7 @@
 #include <tenon/files/atomic_file.hpp>
 #include <tenon/workload/task.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// A task executor that times what it runs: `workload.set_executor(std::ref(profiler))`.
 class Profiler {
@@ -134,4 +134,4 @@ class Profiler {
   std::vector<Event> events_;
 };
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -12,7 +12,7 @@
 #include <tenon/core/error.hpp>
 #include <tenon/plan/explain.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 /// A callable, an object with `run()`, or a std::ref of either.
@@ -103,4 +103,4 @@ class ExecutionTask {
 /// Is handed each task in its turn, and runs it by calling it.
 using TaskExecutor = std::function<void(ExecutionTask&)>;
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -20,7 +20,7 @@
 #include <tenon/workload/task.hpp>
 #include <tenon/workload/workload_tensor.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 template <Device D, auto... Outputs>
@@ -364,4 +364,4 @@ class ExecutionWorkload {
   std::exception_ptr interruption_;  // thrown since then
 };
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

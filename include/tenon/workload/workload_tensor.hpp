@@ -18,7 +18,7 @@
 #include <tenon/plan/interface.hpp>
 #include <tenon/workspace/tensor_info.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// An input or an output of a workload. It keeps its value until it is given another.
 class WorkloadTensor {
@@ -183,4 +183,4 @@ class WorkloadTensor {
   detail::SizeSolver solver_;
 };
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -18,7 +18,7 @@
 #include <tenon/core/pmr.hpp>
 #include <tenon/core/text.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// `no` is for memory that is about to be written whole.
 enum class Zeroed : bool { no, yes };
@@ -116,4 +116,4 @@ struct Region {
   }
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

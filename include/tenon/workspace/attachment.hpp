@@ -4,7 +4,7 @@
 
 #include <tenon/core/name_map.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Something that a Workspace keeps on behalf of a feature, such as a stored graph. With one base
 /// for all, a program compiles one map, and none of the features that it leaves unused.
@@ -14,4 +14,4 @@ struct Attachment {
 
 using Attachments = NameMap<std::shared_ptr<Attachment>>;
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -6,7 +6,7 @@
 #include <tenon/workspace/workspace_access.hpp>
 
 // Matches the variables of a schedule to those of a Workspace.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 TENON_SETUP inline void require_match(const TensorTable& table, const Entry& entry,
                                       const Schedule& schedule, int id) {
@@ -103,4 +103,4 @@ TENON_SETUP TENON_IMPL Variables WorkspaceAccess::declare(Workspace& ws, const S
   return variables;
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

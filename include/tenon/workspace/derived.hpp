@@ -14,7 +14,11 @@
 #include <tenon/core/pmr.hpp>
 #include <tenon/workspace/allocation.hpp>
 
-namespace tenon::detail {
+namespace tenon::common_detail {
+inline detail::Mutex derived_copies_mutex;
+}  // namespace tenon::common_detail
+
+namespace TENON_NAMESPACE::detail {
 
 /// Hands out the memory for the copies that one plan makes. Those of a large model share blocks of
 /// the heap, so that even small ones lie in huge pages. What is not handed out is never touched.
@@ -64,8 +68,7 @@ class DerivedCopies {
   TENON_SETUP void reserve(Hash form, Index bytes, DerivedRoom& room,
                            pmr::memory_resource& resource) {
     // Threads that share weights compile at once, and the owner's resource need not allow for that.
-    static Mutex mutex;
-    const std::scoped_lock lock(mutex);
+    const std::scoped_lock lock(common_detail::derived_copies_mutex);
     if (find(form) == nullptr) first_ = new Copy{form, room.take(bytes, resource), first_};
   }
 
@@ -102,4 +105,4 @@ class DerivedCopies {
   std::atomic<Copy*> first_ = nullptr;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -13,7 +13,11 @@
 
 #include <tenon/workspace/tensor_table.hpp>
 
-namespace tenon::detail {
+namespace tenon::common_detail {
+inline std::mutex folded_weights_mutex;
+}  // namespace tenon::common_detail
+
+namespace TENON_NAMESPACE::detail {
 
 /// How a weight or a bias that fold_batch_norm made derives from the originals.
 struct Folding {
@@ -100,8 +104,7 @@ class FoldedWeight final : public Formula,
     const Entry* folded = table.find(name_);
     if (folded == nullptr) return false;
     // Workspaces on several threads may share the variables.
-    static std::mutex mutex;
-    const std::scoped_lock lock(mutex);
+    const std::scoped_lock lock(common_detail::folded_weights_mutex);
     Variable& copy = *folded->variable;
     if (copy.has_formula() || copy.is_followed || copy.type != type_) return true;
     if (!has_originals_in(table)) return false;
@@ -169,4 +172,4 @@ class FoldedWeight final : public Formula,
   std::vector<std::shared_ptr<Variable>> originals_{folding_.operands.size()};  // by operand
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

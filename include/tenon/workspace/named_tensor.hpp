@@ -9,6 +9,10 @@
 #include <tenon/workspace/variable.hpp>
 
 namespace tenon {
+class Workspace;
+}  // namespace tenon
+
+namespace TENON_NAMESPACE {
 
 /// A tensor's elements, row-major, to be changed in place. Every later call sees the change, on
 /// any device. While a guard lives, accelerators copy the tensor at each call.
@@ -78,7 +82,7 @@ class NamedTensor {
   friend bool operator==(const NamedTensor&, const NamedTensor&) = default;
 
  private:
-  friend class Workspace;
+  friend Workspace;
 
   explicit NamedTensor(std::shared_ptr<detail::Variable> variable)
       : variable_(std::move(variable)) {}
@@ -92,4 +96,4 @@ class NamedTensor {
   std::shared_ptr<detail::Variable> variable_;
 };
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

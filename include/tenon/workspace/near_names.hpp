@@ -7,7 +7,7 @@
 #include <tenon/core/text.hpp>
 #include <tenon/core/vector.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Collects, of the names offered, the few that a mistaken one was most likely meant for.
 class NearNames {
@@ -61,4 +61,4 @@ class NearNames {
   Vector<Text> nearest_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

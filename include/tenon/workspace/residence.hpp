@@ -14,7 +14,7 @@
 #include <tenon/workspace/allocation.hpp>
 #include <tenon/workspace/derived.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A variable's memory on one accelerator.
 class Replica {
@@ -290,4 +290,4 @@ class Residence {
   std::atomic<std::uint64_t> kept_ = Formula::unknown;  // theirs when it was last given a value
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

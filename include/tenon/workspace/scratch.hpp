@@ -9,7 +9,7 @@
 #include <tenon/workspace/allocation.hpp>
 #include <tenon/workspace/attachment.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A block of memory on one device that only grows, and loses its contents when it does.
 class Scratch : public Attachment {
@@ -44,4 +44,4 @@ class Scratch : public Attachment {
   Index bytes_ = 0;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -5,7 +5,7 @@
 
 #include <tenon/core/text.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A checkpoint or a graph file may give Adam one count of steps, `N.step`, for all its parameters.
 /// A parameter that has moments there has taken that many, so its own count `N.step.p` starts from
@@ -22,4 +22,4 @@ TENON_SETUP Text shared_step_count(std::string_view count, const auto& has_state
   return has_state(total.view()) && has_state(moment.view()) ? total : Text();
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

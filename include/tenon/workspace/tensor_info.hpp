@@ -5,7 +5,7 @@
 #include <tenon/core/argument.hpp>
 
 // Tensors whose types are given at run time.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Throws DataError if the tensor called `name` cannot have this shape.
 inline TensorInfo checked_type(std::string_view name, ElementType element,
@@ -22,4 +22,4 @@ inline Argument dense_argument(const void* data, ElementType element, const Dims
   return argument;
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -12,7 +12,7 @@
 #include <tenon/workspace/attachment.hpp>
 #include <tenon/workspace/variable.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A tensor as one Workspace holds it.
 struct Entry {
@@ -148,4 +148,4 @@ class TensorTable {
   NameMap<Text> aliases_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -9,7 +9,7 @@
 #include <tenon/workspace/step_counts.hpp>
 #include <tenon/workspace/tensor_table.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 TENON_SETUP TENON_IMPL void TensorTable::initialize(Variable& variable) const {
   if (const Variable* stored = find_held(variable.name, variable.type)) {
@@ -132,4 +132,4 @@ TENON_SETUP TENON_IMPL void TensorTable::reject_missing(std::string_view name) c
   reject(fault << suggestions.advice("; compile or declare creates variables"));
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -14,7 +14,7 @@
 #include <tenon/core/shape.hpp>
 #include <tenon/workspace/residence.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 TENON_SETUP inline Allocation allocate_tensor(std::string_view name, const TensorInfo& type,
                                               pmr::memory_resource& resource,
@@ -115,4 +115,4 @@ struct Variable : Residence {
   bool is_initialized_ = false;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -7,7 +7,7 @@
 #include <tenon/ir/schedule.hpp>
 #include <tenon/workspace/workspace.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 using Variables = Vector<std::shared_ptr<Variable>>;
 
@@ -32,4 +32,4 @@ struct WorkspaceAccess {
   static Variables declare(Workspace& ws, const Schedule& schedule);
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

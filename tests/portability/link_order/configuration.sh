@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # A baseline unit and an isolated AVX2 unit, linked by hand in each order, run on the first x86-64
-# processors, whatever the compiler left out of line.
+# processors, whatever the compiler left out of line. Without isolation they share no code of
+# Tenon's, which is enough for an optimised model.
 
 configuration_link_order() {
   use_debian g++-12 clang-19 qemu-user
@@ -9,7 +10,10 @@ configuration_link_order() {
     for level in -O0 -O2; do
       # shellcheck disable=SC2086
       link_in_each_order '' program $compiler $level
+      share_no_code baseline.o wide.o
     done
+    # shellcheck disable=SC2086
+    link_example_wide_first $compiler -O2
   done
   echo "g++ 12 and clang 19, at -O0 and -O2"
 }
@@ -43,9 +47,29 @@ link_in_each_order() {
     run_on max "$program" | tail -n 1 | grep avx2
   done
 
-  # The remaining order must crash, or the others have shown nothing.
+  # The remaining order must crash, in other libraries' code, or the others have shown nothing.
   "$@" wide.o baseline.o -o "$program"
   ! (ulimit -c 0 && run_on Opteron_G1 "$program") || return 1
+}
+
+# The only names of Tenon's in both objects are of the types that pass between them, and the errors'
+# functions, which only call the standard library's.
+share_no_code() {
+  local common
+  common=$(nm --just-symbols --extern-only --defined-only "$@" | sort | uniq -d)
+  grep -q 5tenon9DataError <<<"$common"
+  ! sed -E 's/5tenon(9WorkspaceE|[0-9]+[A-Za-z]*Error|13common_detail)//g' <<<"$common" |
+    grep 5tenon || return 1
+}
+
+# link_example_wide_first COMPILER...
+link_example_wide_first() {
+  local example=$root/examples/dispatch
+  compile "$@" -std=c++20 -c "$example/classifier.cpp" -DTENON_INSTRUCTION_SET=avx2 \
+    -march=x86-64-v3 -o wide.o
+  compile "$@" -std=c++20 -DTENON_DISPATCH_AVX2 wide.o "$example"/{main,classifier}.cpp -o example
+  run_on Opteron_G1 example | grep sse2
+  run_on max example | grep avx2
 }
 
 run_on() { qemu-x86_64 -cpu "$1" ${loader:+"$loader"} "./$2"; }

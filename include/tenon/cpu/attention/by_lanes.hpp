@@ -10,7 +10,7 @@
 #include <tenon/cpu/gemm/pack.hpp>
 #include <tenon/cpu/gemm/tile.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Attention for a block of queries, whose scores never leave L1.
 ///
@@ -170,4 +170,4 @@ class AttendingBlock {
   float* totals_ = largest_ + most_queries;
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

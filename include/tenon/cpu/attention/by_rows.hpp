@@ -8,7 +8,7 @@
 #include <tenon/cpu/attention/head.hpp>
 #include <tenon/cpu/gemm.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Attention for a block of queries, with a whole row of weights for each. That suits queries too
 /// few to fill the lanes, and gradients.
@@ -114,4 +114,4 @@ class AttendingRows {
   float* for_products_;
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

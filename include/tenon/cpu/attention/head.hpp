@@ -8,7 +8,7 @@
 #include <tenon/cpu/simd/pack.hpp>
 #include <tenon/ops/attend.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The operands of ops::Attend for some queries of one head. The rows of the three matrices are
 /// dense.
@@ -42,4 +42,4 @@ struct AttentionHead {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -6,7 +6,7 @@
 #include <tenon/cpu/launch.hpp>
 #include <tenon/ops/elementwise/arithmetic.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// A convolution's epilogue as a RowBias, if all that it does is to add a bias to each channel in
 /// place, and perhaps take a ReLU.
@@ -49,4 +49,4 @@ RowBias<T> bias_of_epilogue(const Launch& launch) {
   return {launch.address<T>(bias.operand), floor};
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

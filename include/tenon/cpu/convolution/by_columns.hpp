@@ -11,7 +11,7 @@
 #include <tenon/cpu/simd/registers.hpp>
 #include <tenon/cpu/simd/spaced.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The response of floats to a channelwise 3x3 filter, whose sums are too short to pay for any copy
 /// of the image. A vector of places walks down a plane with all the weights in registers, and reads
@@ -213,4 +213,4 @@ class ConvolutionByColumns {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -9,7 +9,7 @@
 #include <tenon/cpu/convolution/job.hpp>
 #include <tenon/cpu/convolution/winograd.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The method for a convolution of floats, and its use of scratch. All this follows from the
 /// largest sizes, so that neither derived weights nor a row's bits depend on the size of a call.
@@ -268,4 +268,4 @@ class ConvolutionByPatches {
   Patches patches_{g_, cutting_.patch, cutting_.tile};
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -7,7 +7,7 @@
 #include <tenon/cpu/convolution/unfolded.hpp>
 #include <tenon/cpu/gemm.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The three passes as matrix products, where X and Y are the unfolded image and response:
 ///
@@ -202,4 +202,4 @@ class ConvolutionByProducts {
   T* gemm_scratch_;
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -12,7 +12,7 @@
 #include <tenon/cpu/convolution/winograd.hpp>
 #include <tenon/cpu/loop/lookahead.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The response of floats with places along the lanes and weights broadcast, so that nothing is
 /// transposed. That suits few outputs, which would leave lanes idle, and short sums, which would
@@ -276,4 +276,4 @@ class ConvolutionByRows {
   Index next_image_ = 0;  // in the source
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

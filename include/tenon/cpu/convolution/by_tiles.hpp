@@ -9,7 +9,7 @@
 #include <tenon/cpu/convolution/planes.hpp>
 #include <tenon/cpu/simd/registers.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The response of floats to a channelwise filter of 5 rows at stride 1 or 2, or of 7 at stride 1.
 /// A tile is one vector of places in each of several rows. With a column of the filter in
@@ -144,4 +144,4 @@ class ConvolutionByTiles {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

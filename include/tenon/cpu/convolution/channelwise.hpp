@@ -7,7 +7,7 @@
 
 #include <tenon/cpu/convolution/method.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// For groups of one input and one output. The groups themselves lie along the lanes, so small
 /// images, strides and dilations cost no shuffles.
@@ -129,4 +129,4 @@ class ChannelwiseMethod final : public PatchMethod<Arch> {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

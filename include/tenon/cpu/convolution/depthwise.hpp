@@ -6,7 +6,7 @@
 #include <tenon/cpu/convolution/job.hpp>
 #include <tenon/cpu/simd/spaced.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// With one input channel and few outputs in a group, a product would use each unfolded element
 /// about once, so the three passes work on the runs where they lie. It is for doubles, and for what
@@ -115,4 +115,4 @@ class DepthwiseConvolution {
   Unfolding y_;
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

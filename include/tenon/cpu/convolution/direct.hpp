@@ -5,7 +5,7 @@
 
 #include <tenon/cpu/convolution/method.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The sum of the definition, over a padded copy of the patch's window. It takes any stride and
 /// dilation, since those only change its tables.
@@ -105,4 +105,4 @@ class DirectMethod final : public PatchMethod<Arch> {
   static std::int32_t* in_order(const PatchWork& work) { return work.steps + work.cutting.chunk; }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -6,7 +6,7 @@
 #include <tenon/cpu/interval.hpp>
 #include <tenon/ir/convolution.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// How a filter moves along the height or the width. The defaults are those of a single tap.
 struct SlidingAxis {
@@ -100,4 +100,4 @@ struct Geometry {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -6,7 +6,7 @@
 #include <tenon/cpu/convolution/unfolding.hpp>
 #include <tenon/cpu/matmul.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Calls `visit(row, columns)` for a run of the cells of a table that is `width` wide, in pieces of
 /// at most `most` cells of one row.
@@ -79,4 +79,4 @@ struct ConvolutionJob {
   Index extent(int axis) const { return launch.kernel.extents[axis].at(launch.frame.n); }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -12,7 +12,7 @@
 // along the lanes, a panel at a time: they are the result's, or the response's if the result is the
 // filter. The *deep* ones are the others, whose elements are broadcast, a *chunk* at a time. A
 // *block* is the weights between a panel and a chunk, in the form that the method multiplies by.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Channelwise groups count as the wide channels of one group.
 constexpr Index group_count(const Geometry& g) { return g.is_channelwise() ? 1 : g.groups; }
@@ -145,4 +145,4 @@ class PatchMethod {
   ~PatchMethod() = default;
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

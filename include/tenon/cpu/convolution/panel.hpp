@@ -9,7 +9,7 @@
 #include <tenon/core/config.hpp>
 #include <tenon/cpu/gemm/pack.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// A panel is the channels that lie along the lanes of a few vectors. In a buffer of panels, each
 /// pixel or weight is `width` floats, one for each channel.
@@ -126,4 +126,4 @@ TENON_INLINE void multiply_panel(const PanelProduct& product) {
   if (split < count) multiply_rows<Arch, tall - 2, vectors>(product, split, count);
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

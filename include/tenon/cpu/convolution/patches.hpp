@@ -5,7 +5,7 @@
 #include <tenon/cpu/convolution/geometry.hpp>
 #include <tenon/cpu/gemm/blocking.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Cuts a response into *patches*: areas that are worked on in cache. Each is whole images, whole
 /// rows of one, or part of a row. They are numbered by bunch of images, by rows and by columns.
@@ -84,4 +84,4 @@ class Patches {
   Index per_bunch_;
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

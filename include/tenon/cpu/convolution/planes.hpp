@@ -13,7 +13,7 @@
 #include <tenon/cpu/gemm/square.hpp>
 #include <tenon/cpu/simd/spaced.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// A run of `length` elements in each channel of a panel.
 template <class Arch>
@@ -262,4 +262,4 @@ struct Planes {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -5,7 +5,7 @@
 #include <tenon/cpu/convolution/job.hpp>
 #include <tenon/cpu/gemm.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The response to a filter of one tap, at stride 1, where a plane makes a row that is long enough.
 /// Each image is then a matrix as it lies, and the epilogue runs within the product.
@@ -86,4 +86,4 @@ class PointwiseConvolution {
   };
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

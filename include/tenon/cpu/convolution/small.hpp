@@ -10,7 +10,7 @@
 #include <tenon/cpu/interval.hpp>
 #include <tenon/cpu/launch.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The kernel of ops::ConvolveDirectly: a small filter along one axis, with time along the lanes.
 /// It packs nothing, and reads a stream's history where it lies.
@@ -291,4 +291,4 @@ TENON_NOINLINE void SmallConvolution<Arch>::run(const BoundLaunch& first,
   if (self.past_ > 0) self.remember();
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

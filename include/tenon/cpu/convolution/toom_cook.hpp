@@ -17,7 +17,7 @@
 #include <tenon/cpu/convolution/panel.hpp>
 #include <tenon/ir/convolution.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The matrix of one part, by point and by element. The points are 0, pairs of opposites, and
 /// infinity. The rows of a pair differ only in the signs of their odd elements.
@@ -157,4 +157,4 @@ class PointTransform {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

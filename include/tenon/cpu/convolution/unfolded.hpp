@@ -7,7 +7,7 @@
 #include <tenon/cpu/gemm/operands.hpp>
 #include <tenon/cpu/simd/spaced.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// One group of a tensor as the matrix of an Unfolding, read and written a block at a time.
 /// Channels are the innermost loop, so the bounds of a run are worked out once for all of them.
@@ -114,4 +114,4 @@ class Unfolded : public Unfolding {
   T* data_;
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -5,7 +5,7 @@
 #include <tenon/core/config.hpp>
 #include <tenon/cpu/convolution/geometry.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// A batch of images, seen as a matrix whose row is a channel of one group with a tap of the
 /// filter, and whose column is an image with a place of the filter on it. A convolution is the
@@ -73,4 +73,4 @@ class Unfolding {
   SlidingAxis axes_[2];
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -6,7 +6,7 @@
 #include <tenon/cpu/convolution/method.hpp>
 #include <tenon/cpu/convolution/toom_cook.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Winograd's minimal filtering at stride 1, in tiles of 4 x 4 or 2 x 2 places for a 3 x 3 filter
 /// and of 4 x 4 for a 5 x 5 one. They take 4, 2.25 and 6.25 times fewer products.
@@ -199,4 +199,4 @@ class WinogradMethod final : public PatchMethod<Arch> {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -9,7 +9,7 @@
 #include <tenon/cpu/fourier/planes.hpp>
 #include <tenon/ir/fourier.hpp>
 
-namespace tenon::detail::cpu::fourier {
+namespace TENON_NAMESPACE::detail::cpu::fourier {
 
 template <class T, class Arch>
 struct Columns {
@@ -145,4 +145,4 @@ struct Columns {
   }
 };
 
-}  // namespace tenon::detail::cpu::fourier
+}  // namespace TENON_NAMESPACE::detail::cpu::fourier

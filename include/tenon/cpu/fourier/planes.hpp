@@ -11,7 +11,7 @@
 #include <tenon/cpu/gemm/square.hpp>
 #include <tenon/cpu/simd/spaced.hpp>
 
-namespace tenon::detail::cpu::fourier {
+namespace TENON_NAMESPACE::detail::cpu::fourier {
 
 /// A complex number in each lane.
 template <class T, class Arch>
@@ -112,4 +112,4 @@ struct Planes {
   }
 };
 
-}  // namespace tenon::detail::cpu::fourier
+}  // namespace TENON_NAMESPACE::detail::cpu::fourier

@@ -7,7 +7,7 @@
 
 #include <tenon/cpu/fourier/planes.hpp>
 
-namespace tenon::detail::cpu::fourier {
+namespace TENON_NAMESPACE::detail::cpu::fourier {
 
 /// The roots of unity of one order. Each is the product of a coarse and a fine one, so a change of
 /// length costs only about 2 * sqrt(order) sines and cosines.
@@ -50,4 +50,4 @@ class Roots {
   Root* coarse_;
 };
 
-}  // namespace tenon::detail::cpu::fourier
+}  // namespace TENON_NAMESPACE::detail::cpu::fourier

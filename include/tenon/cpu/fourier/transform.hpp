@@ -15,7 +15,7 @@
 #include <tenon/cpu/fourier/columns.hpp>
 #include <tenon/cpu/fourier/roots.hpp>
 
-namespace tenon::detail::cpu::fourier {
+namespace TENON_NAMESPACE::detail::cpu::fourier {
 
 /// The tables for one kind and length of transform. It owns no memory.
 template <class T, class Arch>
@@ -240,4 +240,4 @@ class Transform {
   Array chirp_spectrum_{};
 };
 
-}  // namespace tenon::detail::cpu::fourier
+}  // namespace TENON_NAMESPACE::detail::cpu::fourier

@@ -7,7 +7,7 @@
 #include <tenon/cpu/gemm/operands.hpp>
 #include <tenon/cpu/simd/registers.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// How a product is cut up to fit the registers and caches of an instruction set.
 ///
@@ -102,4 +102,4 @@ struct GemmBlocking {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

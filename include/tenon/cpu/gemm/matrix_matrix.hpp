@@ -9,7 +9,7 @@
 #include <tenon/cpu/gemm/tile.hpp>
 #include <tenon/cpu/interval.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The loops around the micro-kernel, for a product with no empty axis. From the outside in, they
 /// run over the columns and the depth of b by slabs, the rows of a by strips, and a slab by panels.
@@ -232,4 +232,4 @@ class BlockedProduct : GemmOperands<T> {
   Epilogue epilogue_;
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

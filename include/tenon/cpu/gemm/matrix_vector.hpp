@@ -12,7 +12,7 @@
 #include <tenon/cpu/gemm/tile.hpp>
 #include <tenon/cpu/simd/partial.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The most elements of x, or of y, that are worked on at a time, so that both stay in L1.
 inline constexpr Index matrix_vector_chunk = 2048;
@@ -177,4 +177,4 @@ TENON_INLINE bool try_few_columns(const GemmOperands<T>& operands, const Block& 
   return true;
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

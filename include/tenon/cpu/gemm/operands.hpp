@@ -4,7 +4,7 @@
 #include <tenon/cpu/gemm/row_bias.hpp>
 #include <tenon/cpu/loop/lookahead.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// A read-only matrix. Strides count elements and may be anything, zero and negative included.
 template <class T>
@@ -66,4 +66,4 @@ struct Epilogue {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -10,7 +10,7 @@
 #include <tenon/cpu/simd/partial.hpp>
 #include <tenon/cpu/simd/prefetch.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Transposes `depth` elements, a multiple of the lanes, of a vector's worth of contiguous columns.
 template <class Arch, class T>
@@ -126,4 +126,4 @@ TENON_INLINE void pack_whole(MatrixRef<T> b, GemmSizes sizes, void* to) {
                     static_cast<T*>(to));
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -6,7 +6,7 @@
 #include <tenon/core/element.hpp>
 #include <tenon/cpu/math/instructions.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// A bias for each row or channel of a result, and then a floor. A kernel applies it to sums that
 /// are still in registers, with the bits that an add and a maximum would give.
@@ -28,4 +28,4 @@ struct RowBias {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

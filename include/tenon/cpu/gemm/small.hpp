@@ -16,7 +16,7 @@
 #include <tenon/cpu/simd/registers.hpp>
 #include <tenon/cpu/simd/spaced.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Whether a product needs no blocking for the caches, and is so short that the bookkeeping of
 /// `gemm` would show. If so, all of b packs into the scratch that `gemm` would have.
@@ -219,4 +219,4 @@ TENON_INLINE void multiply_small_by_dots(MatrixRef<T> a, MatrixRef<T> b, T* c) {
   }
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

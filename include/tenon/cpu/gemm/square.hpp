@@ -9,7 +9,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// x[first], y[first], x[first + 1], y[first + 1], ... in one instruction, where xsimd's zips take
 /// several. Defined for AVX-512 only.
@@ -100,4 +100,4 @@ TENON_INLINE xsimd::batch<T, Arch> sum_each_row(xsimd::batch<T, Arch> (&rows)[Ro
   }
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -13,7 +13,7 @@
 #include <tenon/cpu/simd/registers.hpp>
 #include <tenon/cpu/simd/spaced.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// What the tiles along one strip of a have in common.
 template <class T>
@@ -145,4 +145,4 @@ TENON_INLINE auto tile_kernel(Index rows, const Panels<T>& panels) {
                                           (panels.width - 1) / Blocking::lanes)];
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -9,7 +9,7 @@
 #include <tenon/cpu/interpreter/tile_ops.hpp>
 #include <tenon/cpu/typed/tactics.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// A kernel's instructions, made ready to run on tiles.
 template <class Arch>
@@ -307,4 +307,4 @@ class TileBody {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

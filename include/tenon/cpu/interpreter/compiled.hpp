@@ -4,7 +4,7 @@
 #include <tenon/cpu/interpreter/kernel.hpp>
 
 // The run-time kernels that the library tenon::compiled has.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 extern template class Kernels<RunTimeProgram, NativeArch>;
 extern template class HostCalls<RunTimeProgram, NativeArch>;
@@ -12,4 +12,4 @@ extern template KernelResources resources_for<RunTimeProgram, NativeArch>(const 
                                                                           const TeamOptions&,
                                                                           pmr::memory_resource&);
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -14,7 +14,7 @@
 
 // Common runs of float arithmetic, which a run-time kernel computes in one pass over a tile. Each
 // op rounds as it would alone, so a formula changes the speed and no bit.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// A line of a kernel's body, with the earlier ones that it computes on the way.
 struct FusedLine {
@@ -320,4 +320,4 @@ std::vector<FusedLine> with_formulas(std::span<const Instruction> body) {
   return lines;
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

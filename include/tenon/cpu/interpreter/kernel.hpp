@@ -14,7 +14,7 @@
 #include <tenon/workspace/variable.hpp>
 
 // Kernels whose body is known only at run time. They fuse by running it a tile at a time.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 template <class Arch>
 class TiledKernel {
@@ -261,4 +261,4 @@ BoundLaunch Kernels<RunTimeProgram, Arch>::bind(int kernel, const Launch& launch
   return kernels_[std::size_t(kernel)].bind(launch, tiles_.data(), bytes_of_a_thread_, ++launches_);
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

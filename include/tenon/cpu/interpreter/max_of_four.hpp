@@ -11,7 +11,7 @@
 #include <tenon/cpu/typed/tactics.hpp>
 #include <tenon/ops/registry.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The maximum of four loads of every other float, and perhaps the number of the first that attains
 /// it: what a 2x2 pool expands to. As lines of their own those take six passes over a tile, during
@@ -145,4 +145,4 @@ class MaxOfFourFinder {
   std::vector<int> inner_;  // all the lines that it replaces
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -8,7 +8,7 @@
 #include <tenon/cpu/interpreter/max_of_four.hpp>
 #include <tenon/cpu/interpreter/tile_moves.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Routines that do the work of several lines on every other float, which pools are full of.
 /// Together such lines read or write whole vectors.
@@ -173,4 +173,4 @@ class PairMoves {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -7,7 +7,7 @@
 #include <tenon/cpu/interpreter/tile.hpp>
 #include <tenon/cpu/simd/registers.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Runs a body that is one step of arithmetic, such as a bias and an activation. With no values
 /// to keep in L1 between lines, it needs no tiles, and takes whole rows where they lie.
@@ -113,4 +113,4 @@ class SinglePass {
   Patch& patch_;
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

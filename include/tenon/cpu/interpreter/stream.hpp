@@ -3,7 +3,7 @@
 #include <tenon/cpu/interpreter/tile.hpp>
 #include <tenon/cpu/simd/registers.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// How a line's operand moves over a patch, whose rows it sees apart unless they follow on.
 struct Stream {
@@ -56,4 +56,4 @@ TENON_INLINE void for_each_pack(const Stream& along, const auto& body) {
   }
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -12,7 +12,7 @@
 #include <tenon/cpu/simd/access.hpp>
 
 // What the lines of a run-time kernel work on: tiles of packs that stay in L1.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 inline constexpr Index tile_elements = 1024;
 
@@ -177,4 +177,4 @@ inline void run_compute(const TileLine& line, const Patch& patch) {
   run_pack_loop(line, patch, patch.result(line), patch.packs * line.pack_bytes);
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

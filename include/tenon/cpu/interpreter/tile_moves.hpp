@@ -9,7 +9,7 @@
 #include <tenon/cpu/simd/prefetch.hpp>
 #include <tenon/ops/registry.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The instructions of a run-time kernel that walk an operand's Layout.
 template <class Arch>
@@ -164,4 +164,4 @@ class TileMoves {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

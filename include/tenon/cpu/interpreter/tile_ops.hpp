@@ -14,7 +14,7 @@
 
 // The instructions of a run-time kernel. Each runs over a tile, with the same code that a compiled
 // kernel runs on one pack.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 template <class Arch>
 class TileOps {
@@ -250,4 +250,4 @@ class TileOps {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

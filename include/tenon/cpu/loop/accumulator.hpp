@@ -6,7 +6,7 @@
 #include <tenon/cpu/simd/access.hpp>
 #include <tenon/ops/product.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The most packs that are summed in a row. Rounding error grows with this, not with the length.
 inline constexpr int summation_block = 128;
@@ -108,4 +108,4 @@ class Accumulator {
   [[no_unique_address]] std::conditional_t<carries, Carry, NoCarry> carry_;
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

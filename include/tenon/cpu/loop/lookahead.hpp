@@ -6,7 +6,7 @@
 #include <tenon/core/config.hpp>
 #include <tenon/cpu/simd/prefetch.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Memory that will soon be needed, asked for a cache line at a time in the midst of arithmetic.
 /// Asking for all of it at once would stall the processor, with nothing left to do meanwhile.
@@ -64,4 +64,4 @@ class Lookahead {
   int current_ = 0;
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -8,7 +8,7 @@
 
 // The loop nest of every map and reduction. Ranks and stage counts are ints or Fixed ints, so it
 // serves both kernels instantiated from a constant schedule and those that read one at run time.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 template <int Value>
 using Fixed = std::integral_constant<int, Value>;
@@ -75,4 +75,4 @@ TENON_INLINE void run_loops(Engine& engine, const Box& box) {
   }
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

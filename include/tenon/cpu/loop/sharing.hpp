@@ -6,7 +6,7 @@
 
 // Shares a loop kernel among threads by cutting one of its kept axes. Each result is then computed
 // by one thread in the usual order, so the bits do not depend on how many there are.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The vector axis is cut at multiples of this: whole cache lines, and whole groups of packs.
 inline constexpr Index share_of_vector_axis = 64;
@@ -44,4 +44,4 @@ constexpr bool is_spill_row(const Kernel& kernel, const Layout& layout) {
 /// Runs `body` on boxes that together are all of a kernel's loops.
 void share_loops(const Launch& launch, BodyRunner body, void* state);
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

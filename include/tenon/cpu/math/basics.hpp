@@ -12,7 +12,7 @@
 // The bit layout of floating-point numbers, and the steps that the functions have in common.
 // Calls to functions that xsimd also has must be qualified, or lookup by argument prefers those.
 // That lookup is what finds the fma of a batch or of a Twin.
-namespace tenon::detail::cpu::vector_math {
+namespace TENON_NAMESPACE::detail::cpu::vector_math {
 
 template <class B>
 using Word = xsimd::as_unsigned_integer_t<Scalar<B>>;
@@ -152,4 +152,4 @@ TENON_NOINLINE B map_lanes(Function function, B first, Rest... rest) {
   }(Lanes(first), Lanes(rest)...);
 }
 
-}  // namespace tenon::detail::cpu::vector_math
+}  // namespace TENON_NAMESPACE::detail::cpu::vector_math

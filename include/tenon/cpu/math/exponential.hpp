@@ -7,7 +7,7 @@
 #include <numbers>
 
 // exp(x) = 2^n exp(r), where n is the integer nearest to x / ln(2), and what is built on it.
-namespace tenon::detail::cpu::vector_math {
+namespace TENON_NAMESPACE::detail::cpu::vector_math {
 
 /// Below this, exp(x) rounds to 0.
 template <class B>
@@ -160,4 +160,4 @@ TENON_INLINE B erf(B x) {
   return copy_sign(reduced_expm1(n, r), x);
 }
 
-}  // namespace tenon::detail::cpu::vector_math
+}  // namespace TENON_NAMESPACE::detail::cpu::vector_math

@@ -8,7 +8,7 @@
 #include <numbers>
 
 // Each formula avoids cancellation close to the function's zero, and overflow before the result's.
-namespace tenon::detail::cpu::vector_math {
+namespace TENON_NAMESPACE::detail::cpu::vector_math {
 
 /// exp(x) / 2, finite for a little longer than exp(x).
 template <RealBatch B>
@@ -63,4 +63,4 @@ TENON_NOINLINE B atanh(B x) {
   return flip_sign(splat<B>(0.5) * vector_math::log1p(divide(a + a, B(1) - a)), x);
 }
 
-}  // namespace tenon::detail::cpu::vector_math
+}  // namespace TENON_NAMESPACE::detail::cpu::vector_math

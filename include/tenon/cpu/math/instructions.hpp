@@ -7,7 +7,7 @@
 #include <xsimd/xsimd.hpp>
 
 // Single instructions whose meaning must not depend on the compiler's flags or xsimd's version.
-namespace tenon::detail::cpu::vector_math {
+namespace TENON_NAMESPACE::detail::cpu::vector_math {
 
 template <class B>
 inline constexpr bool is_batch = xsimd::is_batch<B>::value;
@@ -150,4 +150,4 @@ TENON_INLINE B with_nans_of(B source, B x) {
   }
 }
 
-}  // namespace tenon::detail::cpu::vector_math
+}  // namespace TENON_NAMESPACE::detail::cpu::vector_math

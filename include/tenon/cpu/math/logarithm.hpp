@@ -7,7 +7,7 @@
 #include <limits>
 #include <numbers>
 
-namespace tenon::detail::cpu::vector_math {
+namespace TENON_NAMESPACE::detail::cpu::vector_math {
 
 /// x = mantissa * 2^exponent, with the mantissa in [0.75, 1.5). Where log(x) is not finite, the
 /// exponent is log(x) or the mantissa is NaN.
@@ -89,4 +89,4 @@ TENON_NOINLINE B log1p(B x) {
   return copy_sign(opaque(vector_math::log(u)) + correction, x);
 }
 
-}  // namespace tenon::detail::cpu::vector_math
+}  // namespace TENON_NAMESPACE::detail::cpu::vector_math

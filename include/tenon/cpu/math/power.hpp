@@ -9,7 +9,7 @@
 #include <cstddef>
 
 // exp(y log(x)) magnifies the error of the logarithm by y log(x), so it needs a wider type.
-namespace tenon::detail::cpu::vector_math {
+namespace TENON_NAMESPACE::detail::cpu::vector_math {
 
 /// exp(y log(x)), computed in double.
 template <class Arch>
@@ -56,4 +56,4 @@ TENON_NOINLINE xsimd::batch<double, Arch> pow(xsimd::batch<double, Arch> x,
   return map_lanes([](double base, double exponent) { return std::pow(base, exponent); }, x, y);
 }
 
-}  // namespace tenon::detail::cpu::vector_math
+}  // namespace TENON_NAMESPACE::detail::cpu::vector_math

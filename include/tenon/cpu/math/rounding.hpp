@@ -7,7 +7,7 @@
 #include <type_traits>
 
 // Where there is no instruction for rounding, xsimd's substitutes lose the sign of a zero.
-namespace tenon::detail::cpu::vector_math {
+namespace TENON_NAMESPACE::detail::cpu::vector_math {
 
 template <RealBatch B>
 TENON_INLINE B round_to_even(B x) {
@@ -48,4 +48,4 @@ TENON_NOINLINE B fmod(B a, B b) {
   return map_lanes([](auto dividend, auto by) { return std::fmod(dividend, by); }, a, b);
 }
 
-}  // namespace tenon::detail::cpu::vector_math
+}  // namespace TENON_NAMESPACE::detail::cpu::vector_math

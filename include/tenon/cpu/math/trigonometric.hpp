@@ -9,7 +9,7 @@
 
 // xsimd's sin, cos and tan choose a range reduction for the whole batch, so a lane's result would
 // depend on its neighbours, and -ffast-math reassociates those reductions.
-namespace tenon::detail::cpu::vector_math {
+namespace TENON_NAMESPACE::detail::cpu::vector_math {
 
 /// Up to here, the multiples of the terms of pi / 2 are exact.
 template <class B>
@@ -135,4 +135,4 @@ TENON_INLINE B atan(B x) {
   return vector_math::atan2(x, B(1));
 }
 
-}  // namespace tenon::detail::cpu::vector_math
+}  // namespace TENON_NAMESPACE::detail::cpu::vector_math

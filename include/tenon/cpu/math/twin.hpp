@@ -5,7 +5,7 @@
 
 #include <type_traits>
 
-namespace tenon::detail::cpu::vector_math {
+namespace TENON_NAMESPACE::detail::cpu::vector_math {
 
 /// Two batches that go through a function in step. Their instructions alternate, so the processor
 /// overlaps the two chains, and each constant is loaded once. The results are those of each alone.
@@ -80,4 +80,4 @@ TENON_INLINE auto reinterpret(B x) {
   }
 }
 
-}  // namespace tenon::detail::cpu::vector_math
+}  // namespace TENON_NAMESPACE::detail::cpu::vector_math

@@ -10,7 +10,7 @@
 
 // Products of floats and quantised weights [columns, depth], in integers. Each row of x is rounded
 // to 16 bits under one scale, the sum over a group is exact, and the groups add up as floats.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The scale of rows of x, which lie along the lanes. It is not finite if an element is not.
 template <class Arch>
@@ -319,4 +319,4 @@ class CodeTiles {
   float* scales_ = reinterpret_cast<float*>(strip_ + Tile::rows * stride_);
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -6,7 +6,7 @@
 #include <tenon/cpu/narrow/matrices.hpp>
 
 // Products of floats and a narrow matrix, whose elements become floats on their way.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The floats of y = x m, which are dense. A thread computes some of the columns.
 struct NarrowJob {
@@ -124,4 +124,4 @@ void multiply_by_widening(const NarrowJob& job, const auto& matrix, bool is_tran
       : BySlabs<Arch>::run(job, matrix, is_transposed, part, scratch);
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

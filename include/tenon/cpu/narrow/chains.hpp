@@ -11,7 +11,7 @@
 //
 // Those additions wrap, which does no harm if the end result fits. With 128 taken from each element
 // on the left it does, so long as the magnitudes on the right add up to less than 256.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// A panel of quads, cut into chains.
 template <class Arch>
@@ -86,4 +86,4 @@ class ChainedPanel {
   Chain* end_;
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

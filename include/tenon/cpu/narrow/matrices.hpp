@@ -12,7 +12,7 @@
 #include <tenon/cpu/simd/spaced.hpp>
 
 // Dense matrices of fewer than 32 bits to an element. Each can `widen` a part of a row to floats.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 template <class Arch>
 using Floats = xsimd::batch<float, Arch>;
@@ -157,4 +157,4 @@ struct CodeMatrix {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

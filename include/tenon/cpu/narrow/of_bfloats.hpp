@@ -8,7 +8,7 @@
 #include <tenon/cpu/simd/pack.hpp>
 
 // Products whose factors are both bfloat16. Two lie in each lane, and the sums are floats.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Adds the products of the high halves and then of the low ones, as AVX-512's instruction does.
 /// That takes every subnormal number for zero, so `MayFlush` allows it. A sum is a float's bits.
@@ -150,4 +150,4 @@ class BfloatProduct {
   std::int32_t* strips_ = panel_ + most_steps * Tile::columns;
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -12,7 +12,7 @@
 #include <tenon/cpu/simd/prefetch.hpp>
 #include <tenon/cpu/simd/spaced.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// A dense factor of int8 or uint8, and a zero for each of its rows or columns.
 struct ByteFactor {
@@ -204,4 +204,4 @@ void multiply_bytes(GemmSizes sizes, ByteFactor a, ByteFactor b, std::int32_t* c
   ByteProduct<Arch, 2>(sizes, a, b, c, scratch).run(part);
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -11,7 +11,7 @@
 // Products of small integers, which are held in pairs: two int16 in each int32 lane. Every
 // instruction set multiplies and adds those at twice its rate for floats, and unlike its dot
 // products of bytes these never saturate, and leave room for activations of 16 bits.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// `sum`, plus in each lane the dot product of the pairs there, on any architecture.
 template <class Arch>
@@ -144,4 +144,4 @@ struct IntegerTile {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

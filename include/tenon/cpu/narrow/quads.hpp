@@ -7,7 +7,7 @@
 #include <tenon/cpu/narrow/pairs.hpp>
 
 // Products of quads: four bytes in each int32 lane, unsigned on the left and signed on the right.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 template <class Arch>
 struct QuadDot {
@@ -72,4 +72,4 @@ TENON_INLINE Ints<Arch> absolute_bytes(Ints<Arch> quads) {
   return xsimd::bitwise_cast<std::int32_t>(xsimd::abs(xsimd::bitwise_cast<std::int8_t>(quads)));
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -8,7 +8,7 @@
 #include <tenon/cpu/attention/by_rows.hpp>
 #include <tenon/cpu/routines/call.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The heads of a call of ops::Attend or ops::AttendBack. They are numbered as the matrices of
 /// operand 5, which is the result or its gradient.
@@ -168,4 +168,4 @@ struct RoutineCode<ops::AttendBack, Arch> {
   static constexpr Index step = AttendingRows<Arch>::most_queries_of_gradients;
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -8,7 +8,7 @@
 #include <tenon/ir/device.hpp>
 #include <tenon/ir/schedule.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The code of an op of the kind ops::Routine. Each such op specialises this, with:
 ///   run(call)              fills the result, which is the last operand and overlaps no other
@@ -160,4 +160,4 @@ class RoutineCall {
   const RoutineFrame& frame_;
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -6,7 +6,7 @@
 #include <tenon/cpu/routines/triangular.hpp>
 
 // The lower Cholesky factor, in place. A pivot that is not positive leaves 0 on the diagonal.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Touches only the lower triangle.
 template <class Arch, class T>
@@ -55,4 +55,4 @@ TENON_NOINLINE void cholesky_of(const T* a, Length n, T* factor, [[maybe_unused]
   });
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

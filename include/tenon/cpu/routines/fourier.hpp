@@ -7,7 +7,7 @@
 #include <tenon/cpu/routines/call.hpp>
 #include <tenon/ops/stft.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Its table is a Transform and that one's own tables. It is made anew when a run-time length
 /// differs from that of the call before.
@@ -108,4 +108,4 @@ struct RoutineCode<ops::CheckEnvelope, Arch> {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -13,7 +13,7 @@
 #include <tenon/ops/factorization.hpp>
 
 // The routines of ops/factorization.hpp.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The most columns that the matrices of an operand can have.
 Index most_columns(const auto& call, int operand) {
@@ -191,4 +191,4 @@ struct RoutineCode<ops::ReadDiagonal, Arch> {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

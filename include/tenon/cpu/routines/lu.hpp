@@ -9,7 +9,7 @@
 #include <tenon/cpu/routines/triangular.hpp>
 
 // LU with partial pivoting, in place, in the form of ops::Lu. A zero pivot eliminates nothing.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 template <class Arch, class T>
 TENON_INLINE void factor_small_lu(T* a, auto n) {
@@ -132,4 +132,4 @@ class BlockedLu {
   void* scratch_;
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -16,7 +16,7 @@
 #endif
 
 // The routines of narrow weights. None keeps a copy of them.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Of a routine whose first operand is [..., depth], and whose operand `Result` is [..., columns].
 template <int Result>
@@ -182,4 +182,4 @@ struct RoutineCode<ops::IntegerProduct, Arch> {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

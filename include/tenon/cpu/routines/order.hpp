@@ -11,7 +11,7 @@
 #include <tenon/cpu/routines/call.hpp>
 #include <tenon/ops/order.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Finds the first positions of a row in sorted order. Candidates gather in a buffer, which is
 /// sorted and cut back whenever it fills, so most of a long row meets only one comparison.
@@ -141,4 +141,4 @@ struct RoutineCode<ops::Order, Arch> {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -9,7 +9,7 @@
 #include <tenon/cpu/routines/call.hpp>
 #include <tenon/ops/order.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Samples from a binary tree of sums, whose node i has the children 2i and 2i + 1 and whose leaves
 /// are the weights. Taking a weight out adds up its ancestors again, so no rounding lingers.
@@ -72,4 +72,4 @@ struct RoutineCode<ops::Sample, Arch> {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -12,7 +12,7 @@
 #include <tenon/cpu/simd/pack.hpp>
 #include <tenon/ops/scalar_program.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// As VectorMath, on single numbers.
 struct ScalarMath {
@@ -188,4 +188,4 @@ struct RoutineCode<ops::ScalarProgram, Arch> {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -12,7 +12,7 @@
 // Triangular systems, and how all the factorisations treat sizes. A small matrix takes plain loops,
 // which are unrolled if its size is Known. Any other is halved until it is small, which leaves most
 // of the work to `gemm`.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 inline constexpr Index small_matrix = 16;
 
@@ -156,4 +156,4 @@ TENON_INLINE void negate(Rows<T> x, Index rows) {
   }
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -10,7 +10,7 @@
 
 // Moves packs between registers and memory. `count` is AllLanes or the number of lanes in use,
 // at least one, and memory for the other lanes is never touched.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// How an operand moves from one lane to the next.
 enum class Pace : std::uint8_t { still, adjacent, strided };
@@ -126,4 +126,4 @@ TENON_INLINE void put(Stored<T>* to, const Offsets<Arch>& offsets, const Pack<T,
   for (Index i = 0; i < count; ++i) to[where.at[i]] = Stored<T>(lanes.at[i]);
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -15,7 +15,7 @@
 // A kernel's values. Whatever its element type, a Pack has as many lanes as a batch of floats, so
 // one body can mix types: 8-byte elements take two batches, small integers and the bits of halves
 // are widened, and bool is a mask.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 template <class Arch>
 inline constexpr Index lanes_of = xsimd::batch<float, Arch>::size;
@@ -226,4 +226,4 @@ TENON_INLINE Pack<To, Arch> cast(const Pack<From, Arch>& x) {
   }
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -12,7 +12,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Whether plain instructions move that many bytes. Only such a load can be fed from a store that
 /// has not retired, so they are worth using where it costs no branch.
@@ -122,4 +122,4 @@ TENON_INLINE void store_first(T* to, xsimd::batch<T, Arch> value, Index count) {
   }
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

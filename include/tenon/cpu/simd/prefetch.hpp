@@ -5,7 +5,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The cache that a prefetch fills, numbered as __builtin_prefetch does.
 enum class Cache : std::uint8_t { l2 = 2, l1 = 3 };
@@ -33,4 +33,4 @@ TENON_INLINE void prefetch(const T* base, Index offset = 0) {
   prefetch_address<Level>(address_of(base, offset));
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -7,7 +7,7 @@
 
 #include <tenon/core/config.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 template <class Arch>
 inline constexpr int vector_registers =
@@ -52,4 +52,4 @@ TENON_INLINE xsimd::batch<T, Arch> plus_product(xsimd::batch<T, Arch> sum, xsimd
   return xsimd::fma(a, b, sum);
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

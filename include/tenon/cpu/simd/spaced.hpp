@@ -15,7 +15,7 @@
 #include <tenon/core/config.hpp>
 #include <tenon/cpu/simd/partial.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Like load_first, for a count that is often all the lanes.
 template <class Arch, class T>
@@ -191,4 +191,4 @@ TENON_INLINE void add_spaced(T* to, Index stride, xsimd::batch<T, Arch> value, I
   }
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

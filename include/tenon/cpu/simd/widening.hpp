@@ -12,7 +12,7 @@
 
 // Moves between narrow elements and whole lanes, which processors have as one instruction and which
 // xsimd would do lane by lane.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 template <class Arch>
 using Ints = xsimd::batch<std::int32_t, Arch>;
@@ -104,4 +104,4 @@ struct MultiplyLowHalves {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -5,7 +5,7 @@
 
 #include <tenon/cpu/convolution/geometry.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// A convolution of constant sizes, by its definition. It packs nothing and so needs no scratch,
 /// and its code is a few hundred bytes. Offsets have the processor's own width, which Index may
@@ -100,4 +100,4 @@ class PlainConvolution {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -11,7 +11,7 @@
 
 // What the compiler works out for a StaticPlan: whether its program can be one, and where in the
 // plan each buffer lies.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Whether a buffer is a variable whose value the plan itself holds.
 constexpr bool is_held(const Buffer& buffer) {
@@ -108,4 +108,4 @@ struct StaticLayout {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

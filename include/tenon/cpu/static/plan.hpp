@@ -15,7 +15,7 @@
 #include <tenon/cpu/static/runner.hpp>
 #include <tenon/plan/call_rule.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 /// Memory whose type says that it has `Count` elements.
@@ -221,4 +221,4 @@ class StaticPlan
   }
 };
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -3,7 +3,7 @@
 #include <tenon/cpu/static/convolution.hpp>
 #include <tenon/cpu/typed/steps.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// Kernel `K` of a program for Target::small_memory, on this thread and with no scratch.
 template <class Program, int K, class Arch>
@@ -50,4 +50,4 @@ class StaticRunner {
   static constexpr Team one_thread{};
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -8,7 +8,7 @@
 #include <tenon/ir/schedule.hpp>
 
 // The kernels of a typed program, as constants that templates can be instantiated from.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// A kernel cut loose from its schedule, so that equal kernels of any programs are one type.
 template <int Lines, int Operands>
@@ -124,4 +124,4 @@ TENON_INLINE Index size_at([[maybe_unused]] const auto& n) {
   }
 }
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

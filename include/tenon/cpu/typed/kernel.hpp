@@ -14,7 +14,7 @@
 #include <tenon/ops/registry.hpp>
 
 // Kernels instantiated from a constant schedule: each line is inlined and each value a register.
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 template <int Line, class Value>
 struct Register {
@@ -455,4 +455,4 @@ class CompiledKernel {
 template <class Program, int K, class Arch>
 using KernelOf = CompiledKernel<KernelHandle<describe<Program, K>()>, Arch>;
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -7,7 +7,7 @@
 #include <tenon/core/pmr.hpp>
 #include <tenon/cpu/typed/kernel.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The kernels of a typed program, by their numbers.
 template <class Program, class Arch>
@@ -39,4 +39,4 @@ class Kernels {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -10,7 +10,7 @@
 #include <tenon/expr/program.hpp>
 #include <tenon/plan/fast_call.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// The buffers that a loop uses, and which of them it keeps on its own stack. A compiler then sees
 /// that nothing else can touch those, and holds in registers what fits there.
@@ -197,4 +197,4 @@ class CompiledSteps {
   }
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -8,7 +8,7 @@
 #include <tenon/ops/registry.hpp>
 #include <tenon/passes/schedule/fuse.hpp>
 
-namespace tenon::detail::cpu {
+namespace TENON_NAMESPACE::detail::cpu {
 
 /// How many bytes ahead a kernel with one pass prefetches.
 inline constexpr Index prefetch_distance = 2048;
@@ -205,4 +205,4 @@ struct Tactics {
   std::uint64_t prefetching_ = 0;  // bit s: section s is among `fetched_in`
 };
 
-}  // namespace tenon::detail::cpu
+}  // namespace TENON_NAMESPACE::detail::cpu

@@ -17,9 +17,8 @@
 /// The function of that name, as an Entry. NVIDIA's headers rename many by macro, and so does this.
 #define TENON_NVIDIA(function) \
   ::tenon::detail::cuda::entry<decltype(function), TENON_QUOTED(function)>
-#define TENON_QUOTED(word) #word
 
-namespace tenon::detail::cuda {
+namespace TENON_NAMESPACE::detail::cuda {
 
 /// The library whose functions return this status type: its `file()`, and `describe(status)`.
 template <class Status>
@@ -98,4 +97,4 @@ class Owned {
 using Stream = Owned<CUstream, TENON_NVIDIA(cuStreamDestroy)>;
 using Event = Owned<CUevent, TENON_NVIDIA(cuEventDestroy)>;
 
-}  // namespace tenon::detail::cuda
+}  // namespace TENON_NAMESPACE::detail::cuda

@@ -9,7 +9,7 @@
 #include <tenon/device/cuda/context.hpp>
 #include <tenon/device/recent_cache.hpp>
 
-namespace tenon::detail::cuda {
+namespace TENON_NAMESPACE::detail::cuda {
 
 template <>
 struct Library<cublasStatus_t> {
@@ -236,4 +236,4 @@ class Blas {
   device::RecentCache<Key, Plan> plans_{4096};
 };
 
-}  // namespace tenon::detail::cuda
+}  // namespace TENON_NAMESPACE::detail::cuda

@@ -10,7 +10,7 @@
 #include <tenon/device/cuda/api.hpp>
 #include <tenon/device/source/writer.hpp>
 
-namespace tenon::detail::cuda {
+namespace TENON_NAMESPACE::detail::cuda {
 
 template <>
 struct Library<nvrtcResult> {
@@ -98,4 +98,4 @@ class Compiler {
   std::string architecture_;
 };
 
-}  // namespace tenon::detail::cuda
+}  // namespace TENON_NAMESPACE::detail::cuda

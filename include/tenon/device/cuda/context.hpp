@@ -10,7 +10,7 @@
 #include <tenon/device/accelerator.hpp>
 #include <tenon/device/cuda/compiler.hpp>
 
-namespace tenon::detail::cuda {
+namespace TENON_NAMESPACE::detail::cuda {
 
 inline CUdeviceptr pointer_to(device::Address address) {
   return reinterpret_cast<CUdeviceptr>(address.memory) + CUdeviceptr(address.offset);
@@ -153,4 +153,4 @@ class Context final : public device::Accelerator {
   std::set<std::shared_ptr<Event>> running_;
 };
 
-}  // namespace tenon::detail::cuda
+}  // namespace TENON_NAMESPACE::detail::cuda

@@ -11,7 +11,7 @@
 #include <tenon/device/offloader.hpp>
 #include <tenon/device/registry.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// An NVIDIA GPU. A plan that cannot run there throws DeviceError.
 struct Cuda {
@@ -60,4 +60,4 @@ struct Cuda {
   }
 };
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -10,7 +10,7 @@
 #include <tenon/device/cuda/context.hpp>
 #include <tenon/device/recent_cache.hpp>
 
-namespace tenon::detail::cuda {
+namespace TENON_NAMESPACE::detail::cuda {
 
 template <>
 struct Library<cudnnStatus_t> {
@@ -192,4 +192,4 @@ class Dnn {
       4096};  // by kernel and sizes
 };
 
-}  // namespace tenon::detail::cuda
+}  // namespace TENON_NAMESPACE::detail::cuda

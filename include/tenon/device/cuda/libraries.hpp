@@ -13,7 +13,7 @@
 #define TENON_HAS_CUDNN 0
 #endif
 
-namespace tenon::detail::cuda {
+namespace TENON_NAMESPACE::detail::cuda {
 
 /// A library that is started when a product first wants it. Being installed does not mean that it
 /// can start: it may not know the card, or lack the memory.
@@ -109,4 +109,4 @@ class Libraries {
   device::Memory workspace_;
 };
 
-}  // namespace tenon::detail::cuda
+}  // namespace TENON_NAMESPACE::detail::cuda

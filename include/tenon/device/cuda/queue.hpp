@@ -8,7 +8,7 @@
 #include <tenon/device/cuda/libraries.hpp>
 #include <tenon/device/cuda/recordings.hpp>
 
-namespace tenon::detail::cuda {
+namespace TENON_NAMESPACE::detail::cuda {
 
 class Queue final : public device::Queue {
  public:
@@ -165,4 +165,4 @@ class Queue final : public device::Queue {
   Recordings recordings_;
 };
 
-}  // namespace tenon::detail::cuda
+}  // namespace TENON_NAMESPACE::detail::cuda

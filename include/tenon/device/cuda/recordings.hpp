@@ -7,7 +7,7 @@
 #include <tenon/device/cuda/context.hpp>
 #include <tenon/device/recent_cache.hpp>
 
-namespace tenon::detail::cuda {
+namespace TENON_NAMESPACE::detail::cuda {
 
 /// The CUDA graphs of a plan's calls, one for each set of sizes and addresses. A call is recorded
 /// when it comes for the second time: by then the libraries have loaded their kernels, and a call
@@ -65,4 +65,4 @@ class Recordings {
   device::RecentCache<std::vector<device::Address>, Recording, InOrder> graphs_{most_graphs};
 };
 
-}  // namespace tenon::detail::cuda
+}  // namespace TENON_NAMESPACE::detail::cuda

@@ -33,7 +33,7 @@ __declspec(dllimport) unsigned long GetLastError();
 }
 #endif
 
-namespace tenon::detail::cuda {
+namespace TENON_NAMESPACE::detail::cuda {
 
 using Folders = std::vector<std::filesystem::path>;
 
@@ -164,4 +164,4 @@ class SharedLibrary {
   std::string complaint_;
 };
 
-}  // namespace tenon::detail::cuda
+}  // namespace TENON_NAMESPACE::detail::cuda

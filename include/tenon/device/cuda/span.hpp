@@ -10,7 +10,7 @@
 #include <tenon/core/element.hpp>
 #include <tenon/core/view.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// Dense elements in the caller's CUDA memory. A Cuda plan takes one wherever it takes a std::span:
 /// `plan(x = CudaSpan{in, count}, into(CudaSpan{out, count}))`.
@@ -45,4 +45,4 @@ class CudaSpan {
   std::array<std::size_t, detail::max_rank> shape_{};
 };
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

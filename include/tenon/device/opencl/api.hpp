@@ -23,7 +23,7 @@
 #include <tenon/core/error.hpp>
 #include <tenon/core/text.hpp>
 
-namespace tenon::detail::opencl {
+namespace TENON_NAMESPACE::detail::opencl {
 
 inline std::string_view describe(cl_int status) {
   switch (status) {
@@ -86,4 +86,4 @@ T property(cl_device_id device, cl_device_info which) {
   return value;
 }
 
-}  // namespace tenon::detail::opencl
+}  // namespace TENON_NAMESPACE::detail::opencl

@@ -7,7 +7,7 @@
 
 #include <tenon/device/opencl/api.hpp>
 
-namespace tenon::detail::opencl {
+namespace TENON_NAMESPACE::detail::opencl {
 
 /// The commands that have been put on a queue, and not yet waited for. A driver may accept one, let
 /// clFinish succeed, and tell of its failure only in its event. So every event is kept and checked.
@@ -57,4 +57,4 @@ class Commands {
   std::vector<Command> pending_;
 };
 
-}  // namespace tenon::detail::opencl
+}  // namespace TENON_NAMESPACE::detail::opencl

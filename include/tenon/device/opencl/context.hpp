@@ -9,7 +9,7 @@
 #include <tenon/device/accelerator.hpp>
 #include <tenon/device/opencl/commands.hpp>
 
-namespace tenon::detail::opencl {
+namespace TENON_NAMESPACE::detail::opencl {
 
 /// The devices of all platforms: GPUs, then the rest.
 inline std::vector<cl_device_id> all_devices() {
@@ -167,4 +167,4 @@ class Context final : public device::Accelerator {
   std::string options_;
 };
 
-}  // namespace tenon::detail::opencl
+}  // namespace TENON_NAMESPACE::detail::opencl

@@ -10,7 +10,7 @@
 #include <tenon/device/opencl/queue.hpp>
 #include <tenon/device/registry.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// A device of OpenCL 1.2 or later. A plan that cannot run there throws DeviceError.
 struct OpenCl {
@@ -52,4 +52,4 @@ struct OpenCl {
   }
 };
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -8,7 +8,7 @@
 
 #include <tenon/device/opencl/context.hpp>
 
-namespace tenon::detail::opencl {
+namespace TENON_NAMESPACE::detail::opencl {
 
 class Queue final : public device::Queue {
  public:
@@ -98,4 +98,4 @@ class Queue final : public device::Queue {
   std::vector<OwnedKernel> kernels_;
 };
 
-}  // namespace tenon::detail::opencl
+}  // namespace TENON_NAMESPACE::detail::opencl

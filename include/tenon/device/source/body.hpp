@@ -10,7 +10,7 @@
 #include <tenon/device/source/unit.hpp>
 #include <tenon/ops/registry.hpp>
 
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 /// The text of a kernel's lines. Line i is the variable `v<i>`, at the position `a0, a1, ...`.
 ///
@@ -258,4 +258,4 @@ class Body {
   std::map<int, Scatter> scatters_;  // by line
 };
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

@@ -9,7 +9,7 @@
 #include <tenon/ops/elementwise.hpp>
 
 // The value type that turns an op's `compute` into device source.
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 /// An expression of device code. Operands are always plain names, so they may be repeated.
 struct Code {
@@ -155,4 +155,4 @@ struct SourceMath {
   }
 };
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

@@ -4,7 +4,7 @@
 
 #include <tenon/device/source/unit.hpp>
 
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 /// A product as a batch of matrix products, whose indices each stand for several coordinates. A
 /// convolution is one without its patches ever being stored.
@@ -90,4 +90,4 @@ inline Contraction convolution_contraction(const Unit& unit) {
   return {{g}, {k}, {b, y, x}, {c, i, j}, taps, pixels, responses.offset};
 }
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

@@ -2,7 +2,7 @@
 
 #include <tenon/device/source/body.hpp>
 
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 /// The kernel's axes from `first` on, as Body::write_inner wants them named.
 inline Digits inner_axes(const Unit& unit, int first) {
@@ -43,4 +43,4 @@ inline void write_map(Unit& unit) {
   body.finish();
 }
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

@@ -10,7 +10,7 @@
 // What generated kernels are written in: a few macros and types that each dialect defines, and
 // helpers common to both. Neither dialect may fuse a multiply with an add unless it is written as
 // fma, so a value that a kernel computes twice has the same bits twice.
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 inline constexpr std::string_view cuda_dialect = R"(
 typedef long long i64;
@@ -148,4 +148,4 @@ inline std::string philox_function() {
               {out.text(), bits.name()});
 }
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

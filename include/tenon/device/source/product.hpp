@@ -6,7 +6,7 @@
 #include <tenon/device/source/contraction.hpp>
 #include <tenon/device/source/map.hpp>
 
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 /// A matmul or a convolution, with its epilogue. A work-group computes one square *tile* of the
 /// result, a *slab* of the depth at a time: it fetches the next slab into registers while it
@@ -204,4 +204,4 @@ class ProductWriter {
   std::string partials_;
 };
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

@@ -9,7 +9,7 @@
 
 #include <tenon/device/source/map.hpp>
 
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 /// A kernel with reduced axes. A work-group takes some *rows*, positions of the kept axes, and the
 /// *lanes* of a row share out its reduced axes. All of them then hold each finished total.
@@ -194,4 +194,4 @@ class ReduceWriter {
   std::map<int, std::string> partials_;  // for each accumulate
 };
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

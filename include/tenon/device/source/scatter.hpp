@@ -8,7 +8,7 @@
 #include <tenon/device/source/code.hpp>
 #include <tenon/device/source/unit.hpp>
 
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 /// Sorts a linked list of positions, which ends in -1, and returns its new head.
 inline constexpr std::string_view sort_function = R"(
@@ -103,4 +103,4 @@ class Scatter {
   std::string heads_;
 };
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

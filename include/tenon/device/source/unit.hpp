@@ -13,7 +13,7 @@
 #include <tenon/device/source/prelude.hpp>
 #include <tenon/ir/schedule.hpp>
 
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 /// What the generator needs to know about an accelerator.
 struct Target {
@@ -273,4 +273,4 @@ class Unit {
   std::vector<int> memory_of_;  // for each operand, the one that brings its memory
 };
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

@@ -7,7 +7,7 @@
 
 #include <tenon/ir/schedule.hpp>
 
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 /// Finds the temporaries that only hold narrow weights as floats for matmuls, or lead to such. They
 /// get no memory and their steps do not run: a matmul computes each element as it fetches it.
@@ -122,4 +122,4 @@ class Widenings {
   std::vector<bool> is_stored_;  // likewise
 };
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

@@ -12,7 +12,7 @@
 #include <tenon/core/size.hpp>
 
 // Builds the text of device code.
-namespace tenon::detail::device {
+namespace TENON_NAMESPACE::detail::device {
 
 /// A product of Sizes, for which the schedule may have no slot.
 class Count {
@@ -160,4 +160,4 @@ class Writer {
   std::size_t depth_ = 1;
 };
 
-}  // namespace tenon::detail::device
+}  // namespace TENON_NAMESPACE::detail::device

@@ -9,7 +9,7 @@
 #include <tenon/files/byte_source.hpp>
 #include <tenon/graph/json/writer.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 template <class Late>
 std::string Graph::to_json() const {
@@ -43,4 +43,4 @@ Graph load_graph(const std::filesystem::path& path) {
   }
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -12,7 +12,7 @@
 #include <tenon/files/failed_download.hpp>
 #include <tenon/graph/node.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Follows the events of nlohmann's parser, to refuse a text before it is built as a document: one
 /// that is too large to hold, too deep to walk by recursion, or has keys that would hide others.
@@ -86,4 +86,4 @@ class JsonLimits {
   std::size_t values_ = 0;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

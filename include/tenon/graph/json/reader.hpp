@@ -11,7 +11,7 @@
 #include <tenon/graph/graph.hpp>
 #include <tenon/graph/json/limits.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Version 2 has named sizes and formulas of sizes.
 inline constexpr std::uint64_t graph_format_version = 2;
@@ -185,4 +185,4 @@ class GraphReader {
   bool has_output_counts_ = false;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

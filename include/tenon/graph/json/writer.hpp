@@ -9,7 +9,7 @@
 #include <tenon/graph/json/reader.hpp>
 #include <tenon/graph/typer.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Writes one graph, or one subgraph, with a line for each node. It refuses what the reader would.
 template <class = void>
@@ -156,4 +156,4 @@ class GraphWriter {
   std::size_t level_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -13,7 +13,7 @@
 #include <tenon/graph/passes/graph_passes.hpp>
 #include <tenon/graph/passes/inline_calls_impl.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Merges a batch_norm_inference into the convolution or linear layer that it alone reads.
 class BatchNormFolder {
@@ -206,4 +206,4 @@ TENON_IMPL void fold_batch_norm(Graph& graph, const TextMap& options, PassResour
   graph.remove_unused();
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -12,7 +12,7 @@
 #include <tenon/graph/passes/pass_resource.hpp>
 #include <tenon/graph/variable_notes.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 /// Makes the graph one for inference alone, and folds what batch norms it can. The option "suffix"
@@ -90,4 +90,4 @@ class GraphPasses {
   std::map<std::string, Pass, std::less<>> passes_;
 };
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -12,7 +12,7 @@
 #include <tenon/graph/passes/graph_passes.hpp>
 #include <tenon/ops/registry.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 inline bool is_derivative(const GraphNode& node) {
@@ -149,4 +149,4 @@ TENON_IMPL Graph inline_calls(Graph graph) {
   return graph;
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

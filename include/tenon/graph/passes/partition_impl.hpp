@@ -13,7 +13,7 @@
 #include <tenon/graph/select.hpp>
 #include <tenon/graph/typer.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail {
 
 /// Groups the supported nodes of a graph into connected regions that no path leaves and re-enters.
@@ -239,4 +239,4 @@ TENON_IMPL Graph detail::partition(Graph graph,
   return graph;
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -8,7 +8,7 @@
 
 #include <tenon/graph/graph.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// A variable that a pass has made: its node, and its elements, which start at zero.
 template <TensorElement T>
@@ -89,4 +89,4 @@ class PassResource {
   std::vector<std::shared_ptr<detail::Variable>> made_;
 };
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

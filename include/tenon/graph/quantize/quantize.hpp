@@ -15,7 +15,7 @@
 #include <tenon/graph/quantize/rounding.hpp>
 #include <tenon/graph/quantize/uses.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 struct QuantizeOptions {
   /// Of each weight: 8 or 4.
@@ -230,4 +230,4 @@ inline QuantizedModel quantize(Graph graph, const Workspace& ws,
   return detail::Quantizer(std::move(graph), ws, options).run();
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -8,7 +8,7 @@
 
 #include <tenon/core/element.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Finds the scale and the codes of ops::Dequantize for one group of finite weights.
 class GroupRounding {
@@ -68,4 +68,4 @@ class GroupRounding {
   float relative_error_ = 0;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -10,7 +10,7 @@
 #include <tenon/graph/graph.hpp>
 #include <tenon/graph/leaf_rules.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// How a graph reads one of its weights.
 struct WeightUses {
@@ -102,4 +102,4 @@ class WeightSurvey {
   std::vector<std::vector<Reader>> readers_;  // by node
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

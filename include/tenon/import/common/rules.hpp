@@ -14,7 +14,7 @@
 #include <string_view>
 #include <vector>
 
-namespace tenon::detail::importing {
+namespace TENON_NAMESPACE::detail::importing {
 
 [[noreturn]] void refuse(const auto&... cause) { fail<GraphError>(concatenate(cause...)); }
 
@@ -68,4 +68,4 @@ class ReadKeys {
   std::vector<std::string_view> keys_;
 };
 
-}  // namespace tenon::detail::importing
+}  // namespace TENON_NAMESPACE::detail::importing

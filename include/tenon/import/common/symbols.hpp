@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-namespace tenon::detail::importing {
+namespace TENON_NAMESPACE::detail::importing {
 
 using ops::broadcasted;
 using ops::cast_to;
@@ -209,4 +209,4 @@ inline Symbol wrapped_index(Symbol index, const Extent& length) {
   return where(index < 0, index + length_of(index.builder(), length), index);
 }
 
-}  // namespace tenon::detail::importing
+}  // namespace TENON_NAMESPACE::detail::importing

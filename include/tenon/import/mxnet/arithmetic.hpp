@@ -9,7 +9,7 @@
 #include <tenon/import/mxnet/numerics.hpp>
 
 // MXNet's elementwise ops.
-namespace tenon::detail::importing::mx {
+namespace TENON_NAMESPACE::detail::importing::mx {
 
 /// For the ops that Tenon has under the same name.
 inline Symbol namesake(Node& node) { return apply(node.op(), {node[0]}); }
@@ -220,4 +220,4 @@ inline constexpr Rule broadcast_rules[] = {
     {"broadcast_lesser_equal", broadcast<"le">},
 };
 
-}  // namespace tenon::detail::importing::mx
+}  // namespace TENON_NAMESPACE::detail::importing::mx

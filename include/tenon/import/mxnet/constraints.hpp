@@ -11,7 +11,7 @@
 #include <tenon/import/mxnet/recurrent.hpp>
 
 // How each op ties the shapes of its operands to that of its result, for ShapeInference.
-namespace tenon::detail::importing::mx {
+namespace TENON_NAMESPACE::detail::importing::mx {
 
 /// What is known around one node. A constraint adds what follows from it, in either direction.
 struct NodeShapes {
@@ -165,4 +165,4 @@ inline void constrain(std::string_view op, NodeShapes& node, bool guesses) {
   }
 }
 
-}  // namespace tenon::detail::importing::mx
+}  // namespace TENON_NAMESPACE::detail::importing::mx

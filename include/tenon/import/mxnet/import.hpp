@@ -9,7 +9,7 @@
 #include <tenon/graph/graph.hpp>
 #include <tenon/io/weights.hpp>
 
-namespace tenon::mxnet {
+namespace TENON_NAMESPACE::mxnet {
 
 /// A variable of the file that each call feeds. Its shape may use upto<N>.
 struct Input {
@@ -19,17 +19,17 @@ struct Input {
   std::optional<ElementType> element{};
 };
 
-}  // namespace tenon::mxnet
+}  // namespace TENON_NAMESPACE::mxnet
 
-namespace tenon::detail::importing::mx {
+namespace TENON_NAMESPACE::detail::importing::mx {
 
 /// `weights` may be null.
 Graph translated(const Graph& written, const std::vector<mxnet::Input>& inputs,
                  const Workspace* weights);
 
-}  // namespace tenon::detail::importing::mx
+}  // namespace TENON_NAMESPACE::detail::importing::mx
 
-namespace tenon::mxnet {
+namespace TENON_NAMESPACE::mxnet {
 
 /// The graph of an MXNet symbol file, in Tenon's ops and with every shape settled. Its outputs are
 /// the file's heads, under their names. Each variable that they need and that is not among `inputs`
@@ -78,4 +78,4 @@ void load_params(Workspace& ws, const std::filesystem::path& path, const LoadOpt
 void load_params(Workspace& ws, std::span<const unsigned char> content,
                  const LoadOptions& options = {});
 
-}  // namespace tenon::mxnet
+}  // namespace TENON_NAMESPACE::mxnet

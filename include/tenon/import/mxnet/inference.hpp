@@ -11,7 +11,7 @@
 #include <tenon/import/mxnet/constraints.hpp>
 #include <tenon/import/mxnet/upgrade.hpp>
 
-namespace tenon::detail::importing::mx {
+namespace TENON_NAMESPACE::detail::importing::mx {
 
 /// Decides when each node is translated.
 ///
@@ -131,4 +131,4 @@ class ShapeInference {
   std::map<std::pair<std::size_t, std::size_t>, PartialShape> shapes_;  // by node and output
 };
 
-}  // namespace tenon::detail::importing::mx
+}  // namespace TENON_NAMESPACE::detail::importing::mx

@@ -7,7 +7,7 @@
 #include <tenon/import/mxnet/spatial.hpp>
 
 // MXNet's dense layers, activations, norms and output heads.
-namespace tenon::detail::importing::mx {
+namespace TENON_NAMESPACE::detail::importing::mx {
 
 inline Symbol fully_connected(Node& node) {
   Symbol x = node[0];
@@ -189,4 +189,4 @@ inline constexpr Rule layer_rules[] = {
     {"LinearRegressionOutput MAERegressionOutput SVMOutput MakeLoss make_loss", prediction},
 };
 
-}  // namespace tenon::detail::importing::mx
+}  // namespace TENON_NAMESPACE::detail::importing::mx

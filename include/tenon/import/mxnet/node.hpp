@@ -9,7 +9,7 @@
 #include <tenon/import/mxnet/values.hpp>
 #include <tenon/nn/dropout.hpp>
 
-namespace tenon::detail::importing::mx {
+namespace TENON_NAMESPACE::detail::importing::mx {
 
 /// One op of a symbol, as the rule that translates it sees it. A rule must read every operand and
 /// every attribute, or the node is refused.
@@ -126,4 +126,4 @@ inline Symbol clipped_index(Symbol index, const Extent& length) {
   return maximum(minimum(as_int64(index), last), 0);
 }
 
-}  // namespace tenon::detail::importing::mx
+}  // namespace TENON_NAMESPACE::detail::importing::mx

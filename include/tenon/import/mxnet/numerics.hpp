@@ -3,7 +3,7 @@
 #include <tenon/import/common/symbols.hpp>
 
 // Where MXNet's arithmetic differs from Tenon's.
-namespace tenon::detail::importing::mx {
+namespace TENON_NAMESPACE::detail::importing::mx {
 
 /// MXNet's cast, under which a number that is out of a byte's range wraps around.
 inline Symbol converted(Symbol x, ElementType element) {
@@ -51,4 +51,4 @@ inline Symbol modulo(Symbol a, Symbol b) {
   return where(b == 0, 0, where(rest == 0 && (a < 0) != (b < 0), positive_zero, rest));
 }
 
-}  // namespace tenon::detail::importing::mx
+}  // namespace TENON_NAMESPACE::detail::importing::mx

@@ -13,7 +13,7 @@
 #include <tenon/graph/spelling.hpp>
 #include <tenon/import/common/symbols.hpp>
 
-namespace tenon::detail::importing::mx {
+namespace TENON_NAMESPACE::detail::importing::mx {
 
 /// Runs `work`, and puts the name of `node` on any GraphError.
 void blaming(const GraphNode& node, const auto& work) {
@@ -174,4 +174,4 @@ class Options : public ReadKeys {
   const TextMap* all_;
 };
 
-}  // namespace tenon::detail::importing::mx
+}  // namespace TENON_NAMESPACE::detail::importing::mx

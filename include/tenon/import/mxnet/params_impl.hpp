@@ -15,7 +15,7 @@
 #include <tenon/import/mxnet/import.hpp>
 #include <tenon/io/loader.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail::importing::mx {
 
 /// Walks a .params file: a signature, a list of arrays, and a list of their names. It steps over
@@ -147,4 +147,4 @@ TENON_IMPL void load_params(Workspace& ws, std::span<const unsigned char> conten
 }
 
 }  // namespace mxnet
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

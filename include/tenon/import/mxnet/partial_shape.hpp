@@ -7,7 +7,7 @@
 
 #include <tenon/import/mxnet/options.hpp>
 
-namespace tenon::detail::importing::mx {
+namespace TENON_NAMESPACE::detail::importing::mx {
 
 /// What is known of a shape so far. It only gains facts, and drops one that contradicts those it
 /// has: the rule that translates the op reports the mismatch.
@@ -81,4 +81,4 @@ inline void equate_ranks(PartialShape& a, PartialShape& b, Index more = 0) {
   if (b.rank()) a.learn_rank(*b.rank() - more);
 }
 
-}  // namespace tenon::detail::importing::mx
+}  // namespace TENON_NAMESPACE::detail::importing::mx

@@ -8,7 +8,7 @@
 #include <tenon/import/mxnet/spatial.hpp>
 
 // MXNet's pooling ops.
-namespace tenon::detail::importing::mx {
+namespace TENON_NAMESPACE::detail::importing::mx {
 
 inline Symbol global_pooling(Node& node, Symbol x, std::string_view type) {
   node.ignore({"kernel", "stride", "pad", "pooling_convention"});
@@ -107,4 +107,4 @@ inline constexpr Rule pooling_rules[] = {
     {"_contrib_AdaptiveAvgPooling2D", adaptive_pooling},
 };
 
-}  // namespace tenon::detail::importing::mx
+}  // namespace TENON_NAMESPACE::detail::importing::mx

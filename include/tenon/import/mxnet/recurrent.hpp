@@ -11,7 +11,7 @@
 #include <tenon/nn/recurrent.hpp>
 
 // MXNet's ops over sequences.
-namespace tenon::detail::importing::mx {
+namespace TENON_NAMESPACE::detail::importing::mx {
 
 /// The op RNN, over [time, batch, features]. Its gates are in PyTorch's order.
 class Rnn {
@@ -199,4 +199,4 @@ inline constexpr Rule sequence_rules[] = {
     {"SequenceReverse", sequence_reverse},
 };
 
-}  // namespace tenon::detail::importing::mx
+}  // namespace TENON_NAMESPACE::detail::importing::mx

@@ -7,7 +7,7 @@
 #include <tenon/import/mxnet/node.hpp>
 
 // MXNet's reductions and matrix products.
-namespace tenon::detail::importing::mx {
+namespace TENON_NAMESPACE::detail::importing::mx {
 
 inline Symbol reduced(Node& node, std::string_view op, Symbol x) {
   AxisSet named = 0;
@@ -72,4 +72,4 @@ inline constexpr Rule reduction_rules[] = {
     {"batch_dot", batch_dot},
 };
 
-}  // namespace tenon::detail::importing::mx
+}  // namespace TENON_NAMESPACE::detail::importing::mx

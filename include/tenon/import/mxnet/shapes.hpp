@@ -9,7 +9,7 @@
 #include <tenon/import/mxnet/node.hpp>
 
 // MXNet's ops that make, rearrange or select elements.
-namespace tenon::detail::importing::mx {
+namespace TENON_NAMESPACE::detail::importing::mx {
 
 /// Reads Reshape's codes against the operand's axes, from the left. A -1 is left for `reshape`.
 inline Extents decoded_shape(const Extents& codes, const Extents& from) {
@@ -302,4 +302,4 @@ inline constexpr Rule shape_rules[] = {
     {"ones_like", [](Node& node) { return filled_like(node[0], 1); }},
 };
 
-}  // namespace tenon::detail::importing::mx
+}  // namespace TENON_NAMESPACE::detail::importing::mx

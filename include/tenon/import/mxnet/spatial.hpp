@@ -8,7 +8,7 @@
 #include <tenon/import/mxnet/shapes.hpp>
 
 // MXNet's ops that slide a window over images or signals.
-namespace tenon::detail::importing::mx {
+namespace TENON_NAMESPACE::detail::importing::mx {
 
 /// The settings that convolution and pooling share.
 struct Window {
@@ -138,4 +138,4 @@ inline constexpr Rule spatial_rules[] = {
     {"LRN", lrn},
 };
 
-}  // namespace tenon::detail::importing::mx
+}  // namespace TENON_NAMESPACE::detail::importing::mx

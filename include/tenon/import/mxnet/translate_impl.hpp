@@ -17,7 +17,7 @@
 #include <tenon/import/mxnet/spatial.hpp>
 #include <tenon/import/mxnet/upgrade.hpp>
 
-namespace tenon::detail::importing::mx {
+namespace TENON_NAMESPACE::detail::importing::mx {
 
 inline const Rule& rule_for(std::string_view op) {
   static const auto rules =
@@ -63,4 +63,4 @@ TENON_IMPL Graph translated(const Graph& written, const std::vector<mxnet::Input
   return std::move(graph);
 }
 
-}  // namespace tenon::detail::importing::mx
+}  // namespace TENON_NAMESPACE::detail::importing::mx

@@ -9,7 +9,7 @@
 #include <tenon/graph/graph.hpp>
 
 // Brings a symbol to the one form that the rules read, whichever release of MXNet wrote it.
-namespace tenon::detail::importing::mx {
+namespace TENON_NAMESPACE::detail::importing::mx {
 
 /// Marks an RNN that has the parts of its parameter vector as its last inputs, and counts them.
 inline constexpr std::string_view unpacked_key = "__unpacked__";
@@ -84,4 +84,4 @@ inline Graph upgraded(Graph symbol) {
   return symbol;
 }
 
-}  // namespace tenon::detail::importing::mx
+}  // namespace TENON_NAMESPACE::detail::importing::mx

@@ -11,7 +11,7 @@
 #include <tenon/import/mxnet/options.hpp>
 #include <tenon/workspace/workspace_access.hpp>
 
-namespace tenon::detail::importing::mx {
+namespace TENON_NAMESPACE::detail::importing::mx {
 
 /// What the edges of a symbol stand for in the Graph that is being built. A variable is declared
 /// when an op first asks for it, since that op is what knows its shape.
@@ -113,4 +113,4 @@ class Values {
   std::map<std::string, Symbol> variables_;
 };
 
-}  // namespace tenon::detail::importing::mx
+}  // namespace TENON_NAMESPACE::detail::importing::mx

@@ -8,7 +8,7 @@
 #include <tenon/import/onnx/four_bit.hpp>
 #include <tenon/import/onnx/node.hpp>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 /// The op of Tenon's that has this one's meaning. Most have its name, in lower case.
 inline std::string tenon_name(std::string_view op) {
@@ -227,4 +227,4 @@ inline constexpr Rule arithmetic_rules[] = {
     {"Einsum", einsum_of, "equation"},
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <tenon/import/onnx/node.hpp>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 /// From [batch, length, heads * features] to [batch, heads, length, features].
 inline Symbol split_into_heads(Symbol x, Index heads) {
@@ -166,4 +166,4 @@ inline constexpr Rule attention_rules[] = {
     {"RotaryEmbedding", rotary_embedding, "interleaved num_heads rotary_embedding_dim"},
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

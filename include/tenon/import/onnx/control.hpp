@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <tenon/import/onnx/node.hpp>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 inline Symbol truth_of(Symbol condition) {
   require(condition.element_type() == ElementType::boolean, "a condition must be a bool");
@@ -164,4 +164,4 @@ inline constexpr Rule control_rules[] = {
      "scan_output_directions"},
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 using Numbers = std::vector<Number>;
 
@@ -275,4 +275,4 @@ class Folder {
   std::size_t total_ = 0;
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

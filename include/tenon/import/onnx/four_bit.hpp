@@ -6,7 +6,7 @@
 #include <optional>
 #include <tenon/import/onnx/node.hpp>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 inline Symbol as_float(Symbol x) { return cast_to(x, ElementType::float32); }
 
@@ -96,4 +96,4 @@ inline std::optional<Symbol> dequantized_in_blocks(Node& node) {
   return transposes ? permute(whole, {1, 0}) : whole;
 }
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

@@ -11,7 +11,7 @@
 #include <tenon/import/common/symbols.hpp>
 #include <tenon/import/onnx/model.hpp>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 /// Has the nodes of a float16 or bfloat16 model compute in float. A result has the type that ONNX
 /// gives it, but the next node reads it as it was before it was rounded, as in ONNX Runtime.
@@ -66,4 +66,4 @@ class Halves {
   std::map<int, Symbol> wide_;  // by the builder's node
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

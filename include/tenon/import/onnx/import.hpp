@@ -18,7 +18,7 @@
 #define TENON_ONNX_IMPL inline
 #endif
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// What load_onnx must know beyond the file. A name that the model lacks is an error.
 struct OnnxOptions {
@@ -68,4 +68,4 @@ TENON_ONNX_IMPL Graph load_onnx(const std::filesystem::path& path, Workspace& ws
 TENON_ONNX_IMPL Graph load_onnx(std::span<const unsigned char> content, Workspace& ws,
                                 const OnnxOptions& options = {});
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 namespace detail::importing::onnx {
 
 /// `folders` hold the model's external data, unless the options say else.
@@ -52,4 +52,4 @@ TENON_ONNX_IMPL Graph load_onnx(std::span<const unsigned char> content, Workspac
   return detail::importing::onnx::imported(detail::ByteSource(content), {}, ws, options);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

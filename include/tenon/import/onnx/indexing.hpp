@@ -4,7 +4,7 @@
 #include <string_view>
 #include <tenon/import/onnx/node.hpp>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 inline Symbol gather_op(Node& node) {
   const Symbol x = node[0];
@@ -99,4 +99,4 @@ inline constexpr Rule indexing_rules[] = {
     {"ReverseSequence", reverse_sequence, "batch_axis time_axis"},
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

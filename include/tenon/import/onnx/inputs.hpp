@@ -14,7 +14,7 @@
 #include <string_view>
 #include <vector>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 /// Settles the types of a model's inputs from the file and the options. All other shapes are
 /// inferred from these, since the names that files give to lengths cannot be trusted.
@@ -157,4 +157,4 @@ class Inputs {
   std::size_t renamed_ = 0;
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

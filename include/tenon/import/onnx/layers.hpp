@@ -5,7 +5,7 @@
 #include <tenon/import/onnx/node.hpp>
 #include <tenon/import/onnx/reductions.hpp>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 inline double epsilon_of(Node& node) { return node.real("epsilon", 1e-5F); }
 
@@ -147,4 +147,4 @@ inline constexpr Rule layer_rules[] = {
      "ignore_index reduction"},
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

@@ -5,7 +5,7 @@
 #include <tenon/import/onnx/tensors.hpp>
 #include <utility>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 /// A tensor as a matrix whose columns are all its axes but the first, or as the transpose of that.
 /// A vector is one row. It must have some elements.
@@ -53,4 +53,4 @@ class MatrixView {
   bool transposes_;
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

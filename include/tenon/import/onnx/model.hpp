@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 inline constexpr Index newest_opset = 29;
 
@@ -133,4 +133,4 @@ struct ModelProto {
   std::size_t field_count = 0;
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

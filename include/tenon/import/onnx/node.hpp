@@ -19,7 +19,7 @@
 #include <utility>
 #include <vector>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 /// By name. Those that referred to an attribute of a function have been replaced by that.
 using AttributeMap = std::map<std::string_view, const AttributeProto*>;
@@ -303,4 +303,4 @@ class Node : public Options {
 
 using Rule = BasicRule<Node>;
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

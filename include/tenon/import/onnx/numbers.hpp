@@ -10,7 +10,7 @@
 #include <optional>
 #include <string_view>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 /// `whole * factor`. An integer or a bool has the factor 1, and a fixed real has the whole 1.
 struct Number {
@@ -194,4 +194,4 @@ inline MaybeNumber mapped(std::string_view op, const Number& x, ElementType type
   return length ? MaybeNumber(Number{*length, 1, x.is_length}) : std::nullopt;
 }
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

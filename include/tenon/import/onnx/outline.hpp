@@ -14,7 +14,7 @@
 #include <string>
 #include <string_view>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 /// A model's protobuf without the raw data of its large tensors, so that weights go from the file
 /// straight to their variables. Whatever is malformed is copied as it is, for Reader to refuse.
@@ -127,4 +127,4 @@ class Outline {
   std::size_t fields_ = 0;
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

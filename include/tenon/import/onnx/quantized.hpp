@@ -8,7 +8,7 @@
 #include <tenon/import/onnx/node.hpp>
 #include <tenon/import/onnx/spatial.hpp>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 /// Input `i`, which is a scale and so is not trained.
 inline Symbol scale_in(Node& node, std::size_t i) {
@@ -169,4 +169,4 @@ inline constexpr Rule microsoft_rules[] = {
     {"MatMulNBits", n_bit_product, "K N accuracy_level bits block_size"},
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

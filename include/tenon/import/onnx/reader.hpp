@@ -14,7 +14,7 @@
 #include <memory>
 #include <string_view>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 /// What is wrong with a file. load_onnx adds the file's name.
 [[noreturn]] void malformed(const auto&... cause) { fail<FileError>(concatenate(cause...)); }
@@ -308,4 +308,4 @@ class Reader {
   std::size_t field_count_ = 0;
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

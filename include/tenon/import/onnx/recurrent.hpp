@@ -5,7 +5,7 @@
 #include <tenon/import/onnx/node.hpp>
 #include <vector>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 /// RNN, GRU and LSTM, as a scan in each direction.
 class Recurrent {
@@ -222,4 +222,4 @@ inline constexpr Rule recurrent_rules[] = {
     {"LSTM", Recurrent::translate, "activations clip direction hidden_size input_forget layout"},
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

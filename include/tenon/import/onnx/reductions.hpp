@@ -4,7 +4,7 @@
 #include <string_view>
 #include <tenon/import/onnx/node.hpp>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 inline AxisSet checked_axes(const Integers& axes, int rank) {
   AxisSet set = 0;
@@ -134,4 +134,4 @@ inline constexpr Rule reduction_rules[] = {
     {"Hardmax LogSoftmax Softmax", softmax_family, "axis"},
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

@@ -11,7 +11,7 @@
 #include <tenon/import/onnx/shapes.hpp>
 #include <vector>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 /// Resize and Upsample, one axis at a time. Weights are worked out in double. The nearest sample is
 /// found in float, as ONNX Runtime and PyTorch do, since a rounding there picks another pixel.
@@ -274,4 +274,4 @@ inline constexpr Rule resize_rules[] = {
     {"AffineGrid", affine_grid, "align_corners"},
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

@@ -8,7 +8,7 @@
 #include <tenon/import/onnx/node.hpp>
 #include <tenon/import/onnx/reductions.hpp>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 /// The axes that a list names, or with an empty list the first `count`.
 inline std::vector<int> listed_axes(const Integers& listed, std::size_t count, int rank) {
@@ -281,4 +281,4 @@ inline constexpr Rule shape_rules[] = {
     {"Trilu", trilu, "upper"},
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

@@ -4,7 +4,7 @@
 #include <numbers>
 #include <tenon/import/onnx/node.hpp>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 inline Symbol transformed_signal(Symbol x, int axis, const Extent& points, bool is_inverse,
                                  bool is_one_sided) {
@@ -70,4 +70,4 @@ inline constexpr Rule signal_rules[] = {
     {"HammingWindow", cosine_window, "alpha beta output_datatype periodic"},
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

@@ -6,7 +6,7 @@
 #include <tenon/import/onnx/node.hpp>
 #include <vector>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 inline Symbol tensor_attribute(Node& node, std::string_view key) {
   return node.weights().symbol(*node.attribute(key, AttributeProto::tensor).tensor_value,
@@ -133,4 +133,4 @@ inline constexpr Rule source_rules[] = {
     {"OneHot", one_hot_op, "axis"},
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

@@ -9,7 +9,7 @@
 #include <tenon/import/onnx/node.hpp>
 #include <vector>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 /// How a window moves along one spatial axis.
 struct Sweep {
@@ -358,4 +358,4 @@ inline constexpr Rule spatial_rules[] = {
     {"Col2Im", columns_to_image, "dilations pads strides"},
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

@@ -22,7 +22,7 @@
 #include <utility>
 #include <vector>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 /// The elements of an int4 or uint4 tensor, two to a byte with the first in its low half.
 struct Nibbles {
@@ -186,4 +186,4 @@ class TensorData {
   std::map<std::filesystem::path, std::uint64_t> claimed_;  // bytes, by file
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

@@ -31,7 +31,7 @@
 #include <variant>
 #include <vector>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 /// Null if the op is not supported.
 inline const Rule* rule_for(const NodeProto& node) {
@@ -415,4 +415,4 @@ class Translator {
   std::string needed_input_;
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

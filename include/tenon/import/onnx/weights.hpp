@@ -18,7 +18,7 @@
 #include <utility>
 #include <vector>
 
-namespace tenon::detail::importing::onnx {
+namespace TENON_NAMESPACE::detail::importing::onnx {
 
 /// Gives a model's tensors their place in a Graph. A float or double initializer with axes is a
 /// parameter. Any other tensor is a literal if it is small, and else a buffer. The data of
@@ -192,4 +192,4 @@ class Weights {
   std::size_t renamed_ = 0;
 };
 
-}  // namespace tenon::detail::importing::onnx
+}  // namespace TENON_NAMESPACE::detail::importing::onnx

@@ -12,7 +12,7 @@
 #include <tenon/models/gpt2.hpp>
 #include <tenon/models/llama.hpp>
 
-namespace tenon::detail::transformers {
+namespace TENON_NAMESPACE::detail::transformers {
 
 /// An object of a config.json. Whatever is wrong with it is a FileError.
 class Settings {
@@ -143,4 +143,4 @@ inline std::variant<models::Llama, models::Gpt2> config_in(const std::filesystem
   all.reject("the model_type is " + in_quotes(type) + ", and not 'llama' or 'gpt2'");
 }
 
-}  // namespace tenon::detail::transformers
+}  // namespace TENON_NAMESPACE::detail::transformers

@@ -14,7 +14,7 @@
 #include <tenon/import/transformers/config.hpp>
 #include <tenon/io/weights.hpp>
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 struct LanguageModelOptions {
   /// The most tokens in one call.
@@ -105,4 +105,4 @@ inline Graph load_language_model(const std::filesystem::path& folder, Workspace&
   return graph;
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -2,7 +2,7 @@
 
 #include <tenon/ops/elementwise/base.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 struct Add : QuickAndExact<Binary<Add, Domain::numeric>> {
   static constexpr std::string_view name = "add";
@@ -78,9 +78,9 @@ struct Abs : QuickAndExact<Unary<Abs, Domain::numeric>> {
 
 using ArithmeticOps = OpList<Add, Sub, Mul, Div, Maximum, Minimum, Neg, Abs>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// The sum. As in every binary op, the operands broadcast and either may be a scalar.
 template <class A, class B>
@@ -132,4 +132,4 @@ constexpr auto operator-(const TensorExpression auto& x) {
 /// The magnitude, with a gradient of 0 at 0.
 constexpr auto abs(const TensorExpression auto& x) { return detail::emit<detail::ops::Abs>(x); }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -8,7 +8,7 @@
 // written in ordinary ops, from g (the gradient of the result), the operands, and y (the result).
 // Those ops have gradients that use this one, so the differentiator finds `chain` through the list
 // of arithmetic ops: through the OpDef, each op's definition would need itself.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// The element types that an op accepts.
 enum class Domain : std::uint8_t {
@@ -94,4 +94,4 @@ struct Binary : Elementwise<2, Accepted> {
   }
 };
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops

@@ -3,7 +3,7 @@
 #include <tenon/ops/elementwise/base.hpp>
 
 // Ops on the bits of integers. Those that are not shifts take bools too.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 struct CommonBits : InternalArithmetic<2, Domain::integer> {
   static constexpr std::string_view name = "common_bits";
@@ -94,9 +94,9 @@ struct BitwiseRightShift : Shift {
 using BitwiseOps = OpList<CommonBits, ShiftLeft, ShiftRight, BitwiseAnd, BitwiseOr, BitwiseXor,
                           BitwiseNot, BitwiseLeftShift, BitwiseRightShift>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// The bits that are set in both operands.
 template <class A, class B>
@@ -178,4 +178,4 @@ constexpr auto operator~(const TensorExpression auto& x) {
   return detail::emit<detail::ops::BitwiseNot>(x);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

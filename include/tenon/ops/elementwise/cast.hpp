@@ -2,7 +2,7 @@
 
 #include <tenon/ops/elementwise/base.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// Real to integer truncates and saturates, with NaN as 0. Narrowing an integer wraps.
 struct Cast : TakingHalves<Elementwise<1, Domain::any>> {
@@ -38,9 +38,9 @@ constexpr Symbol Cast::differentiate(const Call& call, Symbol g, int /*operand*/
 
 using CastOps = OpList<Cast>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// `x` with elements of type `T`. Floating to integer truncates and saturates, and NaN gives 0.
 template <TensorElement T>
@@ -49,4 +49,4 @@ constexpr auto cast(const TensorExpression auto& x) {
   return emit<With<ops::Cast, Setting<"to", element_type_of<T>>>>(x);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

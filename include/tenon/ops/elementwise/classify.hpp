@@ -3,7 +3,7 @@
 #include <tenon/ops/elementwise/base.hpp>
 
 // Tests for NaN and infinity. Integers and bools are always finite.
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 struct Classification : Composite<1> {
   static constexpr TensorInfo infer(auto& s) { return {ElementType::boolean, s[0].shape}; }
@@ -32,9 +32,9 @@ struct IsFinite : Classification {
 
 using ClassifyOps = OpList<IsNan, IsInf, IsFinite>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// Where `x` is NaN.
 constexpr auto isnan(const TensorExpression auto& x) { return detail::emit<detail::ops::IsNan>(x); }
@@ -47,4 +47,4 @@ constexpr auto isfinite(const TensorExpression auto& x) {
   return detail::emit<detail::ops::IsFinite>(x);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

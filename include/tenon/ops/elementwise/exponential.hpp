@@ -4,7 +4,7 @@
 
 #include <tenon/ops/elementwise/base.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 struct Exp : Unary<Exp> {
   static constexpr std::string_view name = "exp";
@@ -70,9 +70,9 @@ struct Pow : Binary<Pow> {
 
 using ExponentialOps = OpList<Exp, Expm1, Log, Log2, Log1p, Sqrt, Sigmoid, Erf, Pow>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// e to the `x`.
 constexpr auto exp(const TensorExpression auto& x) { return detail::emit<detail::ops::Exp>(x); }
@@ -107,4 +107,4 @@ constexpr auto pow(const A& a, const B& b) {
   return detail::emit<detail::ops::Pow>(a, b);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -2,7 +2,7 @@
 
 #include <tenon/ops/elementwise/base.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 /// Gives bool, through which no gradient flows.
 template <Domain Accepted>
@@ -85,9 +85,9 @@ struct Where : TakingHalves<Elementwise<3, Domain::any>> {
 using LogicOps =
     OpList<Less, LessEqual, Greater, GreaterEqual, Equal, NotEqual, Attains, And, Or, Not, Where>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 template <>
 inline constexpr int detail::first_peer<detail::ops::Where> = 1;
@@ -163,4 +163,4 @@ constexpr Symbol detail::ops::Where::differentiate(const Call& call, Symbol g, i
   return operand == 1 ? where(call[0], g, 0) : where(call[0], 0, g);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -2,7 +2,7 @@
 
 #include <tenon/ops/elementwise/base.hpp>
 
-namespace tenon::detail::ops {
+namespace TENON_NAMESPACE::detail::ops {
 
 struct Sin : Unary<Sin> {
   static constexpr std::string_view name = "sin";
@@ -91,9 +91,9 @@ struct Atan2 : Binary<Atan2> {
 using TrigonometricOps =
     OpList<Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh>;
 
-}  // namespace tenon::detail::ops
+}  // namespace TENON_NAMESPACE::detail::ops
 
-namespace tenon {
+namespace TENON_NAMESPACE {
 
 /// The sine of `x` radians.
 constexpr auto sin(const TensorExpression auto& x) { return detail::emit<detail::ops::Sin>(x); }
@@ -138,4 +138,4 @@ constexpr auto atan2(const A& a, const B& b) {
   return detail::emit<detail::ops::Atan2>(a, b);
 }
 
-}  // namespace tenon
+}  // namespace TENON_NAMESPACE

@@ -8,7 +8,7 @@
 #include <tenon/passes/rewrite/rewriter.hpp>
 #include <tenon/passes/rewrite/simplify.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Has ops::Attend read each token's heads side by side, as a projection leaves them, and write
 /// them so too. The transposes that split and merge the heads then need no copies.
@@ -72,4 +72,4 @@ inline ValueGraph attend_in_place(ValueGraph graph) {
   return attends ? simplify(InPlaceAttention(std::move(graph)).run()) : std::move(graph);
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -4,7 +4,7 @@
 
 #include <tenon/passes/rewrite/simplify.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Finds the small convolutions along one axis, and the histories of those that stream. A stream's
 /// convolution reads `concat(history, block)`, whose last samples are the next history.
@@ -180,4 +180,4 @@ constexpr ValueGraph convolve_directly(ValueGraph graph) {
   return simplify(DirectConvolver(std::move(graph)).run(small.found));
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -6,7 +6,7 @@
 #include <tenon/passes/rewrite/reverse_sweep.hpp>
 #include <tenon/passes/rewrite/rewriter.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 class Differentiator final : Rewriter {
  public:
@@ -198,4 +198,4 @@ constexpr ValueGraph differentiate(ValueGraph graph) {
   return graph;
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -15,7 +15,7 @@
 // but that loop's body reads it. A typed body that captures a draw looks the same as one that makes
 // it, and hold_draws is how the user tells them apart. A body of Symbols can tell, and `scan` adds
 // that marker itself.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// How many of a node's operands, from the first, its value is made of. A draw reads none, and the
 /// result of a call lists all but one only for their assigns.
@@ -243,4 +243,4 @@ class DrawUses {
   Vector<int> next_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -5,7 +5,7 @@
 #include <tenon/ops/structure.hpp>
 #include <tenon/passes/rewrite/rewriter.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 class Flattener final : Rewriter {
  public:
@@ -61,4 +61,4 @@ constexpr ValueGraph flatten(ValueGraph graph) {
   return graph;
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -5,7 +5,7 @@
 
 #include <tenon/ops/registry.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 struct ScalarMath {
   static constexpr auto maximum(auto a, auto b) { return a < b ? b : a; }
@@ -71,4 +71,4 @@ constexpr std::optional<ElementBits> fold(Hash op, ElementBits a, ElementBits b,
   return fold_as(op, from_bits<std::int64_t>(a), from_bits<std::int64_t>(b), result);
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

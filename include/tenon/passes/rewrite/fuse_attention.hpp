@@ -9,7 +9,7 @@
 #include <tenon/passes/rewrite/rewriter.hpp>
 #include <tenon/passes/rewrite/simplify.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Finds `softmax(query key^T * scale + bias) value` among the primitives of a simplified graph,
 /// however it was written. Nothing else may read the scores or the weights, so a graph that has
@@ -171,4 +171,4 @@ inline ValueGraph fuse_attention(ValueGraph graph) {
   return has_any ? simplify(AttentionFuser(std::move(graph)).run(found)) : std::move(graph);
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

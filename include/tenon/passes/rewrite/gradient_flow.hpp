@@ -3,7 +3,7 @@
 #include <tenon/ops/loop.hpp>
 #include <tenon/ops/with_gradients.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// The nodes that get a gradient from `y` at all. The others are those whose `.grad` PyTorch would
 /// leave as None: all their paths to `y` go through stop_gradient, a comparison or an index.
@@ -55,4 +55,4 @@ class GradientFlow {
   Vector<int> scans_;  // whose exits have been reached
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

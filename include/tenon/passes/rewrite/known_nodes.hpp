@@ -2,7 +2,7 @@
 
 #include <tenon/core/hash.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// The nodes that have been made, by a hash of their op and operands.
 ///
@@ -43,4 +43,4 @@ class KnownNodes {
   HashMap others_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -4,7 +4,7 @@
 
 #include <tenon/passes/rewrite/simplify.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 template <class Graph = ValueGraph>
 class TripMasker final : Rewriter {
@@ -87,4 +87,4 @@ constexpr ValueGraph mask_skipped_trips(ValueGraph graph, bool device_skips) {
   return simplify(TripMasker(std::move(graph), std::move(limits), device_skips).run(scopes));
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -2,7 +2,7 @@
 
 #include <tenon/ops/quantized.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Whether a node is bfloat16, or is only widened and rearranged from one that is.
 constexpr bool is_of_bfloats(const ValueGraph& graph, int node) {
@@ -119,4 +119,4 @@ constexpr int narrow_product(Symbol a, Symbol b) {
   return ops::matrix_transposed(left.after(ops::matrix_transposed(b))).node();
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -6,7 +6,7 @@
 #include <tenon/ops/activation.hpp>
 #include <tenon/ops/pooling.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Turns max_pool(relu(x)) into relu(max_pool(x)), which has the same value and derivatives and
 /// applies the ReLU to fewer elements. A ReLU that anything else reads, if only a grad, stays.
@@ -28,4 +28,4 @@ constexpr ValueGraph pool_first(ValueGraph graph) {
   return graph;
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

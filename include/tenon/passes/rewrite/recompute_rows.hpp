@@ -3,7 +3,7 @@
 #include <tenon/ops/elementwise.hpp>
 #include <tenon/ops/loop.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A loop's input may be a few quick ops on much smaller tensors, as the projection of one feature
 /// to a cell's gates is. Stored for all trips, it would push the loop's weights out of the cache,
@@ -60,4 +60,4 @@ class RowRecomputer {
   int from_end_;  // the loop's axis, counted as broadcasting does
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -10,7 +10,7 @@
 #include <tenon/passes/rewrite/rewriter.hpp>
 #include <tenon/passes/scopes.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 class Resolver final : Rewriter {
  public:
@@ -232,4 +232,4 @@ class Resolver final : Rewriter {
 /// moves assigns to the graph's list of updates, where no later pass can lose them.
 constexpr ValueGraph resolve(ValueGraph graph) { return Resolver(std::move(graph)).run(); }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -6,7 +6,7 @@
 #include <tenon/passes/rewrite/trip_sum.hpp>
 #include <tenon/passes/scopes.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Reverse-mode differentiation: adds to a graph the gradients of some targets, given that of `y`.
 class ReverseSweep {
@@ -269,4 +269,4 @@ class ReverseSweep {
   Gradients gradients_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -5,7 +5,7 @@
 #include <tenon/ir/builder.hpp>
 #include <tenon/ops/elementwise.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// The base of the passes from graph to graph, which read one node by node and build the next.
 class Rewriter : public Builder {
@@ -85,4 +85,4 @@ class Rewriter : public Builder {
   Vector<int> operands_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -10,7 +10,7 @@
 #include <tenon/passes/rewrite/rewriter.hpp>
 #include <tenon/passes/scopes.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 class Simplifier final : Rewriter {
  public:
@@ -308,4 +308,4 @@ class Simplifier final : Rewriter {
 /// and drops dead code. Each node is rewritten as it is added, so one sweep does it all.
 constexpr ValueGraph simplify(ValueGraph graph) { return Simplifier(std::move(graph)).run(); }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

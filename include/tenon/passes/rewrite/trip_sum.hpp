@@ -4,7 +4,7 @@
 #include <tenon/ops/loop.hpp>
 #include <tenon/ops/matmul.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// The sum of a value over all trips of a loop that is being written.
 ///
@@ -111,4 +111,4 @@ class TripSum {
   int carry_ = none;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -4,7 +4,7 @@
 
 #include <tenon/passes/rewrite/simplify.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Finds the loops whose trips do not depend on one another, but through sums, and that can run as
 /// ops on a batch: those of vmap, of Jacobians, and of their gradients.
@@ -269,4 +269,4 @@ constexpr ValueGraph vectorize(ValueGraph graph) {
   return graph;
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -4,7 +4,7 @@
 #include <tenon/ops/scalar_program.hpp>
 #include <tenon/passes/rewrite/fold_constants.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Writes the lines of a ScalarProgram. Equal lines are merged, and constants folded, as they come.
 class ScalarCode {
@@ -127,4 +127,4 @@ class ScalarCode {
   HashMap known_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -3,7 +3,7 @@
 #include <tenon/passes/scalar/code.hpp>
 #include <tenon/passes/scalar/regions.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Works through a region element by element, so that each of its values is a list of lines.
 ///
@@ -246,4 +246,4 @@ class ScalarElements {
   HashMap known_;  // by node
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -6,7 +6,7 @@
 #include <tenon/ops/window.hpp>
 #include <tenon/passes/scopes.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Nodes on tiny tensors, which one ScalarProgram could compute. Nothing else reads one of them
 /// before the last has been reached.
@@ -226,4 +226,4 @@ class ScalarRegions {
   Vector<int> open_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

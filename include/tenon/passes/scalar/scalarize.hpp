@@ -5,7 +5,7 @@
 #include <tenon/passes/rewrite/simplify.hpp>
 #include <tenon/passes/scalar/elements.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A region as a ScalarProgram, whose result holds the elements of `outputs` in turn.
 struct ScalarPlan {
@@ -121,4 +121,4 @@ constexpr ValueGraph scalarize(ValueGraph graph) {
   return simplify(Scalarizer(std::move(graph)).run(plans));
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -2,7 +2,7 @@
 
 #include <tenon/passes/schedule/work_list.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// The most items in one kernel. Larger bodies spill registers and are slow to compile.
 inline constexpr int largest_group = 48;
@@ -282,4 +282,4 @@ constexpr void fuse(WorkList& work) {
   fuser.hoist_consumers();
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -5,7 +5,7 @@
 #include <tenon/passes/schedule/placer.hpp>
 #include <tenon/passes/scopes.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Places the nodes in the order in which they run, with the body of each loop together.
 class Itemizer final : Placer {
@@ -269,4 +269,4 @@ class Itemizer final : Placer {
 /// Lists the work in a simplified graph.
 constexpr WorkList itemize(ValueGraph graph) { return Itemizer(std::move(graph)).run(); }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

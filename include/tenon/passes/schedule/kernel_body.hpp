@@ -2,7 +2,7 @@
 
 #include <tenon/passes/schedule/fuse.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// A kernel's operand, before the group's axes are put in loop order.
 struct Slot {
@@ -257,4 +257,4 @@ class BodyWriter {
   Vector<int> loads_;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

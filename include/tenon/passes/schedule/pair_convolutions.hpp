@@ -2,7 +2,7 @@
 
 #include <tenon/ir/schedule.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Whether step `at` is a direct convolution whose epilogue makes the image of a 1x1 convolution in
 /// the next step, such that the two can take turns along their samples.
@@ -50,4 +50,4 @@ constexpr void pair_convolutions(ScheduleDraft& schedule) {
   }
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -2,7 +2,7 @@
 
 #include <tenon/passes/schedule/fuse.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Whether the group that computes `writer` reads its variable only at the element being written,
 /// and before writing it.
@@ -54,4 +54,4 @@ constexpr void place_updates(WorkList& work) {
   }
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -5,7 +5,7 @@
 #include <tenon/ops/registry.hpp>
 #include <tenon/passes/schedule/work_list.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Finds a place for one node at a time. Views become layouts, and copies are added where a value
 /// has to be in memory of its own.
@@ -428,4 +428,4 @@ class Placer {
   int first_in_loop_ = 0;  // items before this one do not run at each trip of the open loop
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

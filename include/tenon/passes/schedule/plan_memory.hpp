@@ -2,7 +2,7 @@
 
 #include <tenon/ir/schedule.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// Hands out ranges of an arena that grows as needed, each from the smallest gap that fits.
 class BestFit {
@@ -205,4 +205,4 @@ class MemoryPlanner {
 /// Gives each literal, output and temporary its place in one arena, sized for the bounds.
 constexpr void plan_memory(ScheduleDraft& schedule) { MemoryPlanner(schedule).run(); }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

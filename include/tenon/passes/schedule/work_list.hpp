@@ -7,7 +7,7 @@
 #include <tenon/ops/gather.hpp>
 
 // The scheduler's picture of a graph: items of work, with views turned into the way they are read.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 enum class Work : std::uint8_t {
   // Nothing runs for these.
@@ -132,4 +132,4 @@ struct WorkList {
   }
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

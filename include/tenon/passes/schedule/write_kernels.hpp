@@ -2,7 +2,7 @@
 
 #include <tenon/passes/schedule/kernel_body.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 class KernelWriter {
  public:
@@ -219,4 +219,4 @@ class KernelWriter {
 /// Adds a step for each group, and a kernel for each step unlike those before it.
 constexpr void write_kernels(WorkList& work) { KernelWriter(work).run(); }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -4,7 +4,7 @@
 
 #include <tenon/core/extent.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// How many samples of a signal are known once a stream has taken `n` of its own:
 ///
@@ -47,4 +47,4 @@ struct Clock {
   }
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -7,7 +7,7 @@
 #include <tenon/ops/indexing.hpp>
 
 // What a stream needs to know of lengths and ops along its one axis of run-time length.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// That axis, `none` if there is no such axis, or `max_rank` if there are several.
 constexpr int time_axis(const Shape& shape) {
@@ -76,4 +76,4 @@ constexpr bool acts_within_samples(const Call& call) {
   return time != none && time != call.axis(0);
 }
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

@@ -12,7 +12,7 @@
 #include <tenon/passes/stream/clock.hpp>
 #include <tenon/passes/stream/time_axis.hpp>
 
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// How one node of a network depends on time.
 struct Timing {
@@ -352,4 +352,4 @@ class StreamTimings {
   int current_ = none;
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail

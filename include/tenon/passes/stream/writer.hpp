@@ -13,7 +13,7 @@
 // that needs earlier ones keeps them in a state. How many come due depends on where the block
 // starts within the period of the strides. That phase is a size, which a call takes from a state,
 // so every length here is a formula of the phase and the block's length.
-namespace tenon::detail {
+namespace TENON_NAMESPACE::detail {
 
 /// The lengths of a stream whose phase is named by `tag`.
 struct StreamSizes {
@@ -445,4 +445,4 @@ class StreamWriter {
   int periods_ = none;  // the state that counts them
 };
 
-}  // namespace tenon::detail
+}  // namespace TENON_NAMESPACE::detail
