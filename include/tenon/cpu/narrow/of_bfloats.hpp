@@ -141,8 +141,8 @@ class BfloatProduct {
     }
   }
 
-  Words
-      least_;  // of twice the bits of each magnitude that was read, less 1: zeros count as largest
+  /// Of twice the bits of each magnitude that was read, less 1, so that zeros count as largest.
+  Words least_;
   NarrowJob job_;
   const bfloat16* matrix_;
   bool is_transposed_;
