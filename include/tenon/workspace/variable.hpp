@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <numbers>
 #include <string_view>
@@ -48,6 +49,11 @@ struct Variable : Residence {
   Hash constants = 0;                   // of the imported graph that it belongs with, or 0
   std::uint64_t digest = 0;             // by which ranks compare it, as mpi/drift_guard.hpp tells
   std::uint64_t digested_version = 0;
+
+  /// Whether the two have the same type and bytes.
+  bool equals(const Variable& other) const {
+    return type == other.type && std::memcmp(read(), other.read(), std::size_t(bytes)) == 0;
+  }
 
   /// Gives it its first value, which depends only on its name and seed.
   TENON_SETUP void initialize() {

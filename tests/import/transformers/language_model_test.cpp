@@ -146,6 +146,21 @@ TEST_CASE("a quantised Llama stays near the original, and is the same after savi
   CHECK(logits_of(again, llama.tensor("ids"), {12, 1, 7}).values == logits.values);
 }
 
+TEST_CASE("a head of its own counts, though the config calls it tied") {
+  const testing::ScratchFolder scratch;
+  copy_file(folder / "llama/model.safetensors", scratch.path() / "model.safetensors");
+  std::string config = testing::content_of(folder / "llama/config.json");
+  const std::string untied = R"(embeddings": false)";
+  scratch.write("config.json",
+                config.replace(config.find(untied), untied.size(), R"(embeddings": true)"));
+  Workspace ws;
+  support::Runner run(load_language_model(scratch.path(), ws, {.tokens = 20, .all_logits = true}));
+  run.set_all(ws);
+  const support::Fixture fixture("language_models");
+  support::check_close(logits_of(run, fixture["llama"].tensor("ids"), {20}),
+                       fixture["llama"].tensor("logits"));
+}
+
 TEST_CASE("a config is read as it is saved, or refused with its cause") {
   const testing::ScratchFolder scratch;
   copy_file(folder / "llama/model.safetensors", scratch.path() / "model.safetensors");

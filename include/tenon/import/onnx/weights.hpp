@@ -8,7 +8,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <map>
 #include <optional>
 #include <set>
@@ -110,7 +109,7 @@ class Weights {
             &created.emplace(name, Entry{variable, /*is_merged=*/false, /*is_undeclared=*/true})
                  .first->second;
       }
-      if (!are_equal(*present->variable, *variable)) {
+      if (!present->variable->equals(*variable)) {
         table.reject(concatenate("holds another ", in_quotes(name),
                                  " than the model does; the option prefix keeps them apart"));
       }
@@ -166,11 +165,6 @@ class Weights {
       data_->read(tensor, all, stored.data());
       view.copy(stored.data(), bytes_of(all.element), into);
     }
-  }
-
-  static bool are_equal(const Variable& a, const Variable& b) {
-    return &a == &b ||
-           (a.type == b.type && std::memcmp(a.read(), b.read(), std::size_t(a.bytes)) == 0);
   }
 
   /// Two branches or two functions may each have a tensor of one name.

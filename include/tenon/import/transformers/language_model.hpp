@@ -36,13 +36,28 @@ inline std::string own_name(const std::string& stored) {
   return stored.starts_with(prefix) ? stored.substr(prefix.size()) : stored;
 }
 
+inline constexpr std::string_view head = "lm_head.weight";
+
+/// Whether the files have a head that is only a copy of the embedding table.
+inline bool repeats_table(const Workspace& weights) {
+  if (!weights.has_tensor(head)) return false;
+  const char* const table =
+      weights.has_tensor("wte.weight") ? "wte.weight" : "model.embed_tokens.weight";
+  return WorkspaceAccess::get(weights, head).equals(WorkspaceAccess::get(weights, table));
+}
+
 template <class Config>
 Graph graph_of(Config config, const Workspace& weights, LanguageModelOptions options) {
   constexpr bool is_llama = std::same_as<Config, models::Llama>;
   config.weights =
       WorkspaceAccess::get(weights, is_llama ? "model.embed_tokens.weight" : "wte.weight")
           .type.element;
-  if constexpr (!is_llama) options.context = std::min(options.context, config.n_positions);
+  if constexpr (is_llama) {
+    // As in transformers, a head of its own counts whatever the config says.
+    if (weights.has_tensor(head) && !repeats_table(weights)) config.tie_word_embeddings = false;
+  } else {
+    options.context = std::min(options.context, config.n_positions);
+  }
   const Extent past = named_size("past", options.context);
   Graph graph;
   const Symbol ids = graph.input<std::int64_t>(
@@ -89,7 +104,8 @@ inline Graph load_language_model(const std::filesystem::path& folder, Workspace&
       weights.emplace(node->name(), table.get(node->name()));
     }
     for (const auto& [name, entry] : table.entries) {
-      if (!weights.contains(name) && name != "lm_head.weight")
+      if (!weights.contains(name) &&
+          !(name == transformers::head && transformers::repeats_table(loaded)))
         table.reject(spell("has ", in_quotes(name), ", which the model lacks"));
     }
   } catch (const Error& error) {
