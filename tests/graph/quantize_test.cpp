@@ -88,6 +88,17 @@ TEST_CASE("quantize takes each weight that is multiplied or looked up, and repor
             .layers.size() == 1);
 }
 
+TEST_CASE("quantize leaves adapters to be trained") {
+  Graph graph;
+  const Symbol x = graph.input<float>("x", {2, 32});
+  graph.add_output(nn::lora<"fc", nn::Lora{.rank = 32}>(x, nn::linear<"fc", 32>(x)));
+  Workspace ws;
+  support::compile_on("cpu", graph, ws);
+  CHECK(quantize(graph, ws).weights.tensors() ==
+        std::vector<std::string>{"fc.bias", "fc.lora_A.weight", "fc.lora_B.weight",
+                                 "fc.weight.codes", "fc.weight.scales"});
+}
+
 TEST_CASE("quantize keeps weights of any size, and refuses what it cannot round") {
   Graph graph;
   const Symbol w = graph.parameter<float>("w", {32, 32});

@@ -107,9 +107,12 @@ class Quantizer {
     return {rows, shape.largest_volume() / rows, is_transposed};
   }
 
-  /// Small weights have few bytes to give, and rows shorter than a group none.
+  /// Small weights have few bytes to give, and rows shorter than a group none. Adapters are there
+  /// to be trained over the others.
   bool suits(const GraphNode& node, const WeightUses& uses) const {
     constexpr Index fewest_elements = 1024;
+    if (node.name().ends_with("lora_A.weight") || node.name().ends_with("lora_B.weight"))
+      return false;
     const auto [element, shape] = declared_type(node);
     return (element == ElementType::float32 || is_half(element)) && shape.rank >= 2 &&
            shape.largest_volume() >= fewest_elements && !uses.must_stay &&
