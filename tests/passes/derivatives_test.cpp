@@ -72,13 +72,16 @@ TEST_CASE("derivatives take inner values, a y that is x, and a y that does not v
                     ContainsSubstring("jacobian: the first operand must use the second"));
 }
 
-TEST_CASE("the length of an axis is a constant to every derivative") {
+TEST_CASE("the length of an axis, and positions along it, are constants to every derivative") {
   constexpr auto x = input<"x", float, upto<4>>;
   constexpr auto y = sum(x * x) / cast<float>(size_along<0>(x));
   const auto results = Runner(graph_of(grad(y, x), jvp(y, x, x)))({{"x", {float32, {2}, {3, 5}}}});
   check_values(results[0], {3, 5});
   check_values(results[1], {34});
   CHECK(evaluate<grad(y, x)>(x = {3, 5})(1) == 5);
+  constexpr auto weighted = sum(x * cast<float>(nn::positions<0>(x)));
+  check_values(Runner(graph_of(grad(weighted, x)))({{"x", {float32, {3}, {3, 5, 7}}}})[0],
+               {0, 1, 2});
 }
 
 TEST_CASE("the gradient of an embedding in a body is gathered once, after the loop") {

@@ -54,7 +54,8 @@ class ReverseSweep {
         reads_active = reads_active || active_[graph_.edges[node.first_input + i]];
       }
       if (!reads_active || node.op->id == op_id<ops::StopGradient>) continue;
-      if (node.op->id == op_id<ops::SizeAlong>) continue;  // it reads no element
+      // These read no element.
+      if (node.op->id == op_id<ops::SizeAlong> || node.op->id == op_id<ops::Positions>) continue;
       if (graph_.type(at).element != ElementType::boolean) {
         active_[at] = true;
       } else if (node.op->id == op_id<ops::Scan>) {
