@@ -26,6 +26,7 @@ TEST_CASE(
   // Products by 4 bits round their activations to 16, and the last model rounds its result.
   const std::map<std::string, Expected> models{{"dynamic", {"w", int8, 2e-6}},
                                                {"qdq", {"w", uint8, 2e-6}},
+                                               {"operators", {"w.transposed", int8, 2e-6}},
                                                {"n_bits", {"w", uint8, 1e-4}},
                                                {"int4", {"w.codes", uint8, 1e-4}},
                                                {"blocks", {"w_DQ_Q4.codes", uint8, 1e-4}},

@@ -124,6 +124,43 @@ inline Symbol linear_convolution(Node& node) {
   return quantized(sums * by_channel(scale), by_channel(node[7]));
 }
 
+/// The values that input `i` stands for, whose scale and zero point follow it.
+inline Symbol real_input(Node& node, std::size_t i) {
+  return (as_float(node[i]) - as_float(zero_point(node, i + 2, node[i], 0))) *
+         per_axis(scale_in(node, i + 1), 0, node[i].rank());
+}
+
+/// `y` by the scale that is input `i`, and the zero point after it, in the type of input 0.
+inline Symbol requantized(Node& node, Symbol y, std::size_t i) {
+  return quantized(y / per_axis(scale_in(node, i), 0, y.rank()),
+                   zero_point(node, i + 1, node[0], 0));
+}
+
+inline Symbol linear_gemm(Node& node) {
+  for (const std::size_t i : {0U, 3U}) require_rank(node[i], 2);
+  const Symbol a = node.flag("transA") ? swap_axes(node[0], 0, 1) : node[0];
+  const Symbol b = node.flag("transB") ? node.weights().transposed(node[3]) : node[3];
+  Symbol sums = matmul_integer(a, b, zero_point(node, 2, a, -2), zero_point(node, 5, b, -1));
+  if (node.has_input(6)) sums = sums + node[6];
+  const Symbol of_a = per_axis(scale_in(node, 1), -2, 2) * node.real("alpha", 1);
+  const Symbol scale = of_a * per_axis(scale_in(node, 4), -1, 2);
+  if (!node.has_input(7)) return as_float(sums) * scale;
+  return quantized(as_float(sums) * (scale / scale_in(node, 7)), zero_point(node, 8, a, 0));
+}
+
+inline Symbol linear_arithmetic(Node& node) {
+  const Symbol a = real_input(node, 0);
+  const Symbol b = real_input(node, 3);
+  return requantized(node, node.op() == "QLinearAdd" ? a + b : a * b, 6);
+}
+
+inline Symbol linear_global_pool(Node& node) {
+  require(!node.flag("channels_last"), "the channels must come first");
+  const Symbol x = real_input(node, 0);
+  require(x.rank() >= 2, "the input must be [batch, channels, spatial axes...]");
+  return requantized(node, reduce("mean", x, axes_from(x, 2)), 3);
+}
+
 /// What MatMulNBits' zero points add to the product that takes each for the middle code.
 inline Symbol part_of_zero_points(Node& node, Symbol scales, Index bits, Index block) {
   const Symbol zeros = reshape_to(node[3], {scales.shape()[0], -1});
@@ -167,6 +204,11 @@ inline constexpr Rule quantized_rules[] = {
 /// Those of the domain com.microsoft.
 inline constexpr Rule microsoft_rules[] = {
     {"MatMulNBits", n_bit_product, "K N accuracy_level bits block_size"},
+    {"QGemm", linear_gemm, "alpha transA transB"},
+    {"QLinearAdd QLinearMul", linear_arithmetic},
+    {"QLinearSigmoid",
+     [](Node& node) { return requantized(node, sigmoid(real_input(node, 0)), 3); }},
+    {"QLinearGlobalAveragePool", linear_global_pool, "channels_last"},
 };
 
 }  // namespace TENON_NAMESPACE::detail::importing::onnx
