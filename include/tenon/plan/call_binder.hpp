@@ -169,7 +169,7 @@ class CallBinder {
   /// The size that a variable would give, if it were a stream's phase.
   std::string_view phase_size(int id) const {
     const std::string_view name = schedule_.name(id);
-    return {name.data(), std::min(name.find('.'), name.size())};
+    return name.substr(0, name.find('.'));
   }
 
   /// Streams of one size that share a plan advance together, so one phase serves for all.
