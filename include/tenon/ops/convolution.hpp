@@ -6,6 +6,10 @@
 
 namespace TENON_NAMESPACE::detail::ops {
 
+/// The `result` part, of `shape`, given the other two in their order. All have rank 4.
+constexpr Symbol convolved(Convolution::Part result, const Shape& shape, const Sliding& sliding,
+                           Symbol first, Symbol second);
+
 /// One part of a Convolution, from the other two. Only expansions make it, with shapes known to
 /// fit.
 struct Convolve : OfKind<OpKind::primitive, 2> {
@@ -26,7 +30,14 @@ struct Convolve : OfKind<OpKind::primitive, 2> {
             attributes.integer("groups")};
   }
 
-  static constexpr Symbol differentiate(const auto& call, Symbol g, int operand);
+  static constexpr Symbol differentiate(const auto& call, Symbol g, int operand) {
+    const Convolution::Part made = result(call.attributes());
+    const Convolution::Part wanted = Convolution::operand_of(made, operand);
+    const Symbol other = call[1 - operand];
+    const bool comes_first = made < Convolution::operand_of(made, 1 - operand);
+    return convolved(wanted, call[operand].shape(), sliding(call.attributes()),
+                     comes_first ? g : other, comes_first ? other : g);
+  }
 };
 
 /// A small Convolve's response along one axis, at stride 1 and with no padding, for the CPU. A
@@ -37,7 +48,6 @@ struct ConvolveDirectly : OfKind<OpKind::primitive, 2, 3> {
   static constexpr TensorInfo infer(auto& s) { return {s[0].element, s.shape()}; }
 };
 
-/// The `result` part, of `shape`, given the other two in their order. All have rank 4.
 constexpr Symbol convolved(Convolution::Part result, const Shape& shape, const Sliding& sliding,
                            Symbol first, Symbol second) {
   return add_op<Convolve>({{"result", int(result)},
@@ -47,15 +57,6 @@ constexpr Symbol convolved(Convolution::Part result, const Shape& shape, const S
                            {"dilation", {sliding.dilation[0], sliding.dilation[1]}},
                            {"groups", sliding.groups}},
                           first, second);
-}
-
-constexpr Symbol Convolve::differentiate(const auto& call, Symbol g, int operand) {
-  const Convolution::Part made = result(call.attributes());
-  const Convolution::Part wanted = Convolution::operand_of(made, operand);
-  const Symbol other = call[1 - operand];
-  const bool comes_first = made < Convolution::operand_of(made, 1 - operand);
-  return convolved(wanted, call[operand].shape(), sliding(call.attributes()),
-                   comes_first ? g : other, comes_first ? other : g);
 }
 
 /// `(x, weight[, bias])`, with "stride", "padding", "dilation" and "groups". Transposed, it is the
