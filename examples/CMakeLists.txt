@@ -55,7 +55,7 @@ endif()
 foreach(source IN LISTS sources heavy_sources)
   cmake_path(GET source STEM name)
   target_link_libraries(${name} PRIVATE test_tenon)
-  if(NOT TENON_LONG_TESTS AND NOT name STREQUAL run_graph)
+  if(NOT TENON_LONG_TESTS)
     set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
   endif()
   if(name MATCHES "^(play_nam|run_graph)$")
@@ -68,6 +68,8 @@ if(TENON_SANITIZE)
   # They are too slow to run.
   set_target_properties(ilqr_quadrotor rk4_control train_cnn PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
+
+tenon_long_tests_follow()
 
 # Adds a test that runs the command, or that reports a skip if there is an obstacle.
 function(add_example_test name obstacle)
@@ -98,8 +100,6 @@ if(NOT TARGET tenon::onnx)
 endif()
 add_example_test(run_graph.onnx "${no_onnx}" "${CMAKE_COMMAND}" -DPROGRAM=$<TARGET_FILE:run_graph>
   -DONNX=ON ${script})
-
-tenon_long_tests_follow()
 
 add_test(NAME stream_audio COMMAND stream_audio)
 add_test(NAME tutorial COMMAND tutorial "${CMAKE_CURRENT_SOURCE_DIR}/data/digits")

@@ -3,15 +3,8 @@ tenon_join_sources(device_tests sources)
 tenon_add_test(device_tests SOURCES ${sources})
 tenon_link_devices(device_tests)
 
-# These replace the drivers' functions with their own, so they need a program to themselves.
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
-  tenon_add_test(device_driver_tests SOURCES drivers/cuda_test.cpp drivers/opencl_test.cpp)
-  tenon_link_devices(device_driver_tests)
-  target_link_libraries(device_driver_tests PRIVATE ${CMAKE_DL_LIBS})
-  if(TARGET tenon::cuda)
-    target_link_options(device_driver_tests PRIVATE
-      LINKER:--wrap=dlopen "LINKER:--export-dynamic-symbol=cu*")
-  endif()
+  add_subdirectory(drivers)
 endif()
 
 # The other suites run their Graphs on whichever device TENON_TEST_DEVICE names.
@@ -32,6 +25,9 @@ add_dependencies(gpu_checks device_tests)
 
 set(random_graphs "random graphs match the unfused reference")
 run_suite_on(opencl passes "random graphs" "${random_graphs}" SEEDS 0:12)
+if(TENON_LONG_TESTS) # whose preset lets PoCL optimise, which doubles the time that it compiles for
+  run_suite_on(opencl passes "more random graphs" "${random_graphs}" SEEDS 12:12 LABEL long)
+endif()
 run_suite_on(nvrtc passes "random graphs" "${random_graphs}" SEEDS 0:20)
 foreach(first RANGE 0 250 50)
   set(device cuda)

@@ -1,5 +1,7 @@
 # make_header, and what it writes.
 
+tenon_long_tests_follow()
+
 tenon_define_make_header()
 tenon_configure_target(tenon_make_header)
 target_link_libraries(tenon_make_header PRIVATE test_tenon $<TARGET_NAME_IF_EXISTS:test_onnx>)

@@ -28,7 +28,7 @@ configuration_oclgrind() {
 
   export TENON_TEST_DEVICE=opencl TENON_TEST_LENGTH=2 TENON_CACHE_DIR=
   simulate 256 device/device_tests '[opencl]'
-  simulate 64 device/device_driver_tests '[opencl]'
+  simulate 64 device/drivers/device_driver_tests '[opencl]'
   simulate 64 bulk/bulk_tests '[opencl]'
   simulate 16 ops_tests '~[cpu]~[generic]~[nvrtc]~[cuda]'
   simulate 16 nn_tests '~[cpu]'
