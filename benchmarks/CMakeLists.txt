@@ -50,6 +50,9 @@ if(TARGET tenon::mpi)
   target_link_libraries(ranks_steps PRIVATE tenon::mpi)
 endif()
 
+add_executable(swap EXCLUDE_FROM_ALL native/swap.cpp)
+tenon_configure_target(swap)
+
 add_executable(minimal EXCLUDE_FROM_ALL native/minimal.cpp)
 tenon_configure_target(minimal)
 target_link_options(minimal PRIVATE -s)

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import subprocess
 from dataclasses import asdict
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -39,6 +40,7 @@ def argument_parser() -> argparse.ArgumentParser:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--sweep", action="store_true", help="time matmul and convolution over awkward sizes")
     add("--tail", action="store_true", help="time single calls of the audio cases")
+    add("--swap", action="store_true", help="time swaps of weights, in models of several sizes")
     add("--compile-time", action="store_true", help="measure compile times")
     add("--first-result", action="store_true", help="time the import of ONNX models, and weigh it")
     add("--language", action="store_true", help="weigh a language model, and score its text")
@@ -79,12 +81,18 @@ def report_size() -> None:
     print(f"A 16-64-64-4 inference program, by {build.name} and stripped: {size / 1024:.0f} KiB")
 
 
+def report_swap() -> None:
+    build = builds.for_tenon()
+    build.make(["swap"])
+    subprocess.run([build.file("swap")], check=True)
+
+
 def main() -> None:
     parser = argument_parser()
     options = parser.parse_intermixed_args()
     if options.calls is not None and not (options.tail and options.calls >= 1):
         parser.error("--calls is for --tail, and must be at least 1")
-    is_single = options.size or options.language or options.ranks
+    is_single = options.size or options.swap or options.language or options.ranks
     if not (options.tail or options.compile_time or options.first_result or is_single):
         report_speed(parser, options)
     elif options.json or options.threads is not None or (is_single and options.cases):
@@ -93,6 +101,8 @@ def main() -> None:
         tail.report(chosen(parser, cases.AUDIO, options.cases), options.calls or TAIL_CALLS)
     elif options.size:
         report_size()
+    elif options.swap:
+        report_swap()
     elif options.ranks:
         ranks.report()
     elif options.language:
