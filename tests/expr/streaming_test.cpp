@@ -370,6 +370,12 @@ TEST_CASE("typed streams that differ in a plain scalar have states of their own"
   const auto results = both({{"x", ones}});
   CHECK(checks::elements(results.get<float>(0)) == checks::Floats{1, 1.5});
   CHECK(checks::elements(results.get<float>(1)) == checks::Floats{4, 6});
+
+  // The first is now one sample into a window of the pooling, and the second is not.
+  first({{"x", ones}});
+  CHECK_THROWS_WITH(both({{"x", ones}}), ContainsSubstring("streams that are out of step"));
+  CHECK(checks::elements(second({{"x", ones}}).get<float>()) == checks::Floats{8});
+  CHECK(checks::elements(both({{"x", ones}}).get<float>(1)) == checks::Floats{10, 12});
 }
 
 TEST_CASE("memory for a stream's longest block of output serves in every phase") {

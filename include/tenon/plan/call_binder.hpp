@@ -172,13 +172,24 @@ class CallBinder {
     return name.substr(0, name.find('.'));
   }
 
-  /// Streams of one size that share a plan advance together, so one phase serves for all.
-  TENON_SETUP bool is_new_phase(int id) const {
+  TENON_SETUP bool is_phase(int id) const {
     const std::string_view size = phase_size(id);
-    bool is = size.starts_with(phase_prefix) && slot_of_size(schedule_.size_rules, size) != none &&
-              schedule_.type(id).largest_bytes() == sizeof(Index);
-    for (const Phase& phase : phases_) is = is && phase_size(phase.buffer) != size;
-    return is;
+    return size.starts_with(phase_prefix) && slot_of_size(schedule_.size_rules, size) != none &&
+           schedule_.type(id).largest_bytes() == sizeof(Index);
+  }
+
+  /// Typed streams that differ only in a plain scalar share the size that is their phase. Returns
+  /// whether this is the first to give it, and throws if the first is in another phase.
+  TENON_SETUP bool gives_its_size(const Phase& phase) const {
+    const Phase* first = phases_.begin();
+    while (phase_size(first->buffer) != phase_size(phase.buffer)) ++first;
+    if (first->value != phase.value) {
+      fail<DataError>(concatenate("the states '", schedule_.name(first->buffer), "' and '",
+                                  schedule_.name(phase.buffer),
+                                  "' are of streams that are out of step; call them in plans of "
+                                  "their own, or reset this one"));
+    }
+    return first == &phase;
   }
 
   bool is_weight(int id) const {

@@ -24,7 +24,7 @@ TENON_SETUP TENON_IMPL CallBinder::CallBinder(Schedule schedule, pmr::memory_res
     const Buffer& buffer = schedule_.buffers[id];
     if (buffer.storage == Storage::variable) {
       (buffer.written ? written_ids_ : unwritten_ids_).push(id);
-      if (is_new_phase(id)) phases_.push({id, 0});
+      if (is_phase(id)) phases_.push({id, 0});
     }
     if (runs_on_host && (buffer.storage == Storage::output || buffer.written)) {
       largest_written = std::max(largest_written, schedule_.type(id).largest_bytes());
@@ -195,7 +195,9 @@ TENON_SETUP TENON_IMPL void CallBinder::settle_sizes(ListView<Argument> inputs,
   ++epoch_;
   GivenSize given[2 * most_sizes + 1];  // of more than that, a repeat is among the first
   int count = 0;
-  for (const Phase& phase : phases_) given[count++] = {phase_size(phase.buffer), phase.value};
+  for (const Phase& phase : phases_) {
+    if (gives_its_size(phase)) given[count++] = {phase_size(phase.buffer), phase.value};
+  }
   for (const GivenSize& size : sizes) {
     if (count < std::ssize(given)) given[count++] = size;
   }
