@@ -36,26 +36,22 @@ inline std::string own_name(const std::string& stored) {
   return stored.starts_with(prefix) ? stored.substr(prefix.size()) : stored;
 }
 
-inline constexpr std::string_view head = "lm_head.weight";
-
-/// Whether the files have a head that is only a copy of the embedding table.
-inline bool repeats_table(const Workspace& weights) {
-  if (!weights.has_tensor(head)) return false;
-  const char* const table =
-      weights.has_tensor("wte.weight") ? "wte.weight" : "model.embed_tokens.weight";
-  return WorkspaceAccess::get(weights, head).equals(WorkspaceAccess::get(weights, table));
-}
-
+/// Drops from `weights` a tied head that is only a copy of the embedding table.
 template <class Config>
-Graph graph_of(Config config, const Workspace& weights, LanguageModelOptions options) {
+Graph graph_of(Config config, Workspace& weights, LanguageModelOptions options) {
   constexpr bool is_llama = std::same_as<Config, models::Llama>;
-  config.weights =
-      WorkspaceAccess::get(weights, is_llama ? "model.embed_tokens.weight" : "wte.weight")
-          .type.element;
+  const Variable& table =
+      WorkspaceAccess::get(weights, is_llama ? "model.embed_tokens.weight" : "wte.weight");
+  config.weights = table.type.element;
+  Entries& entries = WorkspaceAccess::table(weights).entries;
+  const auto head = entries.find("lm_head.weight");
+  const bool is_copy = head != entries.end() && head->second.variable->equals(table);
   if constexpr (is_llama) {
     // As in transformers, a head of its own counts whatever the config says.
-    if (weights.has_tensor(head) && !repeats_table(weights)) config.tie_word_embeddings = false;
+    if (head != entries.end() && !is_copy) config.tie_word_embeddings = false;
+    if (is_copy && config.tie_word_embeddings) entries.erase(head);
   } else {
+    if (is_copy) entries.erase(head);
     options.context = std::min(options.context, config.n_positions);
   }
   const Extent past = named_size("past", options.context);
@@ -104,9 +100,9 @@ inline Graph load_language_model(const std::filesystem::path& folder, Workspace&
       weights.emplace(node->name(), table.get(node->name()));
     }
     for (const auto& [name, entry] : table.entries) {
-      if (!weights.contains(name) &&
-          !(name == transformers::head && transformers::repeats_table(loaded)))
+      if (!weights.contains(name)) {
         table.reject(spell("has ", in_quotes(name), ", which the model lacks"));
+      }
     }
   } catch (const Error& error) {
     fail_file(folder,
