@@ -157,7 +157,7 @@ void HostCalls<Program, Arch>::run(const Schedule& schedule, const Step& step,
     return;
   }
   for (int i = 0; i < step.operand_count; ++i) {
-    frame.operands[i] = addresses[schedule.operands[step.first_operand + i].buffer];
+    frame.operands[i] = addresses[schedule.operands_of(step)[i].buffer];
   }
   visit(step.host, frame, [](auto code, const auto& call) { code.run(call); });
 }

@@ -45,8 +45,8 @@ TENON_SETUP inline Index spill_scratch_bytes(const Schedule& schedule) {
   for (const Step& step : schedule.steps) {
     Index bytes = 0;
     for (int i = 0; step.has_kernel() && i < step.operand_count; ++i) {
-      bytes += private_bytes(schedule, schedule.kernels[step.kernel], i,
-                             schedule.operands[step.first_operand + i]);
+      bytes +=
+          private_bytes(schedule, schedule.kernels[step.kernel], i, schedule.operands_of(step)[i]);
     }
     most = (std::max)(most, bytes);
   }

@@ -17,8 +17,8 @@ class HostSteps {
       : caller_(std::move(caller)), addresses_(std::size_t(schedule.buffers.size())) {
     for (const Step& step : schedule.steps) {
       if (step.has_kernel() || schedule.is_collective(step)) continue;
-      for (int i = 0; i < step.operand_count; ++i) {
-        const int buffer = schedule.operands[step.first_operand + i].buffer;
+      for (const StepOperand& operand : schedule.operands_of(step)) {
+        const int buffer = operand.buffer;
         void*& address = addresses_[std::size_t(buffer)];
         if (address != nullptr) continue;
         address =
@@ -33,7 +33,7 @@ class HostSteps {
            std::span<const Address> remote, Sizes n) const {
     const auto move_operands = [&](bool written) {
       for (int i = 0; i < step.operand_count; ++i) {
-        const StepOperand& operand = schedule.operands[step.first_operand + i];
+        const StepOperand& operand = schedule.operands_of(step)[i];
         const SizedType& type = schedule.types[schedule.host_calls[step.host].types[i]];
         const Index bytes = type.shape.volume_at(n) * bytes_of(type.element);
         const auto buffer = std::size_t(operand.buffer);

@@ -275,6 +275,10 @@ struct BasicSchedule {
     return !step.has_kernel() && host_calls[step.host].op->is_collective;
   }
 
+  constexpr ListView<StepOperand> operands_of(const Step& step) const {
+    return {operands.begin() + step.first_operand, step.operand_count};
+  }
+
   constexpr ListView<Instruction> body(const Kernel& kernel) const {
     return {instructions.begin() + kernel.first_instruction, kernel.instruction_count};
   }

@@ -34,7 +34,7 @@ class Dataflow {
     }
     for (const Loop& loop : schedule.loops) {
       for (int at = loop.first_step; at < loop.end_step; ++at) {
-        for (const StepOperand& operand : operands_of(schedule, schedule.steps[at])) {
+        for (const StepOperand& operand : schedule.operands_of(schedule.steps[at])) {
           if (!operand.written) continue;
           link(loop.limit, operand.buffer);
           if (varies(loop.trips)) link(own_facts_, operand.buffer);
@@ -59,10 +59,6 @@ class Dataflow {
 
   static bool varies(const Size& size) { return !size.is_static(); }
 
-  static ListView<StepOperand> operands_of(const Schedule& schedule, const Step& step) {
-    return {schedule.operands.begin() + step.first_operand, step.operand_count};
-  }
-
   void link(int source, int result) {
     if (source == none) return;
     nodes_[std::size_t(source)].results.push_back(result);
@@ -70,7 +66,7 @@ class Dataflow {
   }
 
   void add_host_call(const Schedule& schedule, const Step& step) {
-    const auto operands = operands_of(schedule, step);
+    const auto operands = schedule.operands_of(step);
     const int result = operands.back().buffer;
     if (schedule.host_calls[step.host].op->id == op_id<ops::Rank>) link(own_facts_, result);
     if (schedule.is_collective(step)) return;
@@ -79,7 +75,7 @@ class Dataflow {
 
   void add_kernel(const Schedule& schedule, const Step& step) {
     const Kernel& kernel = schedule.kernels[step.kernel];
-    const auto buffer = [&](int i) { return schedule.operands[step.first_operand + i].buffer; };
+    const auto buffer = [&](int i) { return schedule.operands_of(step)[i].buffer; };
     if (kernel.has_product()) {
       for (const int factor : {0, 1}) link(buffer(factor), buffer(Kernel::product_operand));
     }

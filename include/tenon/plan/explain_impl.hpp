@@ -56,7 +56,7 @@ TENON_IMPL StepWork work_of(const Schedule& schedule, const Step& step, Sizes n)
     work.flops += line.section == 0 ? 1 : is_inner(line.section) ? all : outer;
   }
   for (int i = 0; i < kernel.operand_count; ++i) {
-    const int buffer = schedule.operands[step.first_operand + i].buffer;
+    const int buffer = schedule.operands_of(step)[i].buffer;
     if (buffer == none) continue;
     Index elements =
         kernel.convolution != none && i < 2 ? schedule.type(buffer).shape.volume_at(n) : 1;

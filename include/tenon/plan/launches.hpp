@@ -89,7 +89,7 @@ TENON_NOINLINE inline void call_host(const Schedule& schedule, const Step& step,
   const HostCall& call = schedule.host_calls[step.host];
   HostOperand operands[most_host_operands]{};
   for (int i = 0; i < step.operand_count; ++i) {
-    operands[i] = {addresses[schedule.operands[step.first_operand + i].buffer],
+    operands[i] = {addresses[schedule.operands_of(step)[i].buffer],
                    &schedule.types[call.types[i]].shape};
   }
   // What the kernel leaves unwritten would otherwise hold some earlier value of the arena.

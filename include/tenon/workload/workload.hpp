@@ -299,9 +299,8 @@ class ExecutionWorkload {
 
   bool writes_variable(int step) const {
     const detail::Schedule& schedule = binder_->schedule();
-    const detail::Step& own = schedule.steps[step];
-    const auto* const first = schedule.operands.begin() + own.first_operand;
-    return std::any_of(first, first + own.operand_count, [&](const detail::StepOperand& operand) {
+    const auto operands = schedule.operands_of(schedule.steps[step]);
+    return std::any_of(operands.begin(), operands.end(), [&](const detail::StepOperand& operand) {
       return operand.written && schedule.buffers[operand.buffer].written;
     });
   }

@@ -50,10 +50,6 @@ class Widenings {
  private:
   static constexpr int most_lines = 48;
 
-  static std::span<const StepOperand> operands_of(const Schedule& schedule, const Step& step) {
-    return {schedule.operands.begin() + step.first_operand, std::size_t(step.operand_count)};
-  }
-
   static bool are_static(std::span<const Size> sizes) {
     return std::ranges::all_of(sizes, [](const Size& size) { return size.is_static(); });
   }
@@ -67,7 +63,7 @@ class Widenings {
     for (const Instruction& line : schedule.body(kernel)) {
       if (line.action <= Action::cast) continue;
       if (line.action != Action::store || result != none) return none;
-      const StepOperand& operand = operands_of(schedule, step)[std::size_t(line.operand)];
+      const StepOperand& operand = schedule.operands_of(step)[line.operand];
       if (!operand.whole || schedule.buffers[operand.buffer].storage != Storage::temporary)
         return none;
       result = operand.buffer;
@@ -79,7 +75,7 @@ class Widenings {
     const Step& step = schedule.steps[number];
     const Kernel& kernel = schedule.kernels[step.kernel];
     Recipe own{number, kernel.instruction_count};
-    for (int i = 0; const StepOperand& operand : operands_of(schedule, step)) {
+    for (int i = 0; const StepOperand& operand : schedule.operands_of(step)) {
       const Layout& layout = schedule.layouts[kernel.first_layout + i++];
       if (operand.advance != none || !layout.offset.is_static() || !are_static(layout.strides))
         return {};
@@ -110,7 +106,7 @@ class Widenings {
 
   /// Of a step that runs.
   void store_operands(const Schedule& schedule, const Step& step) {
-    for (int i = 0; const StepOperand& operand : operands_of(schedule, step)) {
+    for (int i = 0; const StepOperand& operand : schedule.operands_of(step)) {
       const bool is_factor = step.has_kernel() && i++ < Kernel::product_operand;
       if (operand.buffer == none) continue;
       if (!is_factor || !widens_on_load(schedule, schedule.kernels[step.kernel], operand))

@@ -108,16 +108,8 @@ class MemoryPlanner {
     bool holds_memory;
   };
 
-  struct Operands {
-    const StepOperand* first;
-    int count;
-    constexpr const StepOperand* begin() const { return first; }
-    constexpr const StepOperand* end() const { return first + count; }
-  };
-
-  constexpr Operands operands_of(int step) const {
-    const Step& entry = schedule_.steps[step];
-    return {schedule_.operands.begin() + entry.first_operand, entry.operand_count};
+  constexpr ListView<StepOperand> operands_of(int step) const {
+    return schedule_.operands_of(schedule_.steps[step]);
   }
 
   /// A buffer that is used both inside a loop and outside it lives through every trip.
@@ -175,7 +167,7 @@ class MemoryPlanner {
   constexpr int donor(int step, const StepOperand& result) const {
     if (!result.whole) return none;
     const Kernel& kernel = schedule_.kernels[schedule_.steps[step].kernel];
-    const bool is_product = kernel.has_product() && &result == operands_of(step).first + 2;
+    const bool is_product = kernel.has_product() && &result == operands_of(step).begin() + 2;
     if (kernel.stages != 0 || is_product) return none;
     const Index width = bytes_of(schedule_.type(result.buffer).element);
     for (const StepOperand& candidate : operands_of(step)) {
