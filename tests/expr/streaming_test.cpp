@@ -49,6 +49,10 @@ struct Layers {
     return graph.apply("pad", {x, graph.add(full<1.F>) * fill}, {{"widths", {before, after}}});
   }
 
+  Symbol extended(Symbol x, const char* mode, int before, int after) {
+    return graph.apply("pad", {x}, {{"mode", mode}, {"widths", {before, after}}});
+  }
+
   Symbol recurrent(Symbol x) {
     const Symbol h = weight({1, x.shape()[0], 2});
     const std::string name = "rnn" + std::to_string(count++);
@@ -114,7 +118,7 @@ Symbol random_layer(Layers& layers, Symbol x, std::mt19937& random, int depth) {
   const auto inner = [&](Symbol y) {
     return depth == 0 ? y : random_layer(layers, y, random, depth - 1);
   };
-  switch (pick(7)) {
+  switch (pick(8)) {
     case 0: return tanh(layers.conv(inner(x), taps, reach - ahead, ahead, 1, dilation));
     case 1:
       return layers.conv(layers.padded(inner(x), reach - ahead, ahead, 0.5F), taps, 0, 0, 1,
@@ -127,6 +131,11 @@ Symbol random_layer(Layers& layers, Symbol x, std::mt19937& random, int depth) {
     case 4: {
       const Symbol pooled = layers.graph.apply("max_pool1d", {x}, {{"kernel", stride}});
       return layers.spread(inner(pooled), stride, stride, 0, 0);
+    }
+    case 5: {
+      const char* const mode = reach < 3 && pick(2) == 0 ? "reflect" : "replicate";
+      return layers.conv(layers.extended(inner(x), mode, reach - ahead, ahead), taps, 0, 0, 1,
+                         dilation);
     }
     default: {
       const int crop = pick(taps);
@@ -149,6 +158,7 @@ TEST_CASE("causal networks stream with no latency") {
       [](Layers& /*l*/, Symbol x) { return nn::avg_pool1d<12>(x); },
       [](Layers& /*l*/, Symbol x) { return repeat_interleave<3, 2>(cumsum<2>(x)); },
       [](Layers& l, Symbol x) { return l.conv(concat<2>(l.weight({1, 2, 1}), x), 2, 0); },
+      [](Layers& l, Symbol x) { return l.conv(interpolate<with_scale_factor<3>>(x), 3, 2); },
       [](Layers& /*l*/, Symbol x) { return softmax<1>(concat<1>(x, x * x)); },
   };
   for (int i = 0; const Network& network : networks) {
@@ -203,6 +213,37 @@ TEST_CASE("branches join by concat in either order, and by a slice to the shorte
 
 TEST_CASE("any fixed samples may come before a signal") {
   check_stream([](Layers& l, Symbol x) { return l.conv(concat<2>(l.weight({1, 2, 3}), x), 4, 0); });
+}
+
+TEST_CASE("a stream waits for the first samples that its padding is made of") {
+  const auto latency_with = [](const char* mode, int before, int after, int stride = 1) {
+    return check_stream([=](Layers& l, Symbol x) {
+      return l.conv(l.extended(x, mode, before, after), before + after + 1, 0, 0, stride);
+    });
+  };
+  CHECK(latency_with("replicate", 4, 0) == 0);
+  CHECK(latency_with("replicate", 3, 2) == 2);
+  CHECK(latency_with("reflect", 4, 0) == 4);
+  CHECK(latency_with("reflect", 3, 3) == 3);
+  CHECK(latency_with("reflect", 6, 0, 3) == 2);
+  // The signal that is padded is itself two samples late.
+  CHECK(check_stream([](Layers& l, Symbol x) {
+          return l.extended(l.conv(x, 3, 0), "replicate", 5, 1);
+        }) == 2);
+  CHECK(check_stream([](Layers& /*l*/, Symbol x) { return pad<"reflect", 2, 1, 1, 0>(x); }) == 2);
+  CHECK(check_stream([](Layers& /*l*/, Symbol x) { return x - unsqueeze<2>(select<2, 7>(x)); }) ==
+        7);
+}
+
+TEST_CASE("a batch streams through padding that is itself padded, pooled or spread") {
+  for (const char* mode : {"reflect", "replicate"}) {
+    const Network networks[] = {
+        [=](Layers& l, Symbol x) { return l.extended(l.extended(x, mode, 3, 1), mode, 2, 2); },
+        [=](Layers& l, Symbol x) { return nn::max_pool1d<3>(l.extended(x, mode, 4, 0)); },
+        [=](Layers& l, Symbol x) { return l.spread(l.extended(x, mode, 2, 2), 4, 2, 1, 1); },
+    };
+    for (const Network& network : networks) check_stream(network, 1, 3);
+  }
 }
 
 TEST_CASE("ops across the channels of each sample stream") {
@@ -292,8 +333,15 @@ TEST_CASE("what cannot stream is refused by name") {
              ContainsSubstring("mean cannot stream"));
   CHECK_THAT(refusal_of([](Layers& /*l*/, Symbol x) { return flip<2>(x); }),
              ContainsSubstring("flip cannot stream"));
-  CHECK_THAT(refusal_of([](Layers& /*l*/, Symbol x) { return pad<"reflect", 2, 0>(x); }),
+  CHECK_THAT(refusal_of([](Layers& /*l*/, Symbol x) { return pad<"circular", 2, 0>(x); }),
              ContainsSubstring("pad cannot stream"));
+  CHECK_THAT(refusal_of([](Layers& /*l*/, Symbol x) {
+               const auto step = [](Symbol total, Symbol row) {
+                 return std::pair{total + row, total};
+               };
+               return scan<2>(step, select<2, 3>(x), x).outputs;
+             }),
+             ContainsSubstring("before the first samples that it reads have come"));
   CHECK_THAT(refusal_of([](Layers& /*l*/, Symbol x) { return concat<2>(x, x); }),
              ContainsSubstring("concat cannot stream"));
   CHECK_THAT(refusal_of([](Layers& /*l*/, Symbol x) { return matmul(transpose<1, 2>(x), x); }),

@@ -37,8 +37,15 @@ struct Clock {
     return reduced(up * factor, down, offset * factor - (factor - 1) * (down - 1));
   }
 
-  /// Held back, if need be, so that no sample is due before the first call.
-  constexpr Clock startable() const { return {up, down, offset < down ? offset : down - 1}; }
+  /// Held back, if need be, so that no sample is due before the stream has taken `n` of its own, or
+  /// before its first call.
+  constexpr Clock startable(Index n = 1) const {
+    const Index most = down - 1 - (n > 1 ? n - 1 : 0) * up;
+    return {up, down, offset < most ? offset : most};
+  }
+
+  /// The least `n` at which `count` samples are known.
+  constexpr Index reaching(Index count) const { return -floor_divide(offset - count * down, up); }
 
  private:
   static constexpr Clock reduced(Index up, Index down, Index offset) {

@@ -18,6 +18,7 @@ namespace TENON_NAMESPACE::detail {
 struct Timing {
   enum class Kind : std::uint8_t {
     fixed,        // it has no time axis
+    head,         // likewise, but it is some of a signal's first samples
     input,        // the signal itself
     pointwise,    // each sample comes from the same sample of its operands
     view,         // likewise, but it only selects or rearranges
@@ -36,6 +37,10 @@ struct Timing {
   Index stride = 1;
   Index span = 1;
   Index lead = 0;  // samples of padding before the operand's first, or minus those cut off
+  Index wait = 0;  // samples of input without which it is unknown, since it depends on a head
+
+  /// The clock of a reader that takes each sample as soon as it can.
+  constexpr Clock soonest() const { return clock.startable(wait); }
 };
 
 /// Finds when each sample of each node of a simplified graph is known. The graph's one output is a
@@ -59,11 +64,14 @@ class StreamTimings {
         uses_(count_uses(graph)),
         scopes_(graph, uses_),
         timings_(graph.nodes.size(), {}) {
+    drop_endings();
     Vector<int> depths(graph.nodes.size(), 0);  // of the nodes that are not computed
     for (int at = 0; at < graph.nodes.size() && culprit == none; ++at) {
       if (uses_[at] == 0) continue;
       current_ = at;
-      const Timing timing = timings_[at] = timing_of(at);
+      timings_[at] = timing_of(at);
+      wait_for_heads(at);
+      const Timing timing = timings_[at];
       period = std::lcm(period, timing.clock.down);
       require(period <= fastest && timing.clock.up <= fastest && timing.clock.offset > -slowest,
               "it takes the strides past 2^20 in all, or the delay past 2^40");
@@ -87,7 +95,7 @@ class StreamTimings {
   constexpr bool is_live(int node) const { return uses_[node] > 0; }
   constexpr int axis(int node) const { return time_axis(graph_.type(node).shape); }
   constexpr bool is_signal(int node) const { return axis(node) != none; }
-  constexpr Clock output() const { return timings_[graph_.outputs[0]].clock.startable(); }
+  constexpr Clock output() const { return timings_[graph_.outputs[0]].soonest(); }
 
   /// The Trip of the recurrence that a node is in, if that runs before its signal starts.
   constexpr int late_trip(int node) const {
@@ -125,6 +133,40 @@ class StreamTimings {
     return graph_.nodes[node].op->id == op_id<Op>;
   }
 
+  /// Whether a node writes fixed samples after a signal's end, which never comes.
+  constexpr bool is_ending(int at) const {
+    return is<ops::Overwrite>(at) && is_signal(at) && axis(at) != max_rank &&
+           !is_signal(graph_.input(at, 1)) &&
+           !ops::Grid::in(graph_.attributes(at)).start[axis(at)].is_static();
+  }
+
+  /// What only such samples need is not live, so it may well read the signal's last ones.
+  constexpr void drop_endings() {
+    const Vector<int> before = uses_;
+    for (int at = graph_.nodes.size() - 1; at >= 0; --at) {
+      for (int i = 0; before[at] > 0 && i < graph_.nodes[at].arity; ++i) {
+        if (uses_[at] == 0 || (i == 1 && is_ending(at))) --uses_[graph_.input(at, i)];
+      }
+    }
+  }
+
+  /// A node waits for the heads that its operands do. One that computes a signal is held back until
+  /// they have come, so its readers need not wait.
+  constexpr void wait_for_heads(int at) {
+    Timing& timing = timings_[at];
+    const Node& node = graph_.nodes[at];
+    for (int i = 0; i < node.arity; ++i) {
+      const Index wait = timings_[graph_.input(at, i)].wait;
+      if (wait > timing.wait) timing.wait = wait;
+    }
+    if (timing.wait == 0) return;
+    require(node.op->kind != OpKind::loop && !node.op->may_throw && !is<ops::CheckIndex>(at),
+            "it would run before the first samples that it reads have come");
+    if (!is_signal(at) || !is_computed(at)) return;
+    timing.clock = timing.soonest();
+    timing.wait = 0;
+  }
+
   constexpr Timing timing_of(int at) {
     const Node& node = graph_.nodes[at];
     if (!require(axis(at) != max_rank, "it has two axes of run-time length")) return {};
@@ -136,6 +178,7 @@ class StreamTimings {
     }
     if (node.op->kind == OpKind::loop) return of_loop(at);
     if (!is_signal(at)) {
+      if (reads_signal && is<ops::Window>(at)) return of_head(at);
       require(!reads_signal, needs_all);
       return {};
     }
@@ -257,6 +300,19 @@ class StreamTimings {
     return timing;
   }
 
+  /// Its clock is that of the signal which it takes its samples from.
+  constexpr Timing of_head(int at) {
+    const int x = graph_.input(at, 0);
+    const ops::Grid grid = ops::Grid::in(graph_.attributes(at));
+    const Extent& first = grid.start[axis(x)];
+    require(first.is_static() && !timings_[x].is_free, needs_all);
+    if (!require(timings_[x].batch == 1, mixes_signals)) return {};
+    const Index reach = (graph_.type(at).shape[axis(x)].fixed - 1) * grid.step[axis(x)].fixed;
+    Timing timing{head, false, timings_[x].soonest()};
+    timing.wait = timing.clock.reaching(first.fixed + (reach > 0 ? reach : 0) + 1);
+    return timing;
+  }
+
   /// What it cuts off the end does not matter, since a stream has none.
   constexpr Timing of_window(int at) {
     const int x = graph_.input(at, 0);
@@ -297,7 +353,7 @@ class StreamTimings {
       return timing;
     }
     Timing timing = like(base, prefixed);
-    if (!start.is_static()) return timing;  // it follows the end, which never comes
+    if (is_ending(at)) return timing;
     timing.lead = piece[along].fixed;
     require(start == 0 && piece.collapsed(1 << along) == whole.collapsed(1 << along),
             "it overwrites some samples by their positions");
