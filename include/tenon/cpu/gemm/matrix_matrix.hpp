@@ -55,7 +55,7 @@ class BlockedProduct : GemmOperands<T> {
 
   /// Whether the next slab is fetched during each. L2 has room for both.
   bool fetches_slabs() const {
-    return packed_b != nullptr && sizes.depth * sizes.columns > Blocking::slab_elements;
+    return packs_b() && sizes.depth * sizes.columns > Blocking::slab_elements;
   }
 
   /// The first strip of these rows can pack b, which hides the copy behind its arithmetic. It
@@ -201,7 +201,8 @@ class BlockedProduct : GemmOperands<T> {
   void aim_at_next_slab(Lookahead& lookahead, const Block& block, Interval depth, Index end) const {
     const bool goes_deeper = depth.end < sizes.depth;
     if (!goes_deeper && block.column_end == sizes.columns) {
-      // A large model's packed copies lie in the order of their use, so the next product's follows.
+      if (packed_b == nullptr) return;
+      // A model's packed copies lie in the order of their use, so the next product's follows.
       const Index for_row = Blocking::slab_elements / end;
       lookahead.add(packed_b,
                     round_up(sizes.columns, lanes) * sizes.depth + for_row * block.row_begin,
@@ -212,9 +213,18 @@ class BlockedProduct : GemmOperands<T> {
                                         block.column_end - block.column_begin, sizes.columns);
     const Index first = (goes_deeper ? depth.end : 0) + depth.size() * block.row_begin / end;
     const Index count = depth.size() * (block.row_end - block.row_begin) / end + 1;
-    lookahead.add(packed_b, columns.begin * sizes.depth + first * panel_columns,
-                  count * panel_columns, columns.size() / panel_columns,
-                  sizes.depth * panel_columns);
+    if (packed_b != nullptr) {
+      lookahead.add(packed_b, columns.begin * sizes.depth + first * panel_columns,
+                    count * panel_columns, columns.size() / panel_columns,
+                    sizes.depth * panel_columns);
+    } else if (b.column_stride == 1) {
+      lookahead.add(b.data, first * b.row_stride + columns.begin, columns.size(), count,
+                    b.row_stride);
+    } else if (b.row_stride == 1) {
+      const Index column = columns.begin + columns.size() * block.row_begin / end;
+      lookahead.add(b.data, column * b.column_stride + (goes_deeper ? depth.end : 0), depth.size(),
+                    columns.size() * (block.row_end - block.row_begin) / end + 1, b.column_stride);
+    }
   }
 
   TENON_INLINE static void multiply_strip(const Strip<T>& strip, const Slab& slab, T* to,
