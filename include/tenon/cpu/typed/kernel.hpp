@@ -246,7 +246,11 @@ class CompiledKernel {
           run<Section, interleaving>(AllLanes<Arch>{});
         }
       }
-      if constexpr (!is_within(axis, width - 1) && (!in_groups || kernel.has_product() ||
+      if constexpr (is_brief(kernel) && lines <= 2 && kernel.stages == 0) {
+        // A compiler drops a copy that is unrolled, by storing where it would have copied to.
+        TENON_UNROLL(64)
+        for (; at[axis] + width <= strip.end; at[axis] += width) run<Section>(AllLanes<Arch>{});
+      } else if constexpr (!is_within(axis, width - 1) && (!in_groups || kernel.has_product() ||
                                                     leaves_over(axis, interleaving * width))) {
         for (; at[axis] + width <= strip.end; at[axis] += width) {
           run<Section, Rows>(AllLanes<Arch>{});
