@@ -63,7 +63,9 @@ TEST_CASE("a streamed convolution is one kernel, at any geometry and in any bloc
     const Symbol y = graph.apply(
         "conv1d", {x, filter},
         {{"padding", {(taps - 1) * dilation, 0}}, {"dilation", dilation}, {"groups", groups}});
-    graph.add_output(streaming<"time">(relu(1 + y)));
+    // The second comes to the same, in several steps of an epilogue.
+    const Symbol z = seed % 4 < 2 ? relu(1 + y) : (abs(1 + y) + y + 1) / 2;
+    graph.add_output(streaming<"time">(z));
     Runner runner(graph, "cpu");
     CHECK(runner.kernel_count() == 1);
 

@@ -31,7 +31,7 @@ class TileBody {
   RowAxes row_axes;
   bool may_join_rows;
   bool may_cut_tails;
-  bool is_single_pass = false;  // as SinglePass requires
+  int single_pass_steps = 0;  // its computes, if it is for SinglePass
 
   /// What each thread needs: the number of the launch whose setup it holds, a Tile for each line,
   /// and then their packs.
@@ -57,7 +57,7 @@ class TileBody {
     const auto reach = !kernel.vectorises_reduced        ? Ops::Reach::in_one_lane
                        : sums_one_tile(schedule, kernel) ? Ops::Reach::across_one_tile
                                                          : Ops::Reach::across_lanes;
-    is_single_pass = needs_no_tiles(body, fused, kernel, layouts);
+    single_pass_steps = plain_steps(body, fused, kernel, layouts);
     for (std::size_t at = 0; at < body.size(); ++at) {
       const auto& [formula, is_absorbed, arity, arguments] = fused[at];
       if (is_absorbed) continue;
@@ -284,26 +284,26 @@ class TileBody {
     return places;
   }
 
-  /// Whether all but the setup is one step of arithmetic on floats, between loads and a store
-  /// that need no shuffles.
-  static bool needs_no_tiles(const Body& body, const std::vector<FusedLine>& fused,
-                             const Kernel& kernel, const Layout* layouts) {
+  /// The computes, if all but the setup is arithmetic on floats between loads and a store that need
+  /// no shuffles, or else 0. Several need prefetching, unless a direct convolution has just run.
+  static int plain_steps(const Body& body, const std::vector<FusedLine>& fused,
+                         const Kernel& kernel, const Layout* layouts) {
     int computes = 0;
     int stores = 0;
     for (std::size_t at = 0; at < body.size(); ++at) {
       const Instruction& line = body[at];
       if (line.section == 0 || fused[at].is_absorbed) continue;
-      if (line.element != ElementType::float32) return false;
+      if (line.element != ElementType::float32) return 0;
       if (line.action == Action::compute) {
         ++computes;
         continue;
       }
-      if (line.action != Action::load && line.action != Action::store) return false;
+      if (line.action != Action::load && line.action != Action::store) return 0;
       stores += line.action == Action::store ? 1 : 0;
       const Size& stride = layouts[line.operand].strides[kernel.vector_axis()];
-      if (!stride.is(1) && !(stride.is(0) && line.action == Action::load)) return false;
+      if (!stride.is(1) && !(stride.is(0) && line.action == Action::load)) return 0;
     }
-    return kernel.stages == 0 && computes == 1 && stores == 1;
+    return kernel.stages == 0 && stores == 1 && (computes == 1 || kernel.is_direct) ? computes : 0;
   }
 };
 

@@ -191,10 +191,10 @@ class TiledKernel {
     const auto& kernel = *static_cast<const TiledKernel*>(self);
     const int axis = launch.kernel.vector_axis();
     const Index length = box.end[axis] - box.begin[axis];
-    if (kernel.body_.is_single_pass && length >= 4 * Ops::width) {
+    if (const int steps = kernel.body_.single_pass_steps; SinglePass<Arch>::suits(length, steps)) {
       Patch patch = kernel.patch_for(launch);
       if (set_up_for(patch) != kernel.number_) Engine(kernel, launch, box).run_setup();
-      return SinglePass<Arch>(kernel.body_.sections[outer_section(0)], patch).run(box);
+      return SinglePass<Arch>(kernel.body_.sections[outer_section(0)], patch).run(box, steps);
     }
     if (!kernel.body_.may_cut_tails || length % Ops::width == 0 || length < 8 * Ops::width ||
         length > tile_elements) {
