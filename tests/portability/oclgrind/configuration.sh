@@ -4,16 +4,11 @@
 
 # The only cases that are left out, since an interpreter takes too long over them.
 readonly too_large_for_oclgrind=(
-  '~known sums*'                         # 2 million elements
-  '~long sums stay accurate*'            # 6 million elements
-  '~equal values have no deviation*'     # 72 calls of seven norms, on up to 20,000 elements
-  '~NaN survives on every lane*'         # 4,290 calls
-  '~systems of any size*'                # products of 150 x 150 matrices
-  '~*exact across the kernel*'           # 36 convolutions, with up to 270 channels
-  '~*exact for random options'           # 60 convolutions, each with both gradients
-  '~each method for floats is exact*'    # images as large as 330 x 64
-  '~the image models take Symbols'       # three whole networks, each twice
-  '~VGG is PyTorch*'                     # two whole networks, with their gradients
+  '~systems of any size*'             # products of 150 x 150 matrices
+  '~*exact across the kernel*'        # 36 convolutions, with up to 270 channels
+  '~each method for floats is exact*' # images as large as 330 x 64
+  '~the image models take Symbols'    # three whole networks, each twice
+  '~VGG is PyTorch*'                  # two whole networks, with their gradients
 )
 
 configuration_oclgrind() {
