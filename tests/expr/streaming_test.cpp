@@ -235,6 +235,25 @@ TEST_CASE("a stream waits for the first samples that its padding is made of") {
         7);
 }
 
+TEST_CASE(
+    "a scan waits for the first samples, as its rows, its carry or a value that it captures") {
+  CHECK(check_stream([](Layers& /*l*/, Symbol x) { return cumsum<2>(pad<"reflect", 2, 0>(x)); }) ==
+        2);
+  for (const int use : {0, 1, 2}) {
+    CAPTURE(use);
+    const auto network = [use](Layers& l, Symbol x) {
+      const Symbol head = select<2, 3>(x);
+      const auto step = [&](Symbol total, Symbol row) {
+        const Symbol next = total * 0.5F + (use == 1 ? row * head : row);
+        return std::pair{next, use == 2 ? next - head : next};
+      };
+      return scan<2>(step, use == 0 ? head : l.weight({1, 2}), x).outputs;
+    };
+    CHECK(check_stream(network) == 3);
+  }
+  CHECK(check_stream([](Layers& /*l*/, Symbol x) { return x - slice<2, 0, 1>(x); }) == 0);
+}
+
 TEST_CASE("a batch streams through padding that is itself padded, pooled or spread") {
   for (const char* mode : {"reflect", "replicate"}) {
     const Network networks[] = {
@@ -336,12 +355,16 @@ TEST_CASE("what cannot stream is refused by name") {
   CHECK_THAT(refusal_of([](Layers& /*l*/, Symbol x) { return pad<"circular", 2, 0>(x); }),
              ContainsSubstring("pad cannot stream"));
   CHECK_THAT(refusal_of([](Layers& /*l*/, Symbol x) {
-               const auto step = [](Symbol total, Symbol row) {
-                 return std::pair{total + row, total};
-               };
-               return scan<2>(step, select<2, 3>(x), x).outputs;
+               return index_select<1>(x, cast<std::int64_t>(select<1, 0>(select<2, 3>(x))) - 1);
              }),
              ContainsSubstring("before the first samples that it reads have come"));
+  CHECK_THAT(refusal_of([](Layers& l, Symbol x) {
+               const Extent half = x.shape()[2] / 2;
+               const Symbol middle =
+                   l.graph.apply("slice", {x}, {{"axis", 2}, {"start", half}, {"stop", half + 1}});
+               return grad(sum(x * x) + sum(middle), x);
+             }),
+             ContainsSubstring("it overwrites some samples by their positions"));
   CHECK_THAT(refusal_of([](Layers& /*l*/, Symbol x) { return concat<2>(x, x); }),
              ContainsSubstring("concat cannot stream"));
   CHECK_THAT(refusal_of([](Layers& /*l*/, Symbol x) { return matmul(transpose<1, 2>(x), x); }),

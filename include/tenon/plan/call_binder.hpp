@@ -179,8 +179,8 @@ class CallBinder {
   }
 
   /// Typed streams that differ only in a plain scalar share the size that is their phase. Returns
-  /// whether this is the first to give it, and throws if the first is in another phase.
-  TENON_SETUP bool gives_its_size(const Phase& phase) const {
+  /// the first phase to give that size, and throws if this one is out of step with it.
+  TENON_SETUP const Phase* checked_leader(const Phase& phase) const {
     const Phase* first = phases_.begin();
     while (phase_size(first->buffer) != phase_size(phase.buffer)) ++first;
     if (first->value != phase.value) {
@@ -189,7 +189,7 @@ class CallBinder {
                                   "' are of streams that are out of step; call them in plans of "
                                   "their own, or reset this one"));
     }
-    return first == &phase;
+    return first;
   }
 
   bool is_weight(int id) const {

@@ -196,7 +196,7 @@ TENON_SETUP TENON_IMPL void CallBinder::settle_sizes(ListView<Argument> inputs,
   GivenSize given[2 * most_sizes + 1];  // of more than that, a repeat is among the first
   int count = 0;
   for (const Phase& phase : phases_) {
-    if (gives_its_size(phase)) given[count++] = {phase_size(phase.buffer), phase.value};
+    if (checked_leader(phase) == &phase) given[count++] = {phase_size(phase.buffer), phase.value};
   }
   for (const GivenSize& size : sizes) {
     if (count < std::ssize(given)) given[count++] = size;

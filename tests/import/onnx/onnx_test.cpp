@@ -23,6 +23,7 @@
 #include <string_view>
 #include <vector>
 
+#include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_exception.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
@@ -114,24 +115,26 @@ TEST_CASE("ONNX: models give ONNX Runtime's results, at named sizes and from a g
 }
 
 TEST_CASE("ONNX: a causal model streams what ONNX Runtime gives for the whole signal") {
+  // A sample waits for the other of its frame, or for the two that the padding reflects.
+  const auto [name, delay] = GENERATE(table<std::string, int>({{"causal", 1}, {"mirrored", 2}}));
   Workspace ws;
-  Graph graph = load_onnx(folder / "causal.onnx", ws, {.sizes = {{"time", upto<5>}}});
+  Graph graph = load_onnx(folder / (name + ".onnx"), ws, {.sizes = {{"time", upto<5>}}});
   const Symbol stream = streaming("time", graph.symbol(graph.outputs()[0]));
   graph.set_outputs({graph.get_node(stream)});
-  REQUIRE(latency(stream) == 1);  // a sample waits for the other of its frame
+  REQUIRE(latency(stream) == delay);
 
   support::Runner run(graph);
   run.set_all(ws);
   const support::Fixture fixture("onnx_models");
-  const support::Case whole = fixture["causal_0"];
+  const support::Case whole = fixture[name + "_0"];
   support::Tensor got;
   for (int at = 0, count = 0; at < 40; at += count) {
     count = std::min((count + 1) % 6, 40 - at);
     const support::Tensor block = support::samples_of(whole.tensor("input/x"), at, count);
     support::append_samples(got, run({{"x", block}})[0]);
   }
-  support::check_close(support::samples_of(got, 1, 39),
-                       support::samples_of(whole.tensor("output/y"), 0, 39));
+  support::check_close(support::samples_of(got, delay, 40 - delay),
+                       support::samples_of(whole.tensor("output/y"), 0, 40 - delay));
 }
 
 TEST_CASE("ONNX: models give the same at fixed sizes") {

@@ -161,6 +161,22 @@ TEST_CASE("a head of its own counts, though the config calls it tied") {
                        fixture["llama"].tensor("logits"));
 }
 
+TEST_CASE("a tied head that repeats the embedding table is not kept") {
+  const testing::ScratchFolder scratch;
+  copy_file(folder / "gpt2/config.json", scratch.path() / "config.json");
+  Workspace stored;
+  load_language_model(folder / "gpt2", stored);
+  constexpr auto head = buffer<"lm_head.weight", float16, 40, 16>;
+  declare<head>(stored);
+  stored.set(head, stored.value<float16>("wte.weight"));
+  save(stored, scratch.path() / "model.safetensors");
+
+  Workspace ws;
+  load_language_model(scratch.path(), ws);
+  CHECK(ws.has_tensor("wte.weight"));
+  CHECK_FALSE(ws.has_tensor("lm_head.weight"));
+}
+
 TEST_CASE("a config is read as it is saved, or refused with its cause") {
   const testing::ScratchFolder scratch;
   copy_file(folder / "llama/model.safetensors", scratch.path() / "model.safetensors");

@@ -285,7 +285,8 @@ class TileBody {
   }
 
   /// The computes, if all but the setup is arithmetic on floats between loads and a store that need
-  /// no shuffles, or else 0. Several need prefetching, unless a direct convolution has just run.
+  /// no shuffles, or else 0. Only a direct convolution's may be several, since others then need
+  /// the prefetching that tiles do.
   static int plain_steps(const Body& body, const std::vector<FusedLine>& fused,
                          const Kernel& kernel, const Layout* layouts) {
     int computes = 0;

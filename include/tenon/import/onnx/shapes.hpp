@@ -194,8 +194,11 @@ inline Symbol padded_or_cut(Symbol x, int axis, Extent before, Extent after, std
   if (mode == "constant") x = padded(x, axis, before, after, fill);
   x = part_of(x, axis, head, x.shape()[axis] - head - tail);
   if (mode == "constant" || (before == 0 && after == 0)) return x;
+  // As in ONNX Runtime, a call must be longer than what it reflects.
+  const Extent length = x.shape()[axis];
+  const Index reach = mode == "edge" ? 0 : std::max(before.fixed, after.fixed);
   if (!before.is_static() || !after.is_static() ||
-      std::max(before.fixed, after.fixed) >= x.shape()[axis].smallest()) {
+      reach >= (mode == "wrap" ? length.smallest() : length.largest())) {
     return extended(x, axis, before, after, mode);
   }
   Extents widths(2 * std::size_t(x.rank() - 1 - axis), 0);

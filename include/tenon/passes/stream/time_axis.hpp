@@ -56,12 +56,16 @@ constexpr std::string_view slice_fault(const Graph& graph, int at) {
   constexpr Index never = Index{1} << 28;  // exporters spell "to the end" as 10^9 or more
   const Shape& shape = graph.type(graph.input(at, 0)).shape;
   const Attributes& given = graph.attributes(at);
-  if (shape[wrap_axis(given.integer("axis"), shape.rank)].is_static()) return {};
-  if (given.integer("step", 1) < 0) return {};
+  const int axis = wrap_axis(given.integer("axis"), shape.rank);
+  const Extent& length = shape[axis];
+  if (length.is_static() || given.integer("step", 1) < 0) return {};
   const Extent start = ops::Slice::limit(given.integers("start"), 0);
   const Extent stop = ops::Slice::limit(given.integers("stop"), never);
   if (start.is_static() && start.fixed < 0 && start.fixed > -never) return counts_from_end;
-  return stop.is_static() && stop.fixed >= 0 && stop.fixed < never ? stops_early : "";
+  if (!stop.is_static() || stop.fixed < 0 || stop.fixed >= never) return {};
+  const bool is_head = start.is_static() && start.fixed >= 0 && stop.fixed <= length.largest() &&
+                       graph.type(at).shape[axis].is_static();
+  return is_head ? "" : stops_early;
 }
 
 /// Whether a composite works along another axis of a signal than time. It then streams as it is,

@@ -135,9 +135,10 @@ class StreamTimings {
 
   /// Whether a node writes fixed samples after a signal's end, which never comes.
   constexpr bool is_ending(int at) const {
-    return is<ops::Overwrite>(at) && is_signal(at) && axis(at) != max_rank &&
-           !is_signal(graph_.input(at, 1)) &&
-           !ops::Grid::in(graph_.attributes(at)).start[axis(at)].is_static();
+    if (!is<ops::Overwrite>(at) || !is_signal(at) || axis(at) == max_rank) return false;
+    const Extent rest =
+        graph_.type(at).shape[axis(at)] - ops::Grid::in(graph_.attributes(at)).start[axis(at)];
+    return !is_signal(graph_.input(at, 1)) && in_the_long_run(rest.polynomial()).is_constant();
   }
 
   /// What only such samples need is not live, so it may well read the signal's last ones.
@@ -151,18 +152,30 @@ class StreamTimings {
   }
 
   /// A node waits for the heads that its operands do. One that computes a signal is held back until
-  /// they have come, so its readers need not wait.
+  /// they have come, and so is a whole recurrence, so that their readers need not wait.
   constexpr void wait_for_heads(int at) {
     Timing& timing = timings_[at];
     const Node& node = graph_.nodes[at];
+    const auto raise = [](Index& wait, Index other) { wait = other > wait ? other : wait; };
+    bool may_throw = node.op->may_throw || is<ops::CheckIndex>(at);
     for (int i = 0; i < node.arity; ++i) {
-      const Index wait = timings_[graph_.input(at, i)].wait;
-      if (wait > timing.wait) timing.wait = wait;
+      const int x = graph_.input(at, i);
+      raise(timing.wait, timings_[x].wait);
+      // A composite has an index as its second operand, which it checks even for an empty block.
+      may_throw |=
+          node.op->kind == OpKind::composite && i > 0 && !is_signal(x) && timings_[x].wait > 0;
     }
-    if (timing.wait == 0) return;
-    require(node.op->kind != OpKind::loop && !node.op->may_throw && !is<ops::CheckIndex>(at),
+    const bool is_fixed_loop = node.op->kind == OpKind::loop && timing.kind != recurrence;
+    const bool outruns = is<ops::Stacked>(at) && timing.soonest().offset < timing.clock.offset;
+    require(timing.wait == 0 || !(may_throw || is_fixed_loop || outruns),
             "it would run before the first samples that it reads have come");
-    if (!is_signal(at) || !is_computed(at)) return;
+    for (const int trip : scopes_.trips_of(at)) raise(loop_waits_[trip], timing.wait);
+    if (is<ops::Scan>(at) && timing.kind == recurrence) {
+      const int trip = graph_.input(at, 0);
+      raise(loop_waits_[trip], timing.wait);
+      timings_[trip].clock = timings_[trip].clock.startable(loop_waits_[trip]);
+    }
+    if (timing.wait == 0 || !is_signal(at) || !is_computed(at)) return;
     timing.clock = timing.soonest();
     timing.wait = 0;
   }
@@ -300,7 +313,7 @@ class StreamTimings {
     return timing;
   }
 
-  /// Its clock is that of the signal which it takes its samples from.
+  /// A Window of fixed length on a signal. It keeps the signal's clock, to see its samples pass.
   constexpr Timing of_head(int at) {
     const int x = graph_.input(at, 0);
     const ops::Grid grid = ops::Grid::in(graph_.attributes(at));
@@ -405,6 +418,7 @@ class StreamTimings {
   Vector<int> uses_;
   Scopes scopes_;
   Vector<Timing> timings_;
+  Vector<Index> loop_waits_ = Vector<Index>(timings_.size(), 0);  // by Trip, the most in its body
   int current_ = none;
 };
 
