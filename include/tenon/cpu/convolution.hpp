@@ -78,7 +78,8 @@ template <class Arch>
 constexpr Derivation convolution_derivation(const auto& schedule, const Kernel& kernel) {
   const Convolution& sizes = schedule.convolutions[kernel.convolution];
   const int factor = steady_filter(sizes, kernel);
-  if (factor == none || kernel.is_direct || kernel.element != ElementType::float32) return {};
+  if (factor == none || kernel.element != ElementType::float32) return {};
+  if (kernel.is_direct) return OneSampleProduct<Arch>::derivation(sizes);
   const auto plan = patch_plan<Arch>(schedule, kernel);
   if (!plan.suits() || with_method_by_places<Arch>(schedule, kernel, [](const auto&...) {})) {
     return {};
@@ -92,6 +93,11 @@ constexpr Derivation convolution_derivation(const auto& schedule, const Kernel& 
 /// Fills the copy that convolution_derivation asks for.
 template <class Arch>
 void pack_filter(const Launch& launch) {
+  if (launch.kernel.is_direct) {
+    const Convolution& sizes = launch.frame.schedule.convolutions[launch.kernel.convolution];
+    OneSampleProduct<Arch>(sizes).transposed_filter(launch);
+    return;
+  }
   const ConvolutionJob<Arch, float> job{
       .launch = launch, .body = nullptr, .state = nullptr, .bias = {}};
   ConvolutionByPatches<Arch>::packed_filter(job,

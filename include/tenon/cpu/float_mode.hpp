@@ -52,19 +52,23 @@ class ScopedFloatMode {
 /// mode is not even read, which a call of a few nanoseconds would notice.
 class FlushDenormals {
  public:
-  explicit FlushDenormals(bool enabled)
-      : enabled_(enabled), saved_(enabled ? FloatMode::current() : FloatMode{}) {
-    if (enabled_) saved_.flushing(true).apply();
+  explicit FlushDenormals(bool enabled) : enabled_(enabled) {
+    if (enabled_) [[unlikely]] {
+      saved_ = FloatMode::current();
+      saved_.flushing(true).apply();
+    }
   }
   FlushDenormals(const FlushDenormals&) = delete;
   FlushDenormals& operator=(const FlushDenormals&) = delete;
   ~FlushDenormals() {
-    if (enabled_) saved_.apply();
+    if (enabled_) [[unlikely]] {
+      saved_.apply();
+    }
   }
 
  private:
   bool enabled_;
-  FloatMode saved_;
+  FloatMode saved_{};
 };
 
 }  // namespace TENON_NAMESPACE::detail::cpu

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <span>
 #include <type_traits>
 #include <utility>
 
@@ -45,14 +46,23 @@ struct SizeBinding<With<Op, Setting<"extent", Length>>> {
   Index value;
 };
 
-/// What `into<Output>(target)` makes.
-template <std::size_t Output, class T>
+/// What `into<Output>(target)` makes. Memory with no shape is held as a span, so that a plan checks
+/// nothing that its type already tells.
+template <std::size_t Output, class T, class Memory = Argument>
 struct Destination {
   static constexpr std::size_t output = Output;
   static constexpr ElementType element = element_type_of<T>;
 
-  Argument target;
+  Memory target;
 };
+
+/// An argument of a call as it is, or if it is a Destination then one that holds an Argument.
+TENON_INLINE const auto& in_full(const auto& arg) { return arg; }
+
+template <std::size_t Output, class T, std::size_t Count>
+TENON_INLINE auto in_full(const Destination<Output, T, std::span<T, Count>>& destination) {
+  return Destination<Output, T>{argument_of(destination.target)};
+}
 
 }  // namespace TENON_NAMESPACE::detail
 
@@ -61,7 +71,12 @@ namespace TENON_NAMESPACE {
 /// Among a call's bindings, has output number `Output` written to the caller's memory.
 template <std::size_t Output = 0, detail::WritableTensor Target>
 auto into(Target&& target) {
-  return detail::Destination<Output, detail::ElementIn<Target>>{detail::argument_of(target)};
+  using T = detail::ElementIn<Target>;
+  if constexpr (!requires { target.shape(); } && requires { std::span(target); }) {
+    return detail::Destination<Output, T, decltype(std::span(target))>{target};
+  } else {
+    return detail::Destination<Output, T>{detail::argument_of(target)};
+  }
 }
 
 /// Among a call's bindings, has output number `Output` written to memory on a device.

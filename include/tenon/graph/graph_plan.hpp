@@ -119,22 +119,18 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
   /// Runs it: `plan({{"x", xs}, {"y", ys}})`. Every input must be fed exactly once, and a
   /// size may be, as in `{"seq", 7}`. Each `into<i>(memory)` that follows has output i written to
   /// the caller's memory.
-  template <std::size_t... Output, class... T>
+  template <std::size_t... Output, class... T, class... Memory>
   GraphResults operator()(std::initializer_list<GraphInput> feeds = {},
-                          const detail::Destination<Output, T>&... destinations) & {
+                          const detail::Destination<Output, T, Memory>&... destinations) & {
     return (*this)(std::span(feeds.begin(), feeds.size()), destinations...);
   }
 
   /// Runs it, with inputs that are gathered at run time.
-  template <std::size_t... Output, class... T>
+  template <std::size_t... Output, class... T, class... Memory>
   GraphResults operator()(std::span<const GraphInput> feeds,
-                          const detail::Destination<Output, T>&... destinations) & {
+                          const detail::Destination<Output, T, Memory>&... destinations) & {
     const detail::RunningFlag::Hold hold(this->running(), /*exact=*/true);
-    const auto whole_call = [&] {
-      std::ranges::fill(targets_, nullptr);
-      (aim(Output, destinations.target), ...);
-      call(feeds);
-    };
+    const auto whole_call = [&] { call_into(feeds, detail::in_full(destinations)...); };
     if constexpr (detail::is_distributed<D>) {
       this->executor().together(this->binder(), whole_call);
     } else {
@@ -144,6 +140,13 @@ class GraphPlan : public detail::PlanBase<D, detail::RunTimeProgram> {
   }
 
  private:
+  template <class... Destination>
+  void call_into(std::span<const GraphInput> feeds, const Destination&... destinations) {
+    std::ranges::fill(targets_, nullptr);
+    (aim(Destination::output, destinations.target), ...);
+    call(feeds);
+  }
+
   void aim(std::size_t output, const detail::Argument& target) {
     if (output >= targets_.size()) {
       detail::fail<DataError>(detail::concatenate("the plan has no output ", output));

@@ -94,7 +94,11 @@ TENON_NOINLINE TENON_IMPL Frame CallBinder::host_frame(ListView<Argument> inputs
   const auto place = [&](int id, const void* memory) {
     is_as_before &= std::exchange(address(id), const_cast<void*>(memory)) == memory;
   };
-  for (const int id : written_ids_) place(id, variable(id).modify());
+  for (const int id : written_ids_) {
+    void* const memory = variable(id).modify();
+    if (variable(id).is_sliding()) address(id) = memory;  // no argument can overlap it
+    place(id, memory);
+  }
   for (const int id : unwritten_ids_) place(id, variable(id).read());
   for (int i = 0; i < inputs_.size(); ++i) {
     const Argument& input = inputs[i];

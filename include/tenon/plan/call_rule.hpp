@@ -35,9 +35,9 @@ inline constexpr Offer offer_of<Binding<Identity, Type, Source>> = [] {
   return offer;
 }();
 
-template <std::size_t Output, class T>
-inline constexpr Offer offer_of<Destination<Output, T>>{Offer::Kind::output, "",    {}, true,
-                                                        element_type_of<T>,  Output};
+template <std::size_t Output, class T, class Memory>
+inline constexpr Offer offer_of<Destination<Output, T, Memory>>{
+    Offer::Kind::output, "", {}, true, element_type_of<T>, Output};
 
 template <class Op>
 inline constexpr Offer offer_of<SizeBinding<Op>>{

@@ -85,7 +85,7 @@ class TypedPlan : public PlanBase<D, Program> {
   /// Runs it, with each input bound as `x = values`. The views returned are good until the next
   /// call.
   template <class... Args>
-  auto operator()([[maybe_unused]] const Args&... args) &
+  TENON_INLINE auto operator()([[maybe_unused]] const Args&... args) &
 #ifndef __clang__  // which traces an error to the user's line only if it has to deduce this
       -> Result::Views
 #endif
@@ -93,22 +93,15 @@ class TypedPlan : public PlanBase<D, Program> {
     using Rule = CallRule<Program, Args...>;
     if constexpr (!Program::verdict.ok()) {
       // The constructor has reported it.
-    } else if constexpr (Rule::verdict.ok()) {
-      constexpr auto inputs = std::make_index_sequence<Rule::input_count>{};
-      if constexpr (FastCall<Program>::is_possible && !TypedPlan::runs_remotely &&
-                    !is_distributed<D>) {
-        // These arguments are apart from those below, so that they can stay in registers.
-        FastCall<Program> call;
-        if (call.accept(this->binder(), inputs_among<Rule>(inputs, args...),
-                        targets_among(args...))) [[likely]] {
-          const RunningFlag::Hold hold(this->running(), /*exact=*/false);
-          call.run(this->binder(), this->executor());
-          return Result::of(call);
-        }
-      }
-      this->run(inputs_among<Rule>(inputs, args...), targets_among(args...), sizes_among(args...));
-    } else {
+    } else if constexpr (!Rule::verdict.ok()) {
       static_assert(sizeof(CompileError<Rule::verdict>) > 0);
+    } else if constexpr (!FastCall<Program>::is_possible || TypedPlan::runs_remotely ||
+                         is_distributed<D>) {
+      return call_by_binder<Rule>(args...);
+    } else if constexpr (Program::staged.steps.size() == 1) {
+      return call_fast<Rule>(args...);  // so short that a call of a function would show
+    } else {
+      return call_fast_out_of_line<Rule>(args...);
     }
     return Result::of(this->binder());
   }
@@ -123,10 +116,36 @@ class TypedPlan : public PlanBase<D, Program> {
   }
 
  private:
-  template <class Rule, std::size_t... Input>
-  TENON_INLINE static std::array<Argument, sizeof...(Input)> inputs_among(
-      std::index_sequence<Input...> /*inputs*/, [[maybe_unused]] const auto&... args) {
-    return {argument_of(std::get<Rule::offer_for(Input)>(std::tie(args...)).source)...};
+  template <class Rule>
+  TENON_INLINE Result::Views call_fast(const auto&... args) {
+    FastCall<Program> call;
+    if (!call.accept(this->binder(), inputs_among<Rule>(args...), targets_among(in_full(args)...)))
+        [[unlikely]] {
+      return call_by_binder<Rule>(args...);
+    }
+    const RunningFlag::Hold hold(this->running(), /*exact=*/false);
+    call.run(this->binder(), this->executor());
+    return Result::of(call);
+  }
+
+  template <class Rule>
+  Result::Views call_fast_out_of_line(const auto&... args) {
+    return call_fast<Rule>(args...);
+  }
+
+  /// Out of line, so that a FastCall sets up no stack frame for it.
+  template <class Rule>
+  TENON_NOINLINE Result::Views call_by_binder(const auto&... args) {
+    this->run(inputs_among<Rule>(args...), targets_among(in_full(args)...), sizes_among(args...));
+    return Result::of(this->binder());
+  }
+
+  template <class Rule>
+  TENON_INLINE static auto inputs_among(const auto&... args) {
+    return [&]<std::size_t... Input>(std::index_sequence<Input...>) TENON_INLINE_LAMBDA {
+      return std::array<Argument, sizeof...(Input)>{
+          argument_of(std::get<Rule::offer_for(Input)>(std::tie(args...)).source)...};
+    }(std::make_index_sequence<Rule::input_count>{});
   }
 
   TENON_INLINE static auto targets_among([[maybe_unused]] const auto&... args) {

@@ -144,6 +144,11 @@ class Residence {
     return host_;
   }
 
+  /// Whether it is on its track, at an address that no caller has.
+  bool is_sliding() const {
+    return is_on_track_ && loans_ == 0 && !is_viewed_.load(std::memory_order_relaxed);
+  }
+
   /// Like modify, for a caller who goes on changing it until `end_loan`.
   void* lend() {
     void* const memory = modify();

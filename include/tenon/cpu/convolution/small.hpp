@@ -6,14 +6,16 @@
 #include <utility>
 #include <xsimd/xsimd.hpp>
 
-#include <tenon/cpu/gemm/matrix_vector.hpp>
+#include <tenon/cpu/convolution/one_sample.hpp>
 #include <tenon/cpu/interval.hpp>
 #include <tenon/cpu/launch.hpp>
+#include <tenon/cpu/simd/registers.hpp>
+#include <tenon/cpu/simd/spaced.hpp>
 
 namespace TENON_NAMESPACE::detail::cpu {
 
 /// The kernel of ops::ConvolveDirectly: a small filter along one axis, with time along the lanes.
-/// It packs nothing, and reads a stream's history where it lies.
+/// It reads the filter and a stream's history where they lie.
 ///
 /// Each weight of an output multiplies one *row*: a channel of the input as one tap sees it.
 template <class Arch>
@@ -23,14 +25,16 @@ class SmallConvolution {
   static constexpr int history_operand = Kernel::history_operand;
 
  public:
-  /// A table of its rows, one for those of the second of a pair, and then its seams.
+  /// A table of its rows, one for those of the second of a pair, and then its seams. Or, for a
+  /// single sample, a copy of the filter.
   static constexpr Index scratch_bytes(const Convolution& sizes, Sizes bounds) {
     const SizedShape& filter = sizes.shapes[Convolution::filter];
     const Index length = sizes.shapes[Convolution::response][3].at(bounds);
     const Index row = sizes.sliding.padding[1] > 0 ? pitch_of_seam(length) : 0;
     const Index channel = filter[3].fixed * Index{sizeof(float*)} + row * Index{sizeof(float)};
-    return round_up(filter[1].fixed * channel + filter[0].fixed * Index{sizeof(float*)},
-                    memory_alignment);
+    const Index tables = filter[1].fixed * channel + filter[0].fixed * Index{sizeof(float*)};
+    const Index copy = OneSampleProduct<Arch>::derivation(sizes).bytes;
+    return round_up((std::max)(tables, copy), memory_alignment);
   }
 
   /// Runs a step, or a pair: the `second` then takes each chunk of samples while that is in L1. For
@@ -99,33 +103,17 @@ class SmallConvolution {
     }
   }
 
-  /// For a single sample, the weights of an output lie along the lanes instead.
-  TENON_INLINE void multiply_one_sample(Index image, Index group) const {
-    const Index first_channel = (image * groups_ + group) * inputs_;
-    const Index dilation = sizes_.sliding.dilation[1];
-    const Index length = extent(Convolution::image, 3);
-    const Index taps = taps_;
-    const Index depth = inputs_ * taps;
-    const float* window = launch_.address<float>(0) + first_channel * length;
-    if (taps > 1) {
-      auto* const gathered = static_cast<float*>(launch_.scratch);
-      const float* const history = history_of(first_channel);
-      for (Index tap = 0, start = 0; tap < taps; ++tap, start += dilation) {
-        const float* const from = start < past_ ? history + start : window + (start - past_);
-        const Index pitch = start < past_ ? past_ : length;
-        TENON_UNROLL(1)
-        for (Index k = tap, at = 0; k < depth; k = pinned(k + taps), at += pitch)
-          gathered[k] = from[at];
-      }
-      window = gathered;
-    }
-    multiply_by_columns<Arch, float>({window, 0, 1}, {weights_of(group), 1, depth}, depth, outputs_,
-                                     response_of(image, group), nullptr);
-  }
-
   TENON_INLINE void run_one_sample() const {
+    const OneSampleProduct<Arch> product(sizes_);
+    const float* const weights = product.transposed_filter(launch_);
+    const Index length = extent(Convolution::image, 3);
     for (Index image = 0; image < images_; ++image) {
-      for (Index group = 0; group < groups_; ++group) multiply_one_sample(image, group);
+      for (Index group = 0; group < groups_; ++group) {
+        const Index channel = (image * groups_ + group) * inputs_;
+        const float* const block = launch_.address<float>(0) + channel * length;
+        product.run({history_of(channel), past_, block, length}, weights + group * outputs_,
+                    outputs_, response_of(image, group));
+      }
     }
     step_.run_body({{}, {images_, groups_ * outputs_, 1, 1}});
   }
@@ -175,12 +163,19 @@ class SmallConvolution {
     static constexpr auto kernels = []<int... I>(std::integer_sequence<int, I...>) {
       return std::array{&multiply_outputs<I + 1>...};
     }(std::make_integer_sequence<int, most_outputs>{});
-    for (; outputs > 0; outputs -= most_outputs) {
-      kernels[std::size_t((std::min)(outputs, Index{most_outputs}) - 1)](tile);
-      if (outputs <= most_outputs) return;
-      tile.weights += most_outputs * tile.depth;
-      tile.response += most_outputs * tile.count;
+    for (;;) {
+      const bool is_tall = tile.count <= lanes && outputs >= 2 * most_outputs;
+      const Index taken = is_tall ? 2 * most_outputs : (std::min)(outputs, Index{most_outputs});
+      (is_tall ? multiply_one_vector : kernels[std::size_t(taken - 1)])(tile);
+      if ((outputs -= taken) == 0) return;
+      tile.weights += taken * tile.depth;
+      tile.response += taken * tile.count;
     }
+  }
+
+  /// Twice the usual outputs, since fewer sums than that would wait for each other.
+  static void multiply_one_vector(const Tile& tile) {
+    multiply_vectors<2 * most_outputs, 1, true>(tile, 0, 0);
   }
 
   /// Two pairs of vectors are quicker than three and one.
@@ -220,7 +215,7 @@ class SmallConvolution {
         samples[v] =
             IsPartial ? load_first<Arch>(*row, count) : Batch::load_unaligned(*row + start(v));
       }
-      TENON_UNROLL(4)
+      TENON_UNROLL(8)
       for (int i = 0; i < Outputs; ++i) {
         const Batch weight(weights[i * depth]);
         TENON_UNROLL(4)

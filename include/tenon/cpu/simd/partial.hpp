@@ -17,15 +17,16 @@ namespace TENON_NAMESPACE::detail::cpu {
 /// Whether plain instructions move that many bytes. Only such a load can be fed from a store that
 /// has not retired, so they are worth using where it costs no branch.
 TENON_INLINE bool is_known_piece(std::size_t bytes) {
-  return TENON_IS_CONSTANT(bytes) && (bytes == 4 || bytes == 8 || bytes == 16);
+  return TENON_IS_CONSTANT(bytes) && (bytes == 4 || bytes == 8 || bytes == 16 || bytes == 32);
 }
 
 #if XSIMD_WITH_AVX
 template <class Arch>
-TENON_INLINE __m128i load_piece(const void* from, std::size_t bytes) {
-  return bytes == 4   ? _mm_loadu_si32(from)
-         : bytes == 8 ? _mm_loadu_si64(from)
-                      : _mm_loadu_si128(static_cast<const __m128i*>(from));
+TENON_INLINE __m256i load_piece(const void* from, std::size_t bytes) {
+  if (bytes == 32) return _mm256_loadu_si256(static_cast<const __m256i*>(from));
+  return _mm256_zextsi128_si256(bytes == 4   ? _mm_loadu_si32(from)
+                                : bytes == 8 ? _mm_loadu_si64(from)
+                                             : _mm_loadu_si128(static_cast<const __m128i*>(from)));
 }
 
 /// All ones in the first `count` lanes of T.
@@ -48,7 +49,8 @@ TENON_INLINE xsimd::batch<T, Arch> load_first(const T* from, Index count) {
 #if XSIMD_WITH_AVX512F
   if constexpr (std::derived_from<Arch, xsimd::avx512f>) {
     if (is_known_piece(bytes)) {
-      return xsimd::bitwise_cast<T>(Words(_mm512_zextsi128_si512(load_piece<Arch>(from, bytes))));
+      const __m256i piece = load_piece<Arch>(from, bytes);
+      return xsimd::bitwise_cast<T>(Words(_mm512_maskz_inserti64x4(0xff, __m512i{}, piece, 0)));
     }
     const auto mask = static_cast<__mmask16>((1u << count) - 1);
     if constexpr (sizeof(T) == 4) {
@@ -61,9 +63,7 @@ TENON_INLINE xsimd::batch<T, Arch> load_first(const T* from, Index count) {
 #endif
 #if XSIMD_WITH_AVX
   if constexpr (std::derived_from<Arch, xsimd::avx>) {
-    if (is_known_piece(bytes)) {
-      return xsimd::bitwise_cast<T>(Words(_mm256_zextsi128_si256(load_piece<Arch>(from, bytes))));
-    }
+    if (is_known_piece(bytes)) return xsimd::bitwise_cast<T>(Words(load_piece<Arch>(from, bytes)));
     return xsimd::bitwise_cast<T>(xsimd::batch<float, Arch>(
         _mm256_maskload_ps(reinterpret_cast<const float*>(from), avx_first_lanes<Arch, T>(count))));
   }

@@ -170,7 +170,7 @@ class DirectConvolver final : Rewriter {
   }
 };
 
-/// Gives small convolutions to a kernel of the CPU's that has nothing to choose or to pack.
+/// Gives small convolutions to a kernel of the CPU's that has no method to choose.
 constexpr ValueGraph convolve_directly(ValueGraph graph) {
   bool convolves = false;
   for (const Node& node : graph.nodes) convolves = convolves || node.op->id == op_id<ops::Convolve>;
