@@ -53,8 +53,9 @@ TEST_CASE("a streamed convolution is one kernel, at any geometry and in any bloc
   for (unsigned seed = 0; seed < 60; ++seed) {
     std::mt19937 random(seed);
     const auto pick = [&](std::int64_t most) { return 1 + std::int64_t(random()) % most; };
-    const std::int64_t batch = pick(2), groups = pick(2), inputs = pick(5), outputs = pick(7),
-                       taps = 1 + pick(4), dilation = pick(seed % 2 == 0 ? 4 : 70),
+    const std::int64_t batch = pick(2), groups = pick(2), inputs = pick(seed % 5 < 2 ? 11 : 5),
+                       outputs = pick(seed % 5 < 3 ? 7 : 70), taps = 1 + pick(4),
+                       dilation = pick(seed % 2 == 0 ? 4 : 70),
                        bound = pick(seed % 3 == 0 ? 500 : 20);
     CAPTURE(seed, batch, groups, inputs, outputs, taps, dilation, bound);
     Graph graph;
@@ -132,6 +133,43 @@ TEST_CASE("a typed convolution in groups takes single samples among longer block
     support::append_samples(got, {signal.element, {2, 10, block.shape[2]}, {y.begin(), y.end()}});
   }
   support::check_close(got, plain_sums(signal, weights, 2));
+}
+
+TEST_CASE("a single sample meets the filter as it is now, wherever that comes from") {
+  constexpr auto x = input<"x", float, 1, 2, upto<4>>;
+  constexpr auto w = parameter<"w", float, 3, 2, 1>;
+  const checks::Floats sample{1, 10};
+  Workspace ws;
+  auto plan = compile<conv1d(x, w)>(ws);
+  auto computed = compile<conv1d(x, w * w)>(ws);
+  ws.set(w, {1.F, 2.F, 3.F, 4.F, 5.F, 6.F});
+  CHECK(checks::elements(plan(x = sample)) == checks::Floats{21, 43, 65});
+  CHECK(checks::elements(computed(x = sample)) == checks::Floats{41, 169, 385});
+  ws.set(w, {6.F, 5.F, 4.F, 3.F, 2.F, 1.F});
+  CHECK(checks::elements(plan(x = sample)) == checks::Floats{56, 34, 12});
+
+  checks::Floats own{1, 0, 0, 1, 1, 1};
+  ws.set_buffer("w", own);
+  CHECK(checks::elements(plan(x = sample)) == checks::Floats{1, 10, 11});
+  own[0] = 7;
+  CHECK(checks::elements(plan(x = sample)) == checks::Floats{7, 10, 11});
+
+  Workspace preset;
+  declare<conv1d(x, w)>(preset);
+  preset.set(w, {0.F, 3.F, 2.F, 0.F, 4.F, 4.F});
+  auto prepared = plan.prepare_weights(preset);
+  plan.swap_weights(prepared);
+  CHECK(checks::elements(plan(x = sample)) == checks::Floats{30, 2, 44});
+}
+
+TEST_CASE("a history that has slid can be the next block") {
+  Workspace ws;
+  auto plan = compile<echo>(ws);
+  ws.set("c.weight", {0.F, 1.F});
+  const checks::Floats block{1, 2, 3};
+  for (int call = 0; call < 3; ++call) plan(samples = block);
+  const auto newest = std::span<const float>(ws.value("c.history")).last(3);
+  for (int call = 0; call < 3; ++call) CHECK(checks::elements(plan(samples = newest)) == block);
 }
 
 TEST_CASE("a history that slides is still the variable's value, and a view of it stays good") {
