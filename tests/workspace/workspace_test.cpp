@@ -196,6 +196,23 @@ TEST_CASE("variables and arenas come from the workspace's memory resource") {
   CHECK(budget.used == 0);
 }
 
+TEST_CASE("preparing weights takes nothing from the resource of the plan, which may be running") {
+  constexpr auto echo = nn::streaming_conv1d<"c", 1, 2, nn::Conv{.dilation = 200}>(
+      input<"samples", float, 1, upto<8>>);
+  Budget budget;
+  Workspace ws{"tight", &budget};
+  declare<echo>(ws);
+  // Room for alignment, but not for the 1,600 bytes that the history would slide in.
+  budget.limit = budget.used + Plan<Cpu, echo>::arena_bytes + 1000;
+  const auto plan = compile<echo>(ws);
+  budget.limit = SIZE_MAX;
+  const std::size_t before = budget.used;
+  Workspace preset;
+  declare<echo>(preset);
+  const PreparedWeights weights = plan.prepare_weights(preset);
+  CHECK(budget.used == before);
+}
+
 TEST_CASE("explain lists kernels, fused ops, FLOPs, bytes and the arena") {
   constexpr auto y = relu(nn::linear<"fc", 3>(input<"rows", float, upto<8>, 5>));
   Workspace ws;

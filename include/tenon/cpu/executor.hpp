@@ -100,7 +100,7 @@ class Executor : public KernelResources {
 
   /// Makes the packed copies of these variables now, while another thread may be in a call.
   void pack(const Schedule& schedule, ListView<std::shared_ptr<Variable>> variables) const {
-    attach(schedule, variables);
+    reserve_copies(schedule, variables);
     std::vector<void*> addresses;
     for (const auto& variable : variables) {
       const bool is_weight = variable && variable->role != Role::state;

@@ -25,6 +25,10 @@ class KernelResources {
   void attach(const Schedule& schedule, ListView<std::shared_ptr<Variable>> variables) const;
 
  protected:
+  /// The part of `attach` that is for weights.
+  void reserve_copies(const Schedule& schedule,
+                      ListView<std::shared_ptr<Variable>> variables) const;
+
   const Team& team() const { return team_; }
 
   TENON_INLINE Launch launch_of(const Frame& frame, const Step& step,

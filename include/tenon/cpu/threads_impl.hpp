@@ -134,6 +134,22 @@ TENON_SETUP TENON_IMPL KernelResources::KernelResources(const Schedule& schedule
 
 TENON_SETUP TENON_IMPL void KernelResources::attach(
     const Schedule& schedule, ListView<std::shared_ptr<Variable>> variables) const {
+  const auto reserve_tracks = [&] {
+    for (const Step& step : schedule.steps) {
+      if (!step.has_kernel()) continue;
+      const Kernel& kernel = schedule.kernels[step.kernel];
+      if (!kernel.is_direct || schedule.convolutions[kernel.convolution].sliding.padding[1] == 0)
+        continue;
+      variables[schedule.operands[step.first_operand + Kernel::history_operand].buffer]
+          ->reserve_track();
+    }
+  };
+  try_catch<std::bad_alloc>(reserve_tracks, [](const std::bad_alloc& /*no_room*/) {});
+  reserve_copies(schedule, variables);
+}
+
+TENON_SETUP TENON_IMPL void KernelResources::reserve_copies(
+    const Schedule& schedule, ListView<std::shared_ptr<Variable>> variables) const {
   // Weights that no cache could hold gain little from a packed copy, and would take twice the room.
   constexpr Index most_copied = Index{256} << 20;
   Index weight_bytes = 0;
@@ -147,9 +163,6 @@ TENON_SETUP TENON_IMPL void KernelResources::attach(
       const Kernel& kernel = schedule.kernels[step.kernel];
       const Derivation& derivation = derivations_[step.kernel];
       const StepOperand* operands = &schedule.operands[step.first_operand];
-      if (kernel.is_direct && schedule.convolutions[kernel.convolution].sliding.padding[1] > 0) {
-        variables[operands[Kernel::history_operand].buffer]->reserve_track();
-      }
       if (derivation.factor == none || (kernel.is_matmul() && weight_bytes > most_copied)) continue;
       variables[operands[derivation.factor].buffer]->reserve_derived(derivation.form_at(operands),
                                                                      derivation.bytes, room);
