@@ -254,6 +254,35 @@ TEST_CASE(
   CHECK(check_stream([](Layers& /*l*/, Symbol x) { return x - slice<2, 0, 1>(x); }) == 0);
 }
 
+TEST_CASE("several fixed parts stream before a signal") {
+  const Network repeated = [](Layers& l, Symbol x) {
+    const Symbol first = slice<2, 0, 1>(x);
+    return l.conv(concat<2>(first, first, x), 3, 0);
+  };
+  CHECK(check_stream(repeated) == 0);
+  for (unsigned seed = 0; seed < 24; ++seed) {
+    CAPTURE(seed);
+    const Network network = [seed](Layers& l, Symbol x) {
+      std::mt19937 random(seed);
+      const auto part = [&] {
+        const Symbol kinds[] = {slice<2, 0, 1>(x), slice<2, 1, 4>(x), l.weight({1, 2, 3}),
+                                l.graph.add(zeros<float, 1, 2, 2>)};
+        return kinds[random() % 4];
+      };
+      const Symbol parts[] = {part(), part(), part()};
+      const Symbol joined = concat<2>(parts[0], parts[1], parts[2], x);
+      return l.conv(joined, 4, int(seed % 3), 0, 1 + int(seed % 2));
+    };
+    check_stream(network, seed);
+  }
+}
+
+TEST_CASE("a gradient that differs at a few fixed samples streams") {
+  CHECK(check_stream([](Layers& /*l*/, Symbol x) {
+          return grad(sum(x * x) + 3 * sum(slice<2, 5, 8>(x)), x);
+        }) == 0);
+}
+
 TEST_CASE("a batch streams through padding that is itself padded, pooled or spread") {
   for (const char* mode : {"reflect", "replicate"}) {
     const Network networks[] = {

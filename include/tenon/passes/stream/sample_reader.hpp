@@ -145,7 +145,9 @@ class SampleReader {
     const int x = whole_.input(at, 0);
     if (timing.kind == view) return -floor_divide(-zeros_before_[x] - timing.lead, timing.stride);
     const int part = whole_.input(at, 1);
-    if (timing.kind == prefixed && timing.lead == 0) return zeros_before_[x];
+    if (timing.kind == patched && timing.lead == 0) return zeros_before_[x];
+    if (timing.kind == patched && start_of(at) > 0)
+      return zeros_before_[x] < start_of(at) ? zeros_before_[x] : start_of(at);
     if (is<ops::Uninitialized>(x)) return zeros_before_[part] + timing.lead;
     return is_zero(timing.kind == padded ? x : part) ? timing.lead : nowhere;
   }
@@ -190,16 +192,24 @@ class SampleReader {
                          grid_of(at, timings_.axis(at)), shape);
     }
     if (timing.kind == padded) return read_padded(at, samples);
-    if (timing.kind != prefixed) return same_op(at, samples);
+    if (timing.kind != patched) return same_op(at, samples);
     if (timing.lead == 0) {
       const bool is_blank = is<ops::Uninitialized>(x);  // and so is_zero may hold of this node
       return is_blank ? ops::broadcasted(constant_of(builder_, 0, element), shape)
                       : read(x, samples);
     }
-    const Symbol prefix = read_prefix(at, samples, shape);
-    if (is<ops::Uninitialized>(x)) return ops::broadcasted(prefix, shape);
-    const bool is_there = is_zero(whole_.input(at, 1)) && zeros_before_[x] >= timing.lead;
-    return is_there ? read(x, samples) : before(timing.lead, prefix, read(x, samples), at, samples);
+    const Symbol patch = read_patch(at, samples, shape);
+    if (is<ops::Uninitialized>(x)) return ops::broadcasted(patch, shape);
+    const Index start = start_of(at);
+    const Symbol rest = read(x, samples);
+    if (is_zero(whole_.input(at, 1)) && zeros_before_[x] >= start + timing.lead) return rest;
+    const Symbol from_start = before(start + timing.lead, patch, rest, at, samples);
+    return start == 0 ? from_start : before(start, rest, from_start, at, samples);
+  }
+
+  /// The first sample that an Overwrite writes.
+  constexpr Index start_of(int at) const {
+    return ops::Grid::in(whole_.attributes(at)).start[timings_.axis(at)].fixed;
   }
 
   /// The numbers of some samples. None is negative, since they may be indices.
@@ -208,13 +218,14 @@ class SampleReader {
     return maximum(steps * samples.step + position_of(samples), 0);
   }
 
-  /// Some samples of what an Overwrite puts before a signal, whose last stands for all later ones.
-  constexpr Symbol read_prefix(int at, const Samples& samples, const Shape& shape) {
+  /// Some samples of an Overwrite's fixed operand, whose ends stand for all samples beyond them.
+  constexpr Symbol read_patch(int at, const Samples& samples, const Shape& shape) {
     const int part = whole_.input(at, 1);
     const int axis = timings_.axis(at);
     const Index lead = timings_[at].lead;
     if (lead == 1 || repeats_along(part, axis)) return ops::narrowed(block(part), axis, 0, 1);
-    const Symbol places = minimum(positions_of(samples, Shape::of({shape[axis]})), lead - 1);
+    const Symbol places =
+        minimum(positions_of(samples.within(1, start_of(at)), Shape::of({shape[axis]})), lead - 1);
     return emit<ops::Take>(block(part),
                            ops::slice_offsets(places, length_of(builder_, lead), axis, shape));
   }

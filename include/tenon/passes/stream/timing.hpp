@@ -23,7 +23,7 @@ struct Timing {
     pointwise,    // each sample comes from the same sample of its operands
     view,         // likewise, but it only selects or rearranges
     padded,       // operand 1 from sample `lead` on, and operand 0 before that
-    prefixed,     // operand 0 from sample `lead` on, and the fixed operand 1 before that
+    patched,      // operand 0, but for `lead` samples at a fixed place, which are operand 1
     downsampled,  // a window of `span` samples of operand `signal` moves by `stride`
     upsampled,    // each sample of that operand spreads over `span`, and they lie `stride` apart
     recurrence,   // a part of a scan over time
@@ -110,7 +110,7 @@ class StreamTimings {
     const Timing& timing = timings_[node];
     if (!is_signal(node)) return true;
     return !timing.is_free && timing.kind != view && timing.kind != padded &&
-           timing.kind != prefixed;
+           timing.kind != patched;
   }
 
  private:
@@ -365,10 +365,10 @@ class StreamTimings {
       timing.clock = timing.clock.shifted(timing.lead);
       return timing;
     }
-    Timing timing = like(base, prefixed);
+    Timing timing = like(base, patched);
     if (is_ending(at)) return timing;
     timing.lead = piece[along].fixed;
-    require(start == 0 && piece.collapsed(1 << along) == whole.collapsed(1 << along),
+    require(start.is_static() && piece.collapsed(1 << along) == whole.collapsed(1 << along),
             "it overwrites some samples by their positions");
     return timing;
   }
