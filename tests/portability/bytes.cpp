@@ -29,7 +29,8 @@ void check_dots() {
   expect("pairs", xsimd::all(cpu::plus_dot(Ints(7), a, b) == expected));
   expect("generic pairs", xsimd::all(cpu::plus_generic_dot(Ints(7), a, b) == expected));
   const Ints quads = cpu::QuadDot<Arch>::plus(Ints(7), Ints(0x0102ffff), Ints(0x03ffc0c0));
-  expect("quads", xsimd::all(quads == Ints(7 - 2 * 255 * 64 - 2 + 3)));
+  const int all_ones = cpu::QuadDot<Arch>::is_left_signed ? -1 : 255;
+  expect("quads", xsimd::all(quads == Ints(7 - 2 * all_ones * 64 - 2 + 3)));
 }
 
 /// `count` numbers from `-reach` to `reach - 1`, which are stored with 128 added if unsigned.

@@ -9,6 +9,10 @@
 // locks, are in `tenon::common_detail`. Everything else opens TENON_NAMESPACE.
 
 #if defined(TENON_SHARE_TYPES) || !defined(__GNUC__)
+#elif defined(__AVX512BF16__)
+#define TENON_SET for_bf16
+#elif defined(__AVX512VNNI__)
+#define TENON_SET for_vnni
 #elif defined(__AVX512F__)
 #define TENON_SET for_avx512
 #elif defined(__AVX2__)
@@ -19,6 +23,8 @@
 #define TENON_SET for_sse4
 #elif defined(__ARM_FEATURE_SVE)
 #define TENON_SET for_sve
+#elif defined(__ARM_FEATURE_DOTPROD)
+#define TENON_SET for_dotprod
 #endif
 
 #define TENON_QUOTED(word) #word

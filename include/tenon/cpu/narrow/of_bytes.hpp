@@ -23,8 +23,9 @@ struct ByteFactor {
 
 /// The exact product of two of those, less their zeros, with `Width` elements in a lane: 2 or 4.
 ///
-/// Flipping a byte's top bit makes a's unsigned and b's signed. Those are multiplied as they are,
-/// and the sums of a's rows and b's columns then tell what the zeros take away.
+/// Flipping a byte's top bit gives it the signedness that the instruction takes. The bytes are
+/// multiplied as they are, and the sums of a's rows and b's columns then tell what the zeros take
+/// away.
 template <class Arch, int Width>
 class ByteProduct {
   using Dot = std::conditional_t<Width == 4, QuadDot<Arch>, PairDot<Arch>>;
@@ -67,7 +68,8 @@ class ByteProduct {
  private:
   /// The last strip repeats the last row, if it overhangs.
   void read_strips(Interval rows, Interval depth) {
-    const std::uint8_t flip = a_.is_signed ? 128 : 0;
+    constexpr bool wants_signed = Width == 4 && QuadDot<Arch>::is_left_signed;
+    const std::uint8_t flip = a_.is_signed == wants_signed ? 0 : 128;
     const Ints<Arch> flips = Ints<Arch>(ones) * flip;
     for (Index i = 0; i < round_up(rows.size(), Tile::rows); ++i) {
       const Index row = (std::min)(rows.begin + i, rows.end - 1);
@@ -84,7 +86,7 @@ class ByteProduct {
         step.store_aligned(strips_ + i * stride + k / Width);
         total = Dot::plus(total, step, Ints<Arch>(ones));
       }
-      row_zeros_[i] = a_.zeros[row] + flip;
+      row_zeros_[i] = a_.zeros[row] + (wants_signed ? -flip : flip);
       row_sums_[i] = xsimd::reduce_add(total) - std::int32_t(depth.size()) * row_zeros_[i];
     }
   }

@@ -6,12 +6,19 @@
 
 #include <tenon/cpu/narrow/pairs.hpp>
 
-// Products of quads: four bytes in each int32 lane, unsigned on the left and signed on the right.
+// Products of quads: four bytes in each int32 lane, which are signed on the right.
 namespace TENON_NAMESPACE::detail::cpu {
 
 template <class Arch>
 struct QuadDot {
   using Shorts = xsimd::batch<std::int16_t, Arch>;
+
+  /// Arm's instruction takes two signed factors, and x86's an unsigned one on the left.
+#if XSIMD_WITH_NEON64 && defined(__ARM_FEATURE_DOTPROD)
+  static constexpr bool is_left_signed = Ints<Arch>::size == 4;
+#else
+  static constexpr bool is_left_signed = false;
+#endif
 
   /// The largest magnitude on the right for which `plus` is exact, or 0 where it has no
   /// instruction. Without VNNI, two products are added in 16 bits, and saturate.
@@ -22,7 +29,7 @@ struct QuadDot {
 #elif XSIMD_WITH_AVX512BW
     if (lanes == 16) return 64;
 #endif
-    return XSIMD_WITH_AVX2 && lanes == 8 ? 64 : 0;
+    return is_left_signed ? 128 : XSIMD_WITH_AVX2 && lanes == 8 ? 64 : 0;
   }();
 
   /// Whether `plus` takes the two instructions below.
@@ -58,6 +65,9 @@ struct QuadDot {
   TENON_INLINE static Ints<Arch> plus(Ints<Arch> sum, Ints<Arch> a, Ints<Arch> b) {
 #ifdef __AVX512VNNI__
     if constexpr (Ints<Arch>::size == 16) return _mm512_dpbusd_epi32(sum, a, b);
+#elif XSIMD_WITH_NEON64 && defined(__ARM_FEATURE_DOTPROD)
+    if constexpr (is_left_signed)
+      return vdotq_s32(sum, vreinterpretq_s8_s32(a), vreinterpretq_s8_s32(b));
 #endif
     if constexpr (goes_by_halves) return plus_widened(sum, halves(a, b));
     for (int shift = 0; shift < 32; shift += 8)
