@@ -13,6 +13,14 @@
 
 namespace nam {
 
+/// The rational function that the Neural Amp Modeler calls "Fasttanh".
+inline Symbol fast_tanh(Symbol x) {
+  const Symbol m = abs(x);
+  const Symbol above = 2.4555075F + m * (2.4555075F + m * (0.89322985F + m * 0.82122667F));
+  const Symbol below = 2.4450663F + (2.4450663F + m * m) * m * (1.0F + 0.81464273F * m);
+  return x * above / below;
+}
+
 /// `setting` is a name, or an object with the name under "type" and any options beside it.
 inline Symbol activate(Symbol x, const Setting& setting, Network& network) {
   const bool has_options = setting.json().is_object();
@@ -22,6 +30,7 @@ inline Symbol activate(Symbol x, const Setting& setting, Network& network) {
   };
 
   if (type == "Tanh") return tanh(x);
+  if (type == "Fasttanh") return fast_tanh(x);
   if (type == "ReLU") return relu(x);
   if (type == "Sigmoid") return sigmoid(x);
   if (type == "SiLU") return silu(x);

@@ -58,6 +58,10 @@ def activate(x: Tensor, setting: str | Config) -> Tensor:
     kind = options.pop("type")
     if kind == "PReLU":
         return functional.prelu(x, x.new_tensor(options["negative_slopes"]))
+    if kind == "Fasttanh":
+        a, b, c = 2.45550750702956, 0.893229853513558, 0.821226666969744
+        d, e, m = 2.44506634652299, 0.814642734961073, x.abs()
+        return x * (a + a * m + b * m**2 + c * m**3) / (d + (d + m**2) * (m + e * m**2))
     if kind == "LeakyHardtanh":
         low, high = options["min_val"], options["max_val"]
         below = low + (x - low) * options["min_slope"]
@@ -255,13 +259,20 @@ def container() -> Model:
     return Model(file_of("SlimmableContainer", {"submodels": sizes}, []), large.run)
 
 
+def fast() -> Model:
+    """With the engine's rational tanh."""
+    sizes = {"input_size": 1, "condition_size": 1, "channels": 3, "kernel_size": 2, "head_size": 1}
+    rest = {"gated": False, "head_bias": True, "activation": "Fasttanh", "dilations": [1, 2]}
+    return wavenet([sizes | rest])
+
+
 def main() -> None:
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
     samples = torch.rand(300, 2) * 2 - 1  # frames, channels
     np.save(FOLDER / "input.npy", samples.numpy())
     signal = functional.pad(samples.double().T[:, None], (SILENCE, 0))
-    for make in (gated, modulated, container):
+    for make in (gated, modulated, container, fast):
         model = make()
         (FOLDER / f"{make.__name__}.nam").write_text(json.dumps(model.file) + "\n")
         output = model.run(signal)[:, 0, SILENCE:].T.contiguous()
