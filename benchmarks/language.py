@@ -1,18 +1,21 @@
-"""The peak memory and the perplexity of the language model, beside llama.cpp's."""
+"""The language model's memory and perplexity beside llama.cpp's, and what its cache costs."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import builds
 import language_model
 import numpy as np
 from cases import LANGUAGE
+from contest import median_microseconds
 from entrants import Stage, built, llama, tenon
 from first_result import mebibytes
 from problem import Entry, Problem
 
 WINDOW, WINDOWS = 512, 8
+CAPACITIES = (256, 8192)
 
 
 def entry(problem: Problem, is_tenon: bool) -> Entry:
@@ -47,6 +50,14 @@ def perplexity(bits: int, is_tenon: bool) -> float:
     return float(np.exp(np.mean(losses)))
 
 
+def decoding_by_capacity() -> list[float]:
+    """Microseconds for a token after 128 others, in 16 bits."""
+    problem = language_model.problem(16, 128, 1)
+    assert problem.language
+    tasks = [replace(problem.language, context=capacity) for capacity in CAPACITIES]
+    return median_microseconds([entry(replace(problem, language=task), True) for task in tasks], 1)
+
+
 def report() -> None:
     builds.for_tenon().make(["language"])
     print(f"{'bits':<6}{'weights, MiB':>13}{'Tenon, MiB':>12}{'perplexity':>12}", end="")
@@ -62,3 +73,7 @@ def report() -> None:
                     f"{worker.submit(peak, bits, is_tenon).result():>{width}.0f}{quality:>12.3f}"
                 )
             print(line, flush=True)
+        for capacity, us in zip(
+            CAPACITIES, worker.submit(decoding_by_capacity).result(), strict=True
+        ):
+            print(f"A token takes {us / 1000:.1f} ms with a cache for {capacity:,}")
