@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -43,30 +44,43 @@ class Allocation {
  public:
   Allocation() = default;
   TENON_SETUP Allocation(Index bytes, pmr::memory_resource& resource, Zeroed zeroed = Zeroed::yes)
-      : data_(static_cast<std::byte*>(resource.allocate(nonzero(bytes), memory_alignment))),
-        size_(nonzero(bytes)),
-        resource_(&resource) {
+      : resource_(&resource) {
+    const bool is_staggered = bytes >= 64 * Index{page} && &resource == pmr::new_delete_resource();
+    size_ = nonzero(is_staggered ? bytes + Index{page} : bytes);
+    data_ = start_ = static_cast<std::byte*>(resource.allocate(size_, memory_alignment));
+    if (is_staggered) data_ += (next_colour() - reinterpret_cast<std::uintptr_t>(start_)) % page;
     if (is_heap(resource)) prefer_huge_pages(data(), bytes);
     if (zeroed == Zeroed::yes) std::memset(data(), 0, nonzero(bytes));
   }
   Allocation(Allocation&& other) noexcept
       : data_(std::exchange(other.data_, nullptr)),
+        start_(other.start_),
         size_(other.size_),
         resource_(other.resource_) {}
   Allocation& operator=(Allocation other) noexcept {
     std::swap(data_, other.data_);
+    std::swap(start_, other.start_);
     std::swap(size_, other.size_);
     std::swap(resource_, other.resource_);
     return *this;
   }
   TENON_SETUP ~Allocation() {
-    if (data_ != nullptr) resource_->deallocate(data_, size_, memory_alignment);
+    if (data_ != nullptr) resource_->deallocate(start_, size_, memory_alignment);
   }
 
   std::byte* data() const { return data_; }
   pmr::memory_resource& resource() const { return *resource_; }
 
  private:
+  static constexpr std::size_t page = 4096;
+
+  /// Where in a page the next large block starts. The heap would start blocks of one size a line
+  /// or less apart, where they compete for sets of L1 and a kernel over several is slower.
+  static std::size_t next_colour() {
+    static std::atomic<std::size_t> count = 0;
+    return count.fetch_add(1, std::memory_order_relaxed) * 13 * memory_alignment;
+  }
+
   /// More than 32-bit addresses reach becomes a request that must fail, not a small one.
   static std::size_t nonzero(Index bytes) {
     constexpr std::uint64_t too_many = SIZE_MAX - memory_alignment;
@@ -74,6 +88,7 @@ class Allocation {
   }
 
   std::byte* data_ = nullptr;
+  std::byte* start_ = nullptr;  // of what the resource gave
   std::size_t size_ = 0;
   pmr::memory_resource* resource_ = nullptr;
 };
