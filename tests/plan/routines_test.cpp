@@ -30,6 +30,23 @@ TEST_CASE("a small solve takes the quick paths, and a singular one changes nothi
   CHECK(checks::elements(ws.value("x")) == result);
 }
 
+TEST_CASE("a small solve exchanges rows, for more columns than a vector holds") {
+  constexpr std::size_t columns = 11;
+  static constexpr auto a = input<"a", double, 3, 3>;
+  static constexpr auto b = input<"b", double, 3, columns>;
+  const checks::Doubles matrix{0, 2, 0, 2, 1, 4, 8, 4, 0};
+  checks::Doubles solution(3 * columns);
+  for (std::size_t at = 0; at < solution.size(); ++at) solution[at] = double(at * at % 17) - 5;
+  checks::Doubles product(solution.size());
+  for (std::size_t at = 0; at < product.size(); ++at) {
+    for (std::size_t k = 0; k < 3; ++k)
+      product[at] += matrix[at / columns * 3 + k] * solution[k * columns + at % columns];
+  }
+  Workspace ws;
+  auto plan = compile<linalg::solve(a, b)>(ws);
+  CHECK(checks::elements(plan(a = matrix, b = product)) == solution);
+}
+
 TEST_CASE("routines allocate nothing, and those with a status are no checks") {
   static constexpr auto a = input<"a", double, upto<3, "batch">, 2, 2>;
   static constexpr auto attempt = linalg::cholesky_ex(a);

@@ -146,7 +146,9 @@ class SmallProduct {
         TENON_UNROLL(8)
         for (Index v = 0; v < vectors; ++v) {
           Batch& sum = sums[set][i * vectors + v];
-          sum = shares ? plus_product(sum, element, row[v]) : xsimd::fma(element, row[v], sum);
+          sum = !shares                          ? xsimd::fma(element, row[v], sum)
+                : Width - v * lanes <= lanes / 2 ? plus_lower_product(sum, element, row[v])
+                                                 : plus_product(sum, element, row[v]);
         }
       }
     };

@@ -146,6 +146,10 @@ struct RoutineCode<ops::Substitute<Throws>, Arch> {
   template <class T>
   TENON_NOINLINE static void solve(const T* a, auto n, auto system, auto transposed, const T* b,
                                    auto columns, T* x, void* scratch) {
+    if constexpr (KnownSmall<decltype(n)>) {
+      if (ops::System(Index{system}) == ops::System::general && transposed == 0 && columns > 1)
+        return solve_small_lu<Arch>(a, n, b, columns, x);
+    }
     std::copy_n(b, n * columns, x);
     solve_in_place<Arch>(a, n, ops::System(Index{system}), transposed != 0,
                          Rows<T>{x, columns, columns}, scratch);

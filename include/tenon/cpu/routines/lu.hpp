@@ -38,6 +38,28 @@ TENON_INLINE void factor_small_lu(T* a, auto n) {
   });
 }
 
+/// x = a^-1 b from the factors of a small a. A vector of columns stays in registers throughout.
+template <class Arch, class T>
+TENON_INLINE void solve_small_lu(const T* lu, auto n, const T* b, auto columns, T* x) {
+  using Batch = xsimd::batch<T, Arch>;
+  const T* rows[small_matrix];
+  for (Index k = 0; k < n; ++k) rows[k] = b + k * columns;
+  for (Index k = 0; k < n; ++k) std::swap(rows[k], rows[Index(lu[n * n + k])]);
+  for (Index at = 0; at < columns; at += Index{Batch::size}) {
+    const Index count = std::min(columns - at, Index{Batch::size});
+    Batch midway[small_matrix];
+    substitute<Batch>(
+        Triangle<T>{{lu, n, 1}, /*is_upper=*/false, /*is_unit=*/true}, n,
+        [&](Index i) TENON_INLINE_LAMBDA { return load_some<Arch>(rows[i] + at, count); },
+        [&](Index i, Batch value) TENON_INLINE_LAMBDA { midway[i] = value; });
+    substitute<Batch>(
+        Triangle<T>{{lu, n, 1}, /*is_upper=*/true, /*is_unit=*/false}, n,
+        [&](Index i) TENON_INLINE_LAMBDA { return midway[i]; },
+        [&](Index i, Batch value)
+            TENON_INLINE_LAMBDA { write_sum(x + i * columns + at, value, count, false); });
+  }
+}
+
 /// Halves the columns until they make a narrow panel, which is factored in a transposed copy.
 template <class Arch, class T>
 class BlockedLu {

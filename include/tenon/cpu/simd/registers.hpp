@@ -52,4 +52,27 @@ TENON_INLINE xsimd::batch<T, Arch> plus_product(xsimd::batch<T, Arch> sum, xsimd
   return xsimd::fma(a, b, sum);
 }
 
+/// The same for a vector whose upper half is unwanted. Zen 4 takes twice as long over all 512 bits.
+template <class T, class Arch>
+TENON_INLINE xsimd::batch<T, Arch> plus_lower_product(xsimd::batch<T, Arch> sum,
+                                                      xsimd::batch<T, Arch> a,
+                                                      xsimd::batch<T, Arch> b) {
+#if defined(__AVX512VL__) && defined(__FMA__) && defined(__GNUC__) && !defined(__clang__)
+  if constexpr (std::derived_from<Arch, xsimd::avx512f>) {
+    auto result = sum.data;
+    if constexpr (std::same_as<T, float>) {
+      __asm__("vfmadd231ps {%t2, %t1, %t0|%t0, %t1, %t2}"
+              : "+v"(result)
+              : "v"(a.data), "v"(b.data));
+    } else {
+      __asm__("vfmadd231pd {%t2, %t1, %t0|%t0, %t1, %t2}"
+              : "+v"(result)
+              : "v"(a.data), "v"(b.data));
+    }
+    return result;
+  }
+#endif
+  return plus_product(sum, a, b);
+}
+
 }  // namespace TENON_NAMESPACE::detail::cpu
