@@ -87,27 +87,26 @@ TENON_INLINE B copy_sign(B magnitude, B sign) {
   return flip_sign(absolute(magnitude), sign);
 }
 
-/// The sum of `scale * coefficients[First + i * Step] * x^i`, by Horner's rule.
+/// The sum of `coefficients[First + i * Step] * x^i`, by Horner's rule.
 template <std::size_t First, std::size_t Step, RealBatch B, std::size_t N>
-TENON_INLINE B horner(B x, const Scalar<B> (&coefficients)[N], Scalar<B> scale) {
-  const B coefficient(scale * coefficients[First]);
+TENON_INLINE B horner(B x, const Scalar<B> (&coefficients)[N]) {
+  const B coefficient(coefficients[First]);
   if constexpr (First + Step >= N) {
     return coefficient;
   } else {
-    return fma(horner<First + Step, Step>(x, coefficients, scale), x, coefficient);
+    return fma(horner<First + Step, Step>(x, coefficients), x, coefficient);
   }
 }
 
-/// The sum of `scale * coefficients[i] * x^i`; a constant scale is free. The even and the odd
-/// terms of a long polynomial form two chains, which halves its latency.
+/// The sum of `coefficients[i] * x^i`. The even and the odd terms of a long polynomial form two
+/// chains, which halves its latency.
 template <RealBatch B, std::size_t N>
-TENON_INLINE B polynomial(B x, const Scalar<B> (&coefficients)[N], Scalar<B> scale = 1) {
+TENON_INLINE B polynomial(B x, const Scalar<B> (&coefficients)[N]) {
   if constexpr (N < 8) {
-    return horner<0, 1>(x, coefficients, scale);
+    return horner<0, 1>(x, coefficients);
   } else {
     const B square = x * x;
-    return fma(horner<1, 2>(square, coefficients, scale), x,
-               horner<0, 2>(square, coefficients, scale));
+    return fma(horner<1, 2>(square, coefficients), x, horner<0, 2>(square, coefficients));
   }
 }
 

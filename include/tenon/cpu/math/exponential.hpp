@@ -92,7 +92,6 @@ template <RealBatch B>
 TENON_INLINE B sigmoid(B x) {
   using T = Scalar<B>;
   constexpr int headroom = 60;
-  constexpr T scale = T{1} / (1LL << headroom);
   constexpr double lowest = -(exponent_bias<B> + headroom + 1) * std::numbers::ln2;
   x = at_least(splat<B>(lowest), at_most(splat<B>(exp_saturation<B>), x));
   const auto minus_n = round_product<exponent_bias<B> - headroom>(x, -std::numbers::log2e);
@@ -107,10 +106,11 @@ TENON_INLINE B sigmoid(B x) {
   const B r = opaque(fma(minus_n.value, B(low), rough));
   const B z = starts_early ? rough * rough : r * r;
 
-  const B c = opaque(fma(polynomial(z, Coefficients<T>::half_coth, scale), z, B(2 * scale)));
-  const B sum = opaque(fma(r, B(scale), c));
-  const B difference = opaque(fms(c, B(1 / scale), r));
-  return divide(sum, fma(power_of_two<B>(minus_n.low_bits), difference, sum));
+  // The multipliers are the busiest units, so the sum is scaled by its exponent's bits.
+  const B c = opaque(fma(polynomial(z, Coefficients<T>::half_coth), z, B(2)));
+  const B sum =
+      from_bits<B>(to_bits(opaque(c + r)) - Bits<B>(Word<B>{headroom} << mantissa_bits<B>));
+  return divide(sum, fma(power_of_two<B>(minus_n.low_bits), opaque(c - r), sum));
 }
 
 /// 2^n exp(r) - 1, for an n rounded with the exponent bias as its offset and a normal 2^n.
