@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstddef>
 #include <cstdint>
-#include <cstring>
 
 #include <tenon/cpu/narrow/by_widening.hpp>
 #include <tenon/cpu/simd/pack.hpp>
@@ -49,7 +49,7 @@ class CodeDots {
   static constexpr int fields = 16 / Bits;
   static constexpr Index codes_of_a_lane = 2 * fields;
   // Codes take so many instructions that the hardware's prefetches alone fall behind.
-  static constexpr Index bytes_ahead = 512;
+  static constexpr Index bytes_ahead = 2048;
 
  public:
   static constexpr Index most_rows = 7;
@@ -63,6 +63,8 @@ class CodeDots {
   CodeDots(const NarrowJob& job, const CodeMatrix<Arch>& matrix, float* scratch)
       : job_(job), matrix_(matrix), scales_(scratch) {
     for (Index row = 0; row < job.sizes.rows; ++row) read_row(row);
+    const Index kept = (std::min)(job.sizes.columns * matrix.row_bytes, 4 * lanes);
+    std::copy(end_ - kept, end_, ending_ + (4 * lanes - kept));
   }
 
   TENON_NOINLINE void run(Interval part) const {
@@ -127,7 +129,7 @@ class CodeDots {
         for (int stream = 0; stream < weight_streams; ++stream) {
           const std::uint8_t* const from =
               matrix_.codes + (firsts[stream] + i) * row_bytes + 4 * word;
-          prefetch<Cache::l1>(from, bytes_ahead);
+          prefetch(from, bytes_ahead);
           const Ints<Arch> codes = pinned(load(from));
           Ints<Arch> total = Ints<Arch>::load_aligned(x + fields * lanes);
           TENON_UNROLL(4)
@@ -148,11 +150,11 @@ class CodeDots {
         add(word,
             [](const std::uint8_t* from) TENON_INLINE_LAMBDA { return load_words<Arch>(from); });
       }
-      if (const Index rest = row_bytes - 4 * word; rest > 0) {
-        add(word, [rest](const std::uint8_t* from) TENON_INLINE_LAMBDA {
-          std::int32_t tail[Ints<Arch>::size]{};
-          std::memcpy(tail, from, std::size_t(rest));
-          return Ints<Arch>::load_unaligned(tail);
+      if (4 * word < row_bytes) {
+        // It reads on into the next row, whose codes meet zeros of x.
+        add(word, [&](const std::uint8_t* from) TENON_INLINE_LAMBDA {
+          const Index left = end_ - from;
+          return load_words<Arch>(left >= 4 * lanes ? from : ending_ + (4 * lanes - left));
         });
       }
       TENON_UNROLL(4)
@@ -169,6 +171,9 @@ class CodeDots {
   std::int32_t* x_ = reinterpret_cast<std::int32_t*>(scales_) + weight_streams * scale_stride_ +
                      2 * words_ * codes_of_a_lane;
   float steps_[most_rows]{};
+  const std::uint8_t* end_ = matrix_.codes + job_.sizes.columns * matrix_.row_bytes;
+  std::uint8_t
+      ending_[std::size_t{8 * lanes}]{};  // the last vector of codes, with room to read past it
 };
 
 /// For many rows of x, which lie along the lanes of a tile. So the weights are its strip, and widen
