@@ -250,8 +250,9 @@ class CompiledKernel {
         // A compiler drops a copy that is unrolled, by storing where it would have copied to.
         TENON_UNROLL(64)
         for (; at[axis] + width <= strip.end; at[axis] += width) run<Section>(AllLanes<Arch>{});
-      } else if constexpr (!is_within(axis, width - 1) && (!in_groups || kernel.has_product() ||
-                                                    leaves_over(axis, interleaving * width))) {
+      } else if constexpr (!is_within(axis, width - 1) &&
+                           (!in_groups || kernel.has_product() ||
+                            leaves_over(axis, interleaving * width))) {
         for (; at[axis] + width <= strip.end; at[axis] += width) {
           run<Section, Rows>(AllLanes<Arch>{});
           if constexpr (tactics.has_columns) ++column_;
