@@ -36,7 +36,7 @@ class OneSampleProduct {
     const Size& samples = sizes.shapes[Convolution::response][3];
     if (samples.is_static() && !samples.is(1)) return {};
     const OneSampleProduct self(sizes);
-    return {1, mix(self.outputs_, self.depth(), lanes),
+    return {1, mix(Hash(self.outputs_), self.depth(), lanes),
             (self.depth() * self.pitch() + lanes) * Index{sizeof(float)}};
   }
 

@@ -167,7 +167,8 @@ class SmallConvolution {
       const bool is_tall = tile.count <= lanes && outputs >= 2 * most_outputs;
       const Index taken = is_tall ? 2 * most_outputs : (std::min)(outputs, Index{most_outputs});
       (is_tall ? multiply_one_vector : kernels[std::size_t(taken - 1)])(tile);
-      if ((outputs -= taken) == 0) return;
+      if (taken == outputs) return;
+      outputs -= taken;
       tile.weights += taken * tile.depth;
       tile.response += taken * tile.count;
     }
