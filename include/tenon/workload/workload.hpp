@@ -300,7 +300,7 @@ class ExecutionWorkload {
   bool writes_variable(int step) const {
     const detail::Schedule& schedule = binder_->schedule();
     const auto operands = schedule.operands_of(schedule.steps[step]);
-    return std::any_of(operands.begin(), operands.end(), [&](const detail::StepOperand& operand) {
+    return std::ranges::any_of(operands, [&](const detail::StepOperand& operand) {
       return operand.written && schedule.buffers[operand.buffer].written;
     });
   }
