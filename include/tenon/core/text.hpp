@@ -14,23 +14,6 @@
 
 namespace TENON_NAMESPACE::detail {
 
-/// A string or an integer. Messages are made of these, so that they all share their code.
-struct Phrase {
-  constexpr Phrase(std::string_view string) : text(string) {}
-
-  template <std::integral Integer>
-  constexpr Phrase(Integer number) : has_digits(true), magnitude(std::uint64_t(number)) {
-    if (std::cmp_less(number, 0)) {
-      text = "-";
-      magnitude = 0 - magnitude;
-    }
-  }
-
-  std::string_view text;
-  bool has_digits = false;  // after the text
-  std::uint64_t magnitude = 0;
-};
-
 /// A string for constant evaluation, where std::string does not work with every library.
 class Text {
  public:
@@ -43,16 +26,22 @@ class Text {
   constexpr bool empty() const { return chars_.empty(); }
   constexpr Hash hash() const { return hash_of(view()); }
 
-  constexpr Text& operator<<(std::string_view text) { return append(text); }
-  constexpr Text& operator<<(std::integral auto number) { return append(number); }
-
-  TENON_SETUP constexpr Text& append(const Phrase& phrase) {
-    chars_.append(phrase.text);
-    if (!phrase.has_digits) return *this;
-    std::uint64_t power = 1;
-    while (phrase.magnitude / power >= 10) power *= 10;
-    for (; power > 0; power /= 10) chars_.push(char('0' + phrase.magnitude / power % 10));
+  TENON_SETUP constexpr Text& operator<<(std::string_view text) {
+    chars_.append(text);
     return *this;
+  }
+
+  TENON_SETUP constexpr Text& operator<<(const char* text) {
+    return *this << std::string_view(text);
+  }
+
+  TENON_SETUP constexpr Text& operator<<(std::integral auto number) {
+    auto magnitude = std::uint64_t(number);
+    if (std::cmp_less(number, 0)) {
+      chars_.push('-');
+      magnitude = 0 - magnitude;
+    }
+    return append_digits(magnitude);
   }
 
   constexpr bool is(std::string_view text) const {
@@ -63,30 +52,49 @@ class Text {
   friend constexpr bool operator==(const Text& a, const Text& b) { return a.chars_ == b.chars_; }
 
  private:
+  TENON_SETUP constexpr Text& append_digits(std::uint64_t number) {
+    if (number >= 10) append_digits(number / 10);
+    chars_.push(char('0' + number % 10));
+    return *this;
+  }
+
   Vector<char> chars_;
 };
 
-TENON_SETUP constexpr Text join_phrases(std::initializer_list<Phrase> phrases) {
-  Text text;
-  for (const Phrase& phrase : phrases) text.append(phrase);
-  return text;
-}
+/// One part of a message. Every program compiles dozens of messages, so each only points at its
+/// parts, and all share the code that spells them.
+class Phrase {
+ public:
+  constexpr virtual void append_to(Text& text) const = 0;
 
-/// Something that a Phrase can be made from. Literals of all lengths share the first.
-TENON_INLINE constexpr std::string_view as_phrase(std::string_view text) { return text; }
-TENON_INLINE constexpr auto as_phrase(std::integral auto number) { return number; }
+ protected:
+  ~Phrase() = default;
+};
 
 template <class Part>
-  requires std::is_class_v<Part> && (!std::is_convertible_v<const Part&, std::string_view>)
-TENON_SETUP constexpr Text as_phrase(const Part& part) {
+class PhraseOf final : public Phrase {
+ public:
+  TENON_INLINE constexpr explicit PhraseOf(Part part) : part_(part) {}
+  TENON_LIGHT constexpr void append_to(Text& text) const override { text << part_; }
+  TENON_INLINE constexpr const Phrase* address() const { return this; }
+
+ private:
+  Part part_;
+};
+
+TENON_SETUP constexpr Text join_phrases(std::initializer_list<const Phrase*> phrases) {
   Text text;
-  text << part;
+  for (const Phrase* phrase : phrases) phrase->append_to(text);
   return text;
 }
 
 /// Joins strings, integers and anything else with an operator<< for Text.
-TENON_INLINE constexpr Text concatenate(const auto&... parts) {
-  return join_phrases({Phrase(as_phrase(parts))...});
+template <class... Parts>
+TENON_INLINE constexpr Text concatenate(const Parts&... parts) {
+  // Literals of all lengths are one type.
+  return join_phrases(
+      {PhraseOf<std::conditional_t<std::is_array_v<Parts>, const char*, const Parts&>>(parts)
+           .address()...});
 }
 
 }  // namespace TENON_NAMESPACE::detail

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <tuple>
-#include <xtensor/containers/xadapt.hpp>
 #include <xtensor/containers/xarray.hpp>
+#include <xtensor/containers/xbuffer_adaptor.hpp>
 #include <xtensor/containers/xtensor.hpp>
 
 #include <tenon/core/view.hpp>
@@ -14,12 +14,16 @@ namespace TENON_NAMESPACE {
 /// A read-only xtensor over the view's memory. It copies nothing, and is good as long as the view.
 template <class T, std::size_t Rank>
 auto as_xtensor(const TensorView<T, Rank>& view) {
+  // As xt::adapt does, whose header would lengthen the compilation of every program.
+  using Buffer = xt::xbuffer_adaptor<const T*>;
   const auto shape = view.shape();
   if constexpr (Rank == dynamic_rank) {
-    return xt::adapt(view.data(), view.size(), xt::no_ownership(),
-                     xt::svector<std::size_t, detail::max_rank>(shape.begin(), shape.end()));
+    using Lengths = xt::svector<std::size_t, detail::max_rank>;
+    return xt::xarray_adaptor<Buffer, xt::layout_type::row_major, Lengths>(
+        Buffer(view.data(), view.size()), Lengths(shape.begin(), shape.end()));
   } else {
-    return xt::adapt(view.data(), view.size(), xt::no_ownership(), shape);
+    return xt::xtensor_adaptor<Buffer, Rank, xt::layout_type::row_major>(
+        Buffer(view.data(), view.size()), shape);
   }
 }
 

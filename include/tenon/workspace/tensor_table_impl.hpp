@@ -33,14 +33,13 @@ TENON_SETUP TENON_IMPL void TensorTable::initialize(Variable& variable) const {
 }
 
 TENON_SETUP TENON_IMPL void TensorTable::add(Entries& created) {
-  while (!created.empty()) {
-    auto node = created.extract(created.begin());
+  for (const auto& entry : created) {
     for (Entries* old : {&entries, &held}) {
-      if (const auto found = old->find(std::string_view(node.key())); found != old->end())
-        old->extract(found);
+      if (const auto found = old->find(std::string_view(entry.first)); found != old->end())
+        old->erase(found);
     }
-    entries.insert(std::move(node));
   }
+  entries.merge(created);
   notify();
 }
 

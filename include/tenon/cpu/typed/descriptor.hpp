@@ -10,18 +10,23 @@
 // The kernels of a typed program, as constants that templates can be instantiated from.
 namespace TENON_NAMESPACE::detail::cpu {
 
+/// A length beyond which no more makes a difference to how a kernel is compiled.
+inline constexpr Index endless = Index{1} << 30;
+
 /// A kernel cut loose from its schedule, so that equal kernels of any programs are one type.
 template <int Lines, int Operands>
 struct Descriptor {
   Kernel kernel;
   Instruction lines[Lines + 1];
   Layout layouts[Operands + 1];
+  Index longest[max_rank];  // each extent at its bound
 
   constexpr Hash hash() const {
     Hash hash = mix(kernel.depth.hash(), kernel.kind, kernel.convolution, kernel.vectorises_reduced,
                     kernel.element, kernel.steady, kernel.is_direct, kernel.rank, kernel.kept,
                     kernel.stages, Lines, Operands);
     for (const Size& extent : kernel.extents) hash = mix(hash, extent.hash());
+    for (const Index length : longest) hash = mix(hash, length);
     for (const Instruction& line : lines) hash = mix(hash, line.hash());
     for (const Layout& layout : layouts) hash = mix(hash, layout.hash());
     return hash;
@@ -73,9 +78,13 @@ struct Described {
 template <class Program, int K>
 consteval auto describe() {
   constexpr Kernel kernel = Program::staged.kernels[K];
-  Descriptor<kernel.instruction_count, kernel.operand_count> descriptor{kernel, {}, {}};
+  Descriptor<kernel.instruction_count, kernel.operand_count> descriptor{kernel, {}, {}, {}};
   descriptor.kernel.first_instruction = descriptor.kernel.first_layout = 0;
   if (kernel.convolution != none) descriptor.kernel.convolution = 0;
+  for (int axis = 0; axis < kernel.rank; ++axis) {
+    const Size& extent = kernel.extents[axis];
+    descriptor.longest[axis] = extent.scale < 0 ? endless : extent.at(Program::staged.bounds());
+  }
   for (int i = 0; i < kernel.instruction_count; ++i) {
     descriptor.lines[i] = Program::staged.instructions[kernel.first_instruction + i];
   }
@@ -108,6 +117,7 @@ consteval auto for_one_sample(Descriptor<Lines, Operands> d) {
   d.kernel.kind = StepKind::loops;
   d.kernel.is_direct = false;
   turn(d.kernel.extents);
+  d.longest[3] = std::exchange(d.longest[1], 1);
   for (Layout& layout : d.layouts) turn(layout.strides);
   return std::bit_cast<decltype(d)>(d);
 }

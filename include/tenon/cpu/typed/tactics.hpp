@@ -5,6 +5,7 @@
 
 #include <tenon/cpu/loop/accumulator.hpp>
 #include <tenon/cpu/loop/sharing.hpp>
+#include <tenon/cpu/typed/descriptor.hpp>
 #include <tenon/ops/registry.hpp>
 #include <tenon/passes/schedule/fuse.hpp>
 
@@ -80,19 +81,21 @@ struct Tactics {
   bool may_share = false;        // among threads
   bool is_cut[max_rank]{};       // a box may hold only a part of the axis
 
+  /// `bounds` has the most that each extent can be.
   constexpr Tactics(const Kernel& kernel, const Instruction* lines, const Layout* layouts,
-                    Index width, int registers) {
+                    const Index* bounds, Index width, int registers) {
+    const auto longest = [bounds](int along) { return (std::min)(bounds[along], endless); };
     const ListView<Instruction> body(lines, kernel.instruction_count);
     const int axis = kernel.vector_axis();
     Index volume = 1;
-    for (int i = 0; i < kernel.rank; ++i) volume = product(volume, longest(kernel.extents[i]));
-    packs_ = packs(longest(kernel.extents[axis]), width);
+    for (int i = 0; i < kernel.rank; ++i) volume = product(volume, longest(i));
+    packs_ = packs(longest(axis), width);
     if (kernel.stages == 0 && packs_ < 4) interleaving = 2;
     in_step = is_brief(kernel) && registers == 16 ? 2 : interleaving;
     may_share = kernel.kept > 0 && cost_of(kernel, body) * volume >= 2 * least_work_of_a_thread;
     for (int i = 0; i < kernel.kept; ++i) {
       is_cut[i] = kernel.has_product() ||
-                  (may_share && (i != axis || longest(kernel.extents[i]) > share_of_vector_axis));
+                  (may_share && (i != axis || longest(i) > share_of_vector_axis));
     }
 
     has_columns = kernel.stages > 0 && !kernel.vectorises_reduced && packs_ > 1;
@@ -109,14 +112,14 @@ struct Tactics {
     }
     choose_streams(kernel, body, layouts);
     const int last = kernel.rank - 1;
-    if (longest(kernel.extents[last]) >= interleaving * (last == axis ? width : 1)) {
+    if (longest(last) >= interleaving * (last == axis ? width : 1)) {
       choose_sections(kernel, body);
     }
     for (const Instruction& line : body) {
       if (line.action != Action::accumulate) continue;
-      Index steps = last == axis ? packs_ : longest(kernel.extents[last]);
+      Index steps = last == axis ? packs_ : longest(last);
       if (interleaves(line.section)) steps = steps / interleaving + interleaving;
-      for (int i = kernel.kept; i < last; ++i) steps = product(steps, longest(kernel.extents[i]));
+      for (int i = kernel.kept; i < last; ++i) steps = product(steps, longest(i));
       sums_are_long = sums_are_long || steps > summation_block;
     }
   }
@@ -130,15 +133,11 @@ struct Tactics {
   }
 
  private:
-  static constexpr Index endless = Index{1} << 30;
   static constexpr int longest_interleaved = 24;  // in lines
   static constexpr int longest_unrolled = 6;      // merely to share a prefetch among packs
 
   static constexpr bool has(std::uint64_t sections, int section) {
     return section < 64 && (sections >> section & 1) != 0;
-  }
-  static constexpr Index longest(const Size& extent) {
-    return !extent.is_static() ? endless : (std::min)(extent.fixed, endless);
   }
   static constexpr Index product(Index a, Index b) { return (std::min)(a * b, endless); }
   static constexpr Index packs(Index length, Index width) { return (length + width - 1) / width; }
