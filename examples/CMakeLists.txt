@@ -58,7 +58,7 @@ foreach(source IN LISTS sources heavy_sources)
   if(NOT TENON_LONG_TESTS)
     set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
   endif()
-  if(name MATCHES "^(play_nam|run_graph)$")
+  if(name MATCHES "^(generate|play_nam|run_graph)$")
     tenon_use_precompiled(${name} UNOPTIMISED)
   else()
     tenon_use_precompiled(${name})
@@ -66,7 +66,8 @@ foreach(source IN LISTS sources heavy_sources)
 endforeach()
 if(TENON_SANITIZE)
   # They are too slow to run.
-  set_target_properties(ilqr_quadrotor rk4_control train_cnn PROPERTIES EXCLUDE_FROM_ALL ON)
+  set_target_properties(generate ilqr_quadrotor rk4_control train_cnn
+    PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 
 tenon_long_tests_follow()
@@ -112,6 +113,9 @@ endif()
 
 add_example_test(rk4_control "${too_slow}" rk4_control)
 add_example_test(ilqr_quadrotor "${too_slow}" ilqr_quadrotor)
+add_example_test(generate "${too_slow}" "${CMAKE_COMMAND}" -DPROGRAM=$<TARGET_FILE:generate>
+  "-DMODEL=${PROJECT_SOURCE_DIR}/tests/import/transformers/data/llama"
+  -P "${CMAKE_CURRENT_SOURCE_DIR}/generate_test.cmake")
 
 set(no_audio "libsndfile was not found")
 if(TARGET play_nam)

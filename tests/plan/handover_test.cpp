@@ -10,29 +10,13 @@
 
 #include "plan/allocations.hpp"
 #include "support/checks.hpp"
+#include "support/counting_resource.hpp"
 #include "support/run_graph.hpp"
 
 using namespace tenon;
 using namespace tenon::checks;
 
 namespace {
-
-/// Counts the bytes that it has handed out and not had back.
-class CountingResource final : public std::pmr::memory_resource {
- public:
-  std::size_t in_use = 0;
-
- private:
-  void* do_allocate(std::size_t bytes, std::size_t alignment) override {
-    in_use += bytes;
-    return std::pmr::new_delete_resource()->allocate(bytes, alignment);
-  }
-  void do_deallocate(void* memory, std::size_t bytes, std::size_t alignment) override {
-    in_use -= bytes;
-    std::pmr::new_delete_resource()->deallocate(memory, bytes, alignment);
-  }
-  bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
-};
 
 constexpr auto x = input<"x", float, 1, 2>;
 constexpr auto total = state<"total", float, 1, 40>;
@@ -48,7 +32,7 @@ Workspace preset_of(float weight, std::pmr::memory_resource* resource = nullptr)
 }  // namespace
 
 TEST_CASE("a swap of weights keeps the state, and neither allocates nor frees") {
-  CountingResource first;
+  support::CountingResource first;
   Workspace ws = preset_of(1);
   auto plan = compile<running>(ws);
   PreparedWeights weights = plan.prepare_weights(preset_of(10, &first));
@@ -62,15 +46,15 @@ TEST_CASE("a swap of weights keeps the state, and neither allocates nor frees") 
   CHECK(result == 33);
 
   weights = plan.prepare_weights(preset_of(100));
-  const std::size_t held = first.in_use;
+  const std::size_t held = first.used;
   CHECK(allocations_in(swap_and_call) == 0);
   CHECK(result == 333);
-  CHECK((held > 0 && first.in_use == held));
+  CHECK((held > 0 && first.used == held));
   swap_and_call();
   CHECK(result == 363);
   swap_and_call();
   weights = {};
-  CHECK(first.in_use == 0);
+  CHECK(first.used == 0);
 }
 
 TEST_CASE("prepared weights are packed before any call") {

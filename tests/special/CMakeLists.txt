@@ -27,6 +27,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   tenon_add_test(instruction_set_tests PORTABLE SOURCES instruction_set_test.cpp avx2_unit.cpp
     OPTIONS -O0)
   set_source_files_properties(avx2_unit.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+  add_test(NAME "instruction_set: each has a namespace of its own"
+    COMMAND "${CMAKE_COMMAND}" "-DCOMPILER=${CMAKE_CXX_COMPILER}"
+      "-DINCLUDE=${PROJECT_SOURCE_DIR}/include" -P "${CMAKE_CURRENT_SOURCE_DIR}/name_sets.cmake")
 else()
   tenon_skip_test(instruction_set "it needs x86-64")
 endif()

@@ -1,6 +1,7 @@
 #include <tenon/tenon.hpp>
 
 #include <support/checks.hpp>
+#include <support/counting_resource.hpp>
 
 #include <array>
 #include <cstdint>
@@ -26,25 +27,6 @@ constexpr auto noise = randu<"noise", float, 3>;
 struct Filter {
   Workspace ws{"filter"};
   Plan<Cpu, step> plan{ws};
-};
-
-/// Counts what is outstanding, and refuses to go past a limit.
-class Budget : public std::pmr::memory_resource {
- public:
-  std::size_t used = 0;
-  std::size_t limit = SIZE_MAX;
-
- private:
-  void* do_allocate(std::size_t bytes, std::size_t alignment) override {
-    if (used + bytes > limit) throw std::bad_alloc();
-    used += bytes;
-    return std::pmr::new_delete_resource()->allocate(bytes, alignment);
-  }
-  void do_deallocate(void* memory, std::size_t bytes, std::size_t alignment) override {
-    used -= bytes;
-    std::pmr::new_delete_resource()->deallocate(memory, bytes, alignment);
-  }
-  bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
 };
 
 }  // namespace
@@ -180,7 +162,7 @@ TEST_CASE("use_weights switches weights and keeps state") {
 TEST_CASE("variables and arenas come from the workspace's memory resource") {
   constexpr std::size_t arena = Plan<Cpu, step>::arena_bytes;
   STATIC_CHECK(arena >= 2 * sizeof(float));
-  Budget budget;
+  support::CountingResource budget;
   {
     Workspace ws{"metered", &budget};
     budget.limit = 3 * sizeof(float);
@@ -199,7 +181,7 @@ TEST_CASE("variables and arenas come from the workspace's memory resource") {
 TEST_CASE("preparing weights takes nothing from the resource of the plan, which may be running") {
   constexpr auto echo = nn::streaming_conv1d<"c", 1, 2, nn::Conv{.dilation = 200}>(
       input<"samples", float, 1, upto<8>>);
-  Budget budget;
+  support::CountingResource budget;
   Workspace ws{"tight", &budget};
   declare<echo>(ws);
   // Room for alignment, but not for the 1,600 bytes that the history would slide in.

@@ -140,8 +140,7 @@ TENON_SETUP TENON_IMPL void KernelResources::attach(
       const Kernel& kernel = schedule.kernels[step.kernel];
       if (!kernel.is_direct || schedule.convolutions[kernel.convolution].sliding.padding[1] == 0)
         continue;
-      variables[schedule.operands[step.first_operand + Kernel::history_operand].buffer]
-          ->reserve_track();
+      variables[schedule.operands_of(step)[Kernel::history_operand].buffer]->reserve_track();
     }
   };
   try_catch<std::bad_alloc>(reserve_tracks, [](const std::bad_alloc& /*no_room*/) {});
@@ -150,8 +149,9 @@ TENON_SETUP TENON_IMPL void KernelResources::attach(
 
 TENON_SETUP TENON_IMPL void KernelResources::reserve_copies(
     const Schedule& schedule, ListView<std::shared_ptr<Variable>> variables) const {
-  // Weights that no cache could hold gain little from a packed copy, and would take twice the room.
-  constexpr Index most_copied = Index{256} << 20;
+  // Packed matrices take twice the room. They gain little where no processor's cache could hold
+  // them, or in a decoder, most of whose calls are for one token and read the originals.
+  const Index most_copied = Index{schedule.limits.has_cache ? 4 : 256} << 20;
   Index weight_bytes = 0;
   for (const auto& variable : variables) {
     if (variable && variable->role != Role::state) weight_bytes += variable->bytes;
@@ -163,7 +163,10 @@ TENON_SETUP TENON_IMPL void KernelResources::reserve_copies(
       const Kernel& kernel = schedule.kernels[step.kernel];
       const Derivation& derivation = derivations_[step.kernel];
       const StepOperand* operands = &schedule.operands[step.first_operand];
-      if (derivation.factor == none || (kernel.is_matmul() && weight_bytes > most_copied)) continue;
+      if (derivation.factor == none) continue;
+      // Packing at each call would take longer than the product of a single row.
+      const bool can_do_without = kernel.is_matmul() && !kernel.extents[kernel.rank - 2].is(1);
+      if (can_do_without && weight_bytes > most_copied) continue;
       variables[operands[derivation.factor].buffer]->reserve_derived(derivation.form_at(operands),
                                                                      derivation.bytes, room);
     }

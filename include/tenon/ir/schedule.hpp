@@ -208,6 +208,7 @@ struct ScheduleLimits {
   bool has_checks;  // a step may throw, though none after a variable is written
   bool has_collectives;
   bool shares_batch;  // with other ranks
+  bool has_cache;     // of keys or values, as a decoder has
 };
 
 /// The lists of a schedule, each kept in a `List`.

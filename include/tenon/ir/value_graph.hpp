@@ -61,6 +61,7 @@ struct Tables {
   bool saves_memory = false;  // so that a matmul becomes a loop, which needs no scratch
   bool has_second_derivatives = false;  // or forward-mode ones, which are made of those
   bool shares_batch = false;            // with other ranks, so that this one may have no rows
+  bool has_cache = false;               // of keys or values, as a decoder has
   bool are_loops_final = false;  // after vectorize, which some rewrites of simplify would hinder
   bool awaits_loops = false;     // one of those was put off
   Text error;                    // the first error met during constant evaluation

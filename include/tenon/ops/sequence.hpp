@@ -83,6 +83,7 @@ struct AppendToCache : Moving<2>, AfterPast {
   }
 
   static constexpr Symbol expand(const auto& call) {
+    call.builder.graph.tables.has_cache = true;
     const auto next =
         assign(call[0], add_op<WriteAfterPast>(call.spec.attributes, call[0], call[1]));
     return window(next, Grid::whole(next.shape()), call.type().shape);

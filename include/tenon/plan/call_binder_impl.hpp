@@ -96,8 +96,11 @@ TENON_NOINLINE TENON_IMPL Frame CallBinder::host_frame(ListView<Argument> inputs
   };
   for (const int id : written_ids_) {
     void* const memory = variable(id).modify();
-    if (variable(id).is_sliding()) address(id) = memory;  // no argument can overlap it
-    place(id, memory);
+    if (variable(id).is_sliding()) {
+      address(id) = memory;  // no argument can overlap it
+    } else {
+      place(id, memory);
+    }
   }
   for (const int id : unwritten_ids_) place(id, variable(id).read());
   for (int i = 0; i < inputs_.size(); ++i) {

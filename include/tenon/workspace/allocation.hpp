@@ -45,7 +45,7 @@ class Allocation {
   Allocation() = default;
   TENON_SETUP Allocation(Index bytes, pmr::memory_resource& resource, Zeroed zeroed = Zeroed::yes)
       : resource_(&resource) {
-    const bool is_staggered = bytes >= 64 * Index{page} && &resource == pmr::new_delete_resource();
+    const bool is_staggered = bytes >= least_staggered && &resource == pmr::new_delete_resource();
     size_ = nonzero(is_staggered ? bytes + Index{page} : bytes);
     data_ = start_ = static_cast<std::byte*>(resource.allocate(size_, memory_alignment));
     if (is_staggered) data_ += (next_colour() - reinterpret_cast<std::uintptr_t>(start_)) % page;
@@ -73,12 +73,14 @@ class Allocation {
 
  private:
   static constexpr std::size_t page = 4096;
+  static constexpr Index least_staggered = 64 * page;  // beside which a spare page is little
 
   /// Where in a page the next large block starts. The heap would start blocks of one size a line
   /// or less apart, where they compete for sets of L1 and a kernel over several is slower.
   static std::size_t next_colour() {
+    constexpr std::size_t lines_apart = 13;  // odd, so that every line of a page gets its turn
     static std::atomic<std::size_t> count = 0;
-    return count.fetch_add(1, std::memory_order_relaxed) * 13 * memory_alignment;
+    return count.fetch_add(1, std::memory_order_relaxed) * lines_apart * memory_alignment;
   }
 
   /// More than 32-bit addresses reach becomes a request that must fail, not a small one.

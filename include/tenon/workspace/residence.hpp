@@ -135,8 +135,7 @@ class Residence {
   /// last `count` bytes are then for the caller to fill.
   void* drop_front(Index count) {
     std::byte* const rest = static_cast<std::byte*>(host_) + count;
-    const bool slides =
-        track_.data() != nullptr && !is_borrowed() && !is_viewed_.load(std::memory_order_relaxed);
+    const bool slides = track_.data() != nullptr && may_move();
     if (slides && is_on_track_ && rest - track_.data() <= bytes) return host_ = rest;
     if (slides) host_ = track_.data();
     is_on_track_ = is_on_track_ || slides;
@@ -145,9 +144,7 @@ class Residence {
   }
 
   /// Whether it is on its track, at an address that no caller has.
-  bool is_sliding() const {
-    return is_on_track_ && loans_ == 0 && !is_viewed_.load(std::memory_order_relaxed);
-  }
+  bool is_sliding() const { return is_on_track_ && may_move(); }
 
   /// Like modify, for a caller who goes on changing it until `end_loan`.
   void* lend() {
@@ -214,6 +211,8 @@ class Residence {
 
  private:
   using Check = void (*)(const Residence&, bool needs_value);
+
+  bool may_move() const { return !is_borrowed() && !is_viewed_.load(std::memory_order_relaxed); }
 
   static void check(const Residence& self, bool needs_value) {
     needs_value ? self.refresh() : self.discard_remote_value();

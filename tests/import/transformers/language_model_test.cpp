@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "support/checks.hpp"
+#include "support/counting_resource.hpp"
 #include "support/devices.hpp"
 #include "support/fixture.hpp"
 #include "support/scratch_folder.hpp"
@@ -82,6 +83,25 @@ TEST_CASE("a cache is written in place, and takes no room in the arena") {
     return support::Runner(graph, "cpu").arena_bytes();
   };
   CHECK(arena_at(8192) == arena_at(16));
+}
+
+TEST_CASE("a decoder of floats holds each weight once") {
+  constexpr models::Llama config{.vocab_size = 2048,
+                                 .hidden_size = 256,
+                                 .intermediate_size = 512,
+                                 .num_hidden_layers = 2,
+                                 .num_attention_heads = 4,
+                                 .num_key_value_heads = 4};
+  constexpr std::size_t weights = 2048 * 256 + 2 * (4 * 256 * 256 + 3 * 256 * 512);
+  constexpr std::size_t cache = std::size_t{2} * 2 * 64 * 256;
+  Graph graph;
+  const Symbol ids = graph.input<std::int64_t>("ids", {upto<32, "tokens">});
+  graph.add_output(models::llama_logits(config, models::llama(config, ids, upto<64, "past">)));
+  support::CountingResource memory;
+  Workspace ws{&memory};
+  const GraphPlan<Cpu> plan(graph, ws);
+  CHECK(memory.used > sizeof(float) * weights);
+  CHECK(memory.used <= sizeof(float) * (weights * 5 / 4 + cache) + plan.arena_bytes());
 }
 
 TEST_CASE("LoRA over bfloat16 weights, with accumulated gradients, has PyTorch's losses") {

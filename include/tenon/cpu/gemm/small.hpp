@@ -132,14 +132,15 @@ class SmallProduct {
 
     // A factor that only one sum needs is best loaded by the instruction that multiplies it.
     constexpr bool shares = Height > 1 && (vectors > 1 || Blocking::registers == 16);
+    const auto vector_of_b = [&](Index k, Index v) TENON_INLINE_LAMBDA {
+      const T* const from = b.from(v * lanes).data + k * b.row_stride + v * lanes % panel_columns;
+      return Packed || Width >= (v + 1) * lanes ? Batch::load_unaligned(from)
+                                                : load_first<Arch>(from, Width % lanes);
+    };
     const auto add_row = [&](Index k, Index set, const Batch* given = nullptr) TENON_INLINE_LAMBDA {
       Batch row[std::size_t{vectors}];
       TENON_UNROLL(8)
-      for (Index v = 0; v < vectors; ++v) {
-        const T* const from = b.from(v * lanes).data + k * b.row_stride + v * lanes % panel_columns;
-        row[v] = Packed || Width >= (v + 1) * lanes ? Batch::load_unaligned(from)
-                                                    : load_first<Arch>(from, Width % lanes);
-      }
+      for (Index v = 0; v < vectors; ++v) row[v] = vector_of_b(k, v);
       TENON_UNROLL(16)
       for (Index i = 0; i < Height; ++i) {
         const Batch element = given != nullptr ? *given : Batch(*a.from(i, k).data);
@@ -153,7 +154,19 @@ class SmallProduct {
       }
     };
     Index k = 0;
-    if constexpr (Height == 1 && Depth % 4 == 0) {
+    if constexpr (Height == 1 && Depth % 4 == 0 && 2 * Depth <= Blocking::registers) {
+      // With all of a in registers, each vector of c is finished in turn. The work that waits for
+      // the first, such as a gate's activation, then runs beside the sums of the others.
+      Batch elements[std::size_t{Depth}];
+      TENON_UNROLL(8)
+      for (Index v = 0; v < vectors; ++v) {
+        TENON_UNROLL(16)
+        for (k = 0; k < Depth; ++k) {
+          if (v == 0) elements[k] = pinned(Batch(*a.from(0, k).data));
+          sums[k % sets][v] = xsimd::fma(elements[k], vector_of_b(k, v), sums[k % sets][v]);
+        }
+      }
+    } else if constexpr (Height == 1 && Depth % 4 == 0) {
       const Index end = a.column_stride == 1 ? Depth : 0;
       TENON_UNROLL(2)
       for (; k < end; k += 4) {

@@ -46,7 +46,8 @@ class CompiledKernel {
   static constexpr int axis = kernel.vector_axis();
   static constexpr int last = kernel.rank - 1;
   static constexpr Index width = lanes_of<Arch>;
-  static constexpr Tactics tactics{kernel, d.lines, d.layouts, d.longest, width, vector_registers<Arch>};
+  static constexpr Tactics tactics{kernel,    d.lines, d.layouts,
+                                   d.longest, width,   vector_registers<Arch>};
   static constexpr int interleaving = tactics.interleaving;
 
   // Unless the position is pinned, a compiler keeps a pointer for each operand and each prefetch,

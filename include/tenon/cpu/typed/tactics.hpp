@@ -94,8 +94,8 @@ struct Tactics {
     in_step = is_brief(kernel) && registers == 16 ? 2 : interleaving;
     may_share = kernel.kept > 0 && cost_of(kernel, body) * volume >= 2 * least_work_of_a_thread;
     for (int i = 0; i < kernel.kept; ++i) {
-      is_cut[i] = kernel.has_product() ||
-                  (may_share && (i != axis || longest(i) > share_of_vector_axis));
+      is_cut[i] =
+          kernel.has_product() || (may_share && (i != axis || longest(i) > share_of_vector_axis));
     }
 
     has_columns = kernel.stages > 0 && !kernel.vectorises_reduced && packs_ > 1;

@@ -17,6 +17,7 @@ class Placer {
     work_.types = graph_.tables.types;
     work_.layouts.intern({});
     work_.schedule.limits.shares_batch = graph_.tables.shares_batch;
+    work_.schedule.limits.has_cache = graph_.tables.has_cache;
     work_.schedule.instructions = std::move(graph_.tables.instructions);
     for (int type = 0; type < work_.types.size(); ++type) {
       space_of_type_.push(work_.spaces.intern(work_.types[type].shape.squeezed()));
