@@ -3,6 +3,7 @@
 #include <concepts>
 #include <limits>
 
+#include <tenon/cpu/math/instructions.hpp>
 #include <tenon/cpu/simd/access.hpp>
 #include <tenon/ops/product.hpp>
 
@@ -23,10 +24,18 @@ class Accumulator {
     }
   }
 
-  /// Only one of the four steps waits for the running result.
+  /// Only one of the four steps waits for the running result. If the adders are busy making the
+  /// four, two steps go to the multipliers, which on Zen are other units. The bits are the same.
+  template <bool AddersAreBusy = false>
   TENON_INLINE void add(const Pack<T, Arch>& a, const Pack<T, Arch>& b, const Pack<T, Arch>& c,
                         const Pack<T, Arch>& d) {
-    add(combine(combine(a, b), combine(c, d)));
+    if constexpr (AddersAreBusy && sums && std::same_as<T, float> &&
+                  vector_math::has_fused_multiply_add<xsimd::batch<float, Arch>>) {
+      const auto one = vector_math::opaque(splat<T, Arch>(1));
+      add(xsimd::fma(a, one, b) + xsimd::fma(c, one, d));
+    } else {
+      add(combine(combine(a, b), combine(c, d)));
+    }
   }
 
   /// Adds only the first `count` lanes.

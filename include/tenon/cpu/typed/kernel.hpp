@@ -411,7 +411,8 @@ class CompiledKernel {
     } else if constexpr (action == Action::accumulate) {
       if constexpr (Copies > 1) {
         if constexpr (Copy == 0) {
-          result.add(a, value<first, 1>(), value<first, 2>(), value<first, 3>());
+          result.template add<is_addition(d.lines[first])>(a, value<first, 1>(), value<first, 2>(),
+                                                           value<first, 3>());
         }
       } else if constexpr (kernel.vectorises_reduced && std::same_as<Count, Index>) {
         result.add(a, count);

@@ -20,6 +20,12 @@ constexpr bool is_long_chain(const Instruction& line) {
          ops::Arithmetic::cost_of(line.bits) == Cost::long_chain;
 }
 
+/// Whether a line is a sum or a difference of two values.
+constexpr bool is_addition(const Instruction& line) {
+  return line.action == Action::compute &&
+         (line.bits == op_id<ops::Add> || line.bits == op_id<ops::Sub>);
+}
+
 /// Whether a load or a store is of every other float.
 constexpr bool is_spaced(const Instruction& line, const Kernel& kernel, const Layout* layouts) {
   return line.element == ElementType::float32 &&
@@ -134,7 +140,10 @@ struct Tactics {
 
  private:
   static constexpr int longest_interleaved = 24;  // in lines
-  static constexpr int longest_unrolled = 6;      // merely to share a prefetch among packs
+
+  /// With no chain to overlap, a section still gains by sharing a prefetch among packs, and by
+  /// loading them all before a store that may seem to alias the next load.
+  static constexpr int longest_unrolled = 8;
 
   static constexpr bool has(std::uint64_t sections, int section) {
     return section < 64 && (sections >> section & 1) != 0;
