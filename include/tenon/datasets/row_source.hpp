@@ -2,9 +2,9 @@
 
 #include <tenon/core/config.hpp>
 #include <tenon/core/error.hpp>
+#include <tenon/plan/xtensor.hpp>
 
 #include <xtensor/containers/xarray.hpp>
-#include <xtensor/containers/xbuffer_adaptor.hpp>
 #include <xtensor/containers/xtensor.hpp>
 
 #include <algorithm>
@@ -18,9 +18,6 @@
 #include <utility>
 
 namespace TENON_NAMESPACE::detail {
-
-template <class T>
-using BorrowedBuffer = xt::xbuffer_adaptor<const T*, xt::no_ownership, std::allocator<T>>;
 
 /// The xtensor types for dense row-major elements of a given rank.
 template <class T, std::ptrdiff_t Rank>

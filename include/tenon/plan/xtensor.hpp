@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <memory>
 #include <tuple>
 #include <xtensor/containers/xarray.hpp>
 #include <xtensor/containers/xbuffer_adaptor.hpp>
@@ -10,12 +11,18 @@
 #include <tenon/core/view.hpp>
 
 namespace TENON_NAMESPACE {
+namespace detail {
+
+template <class T>
+using BorrowedBuffer = xt::xbuffer_adaptor<const T*, xt::no_ownership, std::allocator<T>>;
+
+}  // namespace detail
 
 /// A read-only xtensor over the view's memory. It copies nothing, and is good as long as the view.
 template <class T, std::size_t Rank>
 auto as_xtensor(const TensorView<T, Rank>& view) {
   // As xt::adapt does, whose header would lengthen the compilation of every program.
-  using Buffer = xt::xbuffer_adaptor<const T*>;
+  using Buffer = detail::BorrowedBuffer<T>;
   const auto shape = view.shape();
   if constexpr (Rank == dynamic_rank) {
     using Lengths = xt::svector<std::size_t, detail::max_rank>;
