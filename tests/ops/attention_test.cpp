@@ -40,6 +40,31 @@ Graph with_gradients(const Extent& queries, const Extent& keys,
   return graph;
 }
 
+/// Attention with dropout and, if it `differentiates`, the gradients of its operands and its mask.
+/// Unless it `is_one_op` it is spelt out, with the same draw.
+Graph with_dropout(const Extent& queries, const Extent& keys, bool is_one_op, bool differentiates,
+                   bool is_masked) {
+  Graph graph;
+  const Symbol q = graph.input<float>("q", {2, 2, queries, 5});
+  const Symbol k = graph.input<float>("k", {1, 2, keys, 5});
+  const Symbol v = graph.input<float>("v", {2, keys, 19});
+  std::vector<Symbol> scored{q, k};
+  if (is_masked) scored.push_back(graph.input<float>("mask", {keys}));
+  const Symbol weights = graph.apply("attention_weights", scored, {{"is_causal", !is_masked}});
+  const Symbol draw = randu_like<"drop">(weights);
+  std::vector<Symbol> operands{q, k, v, draw};
+  if (is_masked) operands.push_back(scored.back());
+  const Symbol y = is_one_op ? graph.apply("attention_with_dropout", operands,
+                                           {{"is_causal", !is_masked}, {"p", 0.25}})
+                             : matmul(where(draw < 0.25, 0, weights / 0.75), v);
+  graph.add_output(y);
+  const Symbol loss = sum(sin(y));
+  for (std::size_t i = 0; differentiates && i < operands.size(); ++i) {
+    if (i != 3) graph.add_output(grad(loss, operands[i]));
+  }
+  return graph;
+}
+
 struct SelfAttention {
   static constexpr std::string_view name = "self_attention";
   static constexpr auto compose(auto x) { return scaled_dot_product_attention(x, x, x); }
@@ -117,6 +142,44 @@ TEST_CASE("attention's arena is linear in the sequence, with its gradients too")
   const Symbol loss = sum(scaled_dot_product_attention(x, x, x));
   graph.add_output(optim::sgd(optim::clip_grad_norm(optim::accumulated(loss), 1)));
   CHECK(support::Runner(graph, "cpu").arena_bytes() < 1 << 20);
+}
+
+TEST_CASE("dropout over runs of queries makes the draw of the whole, at each call") {
+  std::mt19937 engine(5);  // NOLINT(*-random-generator-seed)
+  for (int round = 0; round < 4; ++round) {
+    const auto graph_as = [round](bool is_one_op) {
+      return with_dropout(upto<1100, "queries">, upto<600, "keys">, is_one_op, round > 0,
+                          round == 2);
+    };
+    const char* const device = round == 3 ? "generic" : "cpu";
+    support::Runner in_runs(graph_as(true), device);
+    support::Runner stored(graph_as(false), device);
+    if (round != 2) REQUIRE(in_runs.arena_bytes() < stored.arena_bytes() * 3 / 4);
+    for (const auto& [queries, keys] : {std::pair{1030, 9}, {513, 70}, {7, 8}, {0, 4}}) {
+      CAPTURE(round, queries, keys);
+      support::Tensors inputs{{"q", normal(engine, {2, 2, queries, 5})},
+                              {"k", normal(engine, {1, 2, keys, 5})},
+                              {"v", normal(engine, {2, keys, 19})}};
+      if (round == 2) inputs["mask"] = normal(engine, {keys});
+      const auto expected = stored(inputs);
+      const auto results = in_runs(inputs);
+      for (std::size_t i = 0; i < results.size(); ++i)
+        support::check_close(results[i], expected[i]);
+    }
+  }
+}
+
+TEST_CASE("a layer with dropout has an arena that is linear in the sequence, in both modes") {
+  const auto arena_at = [](int length, bool trains) {
+    Graph graph;
+    const Symbol y = nn::multi_head_attention("attention", 2, {.dropout = 0.1},
+                                              graph.input<float>("x", {3, length, 8}),
+                                              graph.input<bool>("padding", {3, length}));
+    graph.add_output(trains ? optim::sgd(sum(square(y))) : y);
+    return support::Runner(graph, "cpu").arena_bytes();
+  };
+  for (const bool trains : {false, true})
+    CHECK(arena_at(5120, trains) <= 11 * arena_at(512, trains));
 }
 
 TEST_CASE("a key that a bool mask hides may be NaN") {

@@ -33,14 +33,18 @@ constexpr auto attend(auto scope, auto heads, auto dropout, auto is_causal, cons
   const auto q = emit_with<ops::SplitHeads, "heads">(heads, query);
   const auto k = emit_with<ops::SplitHeads, "heads">(heads, key);
   const auto v = emit_with<ops::SplitHeads, "heads">(heads, value);
-  const auto with_dropout = [&](const auto& queries) {
-    const auto weights = emit_with<ops::AttentionWeights, "is_causal">(
-        is_causal, queries, k, unsqueeze<-2>(unsqueeze<-2>(mask))...);
-    return matmul(dropout_in(scope, dropout, weights), v);
-  };
   const auto without_dropout = [&](const auto& queries) {
     return emit_with<ops::ScaledDotProductAttention, "is_causal">(
         is_causal, queries, k, v, unsqueeze<-2>(unsqueeze<-2>(mask))...);
+  };
+  const auto with_dropout = [&](const auto& queries) {
+    // The draw takes only its shape and its identity from these, so they are never computed.
+    const auto weights = emit_with<ops::AttentionWeights, "is_causal">(
+        is_causal, queries, k, unsqueeze<-2>(unsqueeze<-2>(mask))...);
+    return if_training(emit_with_all<ops::AttentionWithDropout, "is_causal", "p">(
+                           std::tuple{is_causal, dropout}, queries, k, v,
+                           uniform_like(scope, weights), unsqueeze<-2>(unsqueeze<-2>(mask))...),
+                       without_dropout(queries));
   };
   return emit<ops::MergeHeads>(cond(dropout, with_dropout, without_dropout, q));
 }

@@ -6,37 +6,70 @@
 
 namespace TENON_NAMESPACE::detail::ops {
 
-struct ScaledDotProductAttention : AttendingToValues {
+/// Whether a call of attention is to store no scores. Few are quicker to store, and to compile.
+template <bool Drops>
+constexpr bool suits_blocks(const auto& call) {
+  constexpr Index most_stored = Index{1} << 16;
+  const Shape result = call.type().shape;
+  const Extent queries = Attending::rows_of(call[0]);
+  const Extent keys = Attending::rows_of(call[1]);
+  Shape scores = result;
+  scores[scores.rank - 1] = keys;
+  const bool has_many = saturated_product(queries.largest(), keys.largest()) > most_stored;
+  const bool pays = AttendingInBlocks<Drops>::has_routines(call)
+                        ? has_many || call.attributes().integer("lower_right") != 0 ||
+                              call.attributes().integer("enable_gqa") != 0
+                        : has_many && RowRuns<decltype(call[0])>::suit(scores);
+  return pays && !call.builder.graph.tables.has_second_derivatives &&
+         Attending::columns_of(call[1]).is_static() && Attending::columns_of(call[2]).is_static() &&
+         (Matmul::batch_of(result).volume() * (queries + keys)).is_valid();
+}
+
+struct ScaledDotProductAttention : AttendingToValues<3> {
   static constexpr std::string_view name = "scaled_dot_product_attention";
 
   static constexpr Symbol expand(const auto& call) {
-    if (!suits_blocks(call)) {
+    if (!suits_blocks<false>(call)) {
       const Symbol all = weights(call, arity);
       return matmul(all, for_each_head(call, 2));
     }
+    using InBlocks = AttentionInBlocks<false>;
     const int settings = call.spec.attributes;
-    return call.arity() == 3
-               ? add_op<AttentionInBlocks>(settings, call[0], call[1], call[2])
-               : add_op<AttentionInBlocks>(settings, call[0], call[1], call[2], call[3]);
+    return call.arity() == 3 ? add_op<InBlocks>(settings, call[0], call[1], call[2])
+                             : add_op<InBlocks>(settings, call[0], call[1], call[2], call[3]);
+  }
+};
+
+/// The same with Dropout of the weights. Its fourth operand is the draw for that, of their shape.
+struct AttentionWithDropout : AttendingToValues<4> {
+  static constexpr std::string_view name = "attention_with_dropout";
+
+  static constexpr TensorInfo infer(auto& s) {
+    const TensorInfo result = AttendingToValues::infer(s);
+    Dropout::require_probability(s);
+    if (!s.ok()) return {};
+    Shape shape = result.shape;
+    shape[shape.rank - 1] = s[1].shape[s[1].shape.rank - 2];
+    s.require(is_floating(s[3].element), "the draw must be float or double");
+    s.require_broadcast(s[3].shape, shape, "the draw must broadcast to [..., queries, keys]");
+    return result;
   }
 
- private:
-  /// Few scores are quicker to store, and quicker to compile.
-  static constexpr bool suits_blocks(const auto& call) {
-    constexpr Index most_stored = Index{1} << 16;
-    const Shape result = call.type().shape;
-    const Extent queries = rows_of(call[0]);
-    const Extent keys = rows_of(call[1]);
-    Shape scores = result;
-    scores[scores.rank - 1] = keys;
-    const bool has_many = saturated_product(queries.largest(), keys.largest()) > most_stored;
-    const bool pays = AttendingInBlocks::has_routines(call)
-                          ? has_many || call.attributes().integer("lower_right") != 0 ||
-                                call.attributes().integer("enable_gqa") != 0
-                          : has_many && RowRuns<decltype(call[0])>::suit(scores);
-    return pays && !call.builder.graph.tables.has_second_derivatives &&
-           columns_of(call[1]).is_static() && columns_of(call[2]).is_static() &&
-           (Matmul::batch_of(result).volume() * (queries + keys)).is_valid();
+  static constexpr Symbol expand(const auto& call) {
+    const int bits = RandomStream::bits_behind(call[3]);
+    Shape scores = call.type().shape;
+    scores[scores.rank - 1] = rows_of(call[1]);
+    if (bits == none || call[3].shape() != scores || !suits_blocks<true>(call)) {
+      const Symbol all = weights(call, arity);
+      return matmul(Dropout::applied(all, call[3], call.attributes()), for_each_head(call, 2));
+    }
+    const Symbol count{call.builder, call.builder.graph.input(bits, 1)};
+    const Symbol key{call.builder, call.builder.graph.input(bits, 2)};
+    const auto in_blocks = [&](auto... mask) {
+      return add_op<AttentionInBlocks<true>>(call.spec.attributes, call[0], call[1], call[2], count,
+                                             key, mask...);
+    };
+    return call.arity() == arity ? in_blocks() : in_blocks(call[arity]);
   }
 };
 
@@ -86,8 +119,8 @@ struct MergeHeads : Moving<1> {
   }
 };
 
-using AttentionOps =
-    OpList<SafeSoftmax, AttentionWeights, ScaledDotProductAttention, SplitHeads, MergeHeads>;
+using AttentionOps = OpList<SafeSoftmax, AttentionWeights, ScaledDotProductAttention,
+                            AttentionWithDropout, SplitHeads, MergeHeads>;
 
 }  // namespace TENON_NAMESPACE::detail::ops
 

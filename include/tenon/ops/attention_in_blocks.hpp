@@ -2,17 +2,45 @@
 
 #include <tenon/ops/attend.hpp>
 #include <tenon/ops/attention_weights.hpp>
+#include <tenon/ops/dropout.hpp>
+#include <tenon/ops/random.hpp>
 #include <tenon/ops/row_runs.hpp>
 
 // Attention that never stores all its scores: by the CPU's routines where they serve, and
 // elsewhere by a loop over runs of queries.
 namespace TENON_NAMESPACE::detail::ops {
 
+/// If an op `Drops` weights, with probability "p", the two operands before any mask are the call
+/// count and the key of that draw. So each run of queries can make its own part of it.
+template <bool Drops>
 struct AttendingInBlocks {
   static constexpr bool is_internal = true;
+  static constexpr int draw_operands = Drops ? 2 : 0;
 
   static constexpr bool has_routines(const Call& call) {
-    return call.builder.graph.tables.is_for_cpu && call[0].element_type() == ElementType::float32;
+    return !Drops && call.builder.graph.tables.is_for_cpu &&
+           call[0].element_type() == ElementType::float32;
+  }
+
+  /// `x` after any dropout. It has a row for each query that `rows` takes, and a column for each
+  /// key. `all` is the shape of attention's result.
+  static constexpr Symbol dropped([[maybe_unused]] const auto& call, [[maybe_unused]] int unmasked,
+                                  [[maybe_unused]] Shape all, Symbol x,
+                                  [[maybe_unused]] auto rows) {
+    if constexpr (Drops) {
+      const int last = all.rank - 1;
+      all[last] = Attending::rows_of(call[1]);
+      const auto along = [&](AxisSet axes) { return index_along(call.builder, all, axes); };
+      const auto length = [&](int axis) { return length_of(call.builder, all[axis]); };
+      const Symbol row =
+          along(all_axes(last - 1)) * length(last - 1) + rows(along(1 << (last - 1)));
+      const Symbol draw =
+          RandomStream::uniform_at(row * length(last) + along(1 << last), call[unmasked - 2],
+                                   call[unmasked - 1], ElementType::float32);
+      return Dropout::applied(x, draw, call.attributes());
+    } else {
+      return x;
+    }
   }
 
   /// Given the number of operands before the mask, and the shape of attention's result.
@@ -32,15 +60,20 @@ struct AttendingInBlocks {
   }
 };
 
-/// Of the query, the key, the value, the gradient of their attention and any mask. It has a row for
-/// each matrix of that gradient, as AttendBack has.
-struct AttentionGradients : Composite<4, 5>, Attending, AttendingInBlocks {
-  static constexpr std::string_view name = "attention_gradients";
+/// Of the query, the key, the value, the gradient of their attention, and its further operands. It
+/// has a row for each matrix of that gradient, as AttendBack has.
+template <bool Drops, class Blocks = AttendingInBlocks<Drops>>
+struct AttentionGradients : Composite<4 + Blocks::draw_operands, 5 + Blocks::draw_operands>,
+                            Attending,
+                            Blocks {
+  static constexpr std::string_view name =
+      Drops ? "dropped_attention_gradients" : "attention_gradients";
+  static constexpr int unmasked = 4 + Blocks::draw_operands;
 
   static constexpr Symbol expand(const auto& call) {
     const auto g = call[3];
-    if (has_routines(call))
-      return attendance(call, arity, g.shape()).backward(g, call.type().shape);
+    if (Blocks::has_routines(call))
+      return Blocks::attendance(call, unmasked, g.shape()).backward(g, call.type().shape);
 
     const auto key = for_each_head(call, 1);
     const auto value = for_each_head(call, 2);
@@ -51,14 +84,18 @@ struct AttentionGradients : Composite<4, 5>, Attending, AttendingInBlocks {
       runs.pass_on(total + term);
       return total;
     };
-    const auto some = weights(call, arity, [&](auto all) { return runs.of(all); });
+    const auto rows = [&](auto all) { return runs.of(all); };
+    const auto dropped = [&](auto x) {
+      return Blocks::dropped(call, unmasked, g.shape(), x, rows);
+    };
+    const auto some = weights(call, unmasked, rows);
     const auto of_result = runs.trimmed(runs.of(g));
-    const auto of_weights = matmul(of_result, matrix_transposed(value));
+    const auto of_weights = dropped(matmul(of_result, matrix_transposed(value)));
     const auto mean = reduced<ReduceSum>(some * of_weights, 1 << (g.rank() - 1));
     const auto of_scores = some * (of_weights - mean);
     const auto query = runs.of(call[0]) * scale_of(call);
     const auto of_key = add_up(1, matmul(matrix_transposed(of_scores), query));
-    const auto of_value = add_up(2, matmul(matrix_transposed(some), of_result));
+    const auto of_value = add_up(2, matmul(matrix_transposed(dropped(some)), of_result));
     const auto [of_query, scan] = runs.close_with(matmul(of_scores, key));
 
     const auto in_rows = [](auto x) {
@@ -77,8 +114,8 @@ struct AttentionGradients : Composite<4, 5>, Attending, AttendingInBlocks {
     for (int i = 0; i < 3; ++i) starts[i + 1] = starts[i] + rows_of(call[i]) * columns_of(call[i]);
     Shape shape = Matmul::batch_of(g.shape());
     shape.push(starts[3]);
-    const int operands[] = {call[0].node(), call[1].node(), call[2].node(), g.node(),
-                            call[call.arity() - 1].node()};
+    int operands[unmasked + 1] = {call[0].node(), call[1].node(), call[2].node(), g.node()};
+    for (int i = 3; i < call.arity(); ++i) operands[i + 1] = call[i].node();
     // It is appended unexpanded, so that `simplify` makes one loop for the three operands.
     const Symbol all{call.builder,
                      call.builder.append({&op_def<AttentionGradients>, operands, call.arity() + 1,
@@ -98,27 +135,36 @@ struct AttentionGradients : Composite<4, 5>, Attending, AttendingInBlocks {
   }
 };
 
-/// ScaledDotProductAttention, forwards and backwards.
-struct AttentionInBlocks : AttendingToValues, AttendingInBlocks {
-  static constexpr std::string_view name = "attention_in_blocks";
+/// ScaledDotProductAttention or AttentionWithDropout, forwards and backwards.
+template <bool Drops, class Blocks = AttendingInBlocks<Drops>>
+struct AttentionInBlocks : AttendingToValues<3 + Blocks::draw_operands>, Blocks {
+  static constexpr std::string_view name =
+      Drops ? "dropped_attention_in_blocks" : "attention_in_blocks";
+  static constexpr int unmasked = 3 + Blocks::draw_operands;
 
   static constexpr Symbol expand(const auto& call) {
-    if (has_routines(call)) return attendance(call, arity, call.type().shape).forward();
-    const auto value = for_each_head(call, 2);
-    RowRuns<decltype(call[0])> runs(call.builder, rows_of(call[0]));
-    const auto some = weights(call, arity, [&](auto all) { return runs.of(all); });
+    if (Blocks::has_routines(call))
+      return Blocks::attendance(call, unmasked, call.type().shape).forward();
+    const auto value = Attending::for_each_head(call, 2);
+    RowRuns<decltype(call[0])> runs(call.builder, Attending::rows_of(call[0]));
+    const auto rows = [&](auto all) { return runs.of(all); };
+    const auto some = Blocks::dropped(call, unmasked, call.type().shape,
+                                      Attending::weights(call, unmasked, rows), rows);
     return runs.close_with(matmul(some, value)).first;
   }
 
   static constexpr Symbol differentiate(const auto& call, Symbol g, int operand) {
-    if (operand == 3) {  // a learned bias, which may well be as large as the scores
-      const Symbol all = weights(call, arity);
+    if (operand == unmasked) {  // a learned bias, which may well be as large as the scores
+      const Symbol all = Attending::weights(call, unmasked);
       const Symbol mean = reduced<ReduceSum>(g * call.result(), 1 << (g.rank() - 1));
-      return all * (matmul(g, matrix_transposed(for_each_head(call, 2))) - mean);
+      const Symbol of_weights = matmul(g, matrix_transposed(Attending::for_each_head(call, 2)));
+      return all *
+             (Blocks::dropped(call, unmasked, g.shape(), of_weights, [](Symbol x) { return x; }) -
+              mean);
     }
-    const Symbol part = AttentionGradients::part(call, g, operand);
-    if (operand == 0) return part * scale_of(call);
-    const Index group = group_of(call, call[operand]);
+    const Symbol part = AttentionGradients<Drops>::part(call, g, operand);
+    if (operand == 0) return part * Attending::scale_of(call);
+    const Index group = Attending::group_of(call, call[operand]);
     if (group == 1) return part;
     Shape shape = part.shape();
     const int heads = shape.rank - 3;

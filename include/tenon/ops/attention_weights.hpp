@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <limits>
 
 #include <tenon/ops/matmul.hpp>
@@ -36,7 +37,7 @@ struct Attending {
     s.require(s.attributes.integer("lower_right") == 0 || s.attributes.integer("is_causal") != 0,
               "'lower_right' is for a causal mask");
     s.require_floating();
-    for (int i = 0; i < unmasked; ++i) {
+    for (int i = 0; i < (std::min)(unmasked, 3); ++i) {
       s.require(s[i].element == s[0].element, "element types must agree");
       s.require(s[i].shape.rank >= 2, "operands must be [..., length, features]");
     }
@@ -129,17 +130,18 @@ struct Attending {
   }
 };
 
-/// How much each query takes from each key. Dropout goes between this and the values.
+/// How much each query takes from each key.
 struct AttentionWeights : Composite<2, 3>, Attending {
   static constexpr std::string_view name = "attention_weights";
   static constexpr TensorInfo infer(auto& s) { return {s[0].element, shape_of_weights(s, arity)}; }
   static constexpr Symbol expand(const auto& call) { return weights(call, arity); }
 };
 
-/// Their third operand is the value [..., S, V].
-struct AttendingToValues : Composite<3, 4>, Attending {
+/// Their third operand is the value [..., S, V], and any mask comes after the first `Unmasked`.
+template <int Unmasked>
+struct AttendingToValues : Composite<Unmasked, Unmasked + 1>, Attending {
   static constexpr TensorInfo infer(auto& s) {
-    const Shape scores = shape_of_weights(s, arity);
+    const Shape scores = shape_of_weights(s, Unmasked);
     const Shape& value = s[2].shape;
     if (!s.ok()) return {};
     s.agree(value[value.rank - 2], scores[scores.rank - 1],

@@ -12,16 +12,24 @@ struct Dropout : Composite<2> {
   static constexpr double default_probability = 0.5;
 
   static constexpr TensorInfo infer(auto& s) {
-    const double p = s.attributes.real("p", default_probability);
     require_floating_pair(s);
-    s.require(p >= 0 && p <= 1, "'p' must be from 0 to 1");
+    require_probability(s);
     s.require(s.broadcast() == s[0].shape, "the draw must broadcast to the operand");
     return s[0];
   }
   static constexpr Symbol expand(const auto& call) {
-    const double p = call.attributes().real("p", default_probability);
-    const Symbol scale = constant_of(call.builder, p < 1 ? 1 / (1 - p) : 0, call[0].element_type());
-    return call[0] * where(call[1] < p, 0, scale);
+    return applied(call[0], call[1], call.attributes());
+  }
+
+  static constexpr void require_probability(Signature& s) {
+    const double p = s.attributes.real("p", default_probability);
+    s.require(p >= 0 && p <= 1, "'p' must be from 0 to 1");
+  }
+
+  static constexpr Symbol applied(auto x, auto draw, const Attributes& attributes) {
+    const double p = attributes.real("p", default_probability);
+    const Symbol scale = constant_of(x.builder(), p < 1 ? 1 / (1 - p) : 0, x.element_type());
+    return x * where(draw < p, 0, scale);
   }
 };
 

@@ -58,17 +58,34 @@ class RandomStream {
     return radius * cos(uniform_at(even + 1) * (2 * std::numbers::pi));
   }
 
+  /// Exact multiples of 2^-24 or 2^-53 in [0, 1), so the same on every device.
+  static constexpr Symbol uniform_at(Symbol index, Symbol count, Symbol key, ElementType element) {
+    if (element == ElementType::float32) {
+      return cast_to(emit<RandomBits<24>>(index, count, key), element) * 0x1p-24;
+    }
+    return cast_to(emit<RandomBits<53>>(index, count, key), element) * 0x1p-53;
+  }
+
+  /// If `draw` is what `uniform` makes for floats, the node of its RandomBits. Otherwise none.
+  static constexpr int bits_behind(Symbol draw) {
+    const ValueGraph& graph = draw.builder().graph;
+    if (draw.element_type() != ElementType::float32 || !graph.is<Mul>(draw.node())) return none;
+    const int whole = graph.input(draw.node(), 0);
+    const int unit = graph.input(draw.node(), 1);
+    if (!graph.is<Cast>(whole) || !graph.is<Constant>(unit)) return none;
+    const int bits = graph.input(whole, 0);
+    const bool is_plain = graph.is<RandomBits<24>>(bits) && graph.is<Iota>(graph.input(bits, 0)) &&
+                          graph.attributes(unit).real("value", 0) == 0x1p-24;
+    return is_plain ? bits : none;
+  }
+
  private:
   constexpr Symbol element_index() const {
     return source<Iota>(key_.builder(), {ElementType::int64, type_.shape});
   }
 
-  /// Exact multiples of 2^-24 or 2^-53 in [0, 1), so the same on every device.
   constexpr Symbol uniform_at(Symbol index) const {
-    if (type_.element == ElementType::float32) {
-      return cast_to(emit<RandomBits<24>>(index, count_, key_), type_.element) * 0x1p-24;
-    }
-    return cast_to(emit<RandomBits<53>>(index, count_, key_), type_.element) * 0x1p-53;
+    return uniform_at(index, count_, key_, type_.element);
   }
 
   TensorInfo type_;

@@ -21,7 +21,7 @@ constexpr AxisSet coupled_axes(const ValueGraph& graph, int at, int operand) {
     return 1 << wrap_axis(attributes.integer("axis", otherwise), axes);
   };
 
-  if (is_among(OpList<ScaledDotProductAttention, AttentionWeights>{})) {
+  if (is_among(OpList<ScaledDotProductAttention, AttentionWithDropout, AttentionWeights>{})) {
     return operand == 1 ? last(2) : 0;
   }
   if (operand != 0) return 0;
