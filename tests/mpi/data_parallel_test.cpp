@@ -150,6 +150,22 @@ TEST_CASE("ranks draw different dropout masks from the same seed") {
   check_same_on_all_ranks(ws);
 }
 
+TEST_CASE("ranks drop different weights of attention, whether or not it stores them") {
+  for (const int length : {6, 520}) {
+    CAPTURE(length);
+    Graph graph;
+    const Symbol x = graph.input<double>("x", {upto<2>, length, 2});
+    const Symbol y = training(nn::multi_head_attention("attention", 1, {.dropout = 0.5}, x));
+    graph.add_output(plain_sgd(data_parallel(mean(square(y)))));
+    graph.add_output(y);
+    Workspace ws;
+    auto plan = compile(graph, ws, world);
+    const auto own = plan({{"x", std::vector(2 * std::size_t(length), 1.0)}}).get<double>(1);
+    CHECK(is_as_on_rank_0({own.begin(), own.end()}) == (world.rank() == 0));
+    check_same_on_all_ranks(ws);
+  }
+}
+
 TEST_CASE("outside data_parallel, a sum stays this rank's") {
   Graph graph;
   const Symbol total = sum(graph.input<double>("x", {upto<8>}));
