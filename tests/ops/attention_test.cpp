@@ -47,11 +47,11 @@ Graph with_dropout(const Extent& queries, const Extent& keys, bool is_one_op, bo
   Graph graph;
   const Symbol q = graph.input<float>("q", {2, 2, queries, 5});
   const Symbol k = graph.input<float>("k", {1, 2, keys, 5});
-  const Symbol v = graph.input<float>("v", {2, keys, 19});
+  const Symbol v = graph.input<float>("v", {2, 1, 2, keys, 4});
   std::vector<Symbol> scored{q, k};
   if (is_masked) scored.push_back(graph.input<float>("mask", {keys}));
   const Symbol weights = graph.apply("attention_weights", scored, {{"is_causal", !is_masked}});
-  const Symbol draw = randu_like<"drop">(weights);
+  const Symbol draw = hold_draws(randu_like<"drop">(weights));
   std::vector<Symbol> operands{q, k, v, draw};
   if (is_masked) operands.push_back(scored.back());
   const Symbol y = is_one_op ? graph.apply("attention_with_dropout", operands,
@@ -159,7 +159,7 @@ TEST_CASE("dropout over runs of queries makes the draw of the whole, at each cal
       CAPTURE(round, queries, keys);
       support::Tensors inputs{{"q", normal(engine, {2, 2, queries, 5})},
                               {"k", normal(engine, {1, 2, keys, 5})},
-                              {"v", normal(engine, {2, keys, 19})}};
+                              {"v", normal(engine, {2, 1, 2, keys, 4})}};
       if (round == 2) inputs["mask"] = normal(engine, {keys});
       const auto expected = stored(inputs);
       const auto results = in_runs(inputs);
@@ -180,6 +180,41 @@ TEST_CASE("a layer with dropout has an arena that is linear in the sequence, in 
   };
   for (const bool trains : {false, true})
     CHECK(arena_at(5120, trains) <= 11 * arena_at(512, trains));
+}
+
+TEST_CASE("dropout over runs of queries is new at each step of a scan") {
+  const auto outputs_as = [](bool is_one_op) {
+    Graph graph;
+    const auto body = [&](Symbol carry, Symbol x) {
+      const Symbol weights = graph.apply("attention_weights", {x, x});
+      const Symbol draw = randu_like<"drop">(weights);
+      return std::pair{carry, is_one_op ? graph.apply("attention_with_dropout", {x, x, x, draw})
+                                        : matmul(where(draw < 0.5, 0, weights * 2), x)};
+    };
+    const Symbol steps = graph.parameter<float>("x", {2, 520, 2}, init::normal(0, 1));
+    const Symbol y = scan(body, sum(steps), steps).outputs;
+    graph.add_output(y);
+    graph.add_output(grad(sum(sin(y)), steps));
+    return support::Runner(graph, "cpu")();
+  };
+  const auto results = outputs_as(true);
+  const auto expected = outputs_as(false);
+  for (std::size_t i = 0; i < 2; ++i) support::check_close(results[i], expected[i]);
+}
+
+TEST_CASE("attention refuses a draw or a probability that dropout cannot use") {
+  const auto apply = [](const auto& draw_of, double p) {
+    Graph graph;
+    const Symbol x = graph.input<float>("x", {3, 2});
+    graph.apply("attention_with_dropout", {x, x, x, draw_of(x)}, {{"p", p}});
+  };
+  const auto column = [](Symbol x) { return slice<1, 0, 1>(x); };
+  CHECK_NOTHROW(apply(column, 0.5));
+  CHECK_THROWS_WITH(apply(column, 1.5), checks::ContainsSubstring("'p' must be from 0 to 1"));
+  CHECK_THROWS_WITH(apply([&](Symbol x) { return column(x) > 0; }, 0.5),
+                    checks::ContainsSubstring("must be float or double"));
+  CHECK_THROWS_WITH(apply([](Symbol x) { return x; }, 0.5),
+                    checks::ContainsSubstring("must broadcast to [..., queries, keys]"));
 }
 
 TEST_CASE("a key that a bool mask hides may be NaN") {

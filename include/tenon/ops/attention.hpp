@@ -57,10 +57,8 @@ struct AttentionWithDropout : AttendingToValues<4> {
 
   static constexpr Symbol expand(const auto& call) {
     const int bits = RandomStream::bits_behind(call[3]);
-    Shape scores = call.type().shape;
-    scores[scores.rank - 1] = rows_of(call[1]);
-    if (bits == none || call[3].shape() != scores || !suits_blocks<true>(call)) {
-      const Symbol all = weights(call, arity);
+    const Symbol all = weights(call, arity);
+    if (bits == none || call[3].shape() != all.shape() || !suits_blocks<true>(call)) {
       return matmul(Dropout::applied(all, call[3], call.attributes()), for_each_head(call, 2));
     }
     const Symbol count{call.builder, call.builder.graph.input(bits, 1)};

@@ -22,14 +22,14 @@ struct AttendingInBlocks {
            call[0].element_type() == ElementType::float32;
   }
 
-  /// `x` after any dropout. It has a row for each query that `rows` takes, and a column for each
-  /// key. `all` is the shape of attention's result.
-  static constexpr Symbol dropped([[maybe_unused]] const auto& call, [[maybe_unused]] int unmasked,
-                                  [[maybe_unused]] Shape all, Symbol x,
+  /// `x` after any dropout of `some` weights, which are those of the queries that `rows` takes.
+  static constexpr Symbol dropped(Symbol x, [[maybe_unused]] Symbol some,
+                                  [[maybe_unused]] const auto& call, [[maybe_unused]] int unmasked,
                                   [[maybe_unused]] auto rows) {
     if constexpr (Drops) {
+      Shape all = some.shape();
       const int last = all.rank - 1;
-      all[last] = Attending::rows_of(call[1]);
+      all[last - 1] = Attending::rows_of(call[0]);
       const auto along = [&](AxisSet axes) { return index_along(call.builder, all, axes); };
       const auto length = [&](int axis) { return length_of(call.builder, all[axis]); };
       const Symbol row =
@@ -85,10 +85,8 @@ struct AttentionGradients : Composite<4 + Blocks::draw_operands, 5 + Blocks::dra
       return total;
     };
     const auto rows = [&](auto all) { return runs.of(all); };
-    const auto dropped = [&](auto x) {
-      return Blocks::dropped(call, unmasked, g.shape(), x, rows);
-    };
     const auto some = weights(call, unmasked, rows);
+    const auto dropped = [&](auto x) { return Blocks::dropped(x, some, call, unmasked, rows); };
     const auto of_result = runs.trimmed(runs.of(g));
     const auto of_weights = dropped(matmul(of_result, matrix_transposed(value)));
     const auto mean = reduced<ReduceSum>(some * of_weights, 1 << (g.rank() - 1));
@@ -148,9 +146,8 @@ struct AttentionInBlocks : AttendingToValues<3 + Blocks::draw_operands>, Blocks 
     const auto value = Attending::for_each_head(call, 2);
     RowRuns<decltype(call[0])> runs(call.builder, Attending::rows_of(call[0]));
     const auto rows = [&](auto all) { return runs.of(all); };
-    const auto some = Blocks::dropped(call, unmasked, call.type().shape,
-                                      Attending::weights(call, unmasked, rows), rows);
-    return runs.close_with(matmul(some, value)).first;
+    const auto some = Attending::weights(call, unmasked, rows);
+    return runs.close_with(matmul(Blocks::dropped(some, some, call, unmasked, rows), value)).first;
   }
 
   static constexpr Symbol differentiate(const auto& call, Symbol g, int operand) {
@@ -158,9 +155,8 @@ struct AttentionInBlocks : AttendingToValues<3 + Blocks::draw_operands>, Blocks 
       const Symbol all = Attending::weights(call, unmasked);
       const Symbol mean = reduced<ReduceSum>(g * call.result(), 1 << (g.rank() - 1));
       const Symbol of_weights = matmul(g, matrix_transposed(Attending::for_each_head(call, 2)));
-      return all *
-             (Blocks::dropped(call, unmasked, g.shape(), of_weights, [](Symbol x) { return x; }) -
-              mean);
+      const auto every_row = [](Symbol x) { return x; };
+      return all * (Blocks::dropped(of_weights, all, call, unmasked, every_row) - mean);
     }
     const Symbol part = AttentionGradients<Drops>::part(call, g, operand);
     if (operand == 0) return part * Attending::scale_of(call);

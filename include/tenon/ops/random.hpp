@@ -69,9 +69,11 @@ class RandomStream {
   /// If `draw` is what `uniform` makes for floats, the node of its RandomBits. Otherwise none.
   static constexpr int bits_behind(Symbol draw) {
     const ValueGraph& graph = draw.builder().graph;
-    if (draw.element_type() != ElementType::float32 || !graph.is<Mul>(draw.node())) return none;
-    const int whole = graph.input(draw.node(), 0);
-    const int unit = graph.input(draw.node(), 1);
+    int at = draw.node();
+    while (graph.is<Identity>(at)) at = graph.input(at, 0);
+    if (draw.element_type() != ElementType::float32 || !graph.is<Mul>(at)) return none;
+    const int whole = graph.input(at, 0);
+    const int unit = graph.input(at, 1);
     if (!graph.is<Cast>(whole) || !graph.is<Constant>(unit)) return none;
     const int bits = graph.input(whole, 0);
     const bool is_plain = graph.is<RandomBits<24>>(bits) && graph.is<Iota>(graph.input(bits, 0)) &&
