@@ -19,23 +19,6 @@
 
 namespace TENON_NAMESPACE::detail {
 
-/// The xtensor types for dense row-major elements of a given rank.
-template <class T, std::ptrdiff_t Rank>
-struct DenseXtensor {
-  static constexpr auto rank = static_cast<std::size_t>(Rank);
-  using Shape = std::array<std::size_t, rank>;
-  using Owner = xt::xtensor<T, rank, xt::layout_type::row_major>;
-  using Adaptor = xt::xtensor_adaptor<BorrowedBuffer<T>, rank, xt::layout_type::row_major>;
-};
-
-/// The rank is known only at run time. Shapes of up to max_rank axes stay off the heap.
-template <class T>
-struct DenseXtensor<T, -1> {
-  using Shape = xt::svector<std::size_t, max_rank>;
-  using Owner = xt::xarray<T, xt::layout_type::row_major>;
-  using Adaptor = xt::xarray_adaptor<BorrowedBuffer<T>, xt::layout_type::row_major, Shape>;
-};
-
 /// Hands out rows of one tensor as dense blocks. Source is a forwarded type: a reference to a
 /// row-major container is borrowed, and anything else is moved or evaluated into one kept here.
 template <class Source>

@@ -25,11 +25,6 @@ constexpr auto uniform_like(StaticScope<N> /*scope*/, const auto& x) {
   return emit<ops::DrawLikeAs<false, N, Setting<"to", ElementType::float32>>>(x);
 }
 
-/// Dropout with probability `p`, by the random draw that has the scope's name.
-constexpr auto dropout_in(auto scope, auto p, const auto& x) {
-  return if_training(emit_with<ops::Dropout, "p">(p, x, uniform_like(scope, x)), x);
-}
-
 }  // namespace detail
 
 namespace nn {
@@ -43,7 +38,8 @@ constexpr auto dropout(const TensorExpression auto& x) {
   if constexpr (P == 0) {
     return x;
   } else {
-    return dropout_in(StaticScope<N>{}, Static<double(P)>{}, x);
+    const auto draw = uniform_like(StaticScope<N>{}, x);
+    return if_training(emit_with<ops::Dropout, "p">(Static<double(P)>{}, x, draw), x);
   }
 }
 
